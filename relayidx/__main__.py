@@ -1,0 +1,5 @@
+import sys
+
+from relayidx.cli import main
+
+sys.exit(main())

@@ -1,0 +1,85 @@
+"""What the commands share: reading an input, and writing results and notes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from relayidx.dump import Dump
+from relayidx.errors import Note, counted
+from relayidx.files import write_atomically
+from relayidx.module import Module
+from relayidx.text import decoding
+from relayidx.text.reader import read_one
+
+
+def read_input(path: str) -> decoding.Input:
+    if path == "-":
+        return decoding.from_stream(sys.stdin.buffer, "<stdin>")
+    return decoding.from_file(path)
+
+
+def parse_input(options: Namespace, given: decoding.Input, nth: int | None) -> Module:
+    return Module(Dump.of(read_one(given, strict=options.strict, nth=nth)))
+
+
+def load(options: Namespace, given: decoding.Input | None = None) -> Module:
+    """The command's FILE, with its notes reported."""
+    module = parse_input(options, given or read_input(options.file), options.nth)
+    report(options, module.notes)
+    return module
+
+
+def load_other(options: Namespace, path: str, nth: int | None = None) -> Module:
+    module = parse_input(options, read_input(path), nth)
+    report(options, module.notes, f"{path}: ")
+    return module
+
+
+def report(options: Namespace, notes: Sequence[Note], about: str = "") -> None:
+    shown = notes if options.notes or len(notes) <= 2 else notes[:1]
+    for note in shown:
+        tell(f"{about}{note}")
+    if len(shown) < len(notes):
+        tell(f"{counted(len(notes) - len(shown), 'more note')}; --notes lists them")
+
+
+def tell(message: str) -> None:
+    print(f"note: {message}", file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    from relayidx.export import to_json
+
+    print(to_json(value))
+
+
+def print_relay(text: str) -> None:
+    """Exactly ``text`` into a pipe or a file; coloured and with a last newline on a terminal."""
+    if sys.stdout.isatty():
+        text = text if text.endswith("\n") else text + "\n"
+        if not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
+            from relayidx.text.highlight import with_ansi_colours
+
+            text = with_ansi_colours(text)
+    sys.stdout.write(text)
+
+
+def deliver(
+    options: Namespace, text: str, *, relay: bool = True, inputs: Iterable[str] = ()
+) -> None:
+    if options.output and options.output != "-":
+        write_atomically(options.output, text, inputs=[options.file, *inputs])
+    elif relay:
+        print_relay(text)
+    else:
+        sys.stdout.write(text)
+
+
+def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,39 @@
+"""fmt and export."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from relayidx.cli import console
+from relayidx.text.metadata import MARKER
+
+
+def fmt(options: Namespace) -> int:
+    given = console.read_input(options.file)
+    module = console.parse_input(options, given, options.nth)
+    if options.renumber or options.order:
+        module = module.renumber(options.order or "tvm")
+    console.report(options, module.notes)
+    text = module.astext(
+        types=not options.no_types, spans=not options.no_spans, metadata=not options.no_metadata
+    )
+    if not options.check:
+        console.deliver(options, text)
+        return 0
+    written = given.source.text + (f"\n{MARKER}\n{given.metadata.text}" if given.metadata else "")
+    if text.rstrip("\n") == written.rstrip("\n"):
+        return 0
+    pairs = zip([*text.split("\n"), None], [*written.split("\n"), None], strict=False)
+    line = next(number for number, (new, old) in enumerate(pairs, 1) if new != old)
+    console.tell(f"{given.source.name} would change, from line {line}")
+    return 1
+
+
+def export(options: Namespace) -> None:
+    from relayidx.export import as_c_header, as_json
+
+    module = console.load(options)
+    to_header = (options.output or "").endswith((".h", ".hpp"))
+    as_c = options.format == "c" or (options.format is None and to_header)
+    text = as_c_header(module, options.prefix) if as_c else as_json(module)
+    console.deliver(options, text, relay=False)

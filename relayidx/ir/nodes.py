@@ -1,0 +1,267 @@
+"""The graph. A node has no number, and ``==`` means the same node.
+
+Comments, attributes and annotations are held in TVM's spelling and decoded only on demand. Nodes
+are written to only by the code that creates them; freezing them would slow reading by a third.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+
+class Expr:
+    """``pos`` is an offset into the text that was read; ``comment`` is its ``/* ty=… */``."""
+
+    __slots__ = ("comment", "pos")
+    kind: ClassVar[str]
+
+    def __init__(self, pos: int, comment: str = "") -> None:
+        self.pos = pos
+        self.comment = comment
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return ()
+
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        return ()
+
+
+class Leaf(Expr):
+    """Printed in place and never given a number by TVM."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, pos: int, text: str, comment: str = "") -> None:
+        self.pos = pos
+        self.text = text
+        self.comment = comment
+
+
+class Constant(Leaf):
+    __slots__ = ()
+    kind = "constant"
+
+
+class Name(Leaf):
+    """An operator, a constructor or an ``@global``."""
+
+    __slots__ = ()
+    kind = "var"
+
+
+class Missing(Leaf):
+    """A binding that the text mentions but does not show."""
+
+    __slots__ = ()
+    kind = "missing"
+
+    @property
+    def index(self) -> int:
+        return int(self.text[1:])
+
+
+class Elided(Leaf):
+    """Dots that stand for any number of operands."""
+
+    __slots__ = ()
+    kind = "missing"
+
+
+class Var(Leaf):
+    """A variable. TVM marks a second declaration of one; ``original`` then leads to the first."""
+
+    __slots__ = ("annotation", "device", "free", "original")
+    kind = "var"
+
+    def __init__(self, pos: int, text: str, comment: str = "", annotation: str = "") -> None:
+        self.pos = pos
+        self.text = text
+        self.comment = comment
+        self.annotation = annotation
+        self.device = ""
+        self.free = False
+        self.original: Var | None = None
+
+    @property
+    def name(self) -> str:
+        return (self.original or self).text[1:]
+
+
+class Operation(Expr):
+    """A node that computes its value from ``args``."""
+
+    __slots__ = ("args",)
+
+    def __init__(self, pos: int, args: tuple[Expr, ...], comment: str = "") -> None:
+        self.pos = pos
+        self.args = args
+        self.comment = comment
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.args
+
+
+class Call(Operation):
+    """``attrs`` is None for a constructor that is called without brackets, such as ``Nil``."""
+
+    __slots__ = ("attrs", "callee")
+    kind = "call"
+
+    def __init__(
+        self, pos: int, callee: Expr, args: tuple[Expr, ...], attrs: str | None, comment: str = ""
+    ) -> None:
+        self.pos = pos
+        self.callee = callee
+        self.args = args
+        self.attrs = attrs
+        self.comment = comment
+
+    @property
+    def op(self) -> str | None:
+        return self.callee.text if isinstance(self.callee, Name) else None
+
+
+class Tuple(Operation):
+    __slots__ = ()
+    kind = "tuple"
+
+
+class GetItem(Operation):
+    __slots__ = ("field",)
+    kind = "getitem"
+
+    def __init__(self, pos: int, source: Expr, field: int, comment: str = "") -> None:
+        super().__init__(pos, (source,), comment)
+        self.field = field
+
+
+class Ref(Operation):
+    __slots__ = ()
+    kind = "ref"
+
+
+class RefRead(Operation):
+    __slots__ = ()
+    kind = "ref_read"
+
+
+class RefWrite(Operation):
+    __slots__ = ()
+    kind = "ref_write"
+
+
+class Alias(Operation):
+    """A number put on something that TVM 0.6 and later would print in place: ``%1 = %x``."""
+
+    __slots__ = ()
+    kind = "var"
+
+
+class If(Operation):
+    __slots__ = ("branches",)
+    kind = "if"
+
+    def __init__(self, pos: int, condition: Expr, branches: tuple[Scope, ...]) -> None:
+        super().__init__(pos, (condition,))
+        self.branches = branches
+
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        return self.branches
+
+
+Pattern = tuple[str | Var, ...]  # Its text, in pieces around the variables that it binds.
+
+
+class Match(Operation):
+    __slots__ = ("branches", "complete", "patterns")
+    kind = "match"
+
+    def __init__(
+        self, pos: int, subject: Expr, clauses: list[tuple[Pattern, Scope]], complete: bool
+    ) -> None:
+        super().__init__(pos, (subject,))
+        self.patterns = tuple(pattern for pattern, _ in clauses)
+        self.branches = tuple(branch for _, branch in clauses)
+        self.complete = complete
+
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        return self.branches
+
+
+class Block(Expr):
+    """A node that is one scope."""
+
+    __slots__ = ("body",)
+
+    def __init__(self, pos: int, body: Scope) -> None:
+        super().__init__(pos)
+        self.body = body
+
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        return (self.body,)
+
+
+class Let(Block):
+    """A chain of lets that is used as a value."""
+
+    __slots__ = ()
+    kind = "let"
+
+
+class Function(Block):
+    __slots__ = ("attrs", "params", "returns", "type_params")
+    kind = "function"
+
+    def __init__(self, pos: int, params: tuple[Var, ...], body: Scope, attrs: str = "") -> None:
+        super().__init__(pos, body)
+        self.params = params
+        self.attrs = attrs
+        self.returns = ""
+        self.type_params = ""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class LetBinding:
+    pos: int
+    var: Var
+    value: Expr
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Scope:
+    """The lets and the result of a body. Numbered bindings belong to a layout, not to a scope,
+    but those that nothing uses are held here so that every node is reachable."""
+
+    lets: list[LetBinding]
+    result: Expr | None
+    unused: list[Expr]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Definition:
+    """``def @name``. The value is text for a data type or a TIR function, which hold no indices."""
+
+    name: str
+    value: Function | str
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Program:
+    """A module's definitions, or else the body of a bare function or expression."""
+
+    definitions: list[Definition]
+    body: Scope | None = None
+    versioned: bool = False
+    metadata_omitted: bool = False
+    blank_ending: bool = False
+
+    @property
+    def functions(self) -> dict[str, Function]:
+        return {d.name: d.value for d in self.definitions if isinstance(d.value, Function)}

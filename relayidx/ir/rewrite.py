@@ -1,0 +1,111 @@
+"""Copying a graph with changes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
+
+from relayidx.ir.layout import Layout, Statement
+from relayidx.ir.nodes import (
+    Block,
+    Call,
+    Definition,
+    Expr,
+    Function,
+    If,
+    LetBinding,
+    Match,
+    Operation,
+    Program,
+    Scope,
+    Var,
+)
+from relayidx.ir.walk import children, declared_by, postorder, roots
+
+Edit = Callable[[Expr, Expr], Expr]
+
+
+class Rewrite:
+    """A copy of ``program``, made from the leaves up.
+
+    ``edit(old, new)`` may change the fresh copy ``new``, whose operands are already rewritten, and
+    returns it or another node. Nodes in ``given`` are replaced outright and not looked into.
+    """
+
+    def __init__(
+        self, program: Program, edit: Edit, given: Mapping[Expr, Expr] | None = None
+    ) -> None:
+        self.nodes: dict[Expr, Expr] = dict(given or {})
+        self._scopes: dict[Scope, Scope] = {}
+        self._lets: dict[LetBinding, LetBinding] = {}
+        top_lets = [let.var for let in program.body.lets] if program.body else []
+        for old in postorder([*top_lets, *roots(program)], self._needs):
+            if old not in self.nodes:
+                self.nodes[old] = edit(old, self._copy(old))
+        self.program = replace(
+            program,
+            definitions=[self._definition(each) for each in program.definitions],
+            body=program.body and self._scope(program.body),
+        )
+
+    def layout(self, old: Layout) -> Layout:
+        """The same printing of the copy; for edits that keep every node."""
+
+        def statement(line: Statement) -> Statement:
+            return self._lets[line] if isinstance(line, LetBinding) else self.nodes.get(line, line)
+
+        return Layout(
+            {self.nodes[node]: index for node, index in old.index.items()},
+            {self._scopes[s]: [*map(statement, lines)] for s, lines in old.statements.items()},
+        )
+
+    def _needs(self, node: Expr) -> list[Expr]:
+        if node in self.nodes:
+            return []
+        if isinstance(node, Var) and node.original:
+            return [node.original]
+        return [*declared_by(node), *children(node)]
+
+    def _copy(self, old: Expr) -> Expr:
+        new = copy(old)
+        if isinstance(new, Operation):
+            new.args = tuple(self.nodes[arg] for arg in new.args)
+        if isinstance(new, Call):
+            new.callee = self.nodes[new.callee]
+        elif isinstance(new, If | Match):
+            new.branches = tuple(map(self._scope, new.branches))
+        elif isinstance(new, Block):
+            new.body = self._scope(new.body)
+        if isinstance(new, Function):
+            new.params = tuple(map(self._var, new.params))
+        elif isinstance(new, Match):
+            new.patterns = tuple(
+                tuple(self._var(part) if isinstance(part, Var) else part for part in pattern)
+                for pattern in new.patterns
+            )
+        elif isinstance(new, Var) and new.original:
+            new.original = self._var(new.original)
+        return new
+
+    def _var(self, old: Var) -> Var:
+        new = self.nodes[old]
+        assert isinstance(new, Var), "a declared variable must stay a variable"
+        return new
+
+    def _scope(self, old: Scope) -> Scope:
+        for let in old.lets:
+            self._lets[let] = LetBinding(let.pos, self._var(let.var), self.nodes[let.value])
+        self._scopes[old] = Scope(
+            [self._lets[let] for let in old.lets],
+            old.result and self.nodes[old.result],
+            [self.nodes[node] for node in old.unused],
+        )
+        return self._scopes[old]
+
+    def _definition(self, old: Definition) -> Definition:
+        if isinstance(old.value, str):
+            return old
+        function = self.nodes[old.value]
+        assert isinstance(function, Function), "a definition must stay a function"
+        return Definition(old.name, function)

@@ -1,0 +1,1 @@
+"""Text to graph (decoding, repairs, Lark, builder) and graph to text (printer)."""

@@ -1,0 +1,150 @@
+"""The written numbers and lines of a dump, collected while it is parsed and linked at the end."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import groupby
+
+from relayidx import limits
+from relayidx.errors import LimitError, Note, counted
+from relayidx.ir.layout import Layout, Statement
+from relayidx.ir.nodes import Call, Expr, Let, LetBinding, Missing, Operation, Program, Scope
+from relayidx.ir.walk import children, find_cycle, scope_children
+from relayidx.numbering import in_printed_order, number
+from relayidx.text.source import Source
+
+
+class Bindings:
+    def __init__(self, source: Source, notes: list[Note]) -> None:
+        self.layout = Layout()
+        self._source = source
+        self._notes = notes
+        self._bound: dict[int, Expr] = {}
+        self._used: set[int] = set()
+        self._ahead: dict[int, Missing] = {}  # Mentioned before, or without, being bound.
+        self._nested: list[Expr] = []
+        # Rules finish inside out, so a scope learns its contents when it closes, by position.
+        self._lines: list[Statement] = []
+        self._lets: list[LetBinding] = []
+        self._depths: list[tuple[int, int]] = []
+
+    def add(self, line: Statement) -> None:
+        self._lines.append(line)
+        if isinstance(line, LetBinding):
+            self._lets.append(line)
+
+    def add_nested(self, node: Expr) -> None:
+        """An operand written in place, which TVM would give a number and a line."""
+        self._nested.append(node)
+        self._lines.append(node)
+
+    def retract(self, let: LetBinding) -> bool:
+        """Take ``let`` back if it is the last line."""
+        if not self._lines or self._lines[-1] is not let:
+            return False
+        del self._lines[-1], self._lets[-1]
+        return True
+
+    def bind(self, index: int, node: Expr) -> None:
+        earlier = self._bound.setdefault(index, node)
+        if earlier is not node:
+            also = (earlier.pos, f"%{index} was first bound here")
+            raise self._source.error(node.pos, f"%{index} is bound twice", also=also)
+        self._lines.append(node)
+
+    def use(self, pos: int, index: int) -> Expr:
+        self._used.add(index)
+        return self._bound.get(index) or self.mention(pos, index)
+
+    def mention(self, pos: int, index: int) -> Missing:
+        return self._ahead.setdefault(index, Missing(pos, f"%{index}"))
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self._lines)
+
+    def has_lets_since(self, start: int) -> bool:
+        return bool(self._lets) and self._lets[-1].pos >= start
+
+    def close_scope(self, start: int, result: Expr | None, *, absorb: Let | None = None) -> Scope:
+        """The lines since ``start``, then those of ``absorb``, a let that is the whole result."""
+        lines: list[Statement] = []
+        while self._lines and self._lines[-1].pos >= start:
+            lines.append(self._lines.pop())
+        lines.reverse()
+        while self.has_lets_since(start):
+            self._lets.pop()
+        if absorb:
+            lines += self.layout.statements.pop(absorb.body)
+            result = absorb.body.result
+        self._check_depth(start)
+        scope = Scope([line for line in lines if isinstance(line, LetBinding)], result, [])
+        self.layout.statements[scope] = lines
+        return scope
+
+    def _check_depth(self, start: int) -> None:
+        depth = 1
+        while self._depths and self._depths[-1][0] >= start:
+            depth = max(depth, self._depths.pop()[1] + 1)
+        if depth > limits.BLOCK_DEPTH:
+            message = f"blocks nest past the limit of {limits.BLOCK_DEPTH}"
+            raise self._source.error(start, message, LimitError)
+        self._depths.append((start, depth))
+
+    def link(self, program: Program) -> None:
+        self.layout.index = {node: index for index, node in self._bound.items()}
+        self._keep_unused()
+        if not self._ahead.keys().isdisjoint(self._bound):
+            self._resolve_ahead()
+            self._refuse_cycles()
+        for index, missing in self._ahead.items():
+            if index not in self._bound:
+                message = f"%{index} is mentioned but not shown"
+                self._notes.append(self._source.note(missing.pos, message))
+        if self._nested:
+            self._number_nested(program)
+
+    def _keep_unused(self) -> None:
+        if unused := {self._bound[index] for index in self._bound.keys() - self._used}:
+            for scope, lines in self.layout.statements.items():
+                scope.unused = [line for line in lines if isinstance(line, Expr) and line in unused]
+
+    def _resolve_ahead(self) -> None:
+        def resolved(node: Expr) -> Expr:
+            return self._bound.get(node.index, node) if isinstance(node, Missing) else node
+
+        for scope, lines in self.layout.statements.items():
+            scope.result = scope.result and resolved(scope.result)
+            for let in scope.lets:
+                let.value = resolved(let.value)
+            for node in (*lines, *scope_children(scope)):
+                if isinstance(node, Operation):
+                    node.args = tuple(map(resolved, node.args))
+                if isinstance(node, Call):
+                    node.callee = resolved(node.callee)
+
+    def _refuse_cycles(self) -> None:
+        if cycle := find_cycle(self._bound.values(), children):
+            user, used = cycle
+            name = f"%{self.layout.index[used]}" if used in self.layout.index else "this value"
+            also = None if user is used else (user.pos, "the cycle closes here")
+            raise self._source.error(used.pos, f"{name} depends on itself", also=also)
+
+    def _number_nested(self, program: Program) -> None:
+        """Give nested calls the numbers after the written ones, in the printer's order."""
+        order = number(replace(program, definitions=in_printed_order(program.definitions))).index
+        first = max([*self._bound, *self._ahead], default=-1) + 1
+        self._nested.sort(key=order.__getitem__)
+        fresh: dict[Statement, int] = {node: first + i for i, node in enumerate(self._nested)}
+        self.layout.index.update((node, fresh[node]) for node in self._nested)
+        for lines in self.layout.statements.values():
+            runs = [(nested, list(run)) for nested, run in groupby(lines, fresh.__contains__)]
+            lines.clear()
+            for nested, run in runs:
+                lines += sorted(run, key=fresh.__getitem__) if nested else run
+        if first:
+            message = (
+                f"gave {counted(len(fresh), 'nested expression')} the numbers from %{first}; "
+                "TVM would number this text differently"
+            )
+            self._notes.append(self._source.note(self._nested[0].pos, message))

@@ -1,0 +1,460 @@
+"""The grammar's rules for expressions and definitions. Lark calls them as it reduces."""
+
+from __future__ import annotations
+
+import re
+from sys import intern
+
+from lark import Token
+
+from relayidx import limits
+from relayidx.errors import LimitError, Note, shortened
+from relayidx.ir.nodes import (
+    Alias,
+    Call,
+    Constant,
+    Definition,
+    Elided,
+    Expr,
+    Function,
+    GetItem,
+    If,
+    Leaf,
+    Let,
+    LetBinding,
+    Match,
+    Name,
+    Pattern,
+    Program,
+    Ref,
+    RefRead,
+    RefWrite,
+    Scope,
+    Tuple,
+    Var,
+)
+from relayidx.numbering import UniqueNames
+from relayidx.text.bindings import Bindings
+from relayidx.text.comments import unwrapped
+from relayidx.text.source import Source
+from relayidx.text.values import Attribute, Spelled, ValueRules
+from relayidx.text.variables import Variables, ends_in_field
+
+_INFIX = {
+    "==": (0, "equal"),
+    "!=": (0, "not_equal"),
+    "<": (1, "less"),
+    "<=": (1, "less_equal"),
+    ">": (1, "greater"),
+    ">=": (1, "greater_equal"),
+    "+": (2, "add"),
+    "-": (2, "subtract"),
+    "*": (3, "multiply"),
+    "/": (3, "divide"),
+}
+_STARTS_FUNCTION = re.compile(r"=\s*fn\b")
+# Takes apart a PLAIN_CALL, which the lexer has already checked.
+_PLAIN_OPERAND = re.compile(r"(?:%(\d+)|(%[^,)]+)|([^ ,)=]+)( /\*[^*]*\*/)?)(?:, |(?=\)))")
+_MOST_COMMENTS = 3
+
+
+class _Dotted(Leaf):
+    """``%p.0``: a projection or a variable, depending on where it turns out to stand."""
+
+    __slots__ = ()
+
+
+def _at(token: Token) -> int:
+    return token.start_pos or 0
+
+
+class Builder(ValueRules):
+    """Builds the graph of one dump, and the layout in which it is written."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.notes: list[Note] = []
+        self.bindings = Bindings(source, self.notes)
+        self._variables = Variables()
+        self._unplaced: set[Expr] = set()  # Not yet known to be a binding, operand or result.
+        self._names: dict[str, Name] = {}
+        self._defined: dict[str, int] = {}
+        self._nullary: set[str] = set()
+        self._effects: list[LetBinding] = []
+
+    # Dumps and definitions
+
+    def module(self, version: Token | None, *rest: Definition | Token | None) -> Program:
+        program = Program([item for item in rest if isinstance(item, Definition)])
+        self._note_undeclared()
+        return self._finished(program, version, rest[-1])
+
+    def expression(self, version: Token | None, result: Expr | None, end: Token | None) -> Program:
+        if isinstance(result, Name) and not self.bindings.has_lines:
+            raise self.source.error(result.pos, f"expected Relay, found `{shortened(result.text)}`")
+        return self._finished(Program([], self._scope(0, result)), version, end)
+
+    def _finished(self, program: Program, version: Token | None, omitted: object) -> Program:
+        program.versioned = version is not None
+        program.metadata_omitted = omitted is not None
+        # TVM ends with a blank line if anything went into the metadata, unseen parts of TIR too.
+        text = self.source.text
+        program.blank_ending = "meta[" in text or (text.endswith("\n\n") and "= primfn(" in text)
+        names = UniqueNames(set(self._variables.known))
+        for let in self._effects:
+            let.var.text = names.fresh("%v")
+        self.bindings.link(program)
+        return program
+
+    def definition(self, name: Token, function: Function) -> Definition:
+        function.pos = _at(name)
+        return self._define(name, str(name), function)
+
+    def tir_function(self, text: Token) -> Definition:
+        return self._define(text, text.partition(" ")[0], text.rstrip())
+
+    def type_definition(self, name: Token, generic: str, _: Token, cases: list[str]) -> Definition:
+        self._nullary.update(case for case in cases if "(" not in case)
+        body = "\n  ".join(f"{case}," for case in cases)
+        return self._define(name, str(name), f"type {name}{generic} {{\n  {body}\n}}")
+
+    def extern_type(self, name: Token, generic: str) -> Definition:
+        return self.type_definition(name, generic, name, [])
+
+    def constructors(self, *cases: str) -> list[str]:
+        return list(cases)
+
+    def _define(self, token: Token, name: str, value: Function | str) -> Definition:
+        if (first := self._defined.setdefault(name, _at(token))) != _at(token):
+            also = (first, "it was first defined here")
+            raise self.source.error(_at(token), f"{shortened(name)} is defined twice", also=also)
+        return Definition(name, value)
+
+    # Scopes and statements
+
+    def body(self, brace: Token, result: Expr | None) -> Scope:
+        if result is None:
+            self._note(_at(brace), "the text does not show this block's result")
+        return self._scope(_at(brace), result)
+
+    def _scope(self, start: int, result: Expr | None) -> Scope:
+        absorb = result if isinstance(result, Let) and result in self._unplaced else None
+        scope = self.bindings.close_scope(start, result and self._in_place(result), absorb=absorb)
+        self._variables.leave_scope(start)
+        return scope
+
+    def statements(self, *_: None) -> None:
+        """Each statement has already added its own line."""
+
+    def block(self, *parts: Expr | None) -> Expr | None:
+        return parts[-1]
+
+    def no_result(self, _: None) -> Expr | None:
+        if self._effects and self.bindings.retract(self._effects[-1]):  # A result with a `;`.
+            return self._effects.pop().value
+        return None
+
+    def last_binding(self, *parts: Token | Expr | None) -> None:
+        label, value = parts[-2:]
+        assert isinstance(label, Token) and isinstance(value, Expr)
+        if value not in self._unplaced and not isinstance(value, _Dotted):
+            # `%2 = %1` may be all that is left of `%2 = %13(%0);`.
+            raise self.source.error(_at(label), "this binding ends without `;`")
+        self.binding(label, value)
+
+    def binding(self, label: Token, value: Expr) -> None:
+        pos, index = _at(label), self._index(label, label[1:-1].rstrip())
+        if isinstance(value, Elided):
+            self.bindings.mention(pos, index)
+            self.bindings.add(value)
+            return
+        if isinstance(value, _Dotted):
+            value = self._undotted(value, projection=True)
+        elif isinstance(value, Name) and value.text[0].isupper():
+            value = self._constructed(value)
+        if value in self._unplaced:
+            self._unplaced.remove(value)
+        else:
+            value = Alias(pos, (value,))
+        value.pos = pos
+        self.bindings.bind(index, value)
+
+    def plain_binding(self, token: Token) -> None:
+        label, _, call = token.partition(" = ")
+        self.bindings.bind(int(label[1:]), self._plain_call(_at(token), call[:-1]))
+
+    def free_var(self, var: Var) -> None:
+        var.free = True
+        self.bindings.add(var)
+
+    def gap(self, dots: Token) -> None:
+        self._note(_at(dots), "lines are left out here")
+        self.bindings.add(Elided(_at(dots), "..."))
+
+    def effect(self, value: Expr, semicolon: Token) -> None:
+        """``a; b``, which TVM reads as a let whose variable is not used."""
+        self._effects.append(self._let(Var(_at(semicolon), ""), value))
+
+    def let_head(self, var: Var, equals: Token) -> Var:
+        # Only a function can refer to itself; `let %x = exp(%x)` means the earlier %x.
+        if not _STARTS_FUNCTION.match(self.source.text, _at(equals)):
+            self._variables.leave_scope(var.pos - 1)
+        return var
+
+    def let(self, var: Var, value: Expr) -> LetBinding:
+        if self._variables.known[var.text] is not var:
+            self._variables.declare(var)
+        return self._let(var, value)
+
+    def _let(self, var: Var, value: Expr) -> LetBinding:
+        let = LetBinding(var.pos, var, self._in_place(value))
+        self.bindings.add(let)
+        return let
+
+    def inner_let(self, first: LetBinding, *rest: Expr | None) -> Expr:
+        return self._new(Let(first.pos, self._scope(first.pos, rest[-1])))
+
+    def declaration(
+        self, name: Token, device: str | None, annotation: Spelled | None, *comments: Token
+    ) -> Var:
+        var = self._declare(name, name.rstrip(), annotation.text if annotation else "", "")
+        var.device = device or ""
+        for comment in comments:
+            _add_comment(var, comment)
+        return var
+
+    def plain_declaration(self, token: Token) -> Var:
+        name, _, rest = token.partition(": ")
+        end = rest.index("]") + 1
+        return self._declare(token, name, intern(rest[:end]), intern(rest[end:]))
+
+    def _declare(self, token: Token, name: str, annotation: str, comment: str) -> Var:
+        var = self._variables.create(_at(token), name, annotation, comment)
+        self._variables.declare(var)
+        return var
+
+    # Expressions
+
+    def reference(self, token: Token) -> Expr:
+        return self.bindings.use(_at(token), self._index(token, token[1:]))
+
+    def variable(self, token: Token) -> Expr:
+        return self._variable(_at(token), str(token))
+
+    def _variable(self, pos: int, name: str) -> Expr:
+        return _Dotted(pos, name) if ends_in_field(name) else self._variables.use(pos, name)
+
+    def operator(self, name: Token) -> Expr:
+        return Name(_at(name), str(name))
+
+    global_name = operator
+
+    def constant(self, token: Token) -> Expr:
+        return Constant(_at(token), str(token))
+
+    def elided(self, dots: Token) -> Expr:
+        self._note(_at(dots), "operands are left out here")
+        return Elided(_at(dots), "...")
+
+    def commented(self, node: Expr, comment: Token) -> Expr:
+        if node in self._unplaced or isinstance(node, Constant | Name | _Dotted):
+            _add_comment(node, comment)
+        return node
+
+    def projection(self, source: Expr, field: Token) -> Expr:
+        return self._new(GetItem(_at(field), self._operand(source), self._index(field, field[1:])))
+
+    def call(self, callee: Expr, bracket: Token, *items: Expr | Attribute) -> Expr:
+        args: list[Expr] = []
+        attributes: list[str] = []
+        for item in items:
+            if isinstance(item, Attribute) or (attributes and isinstance(item, Elided)):
+                attributes.append(item.text)
+            elif attributes:
+                raise self.source.error(_at(bracket), "this call has an operand after an attribute")
+            else:
+                args.append(self._operand(item))
+        if not isinstance(callee, Name):
+            callee = self._operand(callee)
+        return self._new(Call(_at(bracket), callee, tuple(args), ", ".join(attributes)))
+
+    def plain_call(self, token: Token) -> Expr:
+        return self._new(self._plain_call(_at(token), token))
+
+    def _plain_call(self, pos: int, text: str) -> Call:
+        at = text.index("(")
+        name = text[:at]
+        callee: Expr | None = self._names.get(name)
+        if name[0] == "%":
+            callee = self.bindings.use(pos, int(name[1:]))
+        elif callee is None:
+            callee = self._names[name] = Name(pos, name)
+        args = []
+        at += 1
+        while found := _PLAIN_OPERAND.match(text, at):
+            index, variable, constant, comment = found.groups("")
+            if index:
+                args.append(self.bindings.use(pos, int(index)))
+            elif variable:
+                args.append(self._operand(self._variable(pos, variable)))
+            else:
+                args.append(Constant(pos, constant, intern(comment)))
+            at = found.end()
+        attrs, _, comment = text[at:].partition(")")
+        return Call(pos, callee, tuple(args), intern(attrs), intern(comment))
+
+    def infix(self, first: Expr, *rest: Expr | Token) -> Expr:
+        values: list[Expr] = [self._operand(first)]
+        waiting: list[Token] = []
+
+        def apply_down_to(level: int) -> None:
+            while waiting and _INFIX[waiting[-1]][0] >= level:
+                symbol = waiting.pop()
+                callee = Name(_at(symbol), _INFIX[symbol][1])
+                args = (self._operand(values[-2]), self._operand(values[-1]))
+                values[-2:] = [self._new(Call(_at(symbol), callee, args, ""))]
+
+        for part in rest:
+            if isinstance(part, Expr):
+                values.append(part)
+            else:
+                apply_down_to(_INFIX[part][0])
+                waiting.append(part)
+        apply_down_to(0)
+        return values[0]
+
+    def tuple_of(self, bracket: Token, *fields: Expr) -> Expr:
+        return self._new(Tuple(_at(bracket), tuple(map(self._operand, fields))))
+
+    def group(self, bracket: Token, result: Expr | None) -> Expr:
+        if result is None or self.bindings.has_lets_since(_at(bracket)):
+            return self._new(Let(_at(bracket), self.body(bracket, result)))
+        return result
+
+    def function(
+        self, generic: str, bracket: Token, *rest: Var | Attribute | Token | Spelled | Scope | None
+    ) -> Function:
+        *items, returns, body = rest
+        assert isinstance(body, Scope)
+        params = tuple(item for item in items if isinstance(item, Var))
+        attributes = [item.text for item in items if isinstance(item, Attribute)]
+        if any(isinstance(item, Token) for item in items):
+            self._note(_at(bracket), "parameters are left out here")
+            attributes.insert(0, "...")
+        function = Function(_at(bracket), params, body, ", ".join(attributes))
+        function.returns = returns.text if isinstance(returns, Spelled) else ""
+        function.type_params = generic
+        self._variables.leave_scope(_at(bracket))
+        return function
+
+    def closure(self, _: Token, function: Function) -> Expr:
+        return self._new(function)
+
+    def conditional(self, keyword: Token, condition: Expr, *branches: Scope) -> Expr:
+        return self._new(If(_at(keyword), self._operand(condition), branches))
+
+    def else_if(self, conditional: If) -> Scope:
+        return self._scope(conditional.pos, conditional)
+
+    def match(self, keyword: Token, subject: Expr, _: Token, *cases: tuple[Pattern, Scope]) -> Expr:
+        return self._new(Match(_at(keyword), self._operand(subject), [*cases], keyword == "match"))
+
+    def clause(self, pattern: Pattern, arrow: Token, result: Expr | None) -> tuple[Pattern, Scope]:
+        scope = self._scope(_at(arrow), result)
+        if bound := [part.pos for part in pattern if isinstance(part, Var)]:
+            self._variables.leave_scope(bound[0] - 1)
+        return pattern, scope
+
+    def wildcard(self) -> Pattern:
+        return ("_",)
+
+    def variable_pattern(self, var: Var) -> Pattern:
+        return (var,)
+
+    def constructor_pattern(self, name: Token, *fields: Pattern) -> Pattern:
+        return (str(name), *self.tuple_pattern(*fields)) if fields else (str(name),)
+
+    def tuple_pattern(self, *fields: Pattern) -> Pattern:
+        pieces = [piece for field in fields for piece in (", ", *field)]
+        if len(pieces) > limits.PATTERN_PIECES:
+            message = f"this pattern is past the limit of {limits.PATTERN_PIECES} names and marks"
+            raise self.source.error(self.position, message, LimitError)
+        return ("(", *pieces[1:], ")")
+
+    def ref(self, keyword: Token, value: Expr) -> Expr:
+        return self._new(Ref(_at(keyword), (self._operand(value),)))
+
+    def ref_read(self, keyword: Token, cell: Expr) -> Expr:
+        return self._new(RefRead(_at(keyword), (self._operand(cell),)))
+
+    def ref_write(self, keyword: Token, cell: Expr, value: Expr) -> Expr:
+        return self._new(RefWrite(_at(keyword), (self._operand(cell), self._operand(value))))
+
+    def old_ref_read(self, cell: Expr, caret: Token) -> Expr:
+        return self.ref_read(caret, cell)
+
+    old_ref_write = ref_write
+
+    # What an expression means where it stands
+
+    def _new(self, node: Expr) -> Expr:
+        self._unplaced.add(node)
+        return node
+
+    def _operand(self, node: Expr) -> Expr:
+        if isinstance(node, _Dotted):  # TVM never prints a projection here.
+            node = self._undotted(node, projection=False)
+        elif isinstance(node, Name) and node.text in self._nullary:
+            node = self._constructed(node)
+        if node in self._unplaced:
+            self._unplaced.remove(node)
+            self.bindings.add_nested(node)
+        return node
+
+    def _in_place(self, node: Expr) -> Expr:
+        """A result or a let's value."""
+        if isinstance(node, _Dotted):
+            name, projection = node.text, bool(node.comment)  # A variable's use has no comment.
+            if self._variables.is_declared(name) and self._variables.projections(0, name):
+                chosen = "a tuple's field" if projection else "the variable"
+                self._note(node.pos, f"{name} is a variable and a tuple's field; took {chosen}")
+            node = self._undotted(node, projection=projection)
+        elif isinstance(node, Name) and node.text[0].isupper():
+            node = self._constructed(node)
+        self._unplaced.discard(node)
+        return node
+
+    def _undotted(self, node: _Dotted, *, projection: bool) -> Expr:
+        chain: list[GetItem] = []
+        if projection or not self._variables.is_declared(node.text):
+            chain = self._variables.projections(node.pos, node.text, assumed=projection)
+        if not chain:
+            return self._variables.use(node.pos, node.text)
+        for inner in chain[:-1]:
+            self.bindings.add_nested(inner)
+        chain[-1].comment = node.comment
+        return self._new(chain[-1])
+
+    def _constructed(self, name: Name) -> Expr:
+        """``Nil`` is a call without brackets."""
+        return self._new(Call(name.pos, Name(name.pos, name.text), (), None, name.comment))
+
+    def _index(self, token: Token, digits: str) -> int:
+        if len(digits) > limits.INDEX_DIGITS:
+            message = f"this index is past the limit of {limits.INDEX_DIGITS} digits"
+            raise self.source.error(_at(token), message, LimitError)
+        return int(digits)
+
+    def _note(self, pos: int, message: str) -> None:
+        self.notes.append(self.source.note(pos, message))
+
+    def _note_undeclared(self) -> None:
+        for var in self._variables.undeclared.values():
+            self._note(var.pos, f"{shortened(var.text)} is used but not declared")
+
+
+def _add_comment(node: Expr, token: Token) -> None:
+    comment = f" {unwrapped(token)}"
+    # TVM 0.6 wrote a constant's type twice.
+    if comment not in node.comment and node.comment.count(" /*") < _MOST_COMMENTS:
+        node.comment = intern(node.comment + comment)

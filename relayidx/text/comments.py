@@ -1,0 +1,52 @@
+"""The comment that TVM writes after an expression: ``/* ty=… span=… */``."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+_POSITION = re.compile(r":-?\d+:-?\d+$")
+
+
+class Info(NamedTuple):
+    type: str = ""
+    span: str = ""
+
+    @property
+    def span_name(self) -> str:
+        """The span without its ``:line:column``, which importers leave at 0."""
+        return _POSITION.sub("", self.span)
+
+    def __str__(self) -> str:
+        if self.span and self.span == self.span_name:  # A bare layer name, as TVM 0.8 wrote.
+            return f" /* {self.span} */{Info(self.type)}"
+        parts = [f" {key}={text}" for key, text in (("ty", self.type), ("span", self.span)) if text]
+        return f" /*{''.join(parts)} */" if parts else ""
+
+
+@lru_cache(maxsize=4096)
+def split_comment(comment: str) -> Info:
+    type_text = span = ""
+    for piece in comment[3:-2].split("*/ /*"):
+        piece = piece.strip()
+        if piece.startswith(("ty=", "Tensor[")):
+            type_text, _, found = piece.removeprefix("ty=").partition(" span=")
+        else:
+            found = piece.removeprefix("span=")
+        span = found or span
+    return Info(type_text.strip(), span)
+
+
+def unwrapped(comment: str) -> str:
+    """A comment on one line, with plain spaces in its type."""
+    if "\n" in comment:
+        comment = " ".join(line.strip() for line in comment.split("\n") if line.strip())
+    head, marker, span = comment.partition("span=")
+    return head.replace("\xa0", " ") + marker + span
+
+
+def line_comment(text: str) -> str:
+    """``text`` at the end of a line, where nothing in it can become code."""
+    plain = "".join(char if char.isprintable() else " " for char in text)
+    return f" // {' ' if plain.startswith('ty=') else ''}{plain}"

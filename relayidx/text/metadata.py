@@ -1,0 +1,133 @@
+"""The ``#[metadata]`` section: TVM's JSON for constants and boxed values, read only on demand."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from relayidx.errors import RelayIdxError, shortened
+
+if TYPE_CHECKING:
+    from relayidx.tensors import Array
+
+MARKER = "#[metadata]"
+REFERENCE = r"meta\[([\w.:]+)\]\[(\d{1,9})\]"
+_CONSTANT = "relay.Constant"
+# Entries of these kinds never lead to a constant.
+_SELF_CONTAINED = r"relay\.Constant|runtime\.Box\w+|tir\.\w*Var|VirtualDevice|Executor|Runtime"
+_PLACEHOLDER = "P6G0lvBAXt0AAAAAAAAAAAEAAAAAAAAAAAAAAAAIAQABAAAAAAAAAAA="  # The int8 scalar 0.
+
+
+class Metadata:
+    def __init__(self, read: Callable[[], str]) -> None:
+        self._read = read
+
+    @cached_property
+    def text(self) -> str:
+        return self._read().strip()
+
+    def holds(self, reference: str) -> bool:
+        return self._entry(reference) is not None
+
+    def constant(self, reference: str) -> Array:
+        from relayidx.tensors import TensorStream
+
+        stream = TensorStream(io.BytesIO(self._tensor_bytes(reference)), reference)
+        return stream.array(stream.next_tensor())
+
+    def constant_type(self, reference: str) -> tuple[tuple[int, ...], str]:
+        from relayidx.tensors import TensorStream
+
+        stored = TensorStream(io.BytesIO(self._tensor_bytes(reference)), reference).next_tensor()
+        return stored.shape, stored.dtype
+
+    def digest(self, reference: str) -> str | None:
+        """Sixteen hex digits that stand for a constant's dtype, shape and values."""
+        import hashlib
+
+        if not reference.startswith(f"meta[{_CONSTANT}]") or not self.holds(reference):
+            return None
+        return hashlib.sha256(self._tensor_bytes(reference)).hexdigest()[:16]
+
+    def value(self, reference: str) -> Any:
+        """A boxed number or a symbolic dim's name; anything else stays as its reference."""
+        node = self._entry(reference)
+        if node is None:
+            return reference
+        with self._checked():
+            kind = node["type_key"]
+            if kind in ("runtime.BoxInt", "runtime.BoxBool", "runtime.BoxFloat"):
+                number = node["repr_str"]
+                if kind == "runtime.BoxBool":
+                    return number in ("true", "1")
+                if kind == "runtime.BoxInt":
+                    return int(number)
+                return float.fromhex(number) if "x" in number else float(number)
+            if kind in ("tir.Var", "tir.SizeVar"):
+                name = node["attrs"]["name"]  # Before 0.7 it is the name itself, not a node.
+                return str(self._nodes[int(name)].get("repr_str", "") if name.isdigit() else name)
+        return reference
+
+    def keeping(self, references: Iterable[str]) -> Metadata:
+        """The same table, with a one-byte scalar in place of each constant that is not needed."""
+        import json
+
+        needed = set(references)
+        with self._checked():
+            if not all(re.fullmatch(_SELF_CONTAINED, kind) for kind in self._table):
+                return self
+            tensors = list(self._document["b64ndarrays"])
+            slots = [int(self._nodes[n]["attrs"]["data"]) for n in self._table.get(_CONSTANT, [])]
+            kept = {slot for i, slot in enumerate(slots) if f"meta[{_CONSTANT}][{i}]" in needed}
+            if kept == set(slots):
+                return self
+            for slot in set(slots) - kept:
+                tensors[slot] = _PLACEHOLDER
+        return Metadata(lambda: json.dumps({**self._document, "b64ndarrays": tensors}, indent=1))
+
+    def _tensor_bytes(self, reference: str) -> bytes:
+        import base64
+
+        node = self._entry(reference)
+        if node is None or node.get("type_key") != _CONSTANT:
+            raise RelayIdxError(f"the metadata has no constant {shortened(reference)}")
+        with self._checked():
+            return base64.b64decode(self._document["b64ndarrays"][int(node["attrs"]["data"])])
+
+    def _entry(self, reference: str) -> dict[str, Any] | None:
+        found = re.fullmatch(REFERENCE, reference)
+        entries = self._table.get(found[1], []) if found else []
+        if not found or int(found[2]) >= len(entries):
+            return None
+        with self._checked():
+            return dict(self._nodes[entries[int(found[2])]])
+
+    @cached_property
+    def _document(self) -> Any:
+        import json
+
+        with self._checked():
+            return json.loads(self.text)
+
+    @property
+    def _nodes(self) -> Any:
+        return self._document["nodes"]
+
+    @cached_property
+    def _table(self) -> dict[str, list[int]]:
+        with self._checked():
+            root = self._nodes[self._document["root"]]
+            arrays = [list(self._nodes[i].get("data", [])) for i in root.get("data", [])]
+            return dict(zip(root.get("keys", []), arrays, strict=True))
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
+            why = shortened(f"{type(error).__name__}: {error}", 120)
+            raise RelayIdxError(f"the {MARKER} section is damaged or cut short ({why})") from None

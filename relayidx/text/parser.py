@@ -1,0 +1,106 @@
+"""Running the grammar. Lark's trees, tokens and exceptions stop here."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from lark import Lark, Token, UnexpectedToken
+from lark.lexer import Lexer
+
+from relayidx.errors import Note, ParseError
+from relayidx.ir.layout import Layout
+from relayidx.ir.nodes import Program
+from relayidx.ir.types import Type
+from relayidx.text.builder import Builder
+from relayidx.text.lexer import Scanner
+from relayidx.text.source import Source
+from relayidx.text.values import ValueRules
+
+
+def parse_dump(source: Source, *, short_cuts: bool = True) -> tuple[Program, Layout, list[Note]]:
+    builder = Builder(source)
+    program: Program = _run(builder, "dump", short_cuts)
+    return program, builder.bindings.layout, builder.notes
+
+
+@lru_cache(maxsize=4096)
+def parse_type(text: str) -> Type | None:
+    """None if the text is cut or is not a type: a comment can hold anything."""
+    if not text or "..." in text:
+        return None
+    try:
+        meaning: Type = _run(ValueRules(Source(text, "<type>")), "type").meaning
+    except ParseError:
+        return None
+    return meaning
+
+
+@lru_cache(maxsize=4096)
+def parse_attributes(text: str) -> dict[str, Any]:
+    """The result is shared; do not change it."""
+    meaning: dict[str, Any] = _run(ValueRules(Source(text, "<attributes>")), "attributes")
+    return meaning
+
+
+def read_grammar(name: str) -> str:
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    folder = os.path.join(package, "grammar")
+    if not os.path.isdir(folder):  # An editable install; the wheel holds a copy.
+        folder = os.path.join(os.path.dirname(package), "grammar")
+    with open(os.path.join(folder, name), encoding="utf-8") as stream:
+        return stream.read()
+
+
+class _Current(threading.local):
+    """Lark binds its lexer and callbacks once; this is how they find the parse in progress."""
+
+    rules: ValueRules
+    short_cuts: bool
+
+
+_current = _Current()
+
+
+class _Callbacks:
+    def __getattr__(self, rule: str) -> Callable[[list[Any]], Any]:
+        if rule.startswith("_"):  # Lark splices such a rule's children into its parent's.
+            raise AttributeError(rule)
+        method = getattr(Builder, rule)
+        return lambda children: method(_current.rules, *children)
+
+
+class _Lexer(Lexer):
+    __future_interface__ = True
+
+    def __init__(self, configuration: Any) -> None:
+        self._scanner = Scanner(configuration.terminals)
+
+    def lex(self, lexer_state: Any, parser_state: Any) -> Iterator[Token]:
+        return self._scanner.tokens(_current.rules, parser_state, _current.short_cuts)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(
+        read_grammar("relay.lark"),
+        parser="lalr",
+        lexer=_Lexer,
+        transformer=_Callbacks(),
+        start=["dump", "type", "attributes"],
+    )
+
+
+def _run(rules: ValueRules, start: str, short_cuts: bool = True) -> Any:
+    _current.rules, _current.short_cuts = rules, short_cuts
+    try:
+        return _parser().parse(rules.source.text, start=start)
+    except UnexpectedToken as error:
+        from relayidx.text.expectations import syntax_error
+
+        raise syntax_error(rules.source, error, _parser()) from None
+    finally:
+        del _current.rules

@@ -1,0 +1,166 @@
+"""Writing a graph out in a given layout, byte for byte as TVM does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from relayidx.ir.layout import Layout
+from relayidx.ir.nodes import (
+    Alias,
+    Call,
+    Constant,
+    Elided,
+    Expr,
+    Function,
+    GetItem,
+    If,
+    Leaf,
+    Let,
+    LetBinding,
+    Match,
+    Program,
+    Scope,
+    Tuple,
+    Var,
+)
+from relayidx.ir.types import spell_tuple
+from relayidx.ir.walk import Steps, run
+from relayidx.text.comments import Info, line_comment, split_comment
+
+VERSION = '#[version = "0.0.5"]'
+OMITTED = (
+    "/* For debugging purposes the metadata section has been omitted.\n"
+    " * If you would like to see the full metadata section you can set the \n"
+    " * option to `True` when invoking `astext`. \n"
+    " */"
+)
+_STEP = "  "
+
+
+class Printer:
+    """After ``write``, ``starts`` and ``ends`` give the first and last line of each node."""
+
+    def __init__(self, layout: Layout, *, types: bool = True, spans: bool = True) -> None:
+        self.lines: list[str] = []
+        self.starts: dict[Expr, int] = {}
+        self.ends: dict[Expr, int] = {}
+        self._layout = layout
+        self._types = types
+        self._spans = spans
+
+    def write(self, program: Program) -> Printer:
+        if program.versioned:
+            self.lines.append(VERSION)
+        if program.body:
+            run(self._scope(program.body, ""))
+        for definition in program.definitions:
+            if isinstance(definition.value, str):
+                self.lines += definition.value.split("\n")
+            else:
+                run(self._function(definition.value, "", f"def {definition.name}", ""))
+            self.lines.append("")
+        return self
+
+    def annotate(self, remark: Callable[[Expr], str | None]) -> None:
+        remarks = {line: text for node, line in self.starts.items() if (text := remark(node))}
+        for line, text in remarks.items():
+            self.lines[line] += line_comment(text)
+
+    def _scope(self, scope: Scope, indent: str, lead: str = "", tail: str = "") -> Steps:
+        """``lead`` goes before the first line and ``tail`` after the last."""
+        for line in self._layout.statements[scope]:
+            if isinstance(line, LetBinding):
+                head = f"{lead}let {self._declaration(line.var)} = "
+                yield self._in_place(line.value, indent, head, ";")
+            elif isinstance(line, Var):
+                self.lines.append(f"{indent}{lead}free_var {self._declaration(line)};")
+            elif isinstance(line, Elided):
+                self.lines.append(f"{indent}{lead}...")
+            else:
+                yield self._value(line, indent, f"{lead}%{self._layout.index[line]} = ", ";")
+            lead = ""
+        if scope.result is not None:
+            yield self._in_place(scope.result, indent, lead, tail)
+
+    def _in_place(self, node: Expr, indent: str, lead: str, tail: str) -> Steps:
+        if isinstance(node, Leaf) or node in self._layout.index:
+            self.lines.append(f"{indent}{lead}{self._operand(node)}{tail}")
+        elif isinstance(node, Let) and (not lead or self._needs_no_brackets(node.body)):
+            yield self._scope(node.body, indent, lead, tail)
+        else:
+            yield self._value(node, indent, lead, tail)
+
+    def _needs_no_brackets(self, scope: Scope) -> bool:
+        lines = self._layout.statements[scope]
+        complete = scope.result is not None and not any(isinstance(each, Elided) for each in lines)
+        return complete and bool(lines) and isinstance(lines[0], LetBinding)
+
+    def _value(self, node: Expr, indent: str, lead: str, tail: str) -> Steps:
+        self.starts[node] = len(self.lines)
+        write, tail = self.lines.append, self._comment(node) + tail
+        match node:
+            case Function():
+                yield self._function(node, indent, f"{lead}fn ", tail)
+            case Let():
+                write(f"{indent}{lead}(")
+                yield self._scope(node.body, indent + _STEP)
+                write(f"{indent}){tail}")
+            case If():
+                write(f"{indent}{lead}if ({self._operand(node.args[0])}) {{")
+                yield self._scope(node.branches[0], indent + _STEP)
+                write(f"{indent}}} else {{")
+                yield self._scope(node.branches[1], indent + _STEP)
+                write(f"{indent}}}{tail}")
+            case Match():
+                keyword = "match" if node.complete else "match?"
+                write(f"{indent}{lead}{keyword} ({self._operand(node.args[0])}) {{")
+                for pattern, branch in zip(node.patterns, node.branches, strict=True):
+                    parts = (p if isinstance(p, str) else self._declaration(p) for p in pattern)
+                    write(f"{indent}{_STEP}{''.join(parts)} => {{")
+                    yield self._scope(branch, indent + 2 * _STEP)
+                    write(f"{indent}{_STEP}}},")
+                if not node.branches:
+                    write(indent + _STEP)
+                write(f"{indent}}}{tail}")
+            case _:
+                write(f"{indent}{lead}{self._one_line(node)}{tail}")
+        self.ends[node] = len(self.lines) - 1
+
+    def _one_line(self, node: Expr) -> str:
+        operands = [self._operand(operand) for operand in node.operands]
+        match node:
+            case Call(attrs=None):
+                return self._operand(node.callee)
+            case Call():
+                listed = ", ".join([*operands, node.attrs] if node.attrs else operands)
+                return f"{self._operand(node.callee)}({listed})"
+            case Tuple():
+                return spell_tuple(operands)
+            case GetItem():
+                return f"{operands[0]}.{node.field}"
+            case Alias():
+                return operands[0]
+        return f"{node.kind}({', '.join(operands)})"
+
+    def _function(self, node: Function, indent: str, lead: str, tail: str) -> Steps:
+        self.starts[node] = len(self.lines)
+        items = [*map(self._declaration, node.params), *filter(None, [node.attrs])]
+        returns = f"-> {node.returns} " if node.returns else ""
+        self.lines.append(f"{indent}{lead}{node.type_params}({', '.join(items)}) {returns}{{")
+        yield self._scope(node.body, indent + _STEP)
+        self.lines.append(f"{indent}}}{tail}")
+        self.ends[node] = len(self.lines) - 1
+
+    def _declaration(self, var: Var) -> str:
+        annotation = f": {var.annotation}" if var.annotation else ""
+        return f"{var.text}{var.device}{annotation}{self._comment(var)}"
+
+    def _operand(self, node: Expr) -> str:
+        label = self._layout.label(node)
+        return label + self._comment(node) if isinstance(node, Constant) else label
+
+    def _comment(self, node: Expr) -> str:
+        if (self._types and self._spans) or not node.comment:
+            return node.comment
+        info = split_comment(node.comment)
+        return str(Info(info.type if self._types else "", info.span if self._spans else ""))

@@ -1,0 +1,45 @@
+"""Repairs for text that the grammar rejects. Clean text never comes here.
+
+Each repair is a function from text to edits, so positions can be traced back to the user's file.
+They run in the order of ``PIPELINE``; ``statements`` then finds the IR among the prose, and
+``dumps`` divides it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from relayidx.text.repairs import characters, prefixes, quoting, spelling, wraps
+from relayidx.text.repairs.dumps import Piece, Repaired, divide
+from relayidx.text.repairs.statements import Statements
+from relayidx.text.source import Edit, Source
+
+Repair = Callable[[str], Iterable[Edit]]
+
+PIPELINE: tuple[tuple[Repair, str], ...] = (
+    (quoting.notebook, "took the text out of a notebook"),
+    (characters.colour_codes, "removed colour codes"),
+    (characters.typography, "replaced typographic or escaped characters"),
+    (wraps.terminal_wraps, "joined wrapped lines"),
+    (quoting.quoted_lines, "took the text out of string quotes"),
+    (quoting.escaped_line_ends, "took the text out of string quotes"),
+    # What was quoted can itself be coloured, prefixed and wrapped.
+    (characters.colour_codes, "removed colour codes"),
+    (characters.typography, "replaced typographic or escaped characters"),
+    (prefixes.line_prefixes, "removed line prefixes"),
+    (wraps.terminal_wraps, "joined wrapped lines"),
+    (spelling.old_type_comments, "rewrote the type comments of an old TVM"),
+    (spelling.comment_stars, "mended comments"),
+    (spelling.dropped_at_signs, "restored the @ of global functions"),
+    (spelling.type_arguments, "dropped types listed among a call's arguments"),
+)
+
+
+def repair(source: Source) -> list[Piece]:
+    """The dumps in ``source``, each as text for the grammar with the notes that concern it."""
+    done: list[Repaired] = []
+    for find, message in PIPELINE:
+        if edits := list(find(source.text)):
+            done += [Repaired(source.origin(edit.start), message) for edit in edits]
+            source = source.edited(edits)
+    return divide(source, Statements(source.text).scan(), done)

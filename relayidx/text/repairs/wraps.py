@@ -1,0 +1,43 @@
+"""Lines that a terminal broke at a fixed column. Breaks at spaces need no repair."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from relayidx.text.repairs.anchors import ANCHOR, lines_of
+from relayidx.text.source import Edit
+
+_NARROWEST = 40
+# The characters on either side of a break where TVM prints no space.
+_SPLIT_TOKEN = re.compile(
+    r"""[\w.%@(\["'\\-]\n[\w.(\[\]),;:/"'\\]|[/:]\n[\w*:]|\*\n/|[-=]\n>|\w\n=\S|=\n["\[\d]"""
+)
+_SPACE_WAS_HERE = re.compile(r"\b(?:let|def|fn|if|match|type|free_var|else)\n|\n(?:span=|/\*)")
+
+
+def terminal_wraps(text: str) -> Iterator[Edit]:
+    lines = list(lines_of(text))
+    width = max((len(line) for _, line in lines if ANCHOR.search(line)), default=0)
+    full = [(at, line, after) for (at, line), (_, after) in pairwise(lines) if len(line) == width]
+    if width >= _NARROWEST and any(_splits_token(line, after) for _, line, after in full):
+        for at, line, after in full:
+            if len(after) <= width and not _ends_naturally(line, after):
+                yield Edit(at + width, at + width + 1)
+
+
+def _splits_token(line: str, after: str) -> bool:
+    if not re.search(r"%|\[\(|\*/", line + after) or len(after) > len(line):
+        return False
+    if line[:1] == after[:1] and not line[0].isalnum() and line[0] not in " %":
+        return False  # Both lines have a prefix or an opening quote.
+    seam = f"{line[-9:]}\n{after[:5]}"
+    return bool(_SPLIT_TOKEN.match(f"{line[-1]}\n{after[:2]}")) and not _SPACE_WAS_HERE.search(seam)
+
+
+def _ends_naturally(line: str, after: str) -> bool:
+    """A line can be exactly as wide as the terminal without having been wrapped."""
+    if line.endswith((" {", "*/;", ");")):
+        return not after.startswith(("\\n", "virtual_device", '"', "'"))
+    return not after or bool(re.match(r"[^%\w]*%\d+ = ", after))
