@@ -35,7 +35,6 @@ from relayidx.ir.nodes import (
 )
 from relayidx.numbering import UniqueNames
 from relayidx.text.bindings import Bindings
-from relayidx.text.comments import unwrapped
 from relayidx.text.source import Source
 from relayidx.text.values import Attribute, Spelled, ValueRules
 from relayidx.text.variables import Variables, ends_in_field
@@ -53,7 +52,9 @@ _INFIX = {
     "/": (3, "divide"),
 }
 _STARTS_FUNCTION = re.compile(r"=\s*fn\b")
-# Takes apart a PLAIN_CALL, which the lexer has already checked.
+# These take apart the grammar's short cuts, which the lexer has already checked.
+_PLAIN_BINDING = re.compile(r"%(\d+) = (?:%(\d+)\.(\d+))?([^;]*);")
+_PLAIN_PARAMETER = re.compile(r"(%[^:]+): ([^\]]+\])((?: /\*[^*]*\*/)?)")
 _PLAIN_OPERAND = re.compile(r"(?:%(\d+)|(%[^,)]+)|([^ ,)=]+)( /\*[^*]*\*/)?)(?:, |(?=\)))")
 _MOST_COMMENTS = 3
 
@@ -179,9 +180,15 @@ class Builder(ValueRules):
         value.pos = pos
         self.bindings.bind(index, value)
 
-    def plain_binding(self, token: Token) -> None:
-        label, _, call = token.partition(" = ")
-        self.bindings.bind(int(label[1:]), self._plain_call(_at(token), call[:-1]))
+    def plain_bindings(self, token: Token) -> None:
+        start, bind, use = _at(token), self.bindings.bind, self.bindings.use
+        for line in _PLAIN_BINDING.finditer(token):
+            pos = start + line.start()
+            index, source, field, rest = line.groups()
+            if source:
+                bind(int(index), GetItem(pos, use(pos, int(source)), int(field), intern(rest)))
+            else:
+                bind(int(index), self._plain_call(pos, rest))
 
     def free_var(self, var: Var) -> None:
         var.free = True
@@ -217,21 +224,20 @@ class Builder(ValueRules):
     def declaration(
         self, name: Token, device: str | None, annotation: Spelled | None, *comments: Token
     ) -> Var:
-        var = self._declare(name, name.rstrip(), annotation.text if annotation else "", "")
+        var = self._variables.create(
+            _at(name), name.rstrip(), annotation.text if annotation else ""
+        )
         var.device = device or ""
         for comment in comments:
             _add_comment(var, comment)
         return var
 
-    def plain_declaration(self, token: Token) -> Var:
-        name, _, rest = token.partition(": ")
-        end = rest.index("]") + 1
-        return self._declare(token, name, intern(rest[:end]), intern(rest[end:]))
-
-    def _declare(self, token: Token, name: str, annotation: str, comment: str) -> Var:
-        var = self._variables.create(_at(token), name, annotation, comment)
-        self._variables.declare(var)
-        return var
+    def plain_parameters(self, token: Token) -> list[Var]:
+        start, declare = _at(token), self._variables.create
+        return [
+            declare(start + found.start(), found[1], intern(found[2]), intern(found[3]))
+            for found in _PLAIN_PARAMETER.finditer(token)
+        ]
 
     # Expressions
 
@@ -331,11 +337,10 @@ class Builder(ValueRules):
             return self._new(Let(_at(bracket), self.body(bracket, result)))
         return result
 
-    def function(
-        self, generic: str, bracket: Token, *rest: Var | Attribute | Token | Spelled | Scope | None
-    ) -> Function:
+    def function(self, generic: str, bracket: Token, *rest: object) -> Function:
         *items, returns, body = rest
         assert isinstance(body, Scope)
+        items = [each for item in items for each in (item if isinstance(item, list) else [item])]
         params = tuple(item for item in items if isinstance(item, Var))
         attributes = [item.text for item in items if isinstance(item, Attribute)]
         if any(isinstance(item, Token) for item in items):
@@ -454,7 +459,7 @@ class Builder(ValueRules):
 
 
 def _add_comment(node: Expr, token: Token) -> None:
-    comment = f" {unwrapped(token)}"
+    comment = f" {token}"
     # TVM 0.6 wrote a constant's type twice.
     if comment not in node.comment and node.comment.count(" /*") < _MOST_COMMENTS:
         node.comment = intern(node.comment + comment)

@@ -38,14 +38,6 @@ def split_comment(comment: str) -> Info:
     return Info(type_text.strip(), span)
 
 
-def unwrapped(comment: str) -> str:
-    """A comment on one line, with plain spaces in its type."""
-    if "\n" in comment:
-        comment = " ".join(line.strip() for line in comment.split("\n") if line.strip())
-    head, marker, span = comment.partition("span=")
-    return head.replace("\xa0", " ") + marker + span
-
-
 def line_comment(text: str) -> str:
     """``text`` at the end of a line, where nothing in it can become code."""
     plain = "".join(char if char.isprintable() else " " for char in text)

@@ -11,7 +11,7 @@ from relayidx.text.source import Source
 
 # The first terminal of each row stands for the others when it is acceptable too.
 _PHRASES = (
-    ("PLAIN_BINDING", "a binding", "BINDS LET FREE_VAR"),
+    ("PLAIN_BINDINGS", "a binding", "BINDS LET FREE_VAR"),
     ("PLAIN_CALL", "an expression", "FN IF LPAREN LBRACE NAME META REF REF_READ REF_WRITE"),
     ("TENSOR", "a type", "DTYPE FN LPAREN NAME META REF"),
     ("STRING", "a value", "WORD META ANY LPAREN LBRACE LSQB"),

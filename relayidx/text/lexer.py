@@ -20,7 +20,7 @@ from relayidx.text.values import ValueRules
 
 UNEXPECTED = "UNEXPECTED"
 _SPACE = re.compile(r"\s*")
-_NAMES = frozenset(("DECLARED", "PLAIN_DECLARATION", "VARIABLE"))
+_NAMES = frozenset(("DECLARED", "PLAIN_PARAMETERS", "VARIABLE"))
 
 
 class _Terminal:
@@ -88,17 +88,19 @@ class _DeclaredNames:
         self.odd_lengths: set[int] = set()
 
     def end_of(self, kind: str, found: re.Match[str], rules: ValueRules) -> int:
-        name = found[0].partition(": ")[0].rstrip()
+        if kind == "PLAIN_PARAMETERS":
+            self._declared.update(re.findall("%[^:]+", found[0]))
+            return found.end()
+        name = found[0].rstrip()
         if len(name) > limits.NAME_LENGTH:
             message = f"this name is past the limit of {limits.NAME_LENGTH} characters"
             raise rules.source.error(found.start(), message, LimitError)
         if kind == "VARIABLE":
             return found.start() + self._length_of_use(name, found.start())
         self._declared.add(name)
-        if kind == "DECLARED":
-            plain = self._variable.match(name, 0)
-            if not plain or plain.end() < len(name):
-                self.odd_lengths.add(len(name))
+        plain = self._variable.match(name, 0)
+        if not plain or plain.end() < len(name):
+            self.odd_lengths.add(len(name))
         return found.end()
 
     def _length_of_use(self, name: str, start: int) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
@@ -16,6 +15,7 @@ from relayidx.ir.layout import Layout
 from relayidx.ir.nodes import Program
 from relayidx.ir.types import Type
 from relayidx.text.builder import Builder
+from relayidx.text.grammars import lalr_parser
 from relayidx.text.lexer import Scanner
 from relayidx.text.source import Source
 from relayidx.text.values import ValueRules
@@ -44,15 +44,6 @@ def parse_attributes(text: str) -> dict[str, Any]:
     """The result is shared; do not change it."""
     meaning: dict[str, Any] = _run(ValueRules(Source(text, "<attributes>")), "attributes")
     return meaning
-
-
-def read_grammar(name: str) -> str:
-    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    folder = os.path.join(package, "grammar")
-    if not os.path.isdir(folder):  # An editable install; the wheel holds a copy.
-        folder = os.path.join(os.path.dirname(package), "grammar")
-    with open(os.path.join(folder, name), encoding="utf-8") as stream:
-        return stream.read()
 
 
 class _Current(threading.local):
@@ -85,13 +76,7 @@ class _Lexer(Lexer):
 
 @cache
 def _parser() -> Lark:
-    return Lark(
-        read_grammar("relay.lark"),
-        parser="lalr",
-        lexer=_Lexer,
-        transformer=_Callbacks(),
-        start=["dump", "type", "attributes"],
-    )
+    return lalr_parser("relay.lark", ["dump", "type", "attributes"], _Lexer, _Callbacks())
 
 
 def _run(rules: ValueRules, start: str, short_cuts: bool = True) -> Any:

@@ -19,11 +19,12 @@ class Variables:
         self.undeclared: dict[str, Var] = {}
         self._shadowed: list[tuple[int, Var]] = []
 
-    def create(self, pos: int, name: str, annotation: str, comment: str) -> Var:
+    def create(self, pos: int, name: str, annotation: str, comment: str = "") -> Var:
         var = self.undeclared.pop(name, None) or Var(pos, name)
         var.pos, var.annotation, var.comment = pos, annotation, comment
         if name.endswith(_REDECLARED):
             var.original = self.use(pos, name.removesuffix(_REDECLARED))
+        self.declare(var)
         return var
 
     def declare(self, var: Var) -> None:

@@ -17,14 +17,13 @@ from relayidx.text.source import Edit, Source
 Repair = Callable[[str], Iterable[Edit]]
 
 PIPELINE: tuple[tuple[Repair, str], ...] = (
-    (quoting.notebook, "took the text out of a notebook"),
     (characters.colour_codes, "removed colour codes"),
+    (quoting.notebook, "took the text out of a notebook"),
     (characters.typography, "replaced typographic or escaped characters"),
     (wraps.terminal_wraps, "joined wrapped lines"),
     (quoting.quoted_lines, "took the text out of string quotes"),
     (quoting.escaped_line_ends, "took the text out of string quotes"),
-    # What was quoted can itself be coloured, prefixed and wrapped.
-    (characters.colour_codes, "removed colour codes"),
+    # What was quoted can itself be escaped, prefixed and wrapped.
     (characters.typography, "replaced typographic or escaped characters"),
     (prefixes.line_prefixes, "removed line prefixes"),
     (wraps.terminal_wraps, "joined wrapped lines"),

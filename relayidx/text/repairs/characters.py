@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from relayidx.text.source import Edit
 
 # Logs often keep a colour code but lose or spell out its escape character.
-_COLOUR = re.compile(r"(?:\x1b|\^\[|\u241b)\[[\d;?]*[A-Za-z]|\x1b\(B|\[[\d;]{1,20}m")
+_COLOUR = re.compile(
+    r"(?:\x1b|\^\[|\u241b|\\{1,4}(?:x1[bB]|u001[bB]|033|e))\[[\d;?]*[A-Za-z]|\x1b\(B|\[[\d;]{1,20}m"
+)
 _PLAIN = {
     **dict.fromkeys("\u00a0\u2002\u2003\u2007\u2009\u202f\u3000", " "),
     **dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", ""),

@@ -20,6 +20,7 @@ TIR = re.compile(
 FUNCTION = re.compile(anchors.FUNCTION)
 BINDING = re.compile(r"% ?\d+\s*=|%[\w.]+[ \t]*=|(?:let|free_var)\s+%|%\d.{0,2000};[ \t]*$", re.M)
 BINDING_LINE = re.compile(rf"(?:^|(?<=\s)){_BINDING}", re.M)
+DIFF_LINE = re.compile(rf"[-+][ \t]*{_BINDING}")
 NUMBERED = re.compile(_BINDING)
 BOUND_NAME = re.compile(r"(?:def\s+|type )?(%\d+|@[^\s(\[]+|(?<=type )\w+)")
 GAP = re.compile(rf"(\.{{3,}};?)(?:(?!{_BINDING})[^\n}}])*")
@@ -36,7 +37,7 @@ JSON_PART = re.compile(r'\s*([{}]|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|[\[\],:]|-?\d+)')
 # Code that follows prose on its line. A binding must be whole there, or it is just talked about.
 MID_LINE = re.compile(
     rf"def\s+@[\w.]+[(\[]|{anchors.FUNCTION}|{anchors.HEADER}|free_var %[^\n;]{{0,2000}};"
-    rf"|(?<![-+] ){_BINDING}(?=[^\n`;]{{0,2000}};(?!`))"
+    rf"|{_BINDING}(?=[^\n`;]{{0,2000}};(?!`))"
 )
 
 # What matters within one.

@@ -30,7 +30,8 @@ _MARKS = (
     r"/?\*+(?!/)",
     r"[|`]",
 )
-_WORD = re.compile("|".join(f"({mark})" for mark in _MARKS) + r"|\S+")
+_TIME = r"\d+[:.]\d\S*"
+_WORD = re.compile(f"{_TIME}|" + "|".join(f"({mark})" for mark in _MARKS) + r"|\S+")
 _LONGEST = 200
 
 

@@ -15,7 +15,7 @@ _ESCAPE = re.compile(
 _JSON_STRING = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)(?:"(\s*:)?|\\?\Z)', re.DOTALL)
 _NOTEBOOK_TEXT = ("text", "text/plain", "traceback", "source")
 _QUOTED_LINE = re.compile(
-    r"""[^%'"]{0,200}?(?:"[\w/]+": \[?)?(['"])((?:(?!\1)[^\\]|\\.)*)(?:\1([\s,)\]]*))?"""
+    r"""[^%'"]{0,200}?(?:"[\w/]+": \[?)?(['"])((?:(?!\1)[^\\]|\\.)*)(?:\1([\s,)\]}]*))?"""
 )
 
 
@@ -60,7 +60,7 @@ def quoted_lines(text: str) -> Iterator[Edit]:
 
 def escaped_line_ends(text: str) -> Iterator[Edit]:
     """A literal whose quotes are lost, or buried in a longer line."""
-    if re.search(r"[;{]\s*(?:\\r)?\\n\s*%\d|\{\\n ", text):
+    if re.search(r"[;{] ?(?:\\r)?\\n[^\n\\\"%]{0,200}%\d", text):
         yield from _unescaped(text, 0, len(text))
 
 

@@ -15,6 +15,7 @@ from relayidx.text.repairs import cues
 from relayidx.text.source import Edit
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_LISTS = ("match", "type")  # Blocks that hold cases, not statements.
 
 
 class Kind(Enum):
@@ -105,11 +106,15 @@ class Statements:
             kind = Kind.DEFINITION if text.startswith("def", pos) else Kind.TYPE
             return self._follow(self._begin(kind, pos), pos)
         if gap := cues.GAP.match(text, pos):
-            if not self._expects_more() or (block and block.keyword in ("match", "type")):
+            if not self._expects_more() or self._in_list():
                 return self._skip(pos)
             if gap.end(1) < gap.end():
                 self._edit(Edit(gap.end(1), gap.end()), "skipped the text after the dots")
             return self._end(self._begin(Kind.BINDING, pos), gap.end())
+        if cues.DIFF_LINE.match(text, pos):
+            item = self._begin(Kind.BINDING, pos)
+            self._refuse(pos, "this is a diff of two programs; give one of them")
+            return self._end(item, self._end_of_line(pos))
         if cues.BINDING.match(text, pos):
             return self._follow(self._begin(Kind.BINDING, pos), pos + 1)
         if (block and block.keyword == "type") or self._starts_result(pos):
@@ -121,6 +126,9 @@ class Statements:
             return not self._blocks[-1].has_result
         items = self._found.items
         return bool(items) and items[-1].kind in (Kind.HEADER, Kind.BINDING)
+
+    def _in_list(self) -> bool:
+        return bool(self._blocks) and self._blocks[-1].keyword in _LISTS
 
     def _starts_result(self, pos: int) -> bool:
         if self._blocks:
@@ -167,7 +175,7 @@ class Statements:
         item.end = self._code_end = end
         self._title = None
         if item.kind is Kind.RESULT and self._blocks:
-            self._blocks[-1].has_result = self._blocks[-1].keyword not in ("match", "type")
+            self._blocks[-1].has_result = not self._in_list()
         return end
 
     # Within a statement
@@ -192,6 +200,8 @@ class Statements:
             if token.lastgroup == "open_comment":
                 return self._cut(item, code_end, cues.rest_of_line(text, at), whole=True)
             if not item.brackets:
+                if mark == "," and self._in_list():
+                    return self._end(item, pos)
                 if mark == ";":
                     item.kind = Kind.BINDING if item.kind is Kind.RESULT else item.kind
                     return self._end(item, pos)
@@ -238,28 +248,27 @@ class Statements:
         if cues.CONTINUES.match(text, following) and not at_end:
             return None
         if not item.brackets and not cues.UNFINISHED.search(text, max(code_end - 9, 0), code_end):
-            # A last word may be the first half of a longer one.
-            bare = not item.complete_at and not cues.WHOLE_WITHOUT_CALL.match(
-                text, item.start, code_end
-            )
-            in_doubt = following == len(text) and (self._blocks or item.kind is Kind.BINDING)
-            awaits_block = cues.BLOCK_KEYWORD.search(
-                cues.without_types(text[item.resumed_at : code_end])
-            )
-            if (
-                (bare and in_doubt)
-                or dotted
-                or (at_end and (awaits_block or item.last_block == "if"))
-            ):
+            if dotted or (at_end and self._lacks_something(item, code_end, following)):
                 return self._cut(item, code_end, code_end)
             return self._terminate(item, code_end)
         if at_end or dotted:
             return self._cut(item, code_end, code_end)
         if cues.BINDING_LINE.match(text, following) and item.brackets:
-            top = self._found.items[-1]
-            top.fault = top.fault or (item.brackets[-1], "this bracket is never closed")
+            self._refuse(item.brackets[-1], "this bracket is never closed")
             return self._end(item, code_end)
         return None
+
+    def _lacks_something(self, item: Item, code_end: int, following: int) -> bool:
+        """Whether the last statement of a listing stops short although its brackets are closed."""
+        text = self._text
+        if cues.BLOCK_KEYWORD.search(cues.without_types(text[item.resumed_at : code_end])):
+            return True
+        if item.last_block == "if" or (self._in_list() and not item.last_block):
+            return True
+        # A last word may be the first half of a longer one.
+        whole = item.complete_at or cues.WHOLE_WITHOUT_CALL.match(text, item.start, code_end)
+        in_doubt = bool(self._blocks) or item.kind is Kind.BINDING
+        return following == len(text) and in_doubt and not whole
 
     def _terminate(self, item: Item, end: int) -> int:
         if item.kind is Kind.BINDING:
@@ -270,6 +279,8 @@ class Statements:
 
     def _cut(self, item: Item, code_end: int, end: int, *, whole: bool = False) -> int:
         """Replace the unfinished part of ``item`` with dots. ``whole``: its last word is whole."""
+        if self._in_list():
+            return self._drop(item, end)
         text, message = self._text, "the statement is cut off"
         head = text[
             item.start : item.brackets[0] if item.brackets else item.complete_at or code_end
@@ -305,8 +316,7 @@ class Statements:
         if item.resumed_at > item.start:  # It holds blocks, so leave it for the grammar to refuse.
             return self._end(item, end)
         label = cues.NUMBERED.match(self._text, item.start)
-        in_list = bool(self._blocks) and self._blocks[-1].keyword in ("match", "type")
-        patch = "" if in_list or item.kind in (Kind.DEFINITION, Kind.TYPE) else "..."
+        patch = "" if self._in_list() or item.kind in (Kind.DEFINITION, Kind.TYPE) else "..."
         self._edit(
             Edit(item.start, end, f"{label[0]} ...;" if label else patch),
             "the statement is cut off",
@@ -322,7 +332,7 @@ class Statements:
         has_result = self._blocks[-1].has_result or self._text.endswith("...", 0, self._code_end)
         while self._blocks:
             block = self._blocks.pop()
-            if not has_result and block.keyword not in ("match", "type"):
+            if not has_result and block.keyword not in _LISTS:
                 patch += "\n..."
             patch += f"\n{block.closer}" + (" else { ... }" if block.keyword == "if" else "")
             patch += "".join(
@@ -334,6 +344,10 @@ class Statements:
         self._edit(
             Edit(self._code_end, self._code_end, patch), "the text stops before its closing brace"
         )
+
+    def _refuse(self, pos: int, message: str) -> None:
+        top = self._found.items[-1]
+        top.fault = top.fault or (pos, message)
 
     def _edit(self, edit: Edit, message: str) -> None:
         self._found.edits.append(edit)

@@ -14,7 +14,9 @@ _NARROWEST = 40
 _SPLIT_TOKEN = re.compile(
     r"""[\w.%@(\["'\\-]\n[\w.(\[\]),;:/"'\\]|[/:]\n[\w*:]|\*\n/|[-=]\n>|\w\n=\S|=\n["\[\d]"""
 )
-_SPACE_WAS_HERE = re.compile(r"\b(?:let|def|fn|if|match|type|free_var|else)\n|\n(?:span=|/\*)")
+_SPACE_WAS_HERE = re.compile(
+    r"\b(?:let|def|fn|if|match|type|free_var|else)\n|\*/\n\w|[^*]\n/(?!\w)|\n(?:span=|ty=|/\*)"
+)
 
 
 def terminal_wraps(text: str) -> Iterator[Edit]:
@@ -30,10 +32,14 @@ def terminal_wraps(text: str) -> Iterator[Edit]:
 def _splits_token(line: str, after: str) -> bool:
     if not re.search(r"%|\[\(|\*/", line + after) or len(after) > len(line):
         return False
-    if line[:1] == after[:1] and not line[0].isalnum() and line[0] not in " %":
-        return False  # Both lines have a prefix or an opening quote.
+    if _opening(line) == _opening(after):  # Both have a prefix or an opening quote.
+        return False
     seam = f"{line[-9:]}\n{after[:5]}"
     return bool(_SPLIT_TOKEN.match(f"{line[-1]}\n{after[:2]}")) and not _SPACE_WAS_HERE.search(seam)
+
+
+def _opening(line: str) -> str:
+    return re.sub(r"\d", "0", line.lstrip()[:1])
 
 
 def _ends_naturally(line: str, after: str) -> bool:

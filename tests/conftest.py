@@ -1,0 +1,73 @@
+import io
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from relayidx.cli import main
+from support import ROOT
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("RELAYIDX_EXAMPLES", "100")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+_CACHE = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _without_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _without_skips((yield))
+
+
+def _without_skips(report):
+    if report.skipped and os.environ.get("RELAYIDX_NO_SKIPS"):
+        report.outcome, report.longrepr = (
+            "failed",
+            f"skipped where nothing may be: {report.longrepr}",
+        )
+    return report
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    def __str__(self):
+        return f"{self.out}{self.err}[exit {self.status}]"
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs a command from the project's root, and checks its exit status."""
+    monkeypatch.chdir(ROOT)
+
+    def run(*words, stdin="", status=0):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        try:
+            code = main([str(word) for word in words])
+        except SystemExit as stop:
+            code = stop.code
+        outcome = Outcome(code, *capsys.readouterr())
+        assert outcome.status == status, outcome
+        return outcome
+
+    return run

@@ -1,0 +1,41 @@
+"""The test data, and ways to compare modules."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests/data"
+YOLO = ROOT / "samples/tiny_yolo.relay"
+PRINTED = sorted(DATA.glob("printed/*/*.relay"))
+RUNS = sorted(path.parent for path in DATA.glob("runs/*/truth.json"))
+
+
+def read(path):
+    return Path(path).read_bytes().decode()
+
+
+def printed(name):
+    return read(DATA / f"printed/{name}.relay")
+
+
+def truth(path):
+    return json.loads(read(Path(path).with_suffix(".json")))
+
+
+def each(name, paths):
+    assert paths, "the test data is missing"
+    return pytest.mark.parametrize(name, paths, ids=[f"{p.parent.name}/{p.name}" for p in paths])
+
+
+def answers(module):
+    """What a user can ask of each index."""
+    return {
+        node.index: (node.kind, node.op, module.operands_of(node), node.users, str(node.type))
+        for node in module
+    }
+
+
+def main(body, params="%x"):
+    return f"def @main({params}) {{\n{body}\n}}\n"

@@ -1,0 +1,46 @@
+"""Whatever the text, the result is a Module or a RelayIdxError. For a longer run:
+
+RELAYIDX_FUZZ=50000 pytest tests/test_fuzz.py
+"""
+
+import os
+from contextlib import suppress
+
+import pytest
+
+import relayidx
+from mutations import mutants
+from relayidx.export import table
+
+COUNT = int(os.environ.get("RELAYIDX_FUZZ", "1200"))
+
+
+def wiring(module):
+    return [(row["index"], row["args"]) for row in table(module) if row["index"] is not None]
+
+
+def exercise(text):
+    try:
+        modules = relayidx.parse_all(text)
+    except relayidx.RelayIdxError as error:
+        assert error.line is None or 1 <= error.line <= text.count("\n") + 1
+        return 0
+    for module in modules:
+        printed = relayidx.parse(module.astext())
+        with suppress(relayidx.RelayIdxError):
+            assert wiring(printed) == wiring(module)
+        for job in (lambda m: (m.inputs, m.outputs), lambda m: m.renumber().astext()):
+            with suppress(relayidx.RelayIdxError):
+                job(module)
+    return 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_mutants_are_read_or_refused(seed):
+    read = 0
+    for text in mutants(seed, COUNT // 4):
+        try:
+            read += exercise(text)
+        except Exception as error:
+            raise AssertionError(text) from error
+    assert 0 < read < COUNT // 4

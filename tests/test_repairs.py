@@ -1,0 +1,64 @@
+"""Each repair alone."""
+
+import pytest
+
+from relayidx.text.repairs import PIPELINE, characters, prefixes, quoting, repair, spelling, wraps
+from relayidx.text.source import Source
+from support import PRINTED, each, read
+
+LONG = "%10 = nn.conv2d(%9, %weight, channels=16, kernel_size=[3, 3]);"
+
+
+@pytest.mark.parametrize(
+    ("find", "before", "after"),
+    [
+        (characters.colour_codes, "\x1b[1;32mdef\x1b[0m [0;31m@f", "def @f"),
+        (characters.typography, "f(a=\u201cx\u201d,\xa0…) -&gt; b\\_c", 'f(a="x", ...) -> b_c'),
+        (quoting.quoted_lines, "Out[1]: '%0 = f(%x);\\n%0'", "%0 = f(%x);\n%0"),
+        (quoting.quoted_lines, '"%0 = f(a=\\"\\u00e9\\");\\n",\n"%0"', '%0 = f(a="é");\n%0'),
+        (quoting.quoted_lines, "('%0 = f(%x, '\n '%y);\\n')", "%0 = f(%x, %y);\n"),
+        (quoting.escaped_line_ends, "got %0 = f();\\n%1 = g();", "got %0 = f();\n%1 = g();"),
+        (
+            quoting.notebook,
+            '{"cells": [{"source": ["f()"], "text": ["%0 = f();"]}]}',
+            "\n#\n%0 = f();\n",
+        ),
+        (prefixes.line_prefixes, "> > %0 = f(%x,\n> %y);", "%0 = f(%x,\n%y);"),
+        (
+            prefixes.line_prefixes,
+            "1 %0 = f(%x,\n7 /* ty=int32 */);",
+            "%0 = f(%x,\n7 /* ty=int32 */);",
+        ),
+        (prefixes.line_prefixes, "npu <- %0 = f();\ncpu <- %1 = g();", "%0 = f();\n%1 = g();"),
+        (
+            prefixes.line_prefixes,
+            "[w1] %0 = f();\n[w2] %1 = g();\n[w2] %1",
+            "%0 = f();\n%1 = g();\n%1",
+        ),
+        (wraps.terminal_wraps, f"{LONG[:45]}\n{LONG[45:]}", LONG),
+        (
+            spelling.old_type_comments,
+            "f(c // ty=(int8, bool), a=1) # ty=int8",
+            "f(c /* ty=(int8, bool) */ , a=1) /* ty=int8 */ ",
+        ),
+        (
+            spelling.comment_stars,
+            "f() /* ty=int8 /; g() / span=a/b:0:0 */;",
+            "f() /* ty=int8 */; g() /* span=a/b:0:0 */;",
+        ),
+        (spelling.comment_stars, "f() /* span=a\nb:0:0 */", "f() /* span=a b:0:0 */"),
+        (spelling.dropped_at_signs, "def f(%x) { f(exp(%x)) }", "def @f(%x) { @f(exp(%x)) }"),
+        (spelling.type_arguments, "f(%1, 2f, Tensor[(2), int8], float32, a=1)", "f(%1, 2f, a=1)"),
+    ],
+)
+def test_repair(find, before, after):
+    assert Source(before).edited(find(before)).text == after
+
+
+@each("path", PRINTED[::3])
+def test_no_repair_touches_clean_text(path):
+    text = read(path)
+    assert [find.__name__ for find, _ in PIPELINE if list(find(text))] == []
+    (piece,) = repair(Source(text))
+    assert piece.notes == []
+    assert piece.source.text == text.partition("\n#[metadata]")[0].rstrip()
