@@ -36,6 +36,8 @@ from relayidx.text.printer import OMITTED, Printer
 from relayidx.text.reader import Parsed
 from relayidx.text.values import MetaRef, scalar
 
+LOWERED_CALLS = ("call_lowered", "vm.invoke_tvm_op")  # Their first operand is what they run.
+
 Key = int | str  # How a node is named to users: 13, "result", "%x" or a constant's text.
 
 
@@ -78,11 +80,11 @@ class Dump(Parsed):
 
     def consumers(self, node: Expr) -> list[Expr]:
         """The users of ``node`` or, if it is a let's value without a number, of its variable."""
-        names = [node, *self._let_names.get(node, ())] if self.is_in_place(node) else [node]
+        names = [node, *self.let_names.get(node, ())] if self.is_in_place(node) else [node]
         return [user for name in names for user in self.users.get(name, ())]
 
     @cached_property
-    def _let_names(self) -> dict[Expr, list[Expr]]:
+    def let_names(self) -> dict[Expr, list[Expr]]:
         names: dict[Expr, list[Expr]] = defaultdict(list)
         for var, value in self.let_values.items():
             names[value].append(var)
@@ -163,6 +165,10 @@ class Dump(Parsed):
         in_place = [*(let.value for let in scope.lets), scope.result]
         yield from (node for node in in_place if node and self.is_in_place(node))
 
+    def is_top_level(self, node: Expr) -> bool:
+        """Whether it is computed exactly once in a run: in main, outside any block."""
+        return node in self.homes and self.homes[node][0] in (self.main.body, self.program.body)
+
     def is_in_place(self, node: Expr) -> bool:
         return not isinstance(node, Leaf) and node not in self.layout.index
 
@@ -173,6 +179,11 @@ class Dump(Parsed):
         if index is not None:
             return index
         return node.text if isinstance(node, Leaf) else self._place_names[node]
+
+    def order(self, node: Expr) -> tuple[bool, int]:
+        """For sorting: by index, and then the unnumbered by place."""
+        index = self.layout.number_of(node)
+        return (True, node.pos) if index is None else (False, index)
 
     def describe(self, node: Expr) -> str:
         return label(self.key(node))
@@ -260,18 +271,30 @@ class Dump(Parsed):
     # What the text says of a node
 
     def type_of(self, node: Expr) -> Type | None:
-        if node in self.inferred:
-            return self.inferred[node]
+        return self.inferred.get(node) or parse_type(self.type_text(node))
+
+    def type_text(self, node: Expr) -> str:
+        """The type as the text gives it, anywhere; empty if it does not."""
         if isinstance(node, Var):
             node = node.original or node
-        written = split_comment(node.comment).type or self._annotations.get(node, "")
-        if isinstance(node, Var):
-            written = written or node.annotation
-        elif isinstance(node, Alias) and not written:
-            return None if isinstance(node.args[0], Alias) else self.type_of(node.args[0])
-        elif isinstance(node, Constant) and not written and (literal := scalar(node.text)):
-            return TensorType((), literal[1])
-        return parse_type(written)
+        if written := split_comment(node.comment).type or self._annotations.get(node):
+            return written
+        if isinstance(node, Alias) and not isinstance(node.args[0], Alias):
+            return self.type_text(node.args[0])
+        if isinstance(node, Constant) and (literal := scalar(node.text)):
+            return literal[1]
+        if isinstance(node, Constant) and self.metadata and self.metadata.holds(node.text):
+            return str(TensorType(*self.metadata.constant_type(node.text)))
+        return node.annotation if isinstance(node, Var) else ""
+
+    def digest_of(self, constant: Constant) -> str | None:
+        if self.metadata and self.metadata.holds(constant.text):
+            return self.metadata.digest(constant.text)
+        return split_comment(constant.comment).digest or None
+
+    @property
+    def has_digests(self) -> bool:
+        return self.metadata is not None or "/* sha256=" in self.source.text
 
     @cached_property
     def _annotations(self) -> dict[Expr, str]:
@@ -290,7 +313,7 @@ class Dump(Parsed):
     def attrs_of(self, node: Expr) -> dict[str, Any]:
         text = node.attrs if isinstance(node, Call | Function) else None
         attrs: dict[str, Any] = self._unboxed(parse_attributes(text)) if text else {}
-        return attrs
+        return attrs["meta"] if isinstance(attrs.get("meta"), dict) and len(attrs) == 1 else attrs
 
     def _unboxed(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -305,7 +328,7 @@ class Dump(Parsed):
         """What a call runs: its callee, or the global that ``call_lowered`` is given."""
         if not isinstance(call, Call):
             return None
-        lowered = call.op in ("call_lowered", "vm.invoke_tvm_op") and call.args
+        lowered = call.op in LOWERED_CALLS and call.args
         return call.args[0] if lowered else self.value_of(call.callee)
 
     def function_of(self, call: Expr) -> Function | None:

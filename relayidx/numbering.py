@@ -21,7 +21,6 @@ from relayidx.ir.nodes import (
     Definition,
     Elided,
     Expr,
-    Function,
     GetItem,
     Leaf,
     Let,
@@ -169,10 +168,7 @@ def _unshadowed(program: Program) -> dict[Expr, str]:
     """New names for variables that share one: a moved binding must not change what it means."""
     renamed: dict[Expr, str] = {}
     seen: set[Var] = set()
-    wholes: list[Expr] = [*program.functions.values()]
-    if program.body:
-        wholes.append(Function(0, (), program.body))
-    for whole in wholes:
+    for whole in program.wholes:
         found = [v for node in postorder([whole], children) for v in [node, *declared_by(node)]]
         variables = list(dict.fromkeys(v for v in found if isinstance(v, Var) and not v.original))
         names = UniqueNames({var.text for var in variables})

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import ROOT
 
 from relayidx.cli import main
-from support import ROOT
 
 pytest_plugins = ["pytester"]
 
@@ -24,6 +24,7 @@ settings.load_profile("quick")
 
 _CACHE = tempfile.TemporaryDirectory()
 os.environ["XDG_CACHE_HOME"] = _CACHE.name
+os.environ["TOPHUB_LOCATION"] = "NONE"  # Else relay.build tries a download.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,10 +6,10 @@ import subprocess
 import sys
 
 import pytest
+from support import DATA, YOLO, main, printed, read
 
 from relayidx.cli import query
 from relayidx.cli.arguments import build_parser
-from support import DATA, YOLO, main, printed, read
 
 COMMANDS = list(build_parser()._subparsers._group_actions[0].choices)
 RELAYIDX = [sys.executable, "-m", "relayidx"]

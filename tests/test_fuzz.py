@@ -7,9 +7,9 @@ import os
 from contextlib import suppress
 
 import pytest
+from mutations import mutants
 
 import relayidx
-from mutations import mutants
 from relayidx.export import table
 
 COUNT = int(os.environ.get("RELAYIDX_FUZZ", "1200"))

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import lark
 import pytest
+from mutations import mutants
+from support import PRINTED, answers, each, main, read
 
 import relayidx
-from mutations import mutants
 from relayidx.dump import Dump
 from relayidx.text import grammars, parser
 from relayidx.text.source import Source
-from support import PRINTED, answers, each, main, read
 
 
 def reading(text, short_cuts):

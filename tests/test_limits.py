@@ -1,10 +1,10 @@
 """Long input works, and input past a limit is refused by name."""
 
 import pytest
+from support import main
 
 import relayidx
 from relayidx import limits
-from support import main
 
 N = 3000  # Three times Python's recursion limit.
 
@@ -34,7 +34,16 @@ LONG = {
     "blocks": blocks(limits.BLOCK_DEPTH - 2),
     "types": main("%0 = exp(%x);\n%y", "%x: int8, %y: " + "(" * 140 + "int8" + ",)" * 140),
 }
-COMMANDS = ["args %0", "users %0", "show %0", "find", "fmt --renumber", "export"]
+COMMANDS = [
+    "args %0",
+    "users %0",
+    "show %0",
+    "find",
+    "fmt --renumber",
+    "export",
+    "diff {path}",
+    "textconv",
+]
 
 
 @pytest.mark.parametrize("shape", LONG)

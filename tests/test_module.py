@@ -5,10 +5,10 @@ import struct
 
 import numpy as np
 import pytest
+from support import DATA, YOLO, main, printed
 
 import relayidx
 from relayidx import Port, RelayIdxError
-from support import DATA, YOLO, main, printed
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,13 @@
 """Text as people paste and save it gives the answers of the clean text, and says what was done."""
 
 import pytest
+from damage import FORMS, STAGES
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from support import DATA, PRINTED, answers, each, main, printed, read, truth
 
 import relayidx
-from damage import FORMS, STAGES
 from relayidx.text import repairs
-from support import DATA, PRINTED, answers, each, main, printed, read, truth
 
 EXPECTED = truth(DATA / "pasted/expected")
 SMALL = [p for p in PRINTED if 600 < p.stat().st_size < 4000 and "%2 = " in read(p)]

@@ -5,9 +5,9 @@ import re
 
 from hypothesis import given
 from hypothesis import strategies as st
+from support import PRINTED, answers, each, printed, read, truth
 
 import relayidx
-from support import PRINTED, answers, each, printed, read, truth
 
 SMALL = [path for path in PRINTED if path.stat().st_size < 5000]
 

@@ -1,10 +1,10 @@
 """Each repair alone."""
 
 import pytest
+from support import PRINTED, each, read
 
 from relayidx.text.repairs import PIPELINE, characters, prefixes, quoting, repair, spelling, wraps
 from relayidx.text.source import Source
-from support import PRINTED, each, read
 
 LONG = "%10 = nn.conv2d(%9, %weight, channels=16, kernel_size=[3, 3]);"
 

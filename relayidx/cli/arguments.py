@@ -55,7 +55,7 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = _Commands(parser)
-    for add in (_add_queries, _add_printing):
+    for add in (_add_queries, _add_printing, _add_comparing, _add_debugging):
         add(commands)
     return parser
 
@@ -91,6 +91,7 @@ def _add_printing(commands: _Commands) -> None:
     )
     fmt.add_argument("--renumber", action="store_true", help="number the graph afresh")
     fmt.add_argument("--order", choices=("tvm", "postorder"), help="renumber in this order")
+    fmt.add_argument("--infer", action="store_true", help="fill in the types that are missing")
     for part in ("types", "spans", "metadata"):
         fmt.add_argument(f"--no-{part}", action="store_true", help=f"leave out the {part}")
     fmt.add_argument("--check", action="store_true", help="print nothing; exit 1 if FILE differs")
@@ -106,3 +107,75 @@ def _add_printing(commands: _Commands) -> None:
         "--json", action="store_const", const="json", dest="format", help="as --format json"
     )
     export.add_argument("--prefix", default="relayidx", help="of the names in the C header")
+
+
+def _add_comparing(commands: _Commands) -> None:
+    diff = commands.add(
+        "comparing:diff",
+        "what changed, whatever the numbers",
+        "before.relay after.relay",
+        json=True,
+    )
+    diff.add_argument("other", metavar="OTHER", help="the later text")
+    diff.add_argument("--nth-other", type=int, metavar="N", help="which dump of OTHER")
+
+    commands.add(
+        "comparing:textconv", "steady text for git diff; passes other text through", "model.relay"
+    )
+
+
+def _add_debugging(commands: _Commands) -> None:
+    tap = commands.add(
+        "debugging:tap",
+        "text for TVM with more outputs",
+        "model.relay %4 %12 -o tapped.relay",
+        json=True,
+        output=True,
+    )
+    tap.add_argument("nodes", metavar="NODE", nargs="*", help=_NODE)
+    tap.add_argument("--all", action="store_true", help="tap every top-level tensor")
+
+    extract = commands.add(
+        "debugging:extract",
+        "text for TVM that computes one node",
+        "model.relay %12 --from %8",
+        json=True,
+        output=True,
+    )
+    extract.add_argument("node", metavar="NODE", help=_NODE)
+    extract.add_argument(
+        "--from",
+        dest="start",
+        metavar="NODE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="nodes that become inputs",
+    )
+
+    annotate = commands.add(
+        "debugging:annotate",
+        "the IR with each value's statistics",
+        "model.relay --run values.npz",
+        json=True,
+    )
+    annotate.add_argument("--run", required=True, help=_RUN)
+    _add_fused(annotate)
+
+    compare = commands.add(
+        "debugging:compare", "where two runs part", "model.relay good.npz bad.npz", json=True
+    )
+    compare.add_argument("run_a", metavar="RUN_A", help=_RUN)
+    compare.add_argument("run_b", metavar="RUN_B", help="the run to check against it")
+    _add_fused(compare)
+    _add_tolerances(compare)
+
+
+def _add_fused(command: ArgumentParser) -> None:
+    command.add_argument("--fused", metavar="TEXT", help="the text that was run, if FILE is not")
+
+
+def _add_tolerances(command: ArgumentParser) -> None:
+    command.add_argument("--other", metavar="TEXT", help="the second run's text, if it is another")
+    command.add_argument("--rtol", type=float, default=1e-4, help="default: 1e-4")
+    command.add_argument("--atol", type=float, default=1e-5, help="default: 1e-5")

@@ -11,6 +11,10 @@ from relayidx.text.metadata import MARKER
 def fmt(options: Namespace) -> int:
     given = console.read_input(options.file)
     module = console.parse_input(options, given, options.nth)
+    if options.infer:
+        from relayidx.shapes import infer_types
+
+        module = infer_types(module)
     if options.renumber or options.order:
         module = module.renumber(options.order or "tvm")
     console.report(options, module.notes)

@@ -263,5 +263,10 @@ class Program:
     blank_ending: bool = False
 
     @property
+    def wholes(self) -> list[Function]:
+        """What is printed as one unit: each global function, or the bare body."""
+        return [Function(0, (), self.body)] if self.body else [*self.functions.values()]
+
+    @property
     def functions(self) -> dict[str, Function]:
         return {d.name: d.value for d in self.definitions if isinstance(d.value, Function)}

@@ -12,6 +12,7 @@ _POSITION = re.compile(r":-?\d+:-?\d+$")
 class Info(NamedTuple):
     type: str = ""
     span: str = ""
+    digest: str = ""  # Ours: a snapshot holds it in place of a constant's values.
 
     @property
     def span_name(self) -> str:
@@ -19,6 +20,8 @@ class Info(NamedTuple):
         return _POSITION.sub("", self.span)
 
     def __str__(self) -> str:
+        if self.digest:
+            return f"{Info(self.type, self.span)} /* sha256={self.digest} */"
         if self.span and self.span == self.span_name:  # A bare layer name, as TVM 0.8 wrote.
             return f" /* {self.span} */{Info(self.type)}"
         parts = [f" {key}={text}" for key, text in (("ty", self.type), ("span", self.span)) if text]
@@ -27,15 +30,17 @@ class Info(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def split_comment(comment: str) -> Info:
-    type_text = span = ""
+    type_text = span = digest = ""
     for piece in comment[3:-2].split("*/ /*"):
         piece = piece.strip()
-        if piece.startswith(("ty=", "Tensor[")):
+        if piece.startswith("sha256="):
+            digest, found = piece.removeprefix("sha256="), ""
+        elif piece.startswith(("ty=", "Tensor[")):
             type_text, _, found = piece.removeprefix("ty=").partition(" span=")
         else:
             found = piece.removeprefix("span=")
         span = found or span
-    return Info(type_text.strip(), span)
+    return Info(type_text.strip(), span, digest)
 
 
 def line_comment(text: str) -> str:

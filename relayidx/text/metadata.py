@@ -19,6 +19,13 @@ REFERENCE = r"meta\[([\w.:]+)\]\[(\d{1,9})\]"
 _CONSTANT = "relay.Constant"
 # Entries of these kinds never lead to a constant.
 _SELF_CONTAINED = r"relay\.Constant|runtime\.Box\w+|tir\.\w*Var|VirtualDevice|Executor|Runtime"
+# Common attributes that TVM prints as a reference, with those of their fields that are nodes.
+_REFERRING_FIELDS = {
+    "relay.attrs.CompilerAttrs": (),
+    "relay.attrs.DensePackAttrs": ("units", "weight_layout"),
+    "relay.attrs.ScanopAttrs": ("axis", "exclusive"),
+}
+_PLAIN_NUMBERS = ("value", "device_type_int", "virtual_device_id", "default_device_type", "index")
 _PLACEHOLDER = "P6G0lvBAXt0AAAAAAAAAAAEAAAAAAAAAAAAAAAAIAQABAAAAAAAAAAA="  # The int8 scalar 0.
 
 
@@ -45,19 +52,50 @@ class Metadata:
         stored = TensorStream(io.BytesIO(self._tensor_bytes(reference)), reference).next_tensor()
         return stored.shape, stored.dtype
 
-    def digest(self, reference: str) -> str | None:
-        """Sixteen hex digits that stand for a constant's dtype, shape and values."""
+    def digest(self, reference: str) -> str:
+        """Sixteen hex digits that stand for an entry: for a constant, its dtype, shape and values."""
         import hashlib
 
-        if not reference.startswith(f"meta[{_CONSTANT}]") or not self.holds(reference):
-            return None
-        return hashlib.sha256(self._tensor_bytes(reference)).hexdigest()[:16]
+        if reference.startswith(f"meta[{_CONSTANT}]"):
+            content = self._tensor_bytes(reference)
+        else:
+            with self._checked():
+                content = repr(self._unfolded(self._position(reference) or 0, {})).encode()
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    def _unfolded(self, position: int, seen: dict[int, int]) -> object:
+        """A node with what it refers to, and without the positions that shift between dumps."""
+        if position in seen:
+            return seen[position]
+        node = self._nodes[position]
+        if "data" in node or "attrs" in node:
+            seen[position] = len(seen)
+        if node["type_key"] == _CONSTANT:
+            return self._document["b64ndarrays"][int(node["attrs"]["data"])]
+        # The JSON does not say which numbers are references. A node's own parts follow it.
+        start, stop = 0, len(self._nodes)
+        if "attrs" in node["type_key"].lower():
+            entries = (entry for listed in self._table.values() for entry in listed)
+            start, stop = position + 1, min((e for e in entries if e > position), default=stop)
+        fields = {
+            key: self._unfolded(int(text), seen)
+            if text.isdigit() and key not in _PLAIN_NUMBERS and start <= int(text) < stop
+            else text
+            for key, text in node.get("attrs", {}).items()
+            if key != "span"
+        }
+        items = [self._unfolded(item, seen) for item in node.get("data", [])]
+        keyed = (
+            sorted(zip(node["keys"], map(repr, items), strict=True)) if "keys" in node else items
+        )
+        return node["type_key"], node.get("repr_str"), node.get("repr_b64"), fields, keyed
 
     def value(self, reference: str) -> Any:
-        """A boxed number or a symbolic dim's name; anything else stays as its reference."""
+        """A boxed number, a symbolic dim's name or some attributes; anything else stays as its reference."""
         node = self._entry(reference)
-        if node is None:
-            return reference
+        return reference if node is None else self._meaning(node, reference)
+
+    def _meaning(self, node: dict[str, Any], otherwise: str | None) -> Any:
         with self._checked():
             kind = node["type_key"]
             if kind in ("runtime.BoxInt", "runtime.BoxBool", "runtime.BoxFloat"):
@@ -67,10 +105,21 @@ class Metadata:
                 if kind == "runtime.BoxInt":
                     return int(number)
                 return float.fromhex(number) if "x" in number else float(number)
+            if kind == "IntImm":
+                return int(node["attrs"]["value"])
+            if kind == "runtime.String":
+                return str(node.get("repr_str", ""))
+            if kind in _REFERRING_FIELDS:
+                return {
+                    key: self._meaning(self._nodes[int(text)], None)
+                    if key in _REFERRING_FIELDS[kind]
+                    else text
+                    for key, text in node["attrs"].items()
+                }
             if kind in ("tir.Var", "tir.SizeVar"):
                 name = node["attrs"]["name"]  # Before 0.7 it is the name itself, not a node.
                 return str(self._nodes[int(name)].get("repr_str", "") if name.isdigit() else name)
-        return reference
+        return otherwise
 
     def keeping(self, references: Iterable[str]) -> Metadata:
         """The same table, with a one-byte scalar in place of each constant that is not needed."""
@@ -98,13 +147,15 @@ class Metadata:
         with self._checked():
             return base64.b64decode(self._document["b64ndarrays"][int(node["attrs"]["data"])])
 
-    def _entry(self, reference: str) -> dict[str, Any] | None:
+    def _position(self, reference: str) -> int | None:
         found = re.fullmatch(REFERENCE, reference)
         entries = self._table.get(found[1], []) if found else []
-        if not found or int(found[2]) >= len(entries):
-            return None
+        return entries[int(found[2])] if found and int(found[2]) < len(entries) else None
+
+    def _entry(self, reference: str) -> dict[str, Any] | None:
+        position = self._position(reference)
         with self._checked():
-            return dict(self._nodes[entries[int(found[2])]])
+            return None if position is None else dict(self._nodes[position])
 
     @cached_property
     def _document(self) -> Any:

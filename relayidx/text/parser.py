@@ -18,7 +18,7 @@ from relayidx.text.builder import Builder
 from relayidx.text.grammars import lalr_parser
 from relayidx.text.lexer import Scanner
 from relayidx.text.source import Source
-from relayidx.text.values import ValueRules
+from relayidx.text.values import Attribute, ValueRules
 
 
 def parse_dump(source: Source, *, short_cuts: bool = True) -> tuple[Program, Layout, list[Note]]:
@@ -40,10 +40,14 @@ def parse_type(text: str) -> Type | None:
 
 
 @lru_cache(maxsize=4096)
+def split_attributes(text: str) -> tuple[Attribute, ...]:
+    items: tuple[Attribute, ...] = _run(ValueRules(Source(text, "<attributes>")), "attributes")
+    return items
+
+
 def parse_attributes(text: str) -> dict[str, Any]:
-    """The result is shared; do not change it."""
-    meaning: dict[str, Any] = _run(ValueRules(Source(text, "<attributes>")), "attributes")
-    return meaning
+    """The values are shared; do not change them."""
+    return {item.key: item.meaning for item in split_attributes(text)}
 
 
 class _Current(threading.local):

@@ -163,4 +163,6 @@ class Printer:
         if (self._types and self._spans) or not node.comment:
             return node.comment
         info = split_comment(node.comment)
-        return str(Info(info.type if self._types else "", info.span if self._spans else ""))
+        return str(
+            Info(info.type if self._types else "", info.span if self._spans else "", info.digest)
+        )

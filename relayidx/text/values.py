@@ -35,7 +35,7 @@ class Spelled(NamedTuple):
 
 class Attribute(NamedTuple):
     text: str
-    key: str | None
+    key: str
     meaning: Any
 
 
@@ -125,8 +125,8 @@ class ValueRules:
     def type_constructor(self, name: Token, fields: tuple[Spelled, ...] = ()) -> str:
         return f"{name}({_joined(fields)})" if fields else str(name)
 
-    def attributes(self, *items: Attribute | Token) -> dict[str, Any]:
-        return {i.key: i.meaning for i in items if isinstance(i, Attribute) and i.key is not None}
+    def attributes(self, *items: Attribute | Token) -> tuple[Attribute, ...]:
+        return tuple(item for item in items if isinstance(item, Attribute))
 
     def attribute(self, key: Token, value: Spelled) -> Attribute:
         name = key[:-1].rstrip()

@@ -1,0 +1,44 @@
+"""diff and textconv."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+
+from relayidx import diffing
+from relayidx.canonical import Kept, canonical_text
+from relayidx.cli import console
+from relayidx.errors import RelayIdxError
+from relayidx.files import open_binary
+from relayidx.text import decoding
+
+
+def diff(options: Namespace) -> int:
+    given = console.read_input(options.file)
+    before = console.load(options, given)
+    if options.other == options.file:  # Two dumps of one log, which may be standard input.
+        after = console.parse_input(options, given, options.nth_other)
+    else:
+        after = console.load_other(options, options.other, options.nth_other)
+    found = diffing.diff(before, after)
+    if options.json:
+        keys = ("added", "removed", "changed", "matched", "retyped")
+        reasons = [found.reasons[old] for old, _ in found.changed]
+        console.print_json({**{key: getattr(found, key) for key in keys}, "reasons": reasons})
+    else:
+        console.print_relay(f"{found}\n")
+    return int(bool(found))
+
+
+def textconv(options: Namespace) -> None:
+    """git must get some text for every revision, so whatever cannot be read goes through as is."""
+    with sys.stdin.buffer if options.file == "-" else open_binary(options.file) as stream:
+        data = stream.read()
+    try:
+        module = console.parse_input(options, decoding.from_bytes(data, options.file), options.nth)
+        # A repair may skip lines, and git would then hide changes to them.
+        if not module.notes:
+            data = canonical_text(module._dump, Kept()).encode()
+    except RelayIdxError:
+        pass
+    sys.stdout.buffer.write(data)

@@ -1,0 +1,158 @@
+"""tap, extract, annotate and compare."""
+
+from __future__ import annotations
+
+import sys
+import time
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from relayidx import debug
+from relayidx.cli import console
+from relayidx.debug.comparison import comparison
+from relayidx.debug.joining import origin
+from relayidx.debug.statistics import Summary, first_nan, summaries
+from relayidx.dump import Dump, label
+from relayidx.errors import RelayIdxError, counted
+from relayidx.ir.nodes import Expr
+from relayidx.module import Module
+from relayidx.text.comments import line_comment
+
+_QUIET_SECONDS = 0.5
+
+
+def tap(options: Namespace) -> None:
+    if bool(options.nodes) == options.all:
+        raise RelayIdxError("give the indices to tap, or else --all")
+    _deliver(options, debug.tap(console.load(options), options.nodes or None))
+
+
+def extract(options: Namespace) -> None:
+    _deliver(options, debug.extract(console.load(options), options.node, start=options.start))
+
+
+def _deliver(options: Namespace, made: debug.Tapped) -> None:
+    if options.json:
+        if options.output:
+            console.deliver(options, made.text)
+        console.print_json(asdict(made))
+        return
+    console.deliver(options, made.text)
+    console.tell(
+        ", ".join(f"output {slot} is {label(key)}" for key, slot in made.slots.items())
+        or "nothing to tap"
+    )
+    changes = [f"%{old} is now %{new}" for old, new in made.renamed.items()]
+    changes += [f"{label(key)} is now %{name}" for key, name in made.new_inputs.items()]
+    for message in (*([f"inputs: {', '.join(changes)}"] if changes else []), *made.notes):
+        console.tell(message)
+
+
+def annotate(options: Namespace) -> None:
+    module = console.load(options)
+    dump = module._dump
+    found = list(summaries(load_run(options, module, options.run, options.fused), progress))
+    culprit = first_nan(dump, found)
+    if untied := sum(each.tensor.node is None for each in found):
+        console.tell(f"{counted(untied, 'tensor')} could not be tied to a node; --json lists them")
+    if options.json:
+        tensors = [_record(dump, each, bool(options.fused)) for each in found]
+        console.print_json({"tensors": tensors, "first_nan": culprit and dump.key(culprit)})
+        return
+    remarks: dict[Expr, list[str]] = defaultdict(list)
+    for each in found:
+        if node := each.tensor.node:
+            source = origin(dump, node, each.tensor.field)
+            remarks[node].append(str(each) + ("" if source is None else f" (was {label(source)})"))
+    if culprit:
+        remarks[culprit].append("<-- the first NaN")
+        console.tell(
+            f"the first NaN is in {dump.describe(culprit)}, on line {dump.line_of(culprit)}"
+        )
+    lineless = [node for node in remarks if node not in dump.statements]
+    heading = "".join(
+        line_comment(f"{dump.describe(n)}: {' '.join(remarks[n])}").lstrip() + "\n"
+        for n in lineless
+    )
+    text = dump.text(
+        types=False, metadata=False, remark=lambda node: "  ".join(remarks.get(node, ()))
+    )
+    console.print_relay(heading + text)
+
+
+def _record(dump: Dump, summary: Summary, is_original: bool) -> dict[str, Any]:
+    tensor, node = summary.tensor, summary.tensor.node
+    key = node and dump.key(node)
+    return {
+        "key": tensor.saved.key,
+        "node": key,
+        "field": tensor.field,
+        "origin": key if is_original else node and origin(dump, node, tensor.field),
+        "shape": tensor.saved.shape,
+        "dtype": tensor.saved.dtype,
+        **{name: getattr(summary, name) for name in ("min", "max", "mean", "nan", "inf")},
+        "microseconds": tensor.microseconds,
+    }
+
+
+def compare(options: Namespace) -> int:
+    module = console.load(options)
+    found = compare_runs(options, module, options.run_a, options.run_b)
+    if options.json:
+        console.print_json(asdict(found))
+        return int(bool(found))
+    if found.first is not None:
+        statement = module._dump.statements.get(module._find(found.first), "")
+        console.print_relay(f"first to differ: {label(found.first)}\n    {statement}\n")
+    for title, keys in (
+        ("weights", found.weights),
+        ("inputs", found.inputs),
+        ("values", found.diverging),
+    ):
+        listed = set(keys)
+        rows = [
+            (label(each.node) + ("" if each.field is None else f".{each.field}"), str(each))
+            for each in found.errors
+            if each.node in listed
+        ]
+        if rows:
+            print(f"{title} that differ:")
+            console.print_table(rows, "    ")
+    differing = len({each.node for each in found.errors})
+    print(f"{differing} of {counted(len(found.compared), 'node')} in both runs differ")
+    return int(bool(found))
+
+
+def compare_runs(options: Namespace, module: Module, first: str, second: str) -> debug.Comparison:
+    other = console.load_other(options, options.other) if options.other else module
+    runs = (
+        load_run(options, module, first, options.fused),
+        load_run(options, other, second, None if options.other else options.fused),
+    )
+    return comparison(*runs, options.rtol, options.atol, progress)
+
+
+def load_run(options: Namespace, module: Module, path: str, fused: str | None) -> debug.Run:
+    return debug.load_run(module, path, fused=console.load_other(options, fused) if fused else None)
+
+
+def progress(items: list[Any]) -> Iterator[Any]:
+    """A counter on a terminal, once the work proves to be slow."""
+    shown, due = False, time.monotonic() + _QUIET_SECONDS
+    try:
+        for done, item in enumerate(items):
+            if time.monotonic() >= due and sys.stderr.isatty():
+                print(
+                    f"\rreading tensor {done + 1} of {len(items)}",
+                    end="",
+                    file=sys.stderr,
+                    flush=True,
+                )
+                shown, due = True, time.monotonic() + _QUIET_SECONDS / 5
+            yield item
+    finally:
+        if shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

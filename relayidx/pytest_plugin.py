@@ -1,0 +1,61 @@
+"""The ``relay_snapshot`` fixture. Every pytest run loads this file, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import pytest
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "relay_snapshot(types, digests, spans, names, hashes, addresses): what snapshots keep",
+    )
+
+
+@pytest.fixture
+def relay_snapshot(request: pytest.FixtureRequest) -> Any:
+    """``assert ir == relay_snapshot``, where ``ir`` is text, a Module, or a TVM module or function."""
+    try:
+        from relayidx.snapshot import extension
+
+        snapshot = request.getfixturevalue("snapshot")
+    except (ImportError, pytest.FixtureLookupError):
+        message = 'relay_snapshot needs syrupy; in a clone of relayidx: pip install ".[snapshot]"'
+        raise pytest.fail.Exception(message, pytrace=False) from None
+    marks = reversed(list(request.node.iter_markers("relay_snapshot")))
+    options = {key: value for mark in marks for key, value in mark.kwargs.items()}
+    request.addfinalizer(_TvmEquality(type(snapshot)).undo)
+    return snapshot.use_extension(extension(**options))
+
+
+class _TvmEquality:
+    """TVM's ``==`` answers False to any foreign object, so Python would never ask the snapshot.
+
+    For one test this makes it defer. It stands in ``sys.meta_path`` only to notice a TVM that the
+    test imports later, and finds no module itself.
+    """
+
+    def __init__(self, assertion: type) -> None:
+        self._assertion = assertion
+        self._patches = pytest.MonkeyPatch()
+        self._patched = False
+        self.find_spec()
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, *_: Any, **__: Any) -> None:
+        base = getattr(sys.modules.get("tvm.runtime.object"), "Object", None)
+        if base and not self._patched:
+            self._patched, equals = True, base.__eq__
+
+            def deferring(left: object, right: object) -> Any:
+                return NotImplemented if isinstance(right, self._assertion) else equals(left, right)
+
+            self._patches.setattr(base, "__eq__", deferring)
+
+    def undo(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+        self._patches.undo()
