@@ -337,6 +337,16 @@ class Dump(Parsed):
         found = self._functions.get(target.text) if isinstance(target, Name) else target
         return found if isinstance(found, Function) else None
 
+    @cached_property
+    def callers(self) -> dict[Function, list[Call]]:
+        """The calls of each function that pass it its arguments directly."""
+        callers: dict[Function, list[Call]] = defaultdict(list)
+        for node in self.nodes:
+            function = self.function_of(node)
+            if function and isinstance(node, Call) and node.op not in LOWERED_CALLS:
+                callers[function].append(node)
+        return dict(callers)
+
     def symbol_of(self, call: Expr) -> str | None:
         """The name under which a code generator knows the function that a call runs."""
         function, target = self.function_of(call), self.target_of(call)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterable
 from typing import BinaryIO
@@ -21,6 +22,10 @@ def open_binary(path: PathLike) -> BinaryIO:
         return open(name, "rb")
     except OSError as error:
         raise RelayIdxError(f"cannot read {name}: {error.strerror}") from None
+
+
+def seekable(stream: BinaryIO) -> BinaryIO:
+    return stream if stream.seekable() else io.BytesIO(stream.read())
 
 
 def write_atomically(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) -> None:

@@ -202,6 +202,15 @@ class Module:
             types=types, spans=spans, metadata=metadata, remark=annotate and remark
         )
 
+    def _repr_svg_(self) -> str | None:
+        """For Jupyter, which falls back to ``repr`` without Graphviz or for a large graph."""
+        from relayidx.view import render
+
+        try:
+            return render(self, "svg")
+        except RelayIdxError:
+            return None
+
     def _find(self, reference: Reference) -> Expr:
         if isinstance(reference, int | str):
             return self._dump.find(reference)

@@ -29,6 +29,12 @@ class Port:
     hint: str | None = None
 
 
+def shape_text(shape: tuple[Dim, ...] | None) -> str:
+    if shape is None:
+        return "?"
+    return f"({', '.join('?' if dim is None else str(dim) for dim in shape)})"
+
+
 def inputs_of(dump: Dump) -> list[Port]:
     return [_port(dump, var.name, dump.type_of(var)) for var in dump.main.params]
 
@@ -87,10 +93,12 @@ def flattened(kind: Type | None) -> list[Type | None]:
 def _port(dump: Dump, name: str | None, kind: Type | None) -> Port:
     if not isinstance(kind, TensorType):
         return Port(name, hint=None if kind is None else str(kind))
-    shape = tuple(dim_name(dump, dim) if isinstance(dim, str) else dim for dim in kind.shape)
-    return Port(name, kind.dtype, shape)
+    return Port(name, kind.dtype, named_shape(dump, kind))
 
 
-def dim_name(dump: Dump, dim: str) -> str:
-    """A symbolic dim's name, which only the metadata holds."""
-    return str(dump.metadata.value(dim)) if dump.metadata else dim
+def named_shape(dump: Dump, kind: TensorType) -> tuple[Dim, ...]:
+    """With the names of symbolic dims, which only the metadata holds."""
+    metadata = dump.metadata
+    return tuple(
+        str(metadata.value(d)) if metadata and isinstance(d, str) else d for d in kind.shape
+    )

@@ -55,7 +55,7 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = _Commands(parser)
-    for add in (_add_queries, _add_printing, _add_comparing, _add_debugging):
+    for add in (_add_queries, _add_printing, _add_comparing, _add_debugging, _add_io, _add_view):
         add(commands)
     return parser
 
@@ -179,3 +179,42 @@ def _add_tolerances(command: ArgumentParser) -> None:
     command.add_argument("--other", metavar="TEXT", help="the second run's text, if it is another")
     command.add_argument("--rtol", type=float, default=1e-4, help="default: 1e-4")
     command.add_argument("--atol", type=float, default=1e-5, help="default: 1e-5")
+
+
+def _add_io(commands: _Commands) -> None:
+    io = commands.add(
+        "signatures:io",
+        "a model's inputs and outputs: Relay, graph JSON, tvmc, TorchScript or ONNX",
+        "module.tar --names-from model.onnx",
+        json=True,
+    )
+    io.add_argument("--params", metavar="F", help="the params file, which tells the weights")
+    io.add_argument("--names-from", metavar="F", help="an ONNX model, Relay text, or names: a,b,c")
+    io.add_argument(
+        "--dim",
+        metavar="N=2",
+        action="append",
+        default=[],
+        help="a size for a symbol, for INPUT:AXIS, or for every ?",
+    )
+
+
+def _add_view(commands: _Commands) -> None:
+    view = commands.add(
+        "viewing:view", "a picture of the graph, by index", "model.relay -o model.html", output=True
+    )
+    view.add_argument(
+        "--format", choices=("html", "svg", "dot"), help="default: as OUT ends, or dot"
+    )
+    view.add_argument("--around", metavar="NODE", help="draw only what is near this node")
+    view.add_argument("--depth", type=int, default=3, help="how near; default: 3")
+    view.add_argument(
+        "--run",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="one run shows its values; two show where they part",
+    )
+    view.add_argument("--diff", metavar="OTHER", help="mark what OTHER changes")
+    _add_fused(view)
+    _add_tolerances(view)

@@ -66,7 +66,9 @@ def annotate(options: Namespace) -> None:
     for each in found:
         if node := each.tensor.node:
             source = origin(dump, node, each.tensor.field)
-            remarks[node].append(str(each) + ("" if source is None else f" (was {label(source)})"))
+            remarks[node].append(
+                each.text() + ("" if source is None else f" (was {label(source)})")
+            )
     if culprit:
         remarks[culprit].append("<-- the first NaN")
         console.tell(

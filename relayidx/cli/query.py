@@ -4,19 +4,36 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from relayidx.cli import console
 from relayidx.ir.nodes import Expr, Missing
 from relayidx.ir.walk import inputs_of
 from relayidx.module import Module
 
+if TYPE_CHECKING:
+    from relayidx.signatures.torch_graph import TorchGraph
+
 
 def args(options: Namespace) -> None:
-    _print_list(options, console.load(options).args_of(options.node, flatten=options.flatten))
+    graph = _relay_or_torch(options)
+    if isinstance(graph, Module):
+        _print_list(options, graph.args_of(options.node, flatten=options.flatten))
+    else:
+        _print_list(options, graph.args_of(options.node))
 
 
 def users(options: Namespace) -> None:
-    _print_list(options, console.load(options).users_of(options.node))
+    _print_list(options, _relay_or_torch(options).users_of(options.node))
+
+
+def _relay_or_torch(options: Namespace) -> Module | TorchGraph:
+    given = console.read_input(options.file)
+    if not given.is_torch_graph:
+        return console.load(options, given)
+    from relayidx.signatures.torch_graph import TorchGraph
+
+    return TorchGraph(given.source)
 
 
 def show(options: Namespace) -> None:

@@ -11,6 +11,7 @@ from relayidx.debug.runs import Run
 from relayidx.dump import Dump
 from relayidx.ir.nodes import Expr
 from relayidx.ir.walk import postorder
+from relayidx.ports import shape_text
 
 Progress = Callable[[list[Any]], Iterable[Any]]
 
@@ -26,10 +27,11 @@ class Summary:
     nan: int
     inf: int
 
-    def __str__(self) -> str:
+    def text(self, *, with_shape: bool = True) -> str:
         field, time = self.tensor.field, self.tensor.microseconds
         parts = [] if field is None else [f".{field}"]
-        parts.append(f"({', '.join(map(str, self.tensor.saved.shape))})")
+        if with_shape:
+            parts.append(shape_text(self.tensor.saved.shape))
         if self.mean is not None:
             parts.append(f"[{self.min:.4g}, {self.max:.4g}] mean {self.mean:.4g}")
         parts += [

@@ -40,6 +40,9 @@ class Changes:
     def __len__(self) -> int:
         return len(self.added) + len(self.removed) + len(self.reasons)
 
+    def tally(self) -> str:
+        return f"{len(self.added)} added, {len(self.removed)} removed, {len(self.reasons)} changed"
+
     def _differences(self, x: Vertex) -> Iterator[str]:
         y = self.partner[x]
         if x.expr is None or y.expr is None:

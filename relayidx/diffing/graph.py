@@ -88,10 +88,10 @@ class Graph:
     def _arguments(self) -> dict[Vertex, list[Vertex]]:
         """What is passed for each parameter. A constant has no vertex, so its call stands in."""
         arguments = defaultdict(list)
-        for node, call in self.of.items():
-            if function := self.dump.function_of(node):
-                for param, arg in zip(function.params, node.operands, strict=False):
-                    arguments[self.of[param]].append(self.of.get(arg, call))
+        for function, calls in self.dump.callers.items():
+            for call in calls:
+                for param, arg in zip(function.params, call.args, strict=False):
+                    arguments[self.of[param]].append(self.of.get(arg) or self.of[call])
         return arguments
 
     def _needs(self, node: Expr) -> tuple[Expr, ...]:

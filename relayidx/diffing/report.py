@@ -28,8 +28,7 @@ def report(changes: Changes) -> str:
         lines.append(
             f"the new type flows on to {counted(len(changes.retyped), 'node')}, from {first}"
         )
-    counts = (len(changes.added), len(changes.removed), len(changes.reasons))
-    lines.append("{} added, {} removed, {} changed".format(*counts))
+    lines.append(changes.tally())
     return "\n".join(lines)
 
 

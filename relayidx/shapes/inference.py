@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from relayidx import limits
 from relayidx.dims import bound_shapes
-from relayidx.dump import LOWERED_CALLS, Dump
+from relayidx.dump import Dump
 from relayidx.errors import Note, RelayIdxError, counted, shortened
 from relayidx.ir.nodes import (
     Alias,
@@ -27,7 +27,7 @@ from relayidx.ir.nodes import (
 from relayidx.ir.rewrite import Rewrite
 from relayidx.ir.types import Dim, FuncType, RefType, TensorType, TupleType, Type
 from relayidx.ir.walk import declared_by, postorder
-from relayidx.ports import dim_name
+from relayidx.ports import named_shape
 from relayidx.shapes.rules import RULES, Site, UnknownError
 from relayidx.text.comments import split_comment
 from relayidx.text.parser import parse_type
@@ -97,10 +97,7 @@ class Inference:
         dump = self._dump
         inputs = {var.original or var: dump.type_of(var) for var in dump.main.params}
         tensors = {var: kind for var, kind in inputs.items() if isinstance(kind, TensorType)}
-        shapes = {
-            var.name: [dim_name(dump, dim) if isinstance(dim, str) else dim for dim in kind.shape]
-            for var, kind in tensors.items()
-        }
+        shapes = {var.name: named_shape(dump, kind) for var, kind in tensors.items()}
         bound = bound_shapes(shapes, sizes)
         return {var: _filled(kind, bound[var.name]) for var, kind in tensors.items()}
 
@@ -235,14 +232,10 @@ def _first_arguments(dump: Dump) -> dict[Expr, tuple[Expr, bool]]:
 
     Without type parameters every call of a function has the same types, so one will do.
     """
-    calls: dict[Function, list[Call]] = defaultdict(list)
-    for node in dump.nodes:
-        if isinstance(node, Call) and (function := dump.function_of(node)):
-            calls[function].append(node)
     return {
         param: (argument, not others)
-        for function, (first, *others) in calls.items()
-        if not function.type_params and first.op not in LOWERED_CALLS
+        for function, (first, *others) in dump.callers.items()
+        if not function.type_params
         for param, argument in zip(function.params, first.args, strict=False)
     }
 

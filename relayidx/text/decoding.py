@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -23,11 +24,20 @@ _CHUNK = 1 << 20
 _READ_WHOLE_UP_TO = 4 << 20
 
 
+class NotTextError(ParseError):
+    pass
+
+
 @dataclass
 class Input:
     source: Source
     metadata: Metadata | None = None
     notes: list[Note] = field(default_factory=list)
+
+    @property
+    def is_torch_graph(self) -> bool:
+        text = self.source.text
+        return "graph(" in text and bool(re.search(r"(?m)^[ \t]*graph\((?:%|\):)", text))
 
 
 def from_text(text: str, name: str = "<text>") -> Input:
@@ -51,28 +61,26 @@ def from_bytes(data: bytes, name: str) -> Input:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         notes = [Note(line, f"the file is not valid {encoding.upper()}; {how}")]
     if "\0" in text.rstrip("\0"):
-        raise ParseError(f"{name} is a binary file, not Relay text")
+        raise NotTextError(f"{name} is a binary file, not Relay text")
     found = from_text(text.rstrip("\0\x1a"), name)
     found.notes = notes
     return found
 
 
 def from_file(path: PathLike) -> Input:
-    name = os.fspath(path)
-    with open_binary(name) as stream:
-        status = os.fstat(stream.fileno())
-        if status.st_size > _READ_WHOLE_UP_TO:
-            if offsets := _closing_section(stream):
-                stream.seek(0)
-                found = from_bytes(stream.read(offsets[0]), name)
-                place = os.path.abspath(name)
-                found.metadata = Metadata(lambda: _read_from(place, offsets[1], status))
-                return found
-            stream.seek(0)
-        return from_stream(stream, name)
+    with open_binary(path) as stream:
+        return from_stream(stream, os.fspath(path))
 
 
 def from_stream(stream: BinaryIO, name: str) -> Input:
+    if getattr(stream, "name", None) == name and os.path.isfile(name):
+        status = os.fstat(stream.fileno())
+        offsets = status.st_size > _READ_WHOLE_UP_TO and _closing_section(stream)
+        stream.seek(0)
+        if offsets:
+            found, place = from_bytes(stream.read(offsets[0]), name), os.path.abspath(name)
+            found.metadata = Metadata(lambda: _read_from(place, offsets[1], status))
+            return found
     chunks, size, has_metadata = [], 0, False
     while chunk := stream.read(_CHUNK):
         has_metadata = has_metadata or MARKER.encode() in b"".join([*chunks[-1:], chunk])

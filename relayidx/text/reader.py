@@ -43,6 +43,9 @@ def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[P
             _check_choice(source, 1, nth)
             return [_vetted(clean, strict)]
 
+    if given.is_torch_graph:
+        raise ParseError(f"{source.name} is TorchScript, which only io, args and users read")
+
     from relayidx.text.repairs import repair
 
     pieces = repair(source)

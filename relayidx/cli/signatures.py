@@ -1,0 +1,60 @@
+"""io."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from dataclasses import asdict
+
+from relayidx.cli import console
+from relayidx.dump import label
+from relayidx.errors import RelayIdxError, counted, shortened
+from relayidx.files import open_binary
+from relayidx.ports import Port, shape_text
+from relayidx.signatures import of_stream
+
+
+def io(options: Namespace) -> None:
+    dims = dict(map(_sized, options.dim))
+    name = "<stdin>" if options.file == "-" else options.file
+    with sys.stdin.buffer if options.file == "-" else open_binary(name) as stream:
+        found = of_stream(
+            stream, name, options.params, options.names_from, dims, options.strict, options.nth
+        )
+    console.report(options, found.notes)
+    if options.json:
+        console.print_json(asdict(found))
+        return
+    weights = sum(bool(port.is_weight) for port in found.inputs)
+    print(
+        counted(len(found.inputs), "input")
+        + (f", of which {counted(weights, 'weight')}" if weights else "")
+    )
+    _print_ports(found.inputs)
+    if found.outputs is None:
+        print("outputs unknown: the text stops before its result")
+    else:
+        print(counted(len(found.outputs), "output"))
+        _print_ports(found.outputs)
+
+
+def _sized(setting: str) -> tuple[str, int]:
+    name, _, size = setting.rpartition("=")
+    if not name or not size.isdecimal() or len(size) > 18:
+        raise RelayIdxError(
+            f"--dim takes a name and a size, such as N=2, not `{shortened(setting)}`"
+        )
+    return name.removeprefix("%"), int(size)
+
+
+def _print_ports(ports: list[Port]) -> None:
+    def row(position: int, port: Port) -> list[str]:
+        field = "" if port.field is None else f".{port.field}"
+        source = "" if port.index is None else label(port.index) + field
+        role = "weight" if port.is_weight else source
+        cells = (port.name or "", role, port.dtype or "?", shape_text(port.shape), port.hint or "")
+        return [str(position), *(shortened(cell, 200) for cell in cells)]
+
+    rows = [row(*each) for each in enumerate(ports)]
+    used = [column for column in zip(*rows, strict=True) if any(column)]
+    console.print_table(list(zip(*used, strict=True)), "  ")

@@ -1,0 +1,141 @@
+"""A picture as DOT, and Graphviz's layout of it."""
+
+from __future__ import annotations
+
+import html
+import re
+import shutil
+import subprocess
+from collections import defaultdict
+
+from relayidx.errors import LimitError, RelayIdxError, shortened
+from relayidx.ir.nodes import Expr, Function, Leaf
+from relayidx.ir.walk import Steps, postorder, run
+from relayidx.view.picture import Box, Picture
+
+MOST_BOXES = 2000
+_MOST_CROSSED_RANKS = 25_000  # Graphviz adds a hidden node for each rank that an arrow passes.
+_TIMEOUT_SECONDS = 120
+_FILLS = {
+    "plain": "#ffffff",
+    "input": "#e3eefc",
+    "first": "#ff9d8f",
+    "bad": "#ffe0db",
+    "changed": "#ffeaa7",
+    "removed": "#ffe0db",
+    "added": "#cdf2d4",
+}
+_PREAMBLE = """\
+digraph relay {
+  graph [fontname=Helvetica fontsize=11 labeljust=l nodesep=0.3 ranksep=0.28 nslimit=8 mclimit=0.5]
+  node [fontname=Helvetica fontsize=12 shape=box style="rounded,filled" color="#8b95a1"
+        margin="0.16,0.05" height=0.3]
+  edge [color="#8b95a1" arrowsize=0.6]"""
+
+
+def identifiers(picture: Picture) -> dict[Expr, str]:
+    """Made-up names, so that nothing of the user's is ever syntax. A group has its function's."""
+    return {
+        node: f"n{n}" for n, node in enumerate(dict.fromkeys([*picture.boxes, *picture.groups()]))
+    }
+
+
+def as_dot(picture: Picture) -> str:
+    ids = identifiers(picture)
+    lines = [_PREAMBLE]
+    boxes: dict[Function | None, list[Box]] = defaultdict(list)
+    inner: dict[Function | None, list[Function]] = defaultdict(list)
+    for box in picture.boxes.values():
+        boxes[box.group].append(box)
+    for group in picture.groups():
+        inner[picture.outer[group]].append(group)
+
+    def write(group: Function | None) -> Steps:
+        lines.extend(
+            f"  {ids[box.node]} [{_attributes(picture, box, ids[box.node])}]"
+            for box in boxes[group]
+        )
+        for each in inner[group]:
+            title = _cell(picture.dump.describe(each))
+            lines.append(
+                f'  subgraph cluster_{ids[each]} {{ id="group-{ids[each]}" label=<{title}>'
+            )
+            lines.append('  style="rounded,filled" color="#c9d1da" fillcolor="#f3f5f8" margin=8')
+            yield write(each)
+            lines.append("  }")
+
+    run(write(None))
+    for node, box in picture.boxes.items():
+        for source in box.sources:
+            style = " style=dashed" if isinstance(source, Function) else ""
+            lines.append(f'  {ids[source]} -> {ids[node]} [id="{ids[source]}-{ids[node]}"{style}]')
+    return "\n".join([*lines, "}\n"])
+
+
+def _attributes(picture: Picture, box: Box, name: str) -> str:
+    mark = picture.overlay.marks.get(box.node) or (
+        "input" if isinstance(box.node, Leaf) else "plain"
+    )
+    title = ("+ " if mark == "added" else "") + box.dump.describe(box.node)
+    details = [box.shape, ", ".join(box.folded), *picture.overlay.remarks.get(box.node, [])[:3]]
+    small = "".join(f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text)
+    label = f"<b>{_cell(title)}</b>  {_cell(box.operator)}{small}"
+    return f'id="{name}" class="{mark}" fillcolor="{_FILLS[mark]}" label=<{label}>'
+
+
+def _cell(text: str) -> str:
+    return html.escape(shortened(text, 48)).replace("\\", "\\\\").replace("]", "&#93;")
+
+
+def laid_out(picture: Picture) -> str:
+    _refuse_if_large(picture)
+    svg = _graphviz(as_dot(picture))
+    return re.sub(
+        r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :], flags=re.DOTALL
+    )
+
+
+def _refuse_if_large(picture: Picture) -> None:
+    boxes = picture.boxes
+    ranks: dict[Expr, int] = {}
+    for node in postorder(boxes, lambda each: boxes[each].sources):
+        ranks[node] = 1 + max((ranks.get(source, 0) for source in boxes[node].sources), default=0)
+    arrows = [(source, node) for node, box in boxes.items() for source in box.sources]
+    if (
+        len(boxes) > MOST_BOXES
+        or sum(abs(ranks[b] - ranks[a]) for a, b in arrows) > _MOST_CROSSED_RANKS
+    ):
+        raise LimitError(
+            f"a graph of {len(boxes):,} nodes and {len(arrows):,} arrows is too large to lay out; "
+            "draw a part with --around %13 --depth 3, or write .dot"
+        )
+
+
+def _graphviz(dot: str) -> str:
+    try:
+        import pygraphviz
+    except ImportError:
+        return _installed_dot(dot)
+    try:
+        return str(pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot").decode())
+    except (OSError, ValueError, RuntimeError) as error:
+        raise RelayIdxError(f"Graphviz failed: {shortened(str(error), 200)}") from None
+
+
+def _installed_dot(dot: str) -> str:
+    program = shutil.which("dot")
+    if program is None:
+        raise RelayIdxError(
+            'laying out a graph needs Graphviz: install `dot`, or in a clone of relayidx run pip install ".[view]"; .dot output needs neither'
+        )
+    try:
+        done = subprocess.run(
+            [program, "-Tsvg"], input=dot.encode(), capture_output=True, timeout=_TIMEOUT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise LimitError("Graphviz takes too long; draw a part with --around %13") from None
+    if done.returncode or b"<svg" not in done.stdout:
+        raise RelayIdxError(
+            f"Graphviz failed: {shortened(done.stderr.decode(errors='replace'), 200)}"
+        )
+    return done.stdout.decode()
