@@ -42,7 +42,7 @@ def stem(name: str) -> str:
 class Steadier:
     """Takes addresses, hashes and ``meta[…]`` positions out of attributes and types."""
 
-    def __init__(self, dump: Dump, kept: Kept = Kept()) -> None:  # noqa: B008
+    def __init__(self, dump: Dump, kept: Kept = Kept()) -> None:
         self._metadata = dump.metadata
         self._kept = kept
         self._done: dict[str, str] = {}

@@ -33,7 +33,7 @@ _NUMBERED = (
 
 
 class Numbers:
-    """The numbers that TVM prints for one module or function. A pass makes new nodes, without any."""
+    """The numbers that TVM prints for one module. A pass makes new nodes, which have none."""
 
     def __init__(self, mod: Any) -> None:
         if not hasattr(mod, "astext"):
@@ -72,8 +72,8 @@ class Numbers:
             return self._marked.args_of(index)
         if not isinstance(call, relay.Call) or call not in self._calls:
             raise RelayIdxError(
-                "this is not a call in the numbered module; a pass or a code generator gets copies, "
-                "so look the call up by its global_symbol"
+                "this is not a call in the numbered module; a pass or a code generator gets "
+                "copies, so look the call up by its global_symbol"
             )
         return [index for index in map(self.index_of, call.args) if index is not None]
 
@@ -101,8 +101,8 @@ def register(mod: Any) -> Numbers:
         index = numbers.index_of(expr)
         return -1 if index is None else index
 
-    def args_of_symbol(symbol: str) -> Any:  # An Array<Integer>.
-        return [tvm.tir.IntImm("int32", index) for index in numbers._args_of_symbol(str(symbol))]
+    def args_of_symbol(symbol: str) -> Any:
+        return tvm.runtime.ShapeTuple(numbers._args_of_symbol(str(symbol)))
 
     tvm.register_func("relayidx.index_of", index_of, override=True)
     tvm.register_func("relayidx.args_of_symbol", args_of_symbol, override=True)

@@ -285,7 +285,7 @@ class Node:
 
     @property
     def kind(self) -> str:
-        """call, tuple, getitem, function, if, let, match, ref, ref_read, ref_write, constant, var."""
+        """Such as ``call``, ``tuple``, ``getitem`` or ``function``; docs/api.md lists them all."""
         if isinstance(self._expr, Alias) and self._expr.args[0].kind == "constant":
             return "constant"
         return self._expr.kind

@@ -73,8 +73,8 @@ class _Printer:
         run(steps)
 
     def print_unused(self) -> None:
-        for scope, self._uses in self._with_unused:  # Grows if unused code has unused code.
-            self._open = [self.layout.statements[scope]]
+        for scope, uses in self._with_unused:  # Grows if unused code has unused code.
+            self._uses, self._open = uses, [self.layout.statements[scope]]
             for node in scope.unused:
                 run(self.name(node))
 

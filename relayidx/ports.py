@@ -68,7 +68,8 @@ def output_nodes(dump: Dump) -> list[tuple[Expr, Type | None]] | None:
 
 
 def through_tuples(dump: Dump, nodes: Iterable[Expr]) -> Iterator[tuple[Expr, Type | None]]:
-    pending: list[tuple[Expr, Type | None]] = [(node, None) for node in nodes][::-1]
+    pending: list[tuple[Expr, Type | None]] = [(node, None) for node in nodes]
+    pending.reverse()
     for _ in range(limits.OUTPUTS):
         if not pending:
             return

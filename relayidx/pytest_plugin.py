@@ -1,4 +1,4 @@
-"""The ``relay_snapshot`` fixture. Every pytest run loads this file, so it imports next to nothing."""
+"""The ``relay_snapshot`` fixture. Every pytest run loads this file, so it imports little."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def relay_snapshot(request: pytest.FixtureRequest) -> Any:
-    """``assert ir == relay_snapshot``, where ``ir`` is text, a Module, or a TVM module or function."""
+    """``assert ir == relay_snapshot``, for text, a Module, or a TVM module or function."""
     try:
         from relayidx.snapshot import extension
 

@@ -66,7 +66,7 @@ class TensorStream:
         data = bytearray(self._take(tensor.size))
         if tensor.dtype == "bfloat16":  # numpy has none; it is the top half of a float32.
             widened = np.frombuffer(data, "<u2").astype("<u4") << 16
-            return widened.view("<f4").reshape(tensor.shape)
+            return np.asarray(widened.view("<f4")).reshape(tensor.shape)
         try:
             dtype = np.dtype(tensor.dtype).newbyteorder("<")
             return np.frombuffer(data, dtype).reshape(tensor.shape)

@@ -1,5 +1,6 @@
 """Long input works, and input past a limit is refused by name."""
 
+import numpy as np
 import pytest
 from support import main
 
@@ -42,6 +43,10 @@ COMMANDS = [
     "fmt --renumber",
     "export",
     "diff {path}",
+    "io",
+    "fmt --infer",
+    "view",
+    "view --around %0 --depth 1 --format html",
     "textconv",
 ]
 
@@ -53,6 +58,17 @@ def test_long_input_in_every_command(shape, command, cli, tmp_path):
     path.write_text(LONG[shape])
     name, *rest = command.format(path=path).split()
     assert "error" not in cli(name, path, *rest).err
+
+
+@pytest.mark.parametrize("shape", ["bindings", "lets", "calls"])
+def test_long_input_in_the_debug_commands(shape, cli, tmp_path):
+    path, run = tmp_path / "long.relay", tmp_path / "run.npz"
+    path.write_text(LONG[shape])
+    np.savez(run, **{"0": np.int8(1)})
+    assert cli("tap", path, "--all").out.count("\n") > N
+    assert cli("extract", path, "result").out.count("\n") > N
+    assert "mean 1" in cli("annotate", path, "--run", run).out
+    assert "0 of 1 node" in cli("compare", path, run, run).out
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from relayidx.ir.nodes import (
     Elided,
     Expr,
     Function,
-    Match,
     Missing,
     Name,
     Program,
@@ -44,7 +43,7 @@ class Compilable:
         self._dump, self._main = dump, main
         self._cuts = dict(cuts)
         self._definitions = {each.name: each for each in dump.program.definitions}
-        self._nodes = list(postorder([main], self._needs))
+        self._nodes: list[Expr] = list(postorder([main], self._needs))
         self._refuse_gaps()
         self.notes: list[str] = []
         self._lift_constants()
@@ -116,17 +115,18 @@ class Compilable:
         new.comment = str(info._replace(span="" if "*" in info.span else info.span, digest=""))
         if isinstance(new, Var):
             declared = old.original or old if isinstance(old, Var) else new
-            new.text, new.annotation = self._names[declared], declared.annotation
+            new.text, new.annotation = self._names[declared], _readable(declared.annotation)
             new.device, new.free, new.original = "", False, None
         elif isinstance(new, Name) and new.text.startswith("@"):
             new.text = self._globals[new.text]
         elif isinstance(new, Constant) and re.fullmatch(r"-?nanf\d*", new.text):
-            zero = Constant(new.pos, "0" + new.text.lstrip("-").removeprefix("nan"))
-            return Call(new.pos, Name(new.pos, "divide"), (zero, zero), "")
+            minus_one = Constant(new.pos, "-1" + new.text.lstrip("-").removeprefix("nan"))
+            return Call(new.pos, Name(new.pos, "sqrt"), (minus_one,), "")
         elif isinstance(new, Function):
             kept = [item for item in split_attributes(new.attrs) if item.key not in _PLANNING]
             kept.sort(key=lambda item: "." in item.key)  # A dotted key cannot come first.
             new.attrs = ", ".join(item.text for item in kept)
+            new.returns = _readable(new.returns)
         return new
 
     def _printed(self) -> str:
@@ -147,15 +147,7 @@ class Compilable:
         written = {rewrite.nodes[n]: i for n, i in dump.layout.index.items() if n in needed}
         spare = max([*dump.by_index, *dump.missing], default=-1) + 1
         layout.index = {node: written.get(node, spare + i) for i, node in enumerate(layout.index)}
-        printer = Printer(layout).write(rewrite.program)
-        for node, first in printer.starts.items():
-            if isinstance(node, Match):  # It reads a match as a value only in brackets.
-                printer.lines[first] = re.sub(
-                    r"(^ *| = )(match\??) ", r"\1(\2 ", printer.lines[first], count=1
-                )
-                printer.lines[printer.ends[node]] = printer.lines[printer.ends[node]].replace(
-                    "}", "})", 1
-                )
+        printer = Printer(layout, bracketed=True).write(rewrite.program)
         return self._with_metadata("\n".join(printer.lines))
 
     def _with_metadata(self, text: str) -> str:
@@ -175,3 +167,8 @@ class Compilable:
 def _legal(name: str) -> str:
     sigil, word = name[0], re.sub(r"[^A-Za-z0-9_/]", "_", name[1:])
     return sigil + (f"v{word}" if _RESERVED.fullmatch(word) or not word[0].isalpha() else word)
+
+
+def _readable(annotation: str) -> str:
+    """TVM cannot read a reference's type, but it can infer it."""
+    return "" if "ref(" in annotation else annotation

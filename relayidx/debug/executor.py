@@ -106,9 +106,11 @@ def _aligned(dump: Dump, graph: list[_GraphNode], path: str) -> dict[int, Expr]:
             "text: give that instead, or with --fused; relayidx.live.fused_text(lib) returns it"
         )
     kernels = [position for position, node in enumerate(graph) if node.op != "param"]
-    if len(kernels) != len(calls) or any(position < len(params) for position in kernels):
-        why = f"it has {counted(len(kernels), 'kernel')}, and the text has {counted(len(calls), 'call')}"
-        raise mismatch(dump, path, why if len(kernels) != len(calls) else "it has fewer inputs")
+    if len(kernels) != len(calls):
+        ours, theirs = counted(len(calls), "call"), counted(len(kernels), "kernel")
+        raise mismatch(dump, path, f"it has {theirs}, and the text has {ours}")
+    if kernels and kernels[0] < len(params):
+        raise mismatch(dump, path, "it has fewer inputs")
     tied: dict[int, Expr] = {position: var.original or var for position, var in enumerate(params)}
     # A real input called p0 has the name of the first constant, so look past the inputs.
     constants = {n.name: i for i, n in enumerate(graph) if n.op == "param" and i >= len(params)}

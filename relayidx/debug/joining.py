@@ -37,7 +37,7 @@ def origin(dump: Dump, node: Expr, field: int | None) -> Key | None:
 
 
 def joined(target: Dump, source: Dump, tensors: list[Recorded]) -> list[Recorded]:
-    """The ``tensors`` of a run of ``source``, tied to the nodes of ``target`` and in their layout."""
+    """The ``tensors`` of a run of ``source``, tied to ``target``'s nodes and in their layout."""
     places = [(t.node, t.field) for t in tensors if t.node]
     found = {
         **_by_structure(target, source, places),
@@ -46,9 +46,10 @@ def joined(target: Dump, source: Dump, tensors: list[Recorded]) -> list[Recorded
     }
 
     def moved(tensor: Recorded) -> Recorded:
-        if tensor.node and (place := found.get(there := (tensor.node, tensor.field))):
-            if saved := in_layout_of(target, place, source, there, tensor.saved):
-                return replace(tensor, saved=saved, node=place[0], field=place[1])
+        there = (tensor.node, tensor.field) if tensor.node else None
+        place = found.get(there) if there else None
+        if there and place and (saved := in_layout_of(target, place, source, there, tensor.saved)):
+            return replace(tensor, saved=saved, node=place[0], field=place[1])
         return replace(tensor, node=None, field=None)
 
     return list(map(moved, tensors))

@@ -27,7 +27,8 @@ def _layout(dump: Dump, node: Expr, field: int | None) -> str | None:
     """The layout that the text gives a value, or the operand from which it keeps its axes."""
     for _ in range(_LAYOUT_REACH):
         if isinstance(node, GetItem):
-            node, field = dump.value_of(node.args[0]), node.field
+            field = node.field
+            node = dump.value_of(node.args[0])
         made = maker(dump, node, field) or maker(dump, node, None)
         for carrier in filter(None, (made, dump.function_of(node))):
             attrs = dump.attrs_of(carrier)

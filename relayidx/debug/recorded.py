@@ -8,7 +8,7 @@ from relayidx.debug.files import Saved
 from relayidx.dump import Dump
 from relayidx.errors import RelayIdxError, shortened
 from relayidx.ir.nodes import Call, Expr, Tuple
-from relayidx.ir.types import TensorType, TupleType, Type
+from relayidx.ir.types import TensorType, TupleType
 from relayidx.ports import flattened
 
 Place = tuple[Expr, int | None]  # A node, and a field if it is a tuple.
@@ -39,12 +39,12 @@ def maker(dump: Dump, node: Expr, field: int | None) -> Expr | None:
 
 
 def operator_of(node: Expr | None) -> str | None:
-    return node.op if isinstance(node, Call) else node and node.kind
+    return node.op if isinstance(node, Call) else node.kind if node else None
 
 
-def require_fit(dump: Dump, tensor: Recorded, kind: Type | None, path: str) -> None:
+def require_fit(dump: Dump, tensor: Recorded, path: str) -> None:
     """Refuse a run whose tensors are not those that the text describes."""
-    if tensor.node is None or kind is None:
+    if tensor.node is None or (kind := dump.type_of(tensor.node)) is None:
         return
     fields = flattened(kind)
     position = tensor.field or 0

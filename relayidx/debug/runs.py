@@ -80,7 +80,7 @@ def load_run(module: Module, path: PathLike, *, fused: Module | None = None) -> 
             is_params = stream.read(len(PARAMS_MAGIC)) == PARAMS_MAGIC
         tensors = _keyed(dump, (read_params if is_params else read_npz)(name), name)
     for tensor in tensors:
-        require_fit(dump, tensor, tensor.node and dump.type_of(tensor.node), name)
+        require_fit(dump, tensor, name)
     if not any(tensor.node for tensor in tensors):
         raise mismatch(dump, name, "none of its keys is an index, an input's name or output_N")
     return Run(module, tensors)
@@ -98,8 +98,8 @@ def _outputs(dump: Dump, count: int, path: str) -> dict[str, Place]:
         own = len(places)
         places += [(node, None) for node in tappable(dump)]  # As `tap --all` does.
         if count != len(places):
-            why = f"it has {counted(count, 'output')} and the text has {own}; after a tap, give the tapped text"
-            raise mismatch(dump, path, why)
+            why = f"it has {counted(count, 'output')} and the text has {own}"
+            raise mismatch(dump, path, f"{why}; after a tap, give the tapped text")
     return {f"output_{position}": place for position, place in enumerate(places)}
 
 

@@ -55,9 +55,8 @@ class Changes:
         yield from self._operand_changes(x, y)
         if x.expr.scopes:
             yield from self._scope_changes(x, y, x.expr, y.expr)
-        elif isinstance(x.expr, Var) and isinstance(y.expr, Var) and x.key != y.key:
-            if x.expr in self.a.input_set and stem(x.expr.text) != stem(y.expr.text):
-                yield f"name {x.key} -> {y.key}"
+        elif x.expr in self.a.input_set and stem(str(x.key)) != stem(str(y.key)):
+            yield f"name {x.key} -> {y.key}"
         if (x.expr in self.a.let_bound) != (y.expr in self.b.let_bound):
             yield "now bound by a let" if y.expr in self.b.let_bound else "no longer bound by a let"
 

@@ -12,7 +12,7 @@ from relayidx.ir.walk import children, declared_by, inputs_of, postorder
 
 
 class Vertex:
-    """``slots`` are its callee, operands, results and variables (``parts``), as vertices or text."""
+    """``slots`` are its ``parts`` (callee, operands, results, variables) as vertices or text."""
 
     __slots__ = (
         "attrs",
@@ -60,7 +60,8 @@ class Graph:
         body = dump.program.body
         self.has_signature = not body or isinstance(body.result, Function)
         self._main = dump.main if dump.has_main else None
-        for node in postorder(functions.values(), self._needs):
+        wholes: list[Expr] = [*functions.values()]
+        for node in postorder(wholes, self._needs):
             self._add(node)
         self.main = self._main and self.of[self._main]
         self.definitions = {name: self.of[function] for name, function in functions.items()}

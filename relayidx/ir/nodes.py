@@ -263,7 +263,7 @@ class Program:
     blank_ending: bool = False
 
     @property
-    def wholes(self) -> list[Function]:
+    def wholes(self) -> list[Expr]:
         """What is printed as one unit: each global function, or the bare body."""
         return [Function(0, (), self.body)] if self.body else [*self.functions.values()]
 

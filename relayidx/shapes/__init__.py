@@ -1,4 +1,4 @@
-"""Type inference for untyped text: a table of operator rules, by family, and a walk that applies it."""
+"""Type inference: a table of operator rules, by family, and a walk that applies it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from relayidx.shapes.rules import RULES, Site
 def infer_types(module: Module, *, dims: Mapping[str, int] | None = None) -> Module:
     """The same module with the types that the text lacks. What cannot be known stays None.
 
-    ``dims`` gives sizes to the inputs' dims: by symbol, by ``"input:axis"``, or all ``"?"`` at once.
+    ``dims`` gives sizes to the inputs' dims: by symbol, by ``"input:axis"``, or every ``"?"``.
     """
     return Module(with_types(module._dump, dims or {}))
 

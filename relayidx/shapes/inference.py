@@ -1,4 +1,4 @@
-"""Applying the rules to a graph. A type that the text gives is kept; only its open dims can change."""
+"""Applying the rules to a graph. A written type is kept; only its open dims can change."""
 
 from __future__ import annotations
 
@@ -135,7 +135,7 @@ class Inference:
                 result = self._of_result(node)
                 whole = result and len(params) == len(node.params)
                 return FuncType(params, result, node.type_params) if result and whole else None
-        results = [scope.result and self.types.get(scope.result) for scope in node.scopes]
+        results = [self.types.get(s.result) if s.result else None for s in node.scopes]
         merged = results[0] if results else None
         for other in results[1:]:
             merged = _either(merged, other)
@@ -184,7 +184,8 @@ class Inference:
             if kind := self._applied(call, call.op, known):
                 return kind
             why = f"the text does not say enough about {call.op}"
-        if not written and (None not in known or call.op not in RULES):
+        inherited = any(self.types.get(a) is None and not isinstance(a, Elided) for a in call.args)
+        if not written and not (inherited and call.op in RULES):
             self._stuck[why].append(call)
         return None
 

@@ -72,7 +72,8 @@ def _kernel(site: Site, default_order: str) -> tuple[list[int], dict[str, Dim]]:
 
 
 @rule("""
-    nn.conv1d nn.conv2d nn.conv3d nn.contrib_conv2d_NCHWc nn.contrib_depthwise_conv2d_NCHWc qnn.conv2d
+    nn.conv1d nn.conv2d nn.conv3d nn.contrib_conv2d_NCHWc nn.contrib_depthwise_conv2d_NCHWc
+    qnn.conv2d
 """)
 def _convolution(site: Site) -> Type:
     sizes, layout = _data(site, "data_layout")
@@ -109,7 +110,8 @@ def _transposed_convolution(site: Site) -> Type:
 
 
 @rule("""
-    nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d nn.max_pool1d nn.max_pool2d nn.max_pool3d qnn.avg_pool2d
+    nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d nn.max_pool1d nn.max_pool2d nn.max_pool3d
+    qnn.avg_pool2d
 """)
 def _pooling(site: Site) -> Type:
     sizes, layout = _data(site)

@@ -23,7 +23,8 @@ def read(stream: BinaryIO, name: str, dims: Mapping[str, int]) -> Signature:
         from onnx_shape_inference import infer_symbolic_shapes
     except ImportError as error:
         raise RelayIdxError(
-            f'reading ONNX needs the onnx extra; in a clone of relayidx: pip install ".[onnx]" ({error})'
+            f"reading ONNX needs the onnx extra ({error}); "
+            'in a clone of relayidx: pip install ".[onnx]"'
         ) from None
 
     # These libraries raise all manner of exceptions for a bad model.

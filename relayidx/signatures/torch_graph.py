@@ -162,7 +162,7 @@ class TorchGraph:
             ):
                 if self._types.setdefault(name, kind) is not kind:
                     raise source.error(name.start_pos or 0, f"{shortened(name)} is defined twice")
-        self._makers = {name: node for node in self._nodes for name, _ in node.results}
+        self._makers = {str(name): node for node in self._nodes for name, _ in node.results}
 
     def args_of(self, value: str) -> list[str]:
         maker = self._makers.get(self._known(value))

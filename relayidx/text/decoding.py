@@ -20,6 +20,12 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_BY_ZERO_BYTES = {
+    "x0x0": "utf-16-le",
+    "0x0x": "utf-16-be",
+    "x000": "utf-32-le",
+    "000x": "utf-32-be",
+}
 _CHUNK = 1 << 20
 _READ_WHOLE_UP_TO = 4 << 20
 
@@ -81,7 +87,8 @@ def from_stream(stream: BinaryIO, name: str) -> Input:
             found, place = from_bytes(stream.read(offsets[0]), name), os.path.abspath(name)
             found.metadata = Metadata(lambda: _read_from(place, offsets[1], status))
             return found
-    chunks, size, has_metadata = [], 0, False
+    chunks: list[bytes] = []
+    size, has_metadata = 0, False
     while chunk := stream.read(_CHUNK):
         has_metadata = has_metadata or MARKER.encode() in b"".join([*chunks[-1:], chunk])
         chunks.append(chunk)
@@ -137,13 +144,8 @@ def _encoding_of(data: bytes) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
-    zeros = tuple(byte == 0 for byte in data[:4])
-    return {
-        (False, True, False, True): "utf-16-le",
-        (True, False, True, False): "utf-16-be",
-        (False, True, True, True): "utf-32-le",
-        (True, True, True, False): "utf-32-be",
-    }.get(zeros, "utf-8")
+    zeros = "".join("0" if byte == 0 else "x" for byte in data[:4])
+    return _BY_ZERO_BYTES.get(zeros, "utf-8")
 
 
 def _best_effort(data: bytes, encoding: str) -> tuple[str, str]:

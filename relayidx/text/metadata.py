@@ -53,7 +53,7 @@ class Metadata:
         return stored.shape, stored.dtype
 
     def digest(self, reference: str) -> str:
-        """Sixteen hex digits that stand for an entry: for a constant, its dtype, shape and values."""
+        """Sixteen hex digits for an entry; of a constant, its dtype, shape and values."""
         import hashlib
 
         if reference.startswith(f"meta[{_CONSTANT}]"):
@@ -91,7 +91,7 @@ class Metadata:
         return node["type_key"], node.get("repr_str"), node.get("repr_b64"), fields, keyed
 
     def value(self, reference: str) -> Any:
-        """A boxed number, a symbolic dim's name or some attributes; anything else stays as its reference."""
+        """A boxed number, a symbolic dim's name or some attributes; or else the reference."""
         node = self._entry(reference)
         return reference if node is None else self._meaning(node, reference)
 

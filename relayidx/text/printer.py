@@ -38,15 +38,20 @@ _STEP = "  "
 
 
 class Printer:
-    """After ``write``, ``starts`` and ``ends`` give the first and last line of each node."""
+    """After ``write``, ``starts`` gives the first line of each node.
 
-    def __init__(self, layout: Layout, *, types: bool = True, spans: bool = True) -> None:
+    With ``bracketed``, a let or match that is a value gets the brackets that TVM's parser needs.
+    """
+
+    def __init__(
+        self, layout: Layout, *, types: bool = True, spans: bool = True, bracketed: bool = False
+    ) -> None:
         self.lines: list[str] = []
         self.starts: dict[Expr, int] = {}
-        self.ends: dict[Expr, int] = {}
         self._layout = layout
         self._types = types
         self._spans = spans
+        self._bracketed = bracketed
 
     def write(self, program: Program) -> Printer:
         if program.versioned:
@@ -91,6 +96,8 @@ class Printer:
             yield self._value(node, indent, lead, tail)
 
     def _needs_no_brackets(self, scope: Scope) -> bool:
+        if self._bracketed:
+            return False
         lines = self._layout.statements[scope]
         complete = scope.result is not None and not any(isinstance(each, Elided) for each in lines)
         return complete and bool(lines) and isinstance(lines[0], LetBinding)
@@ -113,6 +120,8 @@ class Printer:
                 write(f"{indent}}}{tail}")
             case Match():
                 keyword = "match" if node.complete else "match?"
+                if self._bracketed:
+                    lead, tail = f"{lead}(", f"){tail}"
                 write(f"{indent}{lead}{keyword} ({self._operand(node.args[0])}) {{")
                 for pattern, branch in zip(node.patterns, node.branches, strict=True):
                     parts = (p if isinstance(p, str) else self._declaration(p) for p in pattern)
@@ -124,7 +133,6 @@ class Printer:
                 write(f"{indent}}}{tail}")
             case _:
                 write(f"{indent}{lead}{self._one_line(node)}{tail}")
-        self.ends[node] = len(self.lines) - 1
 
     def _one_line(self, node: Expr) -> str:
         operands = [self._operand(operand) for operand in node.operands]
@@ -149,7 +157,6 @@ class Printer:
         self.lines.append(f"{indent}{lead}{node.type_params}({', '.join(items)}) {returns}{{")
         yield self._scope(node.body, indent + _STEP)
         self.lines.append(f"{indent}}}{tail}")
-        self.ends[node] = len(self.lines) - 1
 
     def _declaration(self, var: Var) -> str:
         annotation = f": {var.annotation}" if var.annotation else ""

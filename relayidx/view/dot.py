@@ -56,7 +56,8 @@ def as_dot(picture: Picture) -> str:
             for box in boxes[group]
         )
         for each in inner[group]:
-            title = _cell(picture.dump.describe(each))
+            name = picture.dump.describe(each)
+            title = _cell(name if name.startswith("@") else f"{name} = fn")
             lines.append(
                 f'  subgraph cluster_{ids[each]} {{ id="group-{ids[each]}" label=<{title}>'
             )
@@ -79,12 +80,15 @@ def _attributes(picture: Picture, box: Box, name: str) -> str:
     title = ("+ " if mark == "added" else "") + box.dump.describe(box.node)
     details = [box.shape, ", ".join(box.folded), *picture.overlay.remarks.get(box.node, [])[:3]]
     small = "".join(f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text)
-    label = f"<b>{_cell(title)}</b>  {_cell(box.operator)}{small}"
+    lead = (
+        "" if " of " in title and box.operator else f"<b>{_cell(title)}</b>  "
+    )  # Its place says it.
+    label = f"{lead}{_cell(box.operator)}{small}"
     return f'id="{name}" class="{mark}" fillcolor="{_FILLS[mark]}" label=<{label}>'
 
 
 def _cell(text: str) -> str:
-    return html.escape(shortened(text, 48)).replace("\\", "\\\\").replace("]", "&#93;")
+    return html.escape(shortened(text, 56)).replace("\\", "\\\\").replace("]", "&#93;")
 
 
 def laid_out(picture: Picture) -> str:
@@ -126,7 +130,8 @@ def _installed_dot(dot: str) -> str:
     program = shutil.which("dot")
     if program is None:
         raise RelayIdxError(
-            'laying out a graph needs Graphviz: install `dot`, or in a clone of relayidx run pip install ".[view]"; .dot output needs neither'
+            "laying out a graph needs Graphviz: install `dot`, or in a clone of relayidx "
+            'run pip install ".[view]"; .dot output needs neither'
         )
     try:
         done = subprocess.run(

@@ -201,5 +201,6 @@ const opening = nodeInAddress() ?? nodes.find((node) => ["first", "added", "chan
 if (opening) {
   choose(opening);
 } else if (camera.scale < READABLE && nodes.length) {
-  bringIntoView(nodes[0], 0.08);
+  const top = (node) => shapeOf(node).getBoundingClientRect().y;
+  bringIntoView(nodes.reduce((a, b) => (top(b) < top(a) ? b : a)), 0.08);
 }

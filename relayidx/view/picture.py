@@ -63,7 +63,7 @@ class Picture:
             for param, argument in zip(function.params, call.args, strict=True)
         }
         self._groups = self._function_around()
-        self._weights = {node for node in dump.nodes if self._is_weight(node)}
+        self._weights = self._likely_weights()
         for node in dump.nodes:
             if self._is_drawn(node):
                 self._draw(node)
@@ -122,19 +122,18 @@ class Picture:
                 self.outer[node] = around[node]
         return around
 
-    def _is_weight(self, node: Expr) -> bool:
-        """Text does not say; an input that is never a call's first operand is taken for one."""
-        if not isinstance(node, Var) or node in self._arguments or node in self.dump.let_values:
-            return False
-        users = self.dump.users.get(node)
-        is_input = self._groups.get(node) is None and node not in self.overlay.marks
-        return (
-            is_input
-            and bool(users)
-            and all(
-                isinstance(u, Call) and node not in (u.callee, *u.args[:1]) for u in users or ()
-            )
-        )
+    def _likely_weights(self) -> set[Expr]:
+        """Text does not say; an input that is only ever a later operand is taken for one."""
+        leading: set[Expr] = set(self.overlay.marks)
+        later: set[Expr] = set()
+        for node in self.dump.nodes:
+            if isinstance(node, Call) and self.dump.function_of(node) not in self._only_calls:
+                leading.update(map(self._source, (node.callee, *node.args[:1])))
+                later.update(map(self._source, node.args[1:]))
+            elif not isinstance(node, Call):
+                leading.update(map(self._source, node.operands))
+        inputs = self._main.params[1:] if self._main else ()
+        return (later - leading).intersection(inputs)
 
     def _is_drawn(self, node: Expr) -> bool:
         if isinstance(node, Var):

@@ -25,10 +25,12 @@ NUMBERED = re.compile(_BINDING)
 BOUND_NAME = re.compile(r"(?:def\s+|type )?(%\d+|@[^\s(\[]+|(?<=type )\w+)")
 GAP = re.compile(rf"(\.{{3,}};?)(?:(?!{_BINDING})[^\n}}])*")
 INNER_RESULT = re.compile(
-    rf"{_CALL}|[%@{{]|\(\s*let |(?:if|match\??|fn)\s*[(\[]|meta[\[.]|[-\w.+]+\s*(?:/\*|[}}),;]|=>|[-+*/<>] [%\d])"
+    rf"{_CALL}|[%@{{]|\(\s*let |(?:if|match\??|fn)\s*[(\[]|meta[\[.]"
+    r"|[-\w.+]+\s*(?:/\*|[}),;]|=>|[-+*/<>] [%\d])"
 )
 OUTER_RESULT = re.compile(
-    rf"(?={_CALL})[^\n\"']{{0,2000}}?(?:%|meta\[)|(?:if|match\??)\s*\(%|%[\w.:/-]+[ \t]*(?:$|/\*|[;}}`])",
+    rf"(?={_CALL})[^\n\"']{{0,2000}}?(?:%|meta\[)|(?:if|match\??)\s*\(%"
+    r"|%[\w.:/-]+[ \t]*(?:$|/\*|[;}`])",
     re.M,
 )
 TRAILER = re.compile(r"/\* For debugging purposes[^/]*\*/|// meta data omitted.*")

@@ -1,0 +1,148 @@
+"""Prints relayidx's speed and memory beside TVM's. docs/speed.md has the method and the figures."""
+
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+os.environ["TOPHUB_LOCATION"] = "NONE"
+
+HEADER = '#[version = "0.0.5"]\n'
+INCEPTION = Path(__file__).parent.parent / "tests/data/printed/models/inception_v3.relay"
+TVM_READS = "import sys; from tvm import relay; relay.fromtext(open(sys.argv[1]).read())"
+TVM_WRITES_RESNET = """
+import sys
+from tvm import relay
+from tvm.relay import testing
+mod, params = testing.resnet.get_workload(num_layers=18)
+mod["main"] = relay.build_module.bind_params_by_name(mod["main"], params)
+open(sys.argv[1], "w").write(relay.transform.InferType()(mod).astext())
+"""
+TENSOR = "Tensor[(1, 16, 8, 8), float32]"
+
+
+def write_chain(path: Path, length: int) -> None:
+    """Residual blocks of three calls."""
+    with path.open("w") as out:
+        out.write(f"{HEADER}def @main(%x: {TENSOR}, %w: Tensor[(16, 16, 3, 3), float32]) {{\n")
+        out.write(f"  %0 = exp(%x) /* ty={TENSOR} */;\n")
+        for n in range(1, length):
+            attrs = "padding=[1, 1, 1, 1], channels=16, kernel_size=[3, 3]"
+            calls = (
+                f"add(%{n - 1}, %{n - 3})",
+                f"nn.conv2d(%{n - 1}, %w, {attrs})",
+                f"nn.relu(%{n - 1})",
+            )
+            out.write(f"  %{n} = {calls[n % 3]} /* ty={TENSOR} */;\n")
+        out.write(f"  exp(%{length - 1}) /* ty={TENSOR} */\n}}\n")
+
+
+def process(*words: object, runs: int = 3) -> tuple[float, float]:
+    """The least CPU seconds of a Python process, and its peak MB."""
+    results = []
+    for _ in range(runs):
+        child = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
+        _, status, used = os.wait4(child.pid, 0)
+        if os.waitstatus_to_exitcode(status) != ("diff" in words):
+            raise SystemExit(f"failed: {words}")
+        results.append((used.ru_utime + used.ru_stime, used.ru_maxrss / 1024))
+    return min(results)
+
+
+def fastest(job: Callable[[], object], rounds: int) -> float:
+    times = []
+    for _ in range(rounds):
+        gc.collect()
+        start = time.process_time()
+        job()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def table(*headings: str) -> None:
+    print()
+    row(*headings)
+    row(*["---"] * len(headings))
+
+
+def processes(files: dict[str, Path]) -> None:
+    table("One process", "`relayidx args`", "TVM reads the file", "Ratio")
+    for name, path in files.items():
+        ours, theirs = (
+            process("-m", "relayidx", "args", path, "%13"),
+            process("-c", TVM_READS, path),
+        )
+        cells = (f"{seconds:.2f} s, {peak:.0f} MB" for seconds, peak in (ours, theirs))
+        row(name, *cells, f"{theirs[0] / ours[0]:.0f}x")
+
+
+def scaling(small: Path, large: Path) -> None:
+    table("Command", "10,000 bindings", "100,000 bindings")
+    for name, *rest in (["args", "%13"], ["fmt"], ["fmt", "--renumber"], ["diff"]):
+        cells = []
+        for path in (small, large):
+            edited = path.with_suffix(".edited")
+            others = [edited] if name == "diff" else []
+            if others:
+                with path.open() as lines, edited.open("w") as out:
+                    out.writelines(
+                        line.replace("%5000 = nn.relu", "%5000 = tanh") for line in lines
+                    )
+            seconds, peak = process("-m", "relayidx", name, path, *rest, *others)
+            cells.append(f"{seconds:.2f} s, {peak:.0f} MB")
+        row(f"`{' '.join([name, *rest])}`", *cells)
+
+
+def in_process(name: str, path: Path, rounds: int) -> None:
+    from tvm import relay
+
+    import relayidx
+
+    def answer_all() -> object:
+        module = relayidx.parse(text)
+        return [module.args_of(index) for index in module.indices]
+
+    text = path.read_text()
+    bare = text.replace("def @main", "fn ", 1)
+    ours = fastest(answer_all, rounds)
+    theirs = (
+        fastest(job, rounds)
+        for job in (lambda: relay.fromtext(text), lambda: relay.parse_expr(bare))
+    )
+    row(
+        name,
+        f"{ours * 1000:.0f} ms",
+        *(f"{time * 1000:.0f} ms ({time / ours:.1f}x)" for time in theirs),
+    )
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        model, weights, small, large = (Path(folder, name) for name in ("a", "b", "c", "d"))
+        model.write_text(HEADER + INCEPTION.read_text())
+        process("-c", TVM_WRITES_RESNET, weights, runs=1)
+        write_chain(small, 10_000)
+        write_chain(large, 100_000)
+        # A child's peak memory starts from its parent's, so these run before TVM is imported.
+        processes({"Inception-v3": model, "ResNet-18 with 62 MB of weights": weights})
+        scaling(small, large)
+        table(
+            "Parse, then `args_of` every index",
+            "relayidx",
+            "`relay.fromtext`",
+            "`relay.parse_expr`",
+        )
+        in_process("Inception-v3, 415 bindings", model, 15)
+        in_process("10,000 bindings", small, 3)
+
+
+if __name__ == "__main__":
+    main()

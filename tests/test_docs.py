@@ -1,0 +1,66 @@
+"""The examples in the docs give the output that the docs show. `...` stands for anything."""
+
+import doctest
+import re
+import shlex
+
+import pytest
+from examples import PAGES, blocks
+from support import ROOT, each, read
+
+from relayidx.cli import main
+from relayidx.shapes.rules import RULES
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch):
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    monkeypatch.chdir(tmp_path)
+    rules = dict(RULES)
+    yield
+    RULES.clear()
+    RULES.update(rules)
+
+
+def run_shell_examples(page, capsys):
+    for block in blocks(page, "console"):
+        for command, shown in re.findall(r"(?m)^\$ relayidx (.*)\n((?:(?!\$ ).*\n)*)", block):
+            main(shlex.split(command))
+            out, err = capsys.readouterr()
+            printed = (err + out).rstrip()
+            assert doctest.OutputChecker().check_output(
+                shown.rstrip(), printed, doctest.ELLIPSIS
+            ), f"{command}\n{printed}"
+
+
+@each("page", [page for page in PAGES if blocks(page, "console")])
+def test_shell_examples(page, workplace, capsys):
+    run_shell_examples(page, capsys)
+
+
+@each("page", [page for page in PAGES if blocks(page, "pycon")])
+def test_python_examples(page, workplace):
+    test = doctest.DocTestParser().get_doctest(
+        "\n".join(blocks(page, "pycon")), {}, page.name, None, 0
+    )
+    results = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+    assert results.attempted
+    assert not results.failed
+
+
+@each("page", [ROOT / "README.md", ROOT / "docs/snapshots.md"])
+def test_snapshot_examples(page, pytester):
+    (pytester.path / "samples").symlink_to(ROOT / "samples")
+    pytester.makepyfile("\n".join(blocks(page, "python")))
+    assert pytester.runpytest_subprocess("--snapshot-update").ret == 0
+    assert pytester.runpytest_subprocess().ret == 0
+
+
+@each("page", PAGES)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)", re.sub(r"(?s)```.*?```|`[^`]*`", "", read(page)))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_count_of_rules():
+    assert f"{len(RULES)} operators" in read(ROOT / "docs/inputs-and-outputs.md")

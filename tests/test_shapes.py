@@ -1,0 +1,113 @@
+"""Type inference on whole models. tests/with_tvm/test_rules.py has each rule."""
+
+import re
+
+import pytest
+from support import DATA, PRINTED, each, main, printed, read, truth
+
+import relayidx
+from relayidx import RelayIdxError, TensorType
+from relayidx.shapes.rules import RULES
+
+TYPED = [
+    p for p in PRINTED if p.parent.name in ("models", "passes", "generated") and "ty=" in read(p)
+]
+
+
+def inferred(body, params, **options):
+    return relayidx.infer_types(relayidx.parse(main(body, params)), **options)
+
+
+@each("path", sorted(DATA.glob("printed/untyped/*.relay")))
+def test_untyped_models_get_tvms_types(path):
+    module = relayidx.infer_types(relayidx.load(path))
+    assert {str(node.index): str(node.type) for node in module} == {
+        i: b["type"] for i, b in truth(path)["bindings"].items()
+    }
+
+
+@each("path", TYPED)
+def test_no_inferred_type_contradicts_tvm(path):
+    typed = relayidx.load(path)
+    bare = relayidx.infer_types(relayidx.parse(typed.astext(types=False)))
+    known = {node.index: node.type for node in bare if node.type and typed[node.index].type}
+    assert known == {index: typed[index].type for index in known}
+
+
+def test_the_text_is_tvms_typed_text(cli):
+    text = cli("fmt", DATA / "printed/untyped/mobilenet.relay", "--infer").out
+    assert text.partition("\n")[2] == printed("models/mobilenet")
+
+
+def test_lets_tuples_branches_and_calls():
+    text = """def @f(%a) { (sum(%a), %a) }
+    def @main(%x: Tensor[(2, 3), int8], %c: bool) {
+      let %g = fn (%y) { transpose(%y) };
+      let %t = @f(%g(%x));
+      if (%c) { %t.1 } else { abs(%t.1) }
+    }"""
+    assert relayidx.infer_types(relayidx.parse(text))["result"].type == TensorType((3, 2), "int8")
+
+
+def test_weights_need_no_type_where_the_attributes_say_enough():
+    module = inferred(
+        "nn.dense(nn.batch_flatten(nn.conv2d(%x, %w, channels=4, kernel_size=[3, 3])), %v, units=5)",
+        "%x: Tensor[(1, 3, 8, 8), float32], %w, %v",
+    )
+    assert module["result"].type.shape == (1, 5)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "acme.op(%x)",
+        "sum(%x, ...)",
+        "sum(%x, keepdims=True, ...)",
+        "sum(%x, meta[relay.attrs.ReduceAttrs][0])",
+        "split(%x, indices_or_sections=meta[runtime.BoxInt][0])",
+    ],
+)
+def test_what_is_not_known_is_not_guessed(call):
+    module = inferred(f"%0 = {call};\nabs(%0)", "%x: Tensor[(2, 2), int8]")
+    assert (module[0].type, module["result"].type) == (None, None)
+    assert "left untyped" in str(module.notes)
+
+
+@pytest.mark.parametrize(
+    ("call", "why"),
+    [
+        ("add(%0, transpose(%0))", "3 and 2 do not broadcast"),
+        ("reshape(%0, newshape=[4, -1])", "6 cannot be divided into 4"),
+        ("nn.dense(%0, transpose(%0))", "inner dims are 3 and 2"),
+        ("nn.batch_matmul(%0, %0)", "wrong rank"),
+        ("sum(%0, axis=[2])", "axis 2 is outside"),
+        ('sum(%0, axis="x")', "attributes do not fit"),
+        ("%0.1", "has no field 1"),
+    ],
+)
+def test_a_conflict_is_reported_at_its_index(call, why):
+    with pytest.raises(RelayIdxError, match=f"type conflict at %1: .*{re.escape(why)}") as caught:
+        inferred(f"%0 = exp(%x);\n%1 = {call};\n%1", "%x: Tensor[(2, 3), int8]")
+    assert caught.value.line == 3
+
+
+@pytest.mark.parametrize("dim", ["?", "image:0"])
+@pytest.mark.parametrize("folder", ["untyped", "models"])
+def test_binding_a_dim_gives_the_static_model(folder, dim):
+    module = relayidx.infer_types(
+        relayidx.parse(printed(f"{folder}/detector_any_batch")), dims={dim: 1}
+    )
+    count = (
+        3 if folder == "untyped" else 1
+    )  # Without the metadata, the split's position is unknown.
+    assert module.outputs[:count] == relayidx.parse(printed("models/detector")).outputs[:count]
+
+
+def test_a_vendor_rule(monkeypatch):
+    monkeypatch.setitem(RULES, "acme.pack", None)
+    relayidx.register_rule(
+        "acme.pack", lambda args, attrs: TensorType((*args[0].shape, attrs["lanes"]), "int8")
+    )
+    assert inferred("abs(acme.pack(%x, lanes=4))", "%x: Tensor[(2), int32]")[
+        "result"
+    ].type == TensorType((2, 4), "int8")
