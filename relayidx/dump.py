@@ -135,7 +135,7 @@ class Dump(Parsed):
             raise RelayIdxError(f"{self.source.name} has no @main; it defines {listed}")
         return functions.get("@main") or next(iter(functions.values()))
 
-    @property
+    @cached_property
     def has_main(self) -> bool:
         functions = self.program.functions
         return bool(self.program.body) or "@main" in functions or len(functions) == 1
@@ -178,7 +178,10 @@ class Dump(Parsed):
         index = self.layout.number_of(node)
         if index is not None:
             return index
-        return node.text if isinstance(node, Leaf) else self._place_names[node]
+        if isinstance(node, Leaf):
+            return node.text
+        is_result = self.has_main and node is self.main.body.result
+        return "result" if is_result else self._place_names[node]
 
     def order(self, node: Expr) -> tuple[bool, int]:
         """For sorting: by index, and then the unnumbered by place."""
@@ -362,9 +365,14 @@ class Dump(Parsed):
 
     # Other printings
 
+    def statement(self, node: Expr) -> str | None:
+        """The first line of a node, as printed; None for a leaf, which has no line."""
+        if node in self.layout.index and not node.scopes:
+            return Printer(self.layout).binding(node)
+        return None if isinstance(node, Leaf) else self._first_lines.get(node)
+
     @cached_property
-    def statements(self) -> dict[Expr, str]:
-        """The first line of each node, as printed."""
+    def _first_lines(self) -> dict[Expr, str]:
         printer = Printer(self.layout).write(self.program)
         return {node: printer.lines[line].strip() for node, line in printer.starts.items()}
 

@@ -138,6 +138,20 @@ def test_compare_across_renumbering_goes_by_structure(tmp_path):
     assert found.diverging == truth(CNN / "truth")["diverging"]
 
 
+def test_compare_skips_the_inside_of_a_rewrite_but_not_an_edit(tmp_path):
+    def run(name, first, second, values):
+        np.savez(tmp_path / name, **{str(n): np.float32([v, v]) for n, v in enumerate(values)})
+        return debug.load_run(
+            relayidx.parse(main(f"%0 = {first}(%x); %1 = {second}(%x, %0); abs(%1)", TYPED)),
+            tmp_path / name,
+        )
+
+    original = run("a.npz", "sqrt", "divide", [2, 2])
+    rewritten = debug.compare(original, run("b.npz", "rsqrt", "multiply", [0.5, 2]))
+    assert (rewritten.compared, rewritten.first) == ([1], None)
+    assert debug.compare(original, run("c.npz", "rsqrt", "divide", [0.5, 8])).first == 0
+
+
 @pytest.mark.parametrize(
     ("text", "run", "why"),
     [

@@ -133,6 +133,20 @@ def test_a_commented_binding_beside_live_code_stays_a_comment():
     assert (module.indices, module.args_of(1)) == ([0, 1], [])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Why does `%13 = @fn(%12, %4)` print like that?",
+        "I get %13 = @fn(%12, %4); and then it crashes.",
+        "%3, %w) /* ty=int8 */;\n  %13 = @fn(%12, %4);\n  abs(%13)\n}",
+        "def @main(%x, ...) {\n  ... (12 lines) ...\n  %13 = @fn(%12, %4);\n[10:01] WARNING: odd\n  %13\n}",
+        "fn (%x) {\n  %13 = @fn(%12, %4) Check failed\n  [bt] (0) lib.so(Solve()+0x4f) [0x7f]\n; ;\n  abs(%13) cannot unify; \n}",
+    ],
+)
+def test_questions_and_error_reports(text):
+    assert relayidx.parse(text).args_of(13) == [12, 4]
+
+
 def test_a_diff_is_not_taken_for_one_program():
     text = "  %0 = exp(%x);\n- %1 = log(%0);\n- %2 = abs(%1);\n+ %2 = abs(%0);\n+ %3 = abs(%2);"
     with pytest.raises(relayidx.ParseError, match="diff of two programs"):

@@ -49,5 +49,5 @@ def _failed(message: str) -> int:
 
 def _abandon_output() -> None:
     """Python would try to flush it again on the way out, and complain."""
-    if sys.stdout and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if sys.__stdout__ and sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())

@@ -74,7 +74,7 @@ def annotate(options: Namespace) -> None:
         console.tell(
             f"the first NaN is in {dump.describe(culprit)}, on line {dump.line_of(culprit)}"
         )
-    lineless = [node for node in remarks if node not in dump.statements]
+    lineless = [node for node in remarks if not dump.statement(node)]
     heading = "".join(
         line_comment(f"{dump.describe(n)}: {' '.join(remarks[n])}").lstrip() + "\n"
         for n in lineless
@@ -107,7 +107,7 @@ def compare(options: Namespace) -> int:
         console.print_json(asdict(found))
         return int(bool(found))
     if found.first is not None:
-        statement = module._dump.statements.get(module._find(found.first), "")
+        statement = module._dump.statement(module._find(found.first))
         console.print_relay(f"first to differ: {label(found.first)}\n    {statement}\n")
     for title, keys in (
         ("weights", found.weights),

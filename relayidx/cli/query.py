@@ -47,7 +47,7 @@ def show(options: Namespace) -> None:
     dump = module._dump
     used = (dump.let_values.get(each, each) for each in inputs_of(node._expr))
     sources = [
-        each for each in dict.fromkeys(used) if isinstance(each, Missing) or each in dump.statements
+        each for each in dict.fromkeys(used) if isinstance(each, Missing) or dump.statement(each)
     ]
     rows = [("arg", each) for each in sources] + [(">", node._expr)]
     rows += [("user", each) for each in sorted(dump.consumers(node._expr), key=lambda n: n.pos)]
@@ -81,7 +81,7 @@ def _print_lines(module: Module, rows: list[tuple[str, Expr]]) -> None:
     line_width = max(len(str(dump.line_of(node))) for _, node in rows)
     lines = []
     for role, node in rows:
-        text = dump.statements.get(node) or dump.describe(node)
+        text = dump.statement(node) or dump.describe(node)
         if isinstance(node, Missing):
             text += " is not shown"
         lead = f"{role:>{role_width}} " if role else ""

@@ -43,7 +43,8 @@ class Compilable:
         self._dump, self._main = dump, main
         self._cuts = dict(cuts)
         self._definitions = {each.name: each for each in dump.program.definitions}
-        self._nodes: list[Expr] = list(postorder([main], self._needs))
+        starts: list[Expr] = [main]
+        self._nodes = list(postorder(starts, self._needs))
         self._refuse_gaps()
         self.notes: list[str] = []
         self._lift_constants()

@@ -119,19 +119,16 @@ def _by_structure(target: Dump, source: Dump, places: list[Place]) -> dict[Place
     if is_fused(target) != is_fused(source):
         return {}
     changes = compared(source, target)
+
+    def is_touched(x: Vertex) -> bool:
+        y = changes.partner.get(x)
+        return not y or x in changes.reasons or [*map(changes.partner.get, x.inputs)] != y.inputs
+
     found: dict[Place, Place] = {}
     for node, field in places:
-        vertex = changes.a.of.get(node)
-        partner = changes.partner.get(vertex) if vertex else None
-        if vertex and partner and partner.expr:
-            # A pass may leave a node in its place but make it compute only a part of the old value.
-            same_job = operator_of(maker(source, node, field)) == operator_of(
-                maker(target, partner.expr, field)
-            )
-            if same_job or _has_same_users(changes.partner, vertex, partner):
-                found[node, field] = (partner.expr, field)
+        x = changes.a.of.get(node)
+        y = changes.partner.get(x) if x else None
+        # Inside a rewrite, such as `a / sqrt(b)` to `a * rsqrt(b)`, only the last value is kept.
+        if x and y and y.expr and not (is_touched(x) and any(is_touched(u) for u, _ in x.users)):
+            found[node, field] = (y.expr, field)
     return found
-
-
-def _has_same_users(partner: dict[Vertex, Vertex], x: Vertex, y: Vertex) -> bool:
-    return bool(x.users) and {(partner.get(user), at) for user, at in x.users} == set(y.users)

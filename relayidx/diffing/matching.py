@@ -208,7 +208,7 @@ class Matching:
             else p == q
             for p, q in pairs
         )
-        return 0.4 * own + 0.6 * behind / len(pairs)
+        return 0.4 * own + 0.6 * behind / max(len(x.slots[:2]), len(y.slots[:2]))
 
 
 def _grouped(vertices: Iterable[Vertex], key: KeyOf) -> dict[Hashable, list[Vertex]]:

@@ -38,7 +38,7 @@ def _statement(graph: Graph, vertex: Vertex) -> str:
         return shortened(vertex.attrs, _WIDTH)
     if isinstance(node, Var):
         return f"{node.text}: {node.annotation}" if node.annotation else node.text
-    return shortened(graph.dump.statements.get(node, label(vertex.key)), _WIDTH)
+    return shortened(graph.dump.statement(node) or label(vertex.key), _WIDTH)
 
 
 def _with_users(graph: Graph, vertex: Vertex) -> str:

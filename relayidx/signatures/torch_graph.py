@@ -178,7 +178,7 @@ class TorchGraph:
 
     def signature(self) -> Signature:
         params = self._graph.params
-        if params and re.fullmatch(r"%self(?:\.\d+)?", params[0][0]):
+        if params and params[0][1].text.startswith("__torch__."):  # A method's self, by any name.
             params = params[1:]
         inputs = [replace(kind.port, name=name[1:]) for name, kind in params]
         return Signature("torchscript", inputs, self._outputs())

@@ -67,7 +67,10 @@ def from_bytes(data: bytes, name: str) -> Input:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         notes = [Note(line, f"the file is not valid {encoding.upper()}; {how}")]
     if "\0" in text.rstrip("\0"):
-        raise NotTextError(f"{name} is a binary file, not Relay text")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise NotTextError(
+            f"{name} is a binary file, not Relay text: line {line} has a NUL byte", line
+        )
     found = from_text(text.rstrip("\0\x1a"), name)
     found.notes = notes
     return found

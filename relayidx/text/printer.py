@@ -66,6 +66,10 @@ class Printer:
             self.lines.append("")
         return self
 
+    def binding(self, node: Expr) -> str:
+        """The line of a numbered node that holds no block."""
+        return f"%{self._layout.index[node]} = {self._one_line(node)}{self._comment(node)};"
+
     def annotate(self, remark: Callable[[Expr], str | None]) -> None:
         remarks = {line: text for node, line in self.starts.items() if (text := remark(node))}
         for line, text in remarks.items():

@@ -41,4 +41,8 @@ def repair(source: Source) -> list[Piece]:
         if edits := list(find(source.text)):
             done += [Repaired(source.origin(edit.start), message) for edit in edits]
             source = source.edited(edits)
-    return divide(source, Statements(source.text).scan(), done)
+    found = Statements(source.text).scan()
+    if not found.items:  # Only now can code that a sentence quotes be the dump itself.
+        source = source.edited(quoting.inline_code(source.text))
+        found = Statements(source.text).scan()
+    return divide(source, found, done)

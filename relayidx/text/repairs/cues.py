@@ -18,7 +18,9 @@ TIR = re.compile(
     r"@\S+ = primfn\(.*(?:\n(?!\}|[ \t]*(?:def @|@\S+ = primfn|#\[|/\* For |%\d+ =)).*)*(?:\n\})?"
 )
 FUNCTION = re.compile(anchors.FUNCTION)
-BINDING = re.compile(r"% ?\d+\s*=|%[\w.]+[ \t]*=|(?:let|free_var)\s+%|%\d.{0,2000};[ \t]*$", re.M)
+BINDING = re.compile(
+    r"% ?\d+\s*=|%[\w.]+[ \t]*=|(?:let|free_var)\s+%|%\d+(?![\d,)]).{0,2000};[ \t]*$", re.M
+)
 BINDING_LINE = re.compile(rf"(?:^|(?<=\s)){_BINDING}", re.M)
 DIFF_LINE = re.compile(rf"[-+][ \t]*{_BINDING}")
 NUMBERED = re.compile(_BINDING)

@@ -64,6 +64,11 @@ def escaped_line_ends(text: str) -> Iterator[Edit]:
         yield from _unescaped(text, 0, len(text))
 
 
+def inline_code(text: str) -> Iterator[Edit]:
+    """Put what Markdown's backticks enclose on a line of its own."""
+    return (Edit(*found.span(), "\n") for found in re.finditer("`+", text))
+
+
 def _unescaped(text: str, start: int, end: int) -> Iterator[Edit]:
     for found in _ESCAPE.finditer(text, start, end):
         if found[1] or found[0] == "\\/":

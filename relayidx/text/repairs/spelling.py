@@ -11,10 +11,10 @@ from relayidx.text.source import Edit
 _OLD_TYPE = re.compile(r"(?:#|//) ty=|(?<=\]) // ?(?=[,)])")
 _TYPE_PART = re.compile(r"[(\[]|[)\]]|->|fn |[\w?]+|[, ]")
 
-_OPENER = r"/[*_]?\s+"
+_OPENER = r"/[*_]?\s*"
 _NOT_AN_OPENER = rf"(?!{_OPENER}(?:ty|span)=|/\*|\*/|%\d+ =)"
 _COMMENT = re.compile(
-    rf"{_OPENER}(ty=[^*/%;=]*?[^\s*/%;=])\s+[*_]?/"
+    rf"{_OPENER}(ty=[^*/%;=]*?[^\s*/%;=])\s*[*_]?/"
     rf"|{_OPENER}((?:ty=[^*/%;=]*\s)?span=(?:{_NOT_AN_OPENER}[\s\S])*?:\d+:\d+)\s+[*_]?/"
     rf"|(?<=[)/] )/[*_]? ([^\s%;*]+) [*_]?/(?=[;,)]| /| *$)",
     re.MULTILINE,

@@ -15,13 +15,14 @@ _SPLIT_TOKEN = re.compile(
     r"""[\w.%@(\["'\\-]\n[\w.(\[\]),;:/"'\\]|[/:]\n[\w*:]|\*\n/|[-=]\n>|\w\n=\S|=\n["\[\d]"""
 )
 _SPACE_WAS_HERE = re.compile(
-    r"\b(?:let|def|fn|if|match|type|free_var|else)\n|\*/\n\w|[^*]\n/(?!\w)|\n(?:span=|ty=|/\*)"
+    r"\b(?:let|def|fn|if|match|type|free_var|else)\n|[* ]/\n\w|[^*]\n/(?!\w)|\n(?:span=|ty=|/\*)"
 )
 
 
 def terminal_wraps(text: str) -> Iterator[Edit]:
     lines = list(lines_of(text))
-    width = max((len(line) for _, line in lines if ANCHOR.search(line)), default=0)
+    code = (line for _, line in lines if " ty=" in line or ANCHOR.search(line))
+    width = max(map(len, code), default=0)
     full = [(at, line, after) for (at, line), (_, after) in pairwise(lines) if len(line) == width]
     if width >= _NARROWEST and any(_splits_token(line, after) for _, line, after in full):
         for at, line, after in full:
