@@ -171,7 +171,7 @@ class Builder(ValueRules):
             return
         if isinstance(value, _Dotted):
             value = self._undotted(value, projection=True)
-        elif isinstance(value, Name) and value.text[0].isupper():
+        elif isinstance(value, Name) and not value.text.startswith("@"):
             value = self._constructed(value)
         if value in self._unplaced:
             self._unplaced.remove(value)
@@ -424,7 +424,7 @@ class Builder(ValueRules):
                 chosen = "a tuple's field" if projection else "the variable"
                 self._note(node.pos, f"{name} is a variable and a tuple's field; took {chosen}")
             node = self._undotted(node, projection=projection)
-        elif isinstance(node, Name) and node.text[0].isupper():
+        elif isinstance(node, Name) and (node.text in self._nullary or node.text[0].isupper()):
             node = self._constructed(node)
         self._unplaced.discard(node)
         return node

@@ -57,7 +57,7 @@ class Picture:
         self.is_partial = False
         self._main = dump.main if dump.has_main else None
         self._only_calls = self._called_once()
-        self._arguments: dict[Expr, Expr] = {
+        self._meanings: dict[Expr, Expr] = dump.let_values | {
             param: argument
             for function, call in self._only_calls.items()
             for param, argument in zip(function.params, call.args, strict=True)
@@ -148,7 +148,8 @@ class Picture:
         passed = set()
         while isinstance(node, Var) and node not in passed:
             passed.add(node)
-            node = self._arguments.get(node) or self.dump.let_values.get(node, node)
+            node = self._meanings.get(node, node)
+        self._meanings.update(dict.fromkeys(passed, node))  # Keeps long chains of lets linear.
         return node
 
     def _draw(self, node: Expr) -> None:

@@ -93,6 +93,18 @@ def test_numbering_from_the_graph_alone_gives_tvms_text(seed):
     assert relayidx.parse(relabelled).renumber().astext() == text
 
 
+def test_tvms_prelude():
+    from tvm.relay.prelude import Prelude
+
+    from relayidx import live
+
+    module = Prelude(tvm.IRModule()).mod
+    text, numbers = module.astext(), live.number(module)
+    assert relayidx.parse(text, strict=True).renumber().astext() == text
+    for node in numbers.module:
+        assert (node.kind == "call") == isinstance(numbers.expr(node.index), relay.Call)
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -26,7 +26,9 @@ def terminal_wraps(text: str) -> Iterator[Edit]:
     full = [(at, line, after) for (at, line), (_, after) in pairwise(lines) if len(line) == width]
     if width >= _NARROWEST and any(_splits_token(line, after) for _, line, after in full):
         for at, line, after in full:
-            if len(after) <= width and not _ends_naturally(line, after):
+            if len(after) <= width and not (
+                _ends_naturally(line, after) or _at_a_space(line, after)
+            ):
                 yield Edit(at + width, at + width + 1)
 
 
@@ -35,8 +37,11 @@ def _splits_token(line: str, after: str) -> bool:
         return False
     if _opening(line) == _opening(after):  # Both have a prefix or an opening quote.
         return False
-    seam = f"{line[-9:]}\n{after[:5]}"
-    return bool(_SPLIT_TOKEN.match(f"{line[-1]}\n{after[:2]}")) and not _SPACE_WAS_HERE.search(seam)
+    return bool(_SPLIT_TOKEN.match(f"{line[-1]}\n{after[:2]}")) and not _at_a_space(line, after)
+
+
+def _at_a_space(line: str, after: str) -> bool:
+    return bool(_SPACE_WAS_HERE.search(f"{line[-9:]}\n{after[:5]}"))
 
 
 def _opening(line: str) -> str:
