@@ -10,7 +10,6 @@ from lark import Token
 from relayidx import limits
 from relayidx.errors import LimitError, Note, shortened
 from relayidx.ir.nodes import (
-    Alias,
     Call,
     Constant,
     Definition,
@@ -19,7 +18,6 @@ from relayidx.ir.nodes import (
     Function,
     GetItem,
     If,
-    Leaf,
     Let,
     LetBinding,
     Match,
@@ -35,6 +33,7 @@ from relayidx.ir.nodes import (
 )
 from relayidx.numbering import UniqueNames
 from relayidx.text.bindings import Bindings
+from relayidx.text.placement import Dotted, Placement
 from relayidx.text.source import Source
 from relayidx.text.values import Attribute, Spelled, ValueRules
 from relayidx.text.variables import Variables, ends_in_field
@@ -59,12 +58,6 @@ _PLAIN_OPERAND = re.compile(r"(?:%(\d+)|(%[^,)]+)|([^ ,)=]+)( /\*[^*]*\*/)?)(?:,
 _MOST_COMMENTS = 3
 
 
-class _Dotted(Leaf):
-    """``%p.0``: a projection or a variable, depending on where it turns out to stand."""
-
-    __slots__ = ()
-
-
 def _at(token: Token) -> int:
     return token.start_pos or 0
 
@@ -77,10 +70,9 @@ class Builder(ValueRules):
         self.notes: list[Note] = []
         self.bindings = Bindings(source, self.notes)
         self._variables = Variables()
-        self._unplaced: set[Expr] = set()  # Not yet known to be a binding, operand or result.
+        self._place = Placement(self.bindings, self._variables, self._note)
         self._names: dict[str, Name] = {}
         self._defined: dict[str, int] = {}
-        self._nullary: set[str] = set()
         self._effects: list[LetBinding] = []
 
     # Dumps and definitions
@@ -115,7 +107,7 @@ class Builder(ValueRules):
         return self._define(text, text.partition(" ")[0], text.rstrip())
 
     def type_definition(self, name: Token, generic: str, _: Token, cases: list[str]) -> Definition:
-        self._nullary.update(case for case in cases if "(" not in case)
+        self._place.nullary.update(case for case in cases if "(" not in case)
         body = "\n  ".join(f"{case}," for case in cases)
         return self._define(name, str(name), f"type {name}{generic} {{\n  {body}\n}}")
 
@@ -139,8 +131,10 @@ class Builder(ValueRules):
         return self._scope(_at(brace), result)
 
     def _scope(self, start: int, result: Expr | None) -> Scope:
-        absorb = result if isinstance(result, Let) and result in self._unplaced else None
-        scope = self.bindings.close_scope(start, result and self._in_place(result), absorb=absorb)
+        absorb = result if isinstance(result, Let) and self._place.is_new(result) else None
+        scope = self.bindings.close_scope(
+            start, result and self._place.in_place(result), absorb=absorb
+        )
         self._variables.leave_scope(start)
         return scope
 
@@ -158,7 +152,7 @@ class Builder(ValueRules):
     def last_binding(self, *parts: Token | Expr | None) -> None:
         label, value = parts[-2:]
         assert isinstance(label, Token) and isinstance(value, Expr)
-        if value not in self._unplaced and not isinstance(value, _Dotted):
+        if not self._place.is_new(value):
             # `%2 = %1` may be all that is left of `%2 = %13(%0);`.
             raise self.source.error(_at(label), "this binding ends without `;`")
         self.binding(label, value)
@@ -169,16 +163,7 @@ class Builder(ValueRules):
             self.bindings.mention(pos, index)
             self.bindings.add(value)
             return
-        if isinstance(value, _Dotted):
-            value = self._undotted(value, projection=True)
-        elif isinstance(value, Name) and not value.text.startswith("@"):
-            value = self._constructed(value)
-        if value in self._unplaced:
-            self._unplaced.remove(value)
-        else:
-            value = Alias(pos, (value,))
-        value.pos = pos
-        self.bindings.bind(index, value)
+        self.bindings.bind(index, self._place.bound(pos, value))
 
     def plain_bindings(self, token: Token) -> None:
         start, bind, use = _at(token), self.bindings.bind, self.bindings.use
@@ -214,12 +199,12 @@ class Builder(ValueRules):
         return self._let(var, value)
 
     def _let(self, var: Var, value: Expr) -> LetBinding:
-        let = LetBinding(var.pos, var, self._in_place(value))
+        let = LetBinding(var.pos, var, self._place.in_place(value))
         self.bindings.add(let)
         return let
 
     def inner_let(self, first: LetBinding, *rest: Expr | None) -> Expr:
-        return self._new(Let(first.pos, self._scope(first.pos, rest[-1])))
+        return self._place.new(Let(first.pos, self._scope(first.pos, rest[-1])))
 
     def declaration(
         self, name: Token, device: str | None, annotation: Spelled | None, *comments: Token
@@ -248,7 +233,7 @@ class Builder(ValueRules):
         return self._variable(_at(token), str(token))
 
     def _variable(self, pos: int, name: str) -> Expr:
-        return _Dotted(pos, name) if ends_in_field(name) else self._variables.use(pos, name)
+        return Dotted(pos, name) if ends_in_field(name) else self._variables.use(pos, name)
 
     def operator(self, name: Token) -> Expr:
         return Name(_at(name), str(name))
@@ -263,12 +248,14 @@ class Builder(ValueRules):
         return Elided(_at(dots), "...")
 
     def commented(self, node: Expr, comment: Token) -> Expr:
-        if node in self._unplaced or isinstance(node, Constant | Name | _Dotted):
+        if self._place.is_new(node) or isinstance(node, Constant | Name):
             _add_comment(node, comment)
         return node
 
     def projection(self, source: Expr, field: Token) -> Expr:
-        return self._new(GetItem(_at(field), self._operand(source), self._index(field, field[1:])))
+        return self._place.new(
+            GetItem(_at(field), self._place.operand(source), self._index(field, field[1:]))
+        )
 
     def call(self, callee: Expr, bracket: Token, *items: Expr | Attribute) -> Expr:
         args: list[Expr] = []
@@ -279,13 +266,13 @@ class Builder(ValueRules):
             elif attributes:
                 raise self.source.error(_at(bracket), "this call has an operand after an attribute")
             else:
-                args.append(self._operand(item))
+                args.append(self._place.operand(item))
         if not isinstance(callee, Name):
-            callee = self._operand(callee)
-        return self._new(Call(_at(bracket), callee, tuple(args), ", ".join(attributes)))
+            callee = self._place.operand(callee)
+        return self._place.new(Call(_at(bracket), callee, tuple(args), ", ".join(attributes)))
 
     def plain_call(self, token: Token) -> Expr:
-        return self._new(self._plain_call(_at(token), token))
+        return self._place.new(self._plain_call(_at(token), token))
 
     def _plain_call(self, pos: int, text: str) -> Call:
         at = text.index("(")
@@ -302,7 +289,7 @@ class Builder(ValueRules):
             if index:
                 args.append(self.bindings.use(pos, int(index)))
             elif variable:
-                args.append(self._operand(self._variable(pos, variable)))
+                args.append(self._place.operand(self._variable(pos, variable)))
             else:
                 args.append(Constant(pos, constant, intern(comment)))
             at = found.end()
@@ -310,15 +297,15 @@ class Builder(ValueRules):
         return Call(pos, callee, tuple(args), intern(attrs), intern(comment))
 
     def infix(self, first: Expr, *rest: Expr | Token) -> Expr:
-        values: list[Expr] = [self._operand(first)]
+        values: list[Expr] = [self._place.operand(first)]
         waiting: list[Token] = []
 
         def apply_down_to(level: int) -> None:
             while waiting and _INFIX[waiting[-1]][0] >= level:
                 symbol = waiting.pop()
                 callee = Name(_at(symbol), _INFIX[symbol][1])
-                args = (self._operand(values[-2]), self._operand(values[-1]))
-                values[-2:] = [self._new(Call(_at(symbol), callee, args, ""))]
+                args = (self._place.operand(values[-2]), self._place.operand(values[-1]))
+                values[-2:] = [self._place.new(Call(_at(symbol), callee, args, ""))]
 
         for part in rest:
             if isinstance(part, Expr):
@@ -330,11 +317,11 @@ class Builder(ValueRules):
         return values[0]
 
     def tuple_of(self, bracket: Token, *fields: Expr) -> Expr:
-        return self._new(Tuple(_at(bracket), tuple(map(self._operand, fields))))
+        return self._place.new(Tuple(_at(bracket), tuple(map(self._place.operand, fields))))
 
     def group(self, bracket: Token, result: Expr | None) -> Expr:
         if result is None or self.bindings.has_lets_since(_at(bracket)):
-            return self._new(Let(_at(bracket), self.body(bracket, result)))
+            return self._place.new(Let(_at(bracket), self.body(bracket, result)))
         return result
 
     def function(self, generic: str, bracket: Token, *rest: object) -> Function:
@@ -353,16 +340,18 @@ class Builder(ValueRules):
         return function
 
     def closure(self, _: Token, function: Function) -> Expr:
-        return self._new(function)
+        return self._place.new(function)
 
     def conditional(self, keyword: Token, condition: Expr, *branches: Scope) -> Expr:
-        return self._new(If(_at(keyword), self._operand(condition), branches))
+        return self._place.new(If(_at(keyword), self._place.operand(condition), branches))
 
     def else_if(self, conditional: If) -> Scope:
         return self._scope(conditional.pos, conditional)
 
     def match(self, keyword: Token, subject: Expr, _: Token, *cases: tuple[Pattern, Scope]) -> Expr:
-        return self._new(Match(_at(keyword), self._operand(subject), [*cases], keyword == "match"))
+        return self._place.new(
+            Match(_at(keyword), self._place.operand(subject), [*cases], keyword == "match")
+        )
 
     def clause(self, pattern: Pattern, arrow: Token, result: Expr | None) -> tuple[Pattern, Scope]:
         scope = self._scope(_at(arrow), result)
@@ -387,62 +376,20 @@ class Builder(ValueRules):
         return ("(", *pieces[1:], ")")
 
     def ref(self, keyword: Token, value: Expr) -> Expr:
-        return self._new(Ref(_at(keyword), (self._operand(value),)))
+        return self._place.new(Ref(_at(keyword), (self._place.operand(value),)))
 
     def ref_read(self, keyword: Token, cell: Expr) -> Expr:
-        return self._new(RefRead(_at(keyword), (self._operand(cell),)))
+        return self._place.new(RefRead(_at(keyword), (self._place.operand(cell),)))
 
     def ref_write(self, keyword: Token, cell: Expr, value: Expr) -> Expr:
-        return self._new(RefWrite(_at(keyword), (self._operand(cell), self._operand(value))))
+        return self._place.new(
+            RefWrite(_at(keyword), (self._place.operand(cell), self._place.operand(value)))
+        )
 
     def old_ref_read(self, cell: Expr, caret: Token) -> Expr:
         return self.ref_read(caret, cell)
 
     old_ref_write = ref_write
-
-    # What an expression means where it stands
-
-    def _new(self, node: Expr) -> Expr:
-        self._unplaced.add(node)
-        return node
-
-    def _operand(self, node: Expr) -> Expr:
-        if isinstance(node, _Dotted):  # TVM never prints a projection here.
-            node = self._undotted(node, projection=False)
-        elif isinstance(node, Name) and node.text in self._nullary:
-            node = self._constructed(node)
-        if node in self._unplaced:
-            self._unplaced.remove(node)
-            self.bindings.add_nested(node)
-        return node
-
-    def _in_place(self, node: Expr) -> Expr:
-        """A result or a let's value."""
-        if isinstance(node, _Dotted):
-            name, projection = node.text, bool(node.comment)  # A variable's use has no comment.
-            if self._variables.is_declared(name) and self._variables.projections(0, name):
-                chosen = "a tuple's field" if projection else "the variable"
-                self._note(node.pos, f"{name} is a variable and a tuple's field; took {chosen}")
-            node = self._undotted(node, projection=projection)
-        elif isinstance(node, Name) and (node.text in self._nullary or node.text[0].isupper()):
-            node = self._constructed(node)
-        self._unplaced.discard(node)
-        return node
-
-    def _undotted(self, node: _Dotted, *, projection: bool) -> Expr:
-        chain: list[GetItem] = []
-        if projection or not self._variables.is_declared(node.text):
-            chain = self._variables.projections(node.pos, node.text, assumed=projection)
-        if not chain:
-            return self._variables.use(node.pos, node.text)
-        for inner in chain[:-1]:
-            self.bindings.add_nested(inner)
-        chain[-1].comment = node.comment
-        return self._new(chain[-1])
-
-    def _constructed(self, name: Name) -> Expr:
-        """``Nil`` is a call without brackets."""
-        return self._new(Call(name.pos, Name(name.pos, name.text), (), None, name.comment))
 
     def _index(self, token: Token, digits: str) -> int:
         if len(digits) > limits.INDEX_DIGITS:

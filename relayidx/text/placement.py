@@ -1,0 +1,92 @@
+"""What an expression means depends on where it stands, which the parser learns only later."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from relayidx.ir.nodes import (
+    Alias,
+    Call,
+    Expr,
+    GetItem,
+    Leaf,
+    Name,
+)
+from relayidx.text.bindings import Bindings
+from relayidx.text.variables import Variables
+
+
+class Dotted(Leaf):
+    """``%p.0``: a projection or a variable, depending on where it turns out to stand."""
+
+    __slots__ = ()
+
+
+class Placement:
+    def __init__(
+        self, bindings: Bindings, variables: Variables, note: Callable[[int, str], None]
+    ) -> None:
+        self.nullary: set[str] = set()  # Constructors without fields.
+        self._bindings = bindings
+        self._variables = variables
+        self._note = note
+        self._unplaced: set[Expr] = set()  # Not yet known to be a binding, operand or result.
+
+    def new(self, node: Expr) -> Expr:
+        self._unplaced.add(node)
+        return node
+
+    def is_new(self, node: Expr) -> bool:
+        """Whether it is written out here, rather than referred to."""
+        return node in self._unplaced or isinstance(node, Dotted)
+
+    def bound(self, pos: int, value: Expr) -> Expr:
+        """The value of ``%N = …``."""
+        if isinstance(value, Dotted):
+            value = self._undotted(value, projection=True)
+        elif isinstance(value, Name) and not value.text.startswith("@"):
+            value = self._constructed(value)
+        if value in self._unplaced:
+            self._unplaced.remove(value)
+        else:
+            value = Alias(pos, (value,))
+        value.pos = pos
+        return value
+
+    def operand(self, node: Expr) -> Expr:
+        if isinstance(node, Dotted):  # TVM never prints a projection here.
+            node = self._undotted(node, projection=False)
+        elif isinstance(node, Name) and node.text in self.nullary:
+            node = self._constructed(node)
+        if node in self._unplaced:
+            self._unplaced.remove(node)
+            self._bindings.add_nested(node)
+        return node
+
+    def in_place(self, node: Expr) -> Expr:
+        """A result or a let's value."""
+        if isinstance(node, Dotted):
+            name, projection = node.text, bool(node.comment)  # A variable's use has no comment.
+            if self._variables.is_declared(name) and self._variables.projections(0, name):
+                chosen = "a tuple's field" if projection else "the variable"
+                self._note(node.pos, f"{name} is a variable and a tuple's field; took {chosen}")
+            node = self._undotted(node, projection=projection)
+        elif isinstance(node, Name) and (node.text in self.nullary or node.text[0].isupper()):
+            node = self._constructed(node)
+        self._unplaced.discard(node)
+        return node
+
+    def _undotted(self, node: Dotted, *, projection: bool) -> Expr:
+        chain: list[GetItem] = []
+        if projection or not self._variables.is_declared(node.text):
+            chain = self._variables.projections(node.pos, node.text, assumed=projection)
+        if not chain:
+            return self._variables.use(node.pos, node.text)
+        for inner in chain[:-1]:
+            self._bindings.add_nested(inner)
+        chain[-1].comment = node.comment
+        return self.new(chain[-1])
+
+    def _constructed(self, name: Name) -> Expr:
+        """``Nil`` is a call without brackets."""
+        return self.new(Call(name.pos, Name(name.pos, name.text), (), None, name.comment))
