@@ -1,5 +1,7 @@
 """The test data, and ways to compare modules."""
 
+import dataclasses
+import inspect
 import json
 from pathlib import Path
 
@@ -39,3 +41,32 @@ def answers(module):
 
 def main(body, params="%x"):
     return f"def @main({params}) {{\n{body}\n}}\n"
+
+
+def outline(name, thing):
+    if inspect.isfunction(thing):
+        parameters = inspect.signature(thing).parameters.values()
+        bare = [each.replace(annotation=each.empty) for each in parameters]
+        return [f"{name}{inspect.Signature(bare)}"]
+    if not inspect.isclass(thing):
+        return [name]
+    members = (
+        {field.name: None for field in dataclasses.fields(thing)}
+        if dataclasses.is_dataclass(thing)
+        else {}
+    )
+    members.update(vars(thing))
+    return [
+        name,
+        *(
+            line
+            for key in members
+            if key[0] != "_"
+            for line in outline(f"{name}.{key}", members[key])
+        ),
+    ]
+
+
+def public_outline(*modules):
+    named = [(f"{m.__name__}.{name}", getattr(m, name)) for m in modules for name in m.__all__]
+    return "\n".join(line for pair in named for line in outline(*pair))

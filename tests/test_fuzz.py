@@ -7,12 +7,24 @@ import os
 from contextlib import suppress
 
 import pytest
-from mutations import mutants
+from mutations import SEEDS, mutants
 
 import relayidx
+from relayidx.canonical import Kept, canonical_text
 from relayidx.export import table
+from relayidx.view import render
 
 COUNT = int(os.environ.get("RELAYIDX_FUZZ", "1200"))
+JOBS = [
+    lambda m: (m.inputs, m.outputs),
+    lambda m: m.renumber().astext(),
+    lambda m: relayidx.infer_types(m).astext(),
+    lambda m: str(relayidx.diff(m, relayidx.parse(SEEDS[0]))),
+    lambda m: str(relayidx.diff(m, relayidx.parse(canonical_text(m._dump, Kept())))),
+    lambda m: relayidx.debug.tap(m),
+    lambda m: relayidx.debug.extract(m, "result"),
+    lambda m: render(m, "dot"),
+]
 
 
 def wiring(module):
@@ -29,7 +41,7 @@ def exercise(text):
         printed = relayidx.parse(module.astext())
         with suppress(relayidx.RelayIdxError):
             assert wiring(printed) == wiring(module)
-        for job in (lambda m: (m.inputs, m.outputs), lambda m: m.renumber().astext()):
+        for job in JOBS:
             with suppress(relayidx.RelayIdxError):
                 job(module)
     return 1

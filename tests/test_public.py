@@ -1,10 +1,8 @@
 """What is promised to users, and which way imports point."""
 
 import ast
-import dataclasses
-import inspect
 
-from support import ROOT
+from support import ROOT, public_outline
 
 import relayidx
 from relayidx.cli.arguments import build_parser
@@ -16,40 +14,9 @@ shapes signatures debug export view snapshot live pytest_plugin cli __init__ __m
 UPWARD = {("module", "view")}
 
 
-def outline(name, thing):
-    if inspect.isfunction(thing):
-        parameters = inspect.signature(thing).parameters.values()
-        bare = [each.replace(annotation=each.empty) for each in parameters]
-        return [f"{name}{inspect.Signature(bare)}"]
-    if not inspect.isclass(thing):
-        return [name]
-    members = (
-        {field.name: None for field in dataclasses.fields(thing)}
-        if dataclasses.is_dataclass(thing)
-        else {}
-    )
-    members.update(vars(thing))
-    return [
-        name,
-        *(
-            line
-            for key in members
-            if key[0] != "_"
-            for line in outline(f"{name}.{key}", members[key])
-        ),
-    ]
-
-
 def test_public_names(snapshot):
     """Lines may be added to this snapshot; none may change or go."""
-    modules = (relayidx, relayidx.debug, relayidx.snapshot)
-    lines = [
-        line
-        for m in modules
-        for name in m.__all__
-        for line in outline(f"{m.__name__}.{name}", getattr(m, name))
-    ]
-    assert "\n".join(lines) == snapshot
+    assert public_outline(relayidx, relayidx.debug, relayidx.snapshot) == snapshot
 
 
 def test_flags(snapshot):

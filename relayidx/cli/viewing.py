@@ -24,7 +24,7 @@ def view(options: Namespace) -> None:
         raise RelayIdxError(f"{options.output} must end in .html, .svg or .dot; or give --format")
     if len(options.run) > 2:
         raise RelayIdxError("give one run, or two to compare")
-    module = Module(typed(console.load(options)._dump))
+    module = console.load(options)
     text = render(
         module, form, around=options.around, depth=options.depth, overlay=_overlay(options, module)
     )

@@ -22,6 +22,10 @@ from relayidx.shapes.inference import typed
 from relayidx.tensors import PARAMS_MAGIC
 
 
+class _NotInRunError(RelayIdxError, KeyError):
+    pass
+
+
 class Run(Mapping[Key, Any]):
     """``run[12]`` reads the array of %12 from disk; a tuple gives a tuple of arrays."""
 
@@ -39,7 +43,7 @@ class Run(Mapping[Key, Any]):
         if None in fields:
             return fields[None].saved.load()
         if not fields:
-            raise KeyError(reference)
+            raise _NotInRunError(f"the run has no value for {reference}")
         count = max(field or 0 for field in fields) + 1
         return tuple(fields[i].saved.load() if i in fields else None for i in range(count))
 

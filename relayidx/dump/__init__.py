@@ -7,24 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from relayidx import limits
 from relayidx.dump.names import Key, Named, label
 from relayidx.errors import Note, RelayIdxError, counted, shortened
-from relayidx.ir.nodes import (
-    Alias,
-    Call,
-    Constant,
-    Expr,
-    Function,
-    Leaf,
-    Let,
-    Missing,
-    Name,
-    Scope,
-    Var,
-)
+from relayidx.ir.nodes import Alias, Call, Constant, Expr, Function, Leaf, Name, Var
 from relayidx.ir.types import TensorType, Type
-from relayidx.ir.walk import all_nodes, children, declared_by, inputs_of
 from relayidx.numbering import Order, as_tvm_holds_it, number
 from relayidx.text.comments import split_comment
 from relayidx.text.metadata import MARKER
@@ -33,19 +19,7 @@ from relayidx.text.printer import OMITTED, Printer
 from relayidx.text.reader import Parsed
 from relayidx.text.values import MetaRef, scalar
 
-__all__ = [
-    "Dump",
-    "Key",
-    "label",
-    "limits",
-    "Let",
-    "Missing",
-    "Scope",
-    "all_nodes",
-    "children",
-    "declared_by",
-    "inputs_of",
-]
+__all__ = ["Dump", "Key", "label"]
 
 
 @dataclass(eq=False, repr=False)

@@ -8,12 +8,7 @@ from functools import cached_property
 from relayidx import limits
 from relayidx.dump.structure import Structure
 from relayidx.errors import RelayIdxError, shortened
-from relayidx.ir.nodes import (
-    Expr,
-    Leaf,
-    Missing,
-    Var,
-)
+from relayidx.ir.nodes import Expr, Leaf, Missing, Var
 from relayidx.ir.walk import declared_by
 
 Key = int | str  # How a node is named to users: 13, "result", "%x" or a constant's text.

@@ -7,18 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from relayidx.errors import RelayIdxError, shortened
-from relayidx.ir.nodes import (
-    Alias,
-    Call,
-    Expr,
-    Function,
-    Leaf,
-    Let,
-    Missing,
-    Name,
-    Scope,
-    Var,
-)
+from relayidx.ir.nodes import Alias, Call, Expr, Function, Leaf, Let, Missing, Name, Scope, Var
 from relayidx.ir.walk import all_nodes, children, declared_by, inputs_of
 from relayidx.text.reader import Parsed
 

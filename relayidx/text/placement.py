@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from relayidx.ir.nodes import (
-    Alias,
-    Call,
-    Expr,
-    GetItem,
-    Leaf,
-    Name,
-)
+from relayidx.ir.nodes import Alias, Call, Expr, GetItem, Leaf, Name
 from relayidx.text.bindings import Bindings
 from relayidx.text.variables import Variables
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from relayidx.module import Module, Reference
-from relayidx.view.dot import as_dot, laid_out
+from relayidx.shapes.inference import typed
+from relayidx.view.dot import MOST_BOXES, as_dot, laid_out, too_large
 from relayidx.view.overlays import Overlay
 from relayidx.view.page import as_page
 from relayidx.view.picture import Picture
@@ -18,7 +19,9 @@ def render(
     overlay: Overlay | None = None,
 ) -> str:
     """``form`` is dot, svg or html."""
-    picture = Picture(module._dump, overlay or Overlay())
+    if form != "dot" and around is None and len(module.indices) > 2 * MOST_BOXES:
+        raise too_large(len(module.indices))  # At once; a function's number may need no box.
+    picture = Picture(typed(module._dump), overlay or Overlay())
     if around is not None:
         picture.keep_near(module._find(around), depth)
     if form == "dot":

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import html
+import io
 import re
 import shutil
 import subprocess
 from collections import defaultdict
+from contextlib import redirect_stderr
 
 from relayidx.errors import LimitError, RelayIdxError, shortened
 from relayidx.ir.nodes import Expr, Function, Leaf
@@ -15,6 +17,8 @@ from relayidx.view.picture import Box, Picture
 
 MOST_BOXES = 2000
 _MOST_CROSSED_RANKS = 25_000  # Graphviz adds a hidden node for each rank that an arrow passes.
+_THOROUGH = "nslimit=8 mclimit=0.5"
+_HASTY = "nslimit=1 mclimit=0.1 splines=line"
 _TIMEOUT_SECONDS = 120
 _FILLS = {
     "plain": "#ffffff",
@@ -27,7 +31,7 @@ _FILLS = {
 }
 _PREAMBLE = """\
 digraph relay {
-  graph [fontname=Helvetica fontsize=11 labeljust=l nodesep=0.3 ranksep=0.28 nslimit=8 mclimit=0.5]
+  graph [fontname=Helvetica fontsize=11 labeljust=l nodesep=0.3 ranksep=0.28]
   node [fontname=Helvetica fontsize=12 shape=box style="rounded,filled" color="#8b95a1"
         margin="0.16,0.05" height=0.3]
   edge [color="#8b95a1" arrowsize=0.6]"""
@@ -40,9 +44,9 @@ def identifiers(picture: Picture) -> dict[Expr, str]:
     }
 
 
-def as_dot(picture: Picture) -> str:
+def as_dot(picture: Picture, effort: str = _THOROUGH) -> str:
     ids = identifiers(picture)
-    lines = [_PREAMBLE]
+    lines = [_PREAMBLE, f"  graph [{effort}]"]
     boxes: dict[Function | None, list[Box]] = defaultdict(list)
     inner: dict[Function | None, list[Function]] = defaultdict(list)
     for box in picture.boxes.values():
@@ -92,27 +96,30 @@ def _cell(text: str) -> str:
 
 
 def laid_out(picture: Picture) -> str:
-    _refuse_if_large(picture)
-    svg = _graphviz(as_dot(picture))
-    return re.sub(
-        r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :], flags=re.DOTALL
+    crossed = _crossed_ranks(picture)
+    if len(picture.boxes) > MOST_BOXES or crossed > _MOST_CROSSED_RANKS:
+        raise too_large(len(picture.boxes))
+    effort = _HASTY if crossed > _MOST_CROSSED_RANKS / 5 else _THOROUGH
+    svg = _graphviz(as_dot(picture, effort))
+    svg = svg[svg.index("<svg") :]
+    return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg, flags=re.DOTALL)
+
+
+def too_large(count: int) -> LimitError:
+    return LimitError(
+        f"this graph of {count:,} nodes is too large or too tangled to lay out; "
+        "draw a part with --around %13 --depth 3, or write .dot"
     )
 
 
-def _refuse_if_large(picture: Picture) -> None:
+def _crossed_ranks(picture: Picture) -> int:
+    """About how many rows the arrows pass, with each box as low as its users allow."""
     boxes = picture.boxes
-    ranks: dict[Expr, int] = {}
-    for node in postorder(boxes, lambda each: boxes[each].sources):
-        ranks[node] = 1 + max((ranks.get(source, 0) for source in boxes[node].sources), default=0)
-    arrows = [(source, node) for node, box in boxes.items() for source in box.sources]
-    if (
-        len(boxes) > MOST_BOXES
-        or sum(abs(ranks[b] - ranks[a]) for a, b in arrows) > _MOST_CROSSED_RANKS
-    ):
-        raise LimitError(
-            f"a graph of {len(boxes):,} nodes and {len(arrows):,} arrows is too large to lay out; "
-            "draw a part with --around %13 --depth 3, or write .dot"
-        )
+    heights = dict.fromkeys(boxes, 0)
+    for node in reversed(list(postorder(boxes, lambda each: boxes[each].sources))):
+        for source in boxes[node].sources:
+            heights[source] = max(heights[source], heights[node] + 1)
+    return sum(abs(heights[s] - heights[node]) for node, box in boxes.items() for s in box.sources)
 
 
 def _graphviz(dot: str) -> str:
@@ -121,7 +128,8 @@ def _graphviz(dot: str) -> str:
     except ImportError:
         return _installed_dot(dot)
     try:
-        return str(pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot").decode())
+        with redirect_stderr(io.StringIO()):  # It warns of sizes that have been vetted.
+            return str(pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot").decode())
     except (OSError, ValueError, RuntimeError) as error:
         raise RelayIdxError(f"Graphviz failed: {shortened(str(error), 200)}") from None
 

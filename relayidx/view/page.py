@@ -47,7 +47,11 @@ def _record(picture: Picture, node: Expr, ids: dict[Expr, str]) -> dict[str, Any
     dump = box.dump
 
     def links(nodes: Iterable[Expr]) -> list[dict[str, str | None]]:
-        return [{"name": dump.describe(n), "id": ids.get(dump.let_values.get(n, n))} for n in nodes]
+        whose = "" if dump is picture.dump else " (other text)"
+        return [
+            {"name": dump.describe(n) + whose, "id": ids.get(dump.let_values.get(n, n))}
+            for n in nodes
+        ]
 
     name = dump.describe(node)
     return {

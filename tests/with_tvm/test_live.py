@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import DATA, PRINTED, RUNS, each, main, printed, read, truth
+from support import DATA, PRINTED, RUNS, each, main, printed, public_outline, read, truth
 
 import relayidx
 from relayidx import RelayIdxError, debug
@@ -169,3 +169,8 @@ def test_stamp_keeps_the_program_and_its_numbers():
             f"idx{n.index}" for n in text if n.kind != "function"
         ]
         assert text["result"].span == "idxresult"
+
+
+def test_public_names(snapshot):
+    """Lines may be added to this snapshot; none may change or go."""
+    assert public_outline(live) == snapshot
