@@ -61,6 +61,20 @@ def test_any_single_edit_is_reported_at_its_node(path, edit, seed):
     assert canonical_text(before._dump, Kept()) != canonical_text(after._dump, Kept())
 
 
+@given(st.sampled_from(EDITABLE), st.integers())
+def test_rewiring_an_operand_is_reported_at_its_node(path, seed):
+    text, rng = read(path), random.Random(seed)
+    before, calls = relayidx.parse(text), list(CALL.finditer(text))
+    assume(calls)
+    call = rng.choice(calls)
+    index = int(call[2])
+    earlier = [n for n in before.ancestors_of(index) if n not in before.args_of(index)]
+    assume(earlier)
+    rewired = call.expand(rf"\1%\2 = \3(%{rng.choice(earlier)}\5)\6;")
+    after = relayidx.parse(text[: call.start()] + rewired + text[call.end() :])
+    assert summary(relayidx.diff(before, after)) == ([], [], [(index, index)])
+
+
 def test_many_edits_among_identical_blocks():
     def blocks(edited):
         lines = ["%0 = exp(%x);"]

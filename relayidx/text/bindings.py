@@ -15,10 +15,10 @@ from relayidx.text.source import Source
 
 
 class Bindings:
-    def __init__(self, source: Source, notes: list[Note]) -> None:
+    def __init__(self, source: Source) -> None:
         self.layout = Layout()
         self._source = source
-        self._notes = notes
+        self.notes: list[Note] = []
         self._bound: dict[int, Expr] = {}
         self._used: set[int] = set()
         self._ahead: dict[int, Missing] = {}  # Mentioned before, or without, being bound.
@@ -27,6 +27,9 @@ class Bindings:
         self._lines: list[Statement] = []
         self._lets: list[LetBinding] = []
         self._depths: list[tuple[int, int]] = []
+
+    def note(self, pos: int, message: str) -> None:
+        self.notes.append(self._source.note(pos, message))
 
     def add(self, line: Statement) -> None:
         self._lines.append(line)
@@ -100,7 +103,7 @@ class Bindings:
         for index, missing in self._ahead.items():
             if index not in self._bound:
                 message = f"%{index} is mentioned but not shown"
-                self._notes.append(self._source.note(missing.pos, message))
+                self.note(missing.pos, message)
         if self._nested:
             self._number_nested(program)
 
@@ -147,4 +150,4 @@ class Bindings:
                 f"gave {counted(len(fresh), 'nested expression')} the numbers from %{first}; "
                 "TVM would number this text differently"
             )
-            self._notes.append(self._source.note(self._nested[0].pos, message))
+            self.note(self._nested[0].pos, message)

@@ -8,7 +8,7 @@ from sys import intern
 from lark import Token
 
 from relayidx import limits
-from relayidx.errors import LimitError, Note, shortened
+from relayidx.errors import LimitError, shortened
 from relayidx.ir.nodes import (
     Call,
     Constant,
@@ -67,10 +67,9 @@ class Builder(ValueRules):
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self.notes: list[Note] = []
-        self.bindings = Bindings(source, self.notes)
+        self.bindings = Bindings(source)
         self._variables = Variables()
-        self._place = Placement(self.bindings, self._variables, self._note)
+        self._place = Placement(self.bindings, self._variables)
         self._names: dict[str, Name] = {}
         self._defined: dict[str, int] = {}
         self._effects: list[LetBinding] = []
@@ -127,7 +126,7 @@ class Builder(ValueRules):
 
     def body(self, brace: Token, result: Expr | None) -> Scope:
         if result is None:
-            self._note(_at(brace), "the text does not show this block's result")
+            self.bindings.note(_at(brace), "the text does not show this block's result")
         return self._scope(_at(brace), result)
 
     def _scope(self, start: int, result: Expr | None) -> Scope:
@@ -180,7 +179,7 @@ class Builder(ValueRules):
         self.bindings.add(var)
 
     def gap(self, dots: Token) -> None:
-        self._note(_at(dots), "lines are left out here")
+        self.bindings.note(_at(dots), "lines are left out here")
         self.bindings.add(Elided(_at(dots), "..."))
 
     def effect(self, value: Expr, semicolon: Token) -> None:
@@ -244,7 +243,7 @@ class Builder(ValueRules):
         return Constant(_at(token), str(token))
 
     def elided(self, dots: Token) -> Expr:
-        self._note(_at(dots), "operands are left out here")
+        self.bindings.note(_at(dots), "operands are left out here")
         return Elided(_at(dots), "...")
 
     def commented(self, node: Expr, comment: Token) -> Expr:
@@ -331,7 +330,7 @@ class Builder(ValueRules):
         params = tuple(item for item in items if isinstance(item, Var))
         attributes = [item.text for item in items if isinstance(item, Attribute)]
         if any(isinstance(item, Token) for item in items):
-            self._note(_at(bracket), "parameters are left out here")
+            self.bindings.note(_at(bracket), "parameters are left out here")
             attributes.insert(0, "...")
         function = Function(_at(bracket), params, body, ", ".join(attributes))
         function.returns = returns.text if isinstance(returns, Spelled) else ""
@@ -397,12 +396,9 @@ class Builder(ValueRules):
             raise self.source.error(_at(token), message, LimitError)
         return int(digits)
 
-    def _note(self, pos: int, message: str) -> None:
-        self.notes.append(self.source.note(pos, message))
-
     def _note_undeclared(self) -> None:
         for var in self._variables.undeclared.values():
-            self._note(var.pos, f"{shortened(var.text)} is used but not declared")
+            self.bindings.note(var.pos, f"{shortened(var.text)} is used but not declared")
 
 
 def _add_comment(node: Expr, token: Token) -> None:

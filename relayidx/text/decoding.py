@@ -26,7 +26,7 @@ _BY_ZERO_BYTES = {
     "x000": "utf-32-le",
     "000x": "utf-32-be",
 }
-_CHUNK = 1 << 20
+_CHUNK = 1 << 16
 _READ_WHOLE_UP_TO = 4 << 20
 
 

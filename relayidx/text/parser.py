@@ -24,7 +24,7 @@ from relayidx.text.values import Attribute, ValueRules
 def parse_dump(source: Source, *, short_cuts: bool = True) -> tuple[Program, Layout, list[Note]]:
     builder = Builder(source)
     program: Program = _run(builder, "dump", short_cuts)
-    return program, builder.bindings.layout, builder.notes
+    return program, builder.bindings.layout, builder.bindings.notes
 
 
 @lru_cache(maxsize=4096)

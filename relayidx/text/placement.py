@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from relayidx.ir.nodes import Alias, Call, Expr, GetItem, Leaf, Name
 from relayidx.text.bindings import Bindings
 from relayidx.text.variables import Variables
@@ -16,13 +14,10 @@ class Dotted(Leaf):
 
 
 class Placement:
-    def __init__(
-        self, bindings: Bindings, variables: Variables, note: Callable[[int, str], None]
-    ) -> None:
+    def __init__(self, bindings: Bindings, variables: Variables) -> None:
         self.nullary: set[str] = set()  # Constructors without fields.
         self._bindings = bindings
         self._variables = variables
-        self._note = note
         self._unplaced: set[Expr] = set()  # Not yet known to be a binding, operand or result.
 
     def new(self, node: Expr) -> Expr:
@@ -62,7 +57,9 @@ class Placement:
             name, projection = node.text, bool(node.comment)  # A variable's use has no comment.
             if self._variables.is_declared(name) and self._variables.projections(0, name):
                 chosen = "a tuple's field" if projection else "the variable"
-                self._note(node.pos, f"{name} is a variable and a tuple's field; took {chosen}")
+                self._bindings.note(
+                    node.pos, f"{name} is a variable and a tuple's field; took {chosen}"
+                )
             node = self._undotted(node, projection=projection)
         elif isinstance(node, Name) and (node.text in self.nullary or node.text[0].isupper()):
             node = self._constructed(node)

@@ -23,14 +23,14 @@ def makes(ops):
 
 
 class Maker(random.Random):
-    """``open_dims`` turns the first dim of the first tensor into ``?``."""
+    """``open_dims`` turns one dim of the first tensor into ``?``."""
 
     open_dims = False
 
     def var(self, shape, dtype="float32"):
         shape = list(shape)
         if self.open_dims and shape:
-            shape[0], self.open_dims = relay.Any(), False
+            shape[self.randrange(len(shape))], self.open_dims = relay.Any(), False
         return relay.var("x", shape=shape, dtype=dtype)
 
     def ints(self, count, low=1, high=5):
@@ -411,7 +411,7 @@ def test_rule_gives_tvms_type(op):
 
 @pytest.mark.parametrize("op", BUILT_IN)
 def test_open_dims_propagate_as_in_tvm(op):
-    for seed in range(6):
+    for seed in range(12):
         try:
             ours, theirs, text = both_types(op, seed, open_dims=True)
         except tvm.TVMError:  # TVM itself cannot type some operators with a `?`.
