@@ -114,7 +114,7 @@ def canonical_text(dump: Dump, kept: Kept) -> str:
 
 def _plain_names(dump: Dump) -> dict[Expr, str]:
     """The model's inputs keep their names; other variables are numbered afresh."""
-    inputs = [var.original or var for var in dump.main.params] if dump.has_main else []
+    inputs = [var.first for var in dump.main.params] if dump.has_main else []
     names: dict[Expr, str] = {v: v.text for v in inputs if not re.fullmatch(r"%x_\d+", v.text)}
     unique = UniqueNames(set(names.values()))
     for whole in dump.program.wholes:

@@ -8,7 +8,6 @@ import re
 from typing import Any
 
 from relayidx.errors import RelayIdxError, shortened
-from relayidx.ir.nodes import Elided
 from relayidx.ir.types import TensorType
 from relayidx.module import Module, Node
 
@@ -70,7 +69,7 @@ static inline const {p}_node *{p}_by_symbol(const char *symbol) {{
 
 def node_record(node: Node) -> dict[str, Any]:
     dump, expr, kind = node._module._dump, node._expr, node.type
-    cut = any(isinstance(operand, Elided) for operand in expr.operands)
+    cut = expr.is_cut
     tensor = kind if isinstance(kind, TensorType) else None
     return {
         "node": dump.key(expr),

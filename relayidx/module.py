@@ -126,7 +126,7 @@ class Module:
     def operands_of(self, reference: Reference) -> list[int | str]:
         """Every operand: an index, or the printed text of anything else."""
         node = self._shown(reference)
-        if any(isinstance(operand, Elided) for operand in node.operands):
+        if node.is_cut:
             raise self._cut(node)
         return [self._dump.key(operand) for operand in node.operands]
 

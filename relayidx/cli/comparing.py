@@ -9,7 +9,6 @@ from relayidx import diffing
 from relayidx.canonical import Kept, canonical_text
 from relayidx.cli import console
 from relayidx.errors import RelayIdxError
-from relayidx.files import open_binary
 from relayidx.text import decoding
 
 
@@ -32,10 +31,10 @@ def diff(options: Namespace) -> int:
 
 def textconv(options: Namespace) -> None:
     """git must get some text for every revision, so whatever cannot be read goes through as is."""
-    with sys.stdin.buffer if options.file == "-" else open_binary(options.file) as stream:
+    with console.opened(options.file) as (stream, name):
         data = stream.read()
     try:
-        module = console.parse_input(options, decoding.from_bytes(data, options.file), options.nth)
+        module = console.parse_input(options, decoding.from_bytes(data, name), options.nth)
         # A repair may skip lines, and git would then hide changes to them.
         if not module.notes:
             data = canonical_text(module._dump, Kept()).encode()

@@ -5,21 +5,31 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 from relayidx.dump import Dump
 from relayidx.errors import Note, counted
-from relayidx.files import write_atomically
+from relayidx.files import open_binary, write_atomically
 from relayidx.module import Module
 from relayidx.text import decoding
 from relayidx.text.reader import read_one
 
 
-def read_input(path: str) -> decoding.Input:
+@contextmanager
+def opened(path: str) -> Iterator[tuple[BinaryIO, str]]:
+    """A file or, for ``-``, standard input; and what to call it in messages."""
     if path == "-":
-        return decoding.from_stream(sys.stdin.buffer, "<stdin>")
-    return decoding.from_file(path)
+        yield sys.stdin.buffer, "<stdin>"
+    else:
+        with open_binary(path) as stream:
+            yield stream, path
+
+
+def read_input(path: str) -> decoding.Input:
+    with opened(path) as (stream, name):
+        return decoding.from_stream(stream, name)
 
 
 def parse_input(options: Namespace, given: decoding.Input, nth: int | None) -> Module:

@@ -54,7 +54,7 @@ def _deliver(options: Namespace, made: debug.Tapped) -> None:
 def annotate(options: Namespace) -> None:
     module = console.load(options)
     dump = module._dump
-    found = list(summaries(load_run(options, module, options.run, options.fused), progress))
+    found = summarise_run(options, module, options.run)
     culprit = first_nan(dump, found)
     if untied := sum(each.tensor.node is None for each in found):
         console.tell(f"{counted(untied, 'tensor')} could not be tied to a node; --json lists them")
@@ -129,16 +129,19 @@ def compare(options: Namespace) -> int:
 
 
 def compare_runs(options: Namespace, module: Module, first: str, second: str) -> debug.Comparison:
-    other = console.load_other(options, options.other) if options.other else module
-    runs = (
-        load_run(options, module, first, options.fused),
-        load_run(options, other, second, None if options.other else options.fused),
-    )
-    return comparison(*runs, options.rtol, options.atol, progress)
+    other, fused = _optional(options, options.other), _optional(options, options.fused)
+    a = debug.load_run(module, first, fused=fused)
+    b = debug.load_run(other, second) if other else debug.load_run(module, second, fused=fused)
+    return comparison(a, b, options.rtol, options.atol, progress)
 
 
-def load_run(options: Namespace, module: Module, path: str, fused: str | None) -> debug.Run:
-    return debug.load_run(module, path, fused=console.load_other(options, fused) if fused else None)
+def summarise_run(options: Namespace, module: Module, path: str) -> list[Summary]:
+    run = debug.load_run(module, path, fused=_optional(options, options.fused))
+    return list(summaries(run, progress))
+
+
+def _optional(options: Namespace, path: str | None) -> Module | None:
+    return console.load_other(options, path) if path else None
 
 
 def progress(items: list[Any]) -> Iterator[Any]:

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 from argparse import Namespace
 from dataclasses import asdict
 
 from relayidx.cli import console
 from relayidx.dump import label
 from relayidx.errors import RelayIdxError, counted, shortened
-from relayidx.files import open_binary
 from relayidx.ports import Port, shape_text
 from relayidx.signatures import of_stream
 
 
 def io(options: Namespace) -> None:
     dims = dict(map(_sized, options.dim))
-    name = "<stdin>" if options.file == "-" else options.file
-    with sys.stdin.buffer if options.file == "-" else open_binary(name) as stream:
+    with console.opened(options.file) as (stream, name):
         found = of_stream(
             stream, name, options.params, options.names_from, dims, options.strict, options.nth
         )

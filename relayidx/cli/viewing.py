@@ -6,7 +6,7 @@ import os
 from argparse import Namespace
 
 from relayidx.cli import console, debugging
-from relayidx.debug.statistics import first_nan, summaries
+from relayidx.debug.statistics import first_nan
 from relayidx.diffing import compared
 from relayidx.errors import RelayIdxError
 from relayidx.module import Module
@@ -35,8 +35,7 @@ def view(options: Namespace) -> None:
 def _overlay(options: Namespace, module: Module) -> Overlay:
     overlay, dump = Overlay(), module._dump
     if len(options.run) == 1:
-        run = debugging.load_run(options, module, options.run[0], options.fused)
-        found = list(summaries(run, debugging.progress))
+        found = debugging.summarise_run(options, module, options.run[0])
         overlay.show_values(dump, found, first_nan(dump, found))
     elif options.run:
         overlay.show_divergence(dump, debugging.compare_runs(options, module, *options.run))

@@ -11,7 +11,6 @@ from relayidx.debug.statistics import Progress, beginnings
 from relayidx.dump import Key
 from relayidx.errors import RelayIdxError
 from relayidx.ir.nodes import Constant, Expr, Var
-from relayidx.shapes.inference import typed
 
 _BLOCK = 1 << 20  # Elements at a time, since they are widened to float64.
 
@@ -63,7 +62,7 @@ def comparison(a: Run, b: Run, rtol: float, atol: float, progress: Progress) -> 
     if not (rtol >= 0 and atol >= 0):
         raise RelayIdxError("rtol and atol must be numbers, and not negative")
     dump, other = a._module._dump, b._module._dump
-    theirs = b._tensors if other is dump else joined(typed(dump), typed(other), b._tensors)
+    theirs = b._tensors if other is dump else joined(a._typed, b._typed, b._tensors)
     by_place = {(each.node, each.field): each for each in theirs}
     ours = {(t.node, t.field): t for t in a._tensors if t.node and (t.node, t.field) in by_place}
     if not ours:

@@ -50,7 +50,7 @@ class Compilable:
         self._lift_constants()
         self._names = self._legal_names()
         self.new_inputs: dict[Key, str] = {dump.key(n): var.name for n, var in self._cuts.items()}
-        inputs = [var.original or var for var in main.params]
+        inputs = [var.first for var in main.params]
         self.renamed = {v.name: self._names[v][1:] for v in inputs if self._names[v] != v.text}
         self.text = self._printed()
 
@@ -104,7 +104,7 @@ class Compilable:
 
     def _legal_names(self) -> dict[Expr, str]:
         variables = [n for n in self._nodes if isinstance(n, Var) and not n.original]
-        inputs = {var.original or var for var in self._main.params}
+        inputs = {var.first for var in self._main.params}
         variables.sort(key=lambda var: (_legal(var.text) != var.text, var not in inputs))
         unique = UniqueNames({var.text for var in self._cuts.values()})
         return {var: unique.fresh(_legal(var.text)) for var in variables}
@@ -115,7 +115,7 @@ class Compilable:
         info = split_comment(new.comment)
         new.comment = str(info._replace(span="" if "*" in info.span else info.span, digest=""))
         if isinstance(new, Var):
-            declared = old.original or old if isinstance(old, Var) else new
+            declared = old.first if isinstance(old, Var) else new
             new.text, new.annotation = self._names[declared], _readable(declared.annotation)
             new.device, new.free, new.original = "", False, None
         elif isinstance(new, Name) and new.text.startswith("@"):

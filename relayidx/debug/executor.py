@@ -111,7 +111,7 @@ def _aligned(dump: Dump, graph: list[_GraphNode], path: str) -> dict[int, Expr]:
         raise mismatch(dump, path, f"it has {theirs}, and the text has {ours}")
     if kernels and kernels[0] < len(params):
         raise mismatch(dump, path, "it has fewer inputs")
-    tied: dict[int, Expr] = {position: var.original or var for position, var in enumerate(params)}
+    tied: dict[int, Expr] = {position: var.first for position, var in enumerate(params)}
     # A real input called p0 has the name of the first constant, so look past the inputs.
     constants = {n.name: i for i, n in enumerate(graph) if n.op == "param" and i >= len(params)}
     for position, call in zip(kernels, calls, strict=True):

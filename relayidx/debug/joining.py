@@ -57,9 +57,9 @@ def joined(target: Dump, source: Dump, tensors: list[Recorded]) -> list[Recorded
 
 def _by_interface(target: Dump, source: Dump) -> dict[Place, Place]:
     """Inputs by name, and outputs by position."""
-    inputs = {var.name: var.original or var for var in target.main.params}
+    inputs = {var.name: var.first for var in target.main.params}
     found: dict[Place, Place] = {
-        (var.original or var, None): (inputs[var.name], None)
+        (var.first, None): (inputs[var.name], None)
         for var in source.main.params
         if var.name in inputs
     }

@@ -29,8 +29,9 @@ class _NotInRunError(RelayIdxError, KeyError):
 class Run(Mapping[Key, Any]):
     """``run[12]`` reads the array of %12 from disk; a tuple gives a tuple of arrays."""
 
-    def __init__(self, module: Module, tensors: list[Recorded]) -> None:
+    def __init__(self, module: Module, dump: Dump, tensors: list[Recorded]) -> None:
         self._module = module
+        self._typed = dump  # The module's nodes, with inferred types.
         self._tensors = tensors
         self._by_node: dict[Expr, dict[int | None, Recorded]] = defaultdict(dict)
         for tensor in tensors:
@@ -72,11 +73,10 @@ def load_run(module: Module, path: PathLike, *, fused: Module | None = None) -> 
     ``module`` is the text that was run. If that was another text, such as the fused one, give it
     as ``fused``: the tensors are then tied to ``module`` by span, and unpacked.
     """
-    name = os.fspath(path)
+    name, dump = os.fspath(path), typed(module._dump)
     if fused is not None:
         run = load_run(fused, name)
-        return Run(module, joined(typed(module._dump), typed(fused._dump), run._tensors))
-    dump = typed(module._dump)
+        return Run(module, dump, joined(dump, run._typed, run._tensors))
     if os.path.isdir(name) or os.path.basename(name) == executor.TENSORS:
         tensors = executor.read_dump(dump, name)
     else:
@@ -87,7 +87,7 @@ def load_run(module: Module, path: PathLike, *, fused: Module | None = None) -> 
         require_fit(dump, tensor, name)
     if not any(tensor.node for tensor in tensors):
         raise mismatch(dump, name, "none of its keys is an index, an input's name or output_N")
-    return Run(module, tensors)
+    return Run(module, dump, tensors)
 
 
 def _keyed(dump: Dump, saved: list[Saved], path: str) -> list[Recorded]:

@@ -72,9 +72,7 @@ def extract(module: Module, reference: Reference, *, start: Iterable[Reference] 
     if any(isinstance(node, RefRead) for node in needed) and (write := next(writes, None)):
         raise dump.error(write, "cannot extract: this write to a reference would be left out")
     main = dump.main
-    params = tuple(
-        var for var in main.params if (var.original or var) in needed and var not in inputs
-    )
+    params = tuple(var for var in main.params if var.first in needed and var not in inputs)
     lets = [let for let in main.body.lets if let.var in needed]
     text = Compilable(dump, Function(main.pos, params, Scope(lets, target, [])), inputs)
     return Tapped(text.text, {dump.key(target): 0}, text.renamed, text.new_inputs, text.notes)

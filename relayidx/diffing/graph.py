@@ -54,7 +54,7 @@ class Graph:
         self._digests = digests
         functions = {"@main": dump.main} if dump.program.body else dump.program.functions
         self._names = {function: name for name, function in functions.items()}
-        self.inputs = [var.original or var for var in dump.main.params] if dump.has_main else []
+        self.inputs = [var.first for var in dump.main.params] if dump.has_main else []
         self.input_set = set(self.inputs)
         self.let_bound = {value for value in dump.let_values.values() if dump.is_in_place(value)}
         body = dump.program.body

@@ -38,7 +38,7 @@ class Dump(Named):
     def type_text(self, node: Expr) -> str:
         """The type as the text gives it, anywhere; empty if it does not."""
         if isinstance(node, Var):
-            node = node.original or node
+            node = node.first
         if written := split_comment(node.comment).type or self._annotations.get(node):
             return written
         if isinstance(node, Alias) and not isinstance(node.args[0], Alias):

@@ -40,7 +40,7 @@ class Structure(Parsed):
     @cached_property
     def let_values(self) -> dict[Expr, Expr]:
         lets = (let for scope in self.layout.statements for let in scope.lets)
-        return {let.var.original or let.var: let.value for let in lets}
+        return {let.var.first: let.value for let in lets}
 
     def consumers(self, node: Expr) -> list[Expr]:
         """The users of ``node`` or, if it is a let's value without a number, of its variable."""

@@ -25,6 +25,11 @@ class Expr:
         return ()
 
     @property
+    def is_cut(self) -> bool:
+        """Whether dots stand for some of its operands."""
+        return any(isinstance(operand, Elided) for operand in self.operands)
+
+    @property
     def scopes(self) -> tuple[Scope, ...]:
         return ()
 
@@ -86,8 +91,13 @@ class Var(Leaf):
         self.original: Var | None = None
 
     @property
+    def first(self) -> Var:
+        """The declaration that its uses refer to."""
+        return self.original or self
+
+    @property
     def name(self) -> str:
-        return (self.original or self).text[1:]
+        return self.first.text[1:]
 
 
 class Operation(Expr):

@@ -95,7 +95,7 @@ class Inference:
 
     def _bound_inputs(self, sizes: Mapping[str, int]) -> dict[Expr, Type]:
         dump = self._dump
-        inputs = {var.original or var: dump.type_of(var) for var in dump.main.params}
+        inputs = {var.first: dump.type_of(var) for var in dump.main.params}
         tensors = {var: kind for var, kind in inputs.items() if isinstance(kind, TensorType)}
         shapes = {var.name: named_shape(dump, kind) for var, kind in tensors.items()}
         bound = bound_shapes(shapes, sizes)
@@ -190,7 +190,7 @@ class Inference:
         return None
 
     def _applied(self, call: Call, op: str, known: list[Type | None]) -> Type | None:
-        if any(isinstance(arg, Elided) for arg in call.args):
+        if call.is_cut:
             return None
         attrs = self._dump.attrs_of(call)
         hidden = (
