@@ -59,9 +59,30 @@ def test_clean_text_never_reaches_the_repairs(monkeypatch):
     assert all(relayidx.load(path).notes == [] for path in PRINTED)
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "cp1252",
+    *(f"utf-{n}{end}" for n in (16, 32) for end in ("", "-le", "-be")),
+]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("form", [str, FORMS["colour"]])
+def test_encodings_of_a_short_text(encoding, form):
+    text = form(main("%0 = exp(%größe);\n%1 = add(%0, %größe);\nabs(%1)", "%größe"))
+    module = relayidx.parse(text.encode(encoding))
+    assert module.operands_of(1) == [0, "%größe"]
+    assert any("not valid Unicode" in note.message for note in module.notes) == (
+        encoding == "cp1252"
+    )
+
+
+def test_bytes_that_windows_1252_lacks_keep_names_apart():
+    assert len(relayidx.parse(b"fn (%a\x81, %a\x8d) { add(%a\x81, %a\x8d) }").inputs) == 2
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends(encoding, line_end, tmp_path):
     for name in ("language/names_odd", "models/qnn_metadata"):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
+import math
 import os
 import re
 from dataclasses import dataclass, field
 from typing import BinaryIO
+
+import charset_normalizer
 
 from relayidx import limits
 from relayidx.errors import LimitError, Note, ParseError, RelayIdxError
@@ -14,18 +16,11 @@ from relayidx.files import PathLike, open_binary
 from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.source import Source
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_BY_ZERO_BYTES = {
-    "x0x0": "utf-16-le",
-    "0x0x": "utf-16-be",
-    "x000": "utf-32-le",
-    "000x": "utf-32-be",
-}
+# Latin-1 has the five bytes that Windows-1252 lacks, so one of these reads any file.
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"),
+    *("cp1252", "latin_1"),
+]
 _CHUNK = 1 << 16
 _READ_WHOLE_UP_TO = 4 << 20
 
@@ -59,20 +54,21 @@ def from_text(text: str, name: str = "<text>") -> Input:
 
 
 def from_bytes(data: bytes, name: str) -> Input:
-    encoding = _encoding_of(data)
-    try:
-        text, notes = data.decode(encoding), []
-    except UnicodeDecodeError as error:
-        text, how = _best_effort(data, encoding)
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        notes = [Note(line, f"the file is not valid {encoding.upper()}; {how}")]
+    # No threshold: Relay's punctuation and a log's colour codes look like noise beside prose.
+    reading = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    ).best()
+    assert reading is not None
+    text = str(reading)
     if "\0" in text.rstrip("\0"):
         line = text.count("\n", 0, text.index("\0")) + 1
         raise NotTextError(
-            f"{name} is a binary file, not Relay text: line {line} has a NUL byte", line
+            f"{name} is a binary file, or damaged UTF-16: line {line} has a NUL byte", line
         )
     found = from_text(text.rstrip("\0\x1a"), name)
-    found.notes = notes
+    if not reading.encoding.startswith("utf") and (odd := re.search(r"[^\0-\x7f]", text)):
+        line = text.count("\n", 0, odd.start()) + 1
+        found.notes = [Note(line, f"the file is not valid Unicode; read it as {reading.encoding}")]
     return found
 
 
@@ -141,25 +137,6 @@ def _with_plain_line_ends(text: str) -> str:
     if "\r" not in text:
         return text
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    zeros = "".join("0" if byte == 0 else "x" for byte in data[:4])
-    return _BY_ZERO_BYTES.get(zeros, "utf-8")
-
-
-def _best_effort(data: bytes, encoding: str) -> tuple[str, str]:
-    text = data.decode(encoding, "replace")
-    if encoding != "utf-8" or not text.replace("\ufffd", "").isascii():
-        return text, "replaced the bad bytes"
-    # Latin-1 fills the five holes of Windows-1252, so that different names stay different.
-    table = {
-        byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 160)
-    }
-    return data.decode("latin-1").translate(table), "read it as Windows-1252"
 
 
 def _too_large(name: str) -> LimitError:
