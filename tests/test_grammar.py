@@ -124,7 +124,7 @@ def test_the_table_cache_never_changes_an_answer(cache, tmp_path, monkeypatch):
     parser._parser.cache_clear()
     relayidx.parse(text)
     if cache == "damaged":
-        next(tmp_path.glob("relayidx/*.json")).write_text("[1, 2")
+        next(tmp_path.glob("relayidx/*.cache")).write_text("cut sho")
     parser._parser.cache_clear()
     assert answers(relayidx.parse(text)) == expected
     assert (parser._parser().source_path == "<deserialized>") == (cache == "kept")
