@@ -108,7 +108,7 @@ def test_pygments_finds_the_lexer():
 
     tokens = list(get_lexer_for_filename("model.relay").get_tokens(read(YOLO)))
     assert "".join(text for _, text in tokens) == read(YOLO)
-    assert (Name.Label, "%13") in tokens
+    assert (Name.Attribute, "%13") in tokens
 
 
 def test_a_closed_pipe_is_quiet():

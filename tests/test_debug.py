@@ -12,7 +12,7 @@ from support import DATA, RUNS, YOLO, each, main, printed, read, truth
 
 import relayidx
 from relayidx import RelayIdxError, debug
-from relayidx.cli import debugging
+from relayidx.cli import console
 
 CNN = DATA / "runs/branched_cnn"
 TYPED = "%x: Tensor[(2), float32]"
@@ -215,11 +215,11 @@ def test_sizes_are_checked_before_allocating_and_nothing_is_unpickled(cli, tmp_p
 
 
 def test_progress_shows_on_a_terminal(capsys, monkeypatch):
-    monkeypatch.setattr(debugging, "_QUIET_SECONDS", 0)
-    assert (list(debugging.progress([1, 2])), capsys.readouterr().err) == ([1, 2], "")
+    monkeypatch.setattr(console, "_QUIET_SECONDS", 0)
+    assert (list(console.progress([1, 2], "tensor")), capsys.readouterr().err) == ([1, 2], "")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    list(debugging.progress([1, 2]))
-    assert "reading tensor 2 of 2" in capsys.readouterr().err
+    list(console.progress([1, 2], "tensor"))
+    assert "0/2" in capsys.readouterr().err
 
 
 def test_tap_keeps_the_numbers_and_counts_tuples():

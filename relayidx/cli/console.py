@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from relayidx.dump import Dump
 from relayidx.errors import Note, counted
@@ -15,6 +15,9 @@ from relayidx.files import open_binary, write_atomically
 from relayidx.module import Module
 from relayidx.text import decoding
 from relayidx.text.reader import read_one
+
+T = TypeVar("T")
+_QUIET_SECONDS = 0.5
 
 
 @contextmanager
@@ -72,10 +75,24 @@ def print_relay(text: str) -> None:
     if sys.stdout.isatty():
         text = text if text.endswith("\n") else text + "\n"
         if not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-            from relayidx.text.highlight import with_ansi_colours
-
-            text = with_ansi_colours(text)
+            text = _coloured(text)
     sys.stdout.write(text)
+
+
+def _coloured(text: str) -> str:
+    from pygments import highlight
+    from pygments.formatters.terminal import TerminalFormatter
+
+    from relayidx.text.pygments_lexer import RelayLexer
+
+    return highlight(text, RelayLexer(stripnl=False), TerminalFormatter())
+
+
+def progress(items: Sequence[T], unit: str) -> Iterable[T]:
+    """A progress bar on a terminal, once the work proves to be slow."""
+    from tqdm import tqdm
+
+    return tqdm(items, unit=unit, delay=_QUIET_SECONDS, leave=False, disable=None)
 
 
 def deliver(

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-import time
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -20,8 +18,6 @@ from relayidx.errors import RelayIdxError, counted
 from relayidx.ir.nodes import Expr
 from relayidx.module import Module
 from relayidx.text.comments import line_comment
-
-_QUIET_SECONDS = 0.5
 
 
 def tap(options: Namespace) -> None:
@@ -144,20 +140,5 @@ def _optional(options: Namespace, path: str | None) -> Module | None:
     return console.load_other(options, path) if path else None
 
 
-def progress(items: list[Any]) -> Iterator[Any]:
-    """A counter on a terminal, once the work proves to be slow."""
-    shown, due = False, time.monotonic() + _QUIET_SECONDS
-    try:
-        for done, item in enumerate(items):
-            if time.monotonic() >= due and sys.stderr.isatty():
-                print(
-                    f"\rreading tensor {done + 1} of {len(items)}",
-                    end="",
-                    file=sys.stderr,
-                    flush=True,
-                )
-                shown, due = True, time.monotonic() + _QUIET_SECONDS / 5
-            yield item
-    finally:
-        if shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+def progress(tensors: list[Any]) -> Iterable[Any]:
+    return console.progress(tensors, "tensor")

@@ -13,13 +13,14 @@ from relayidx.text.highlight import tokens
 _CLASSES = {
     "comment": Comment,
     "string": String,
-    "index": Name.Label,
+    "index": Name.Attribute,
     "variable": Name.Variable,
     "global": Name.Function,
     "keyword": Keyword,
     "type": Keyword.Type,
     "number": Number,
     "operator": Name.Builtin,
+    "metadata": Text,
     "plain": Text,
 }
 
