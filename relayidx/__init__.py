@@ -29,25 +29,25 @@ __all__ = [
 ]
 
 _HOMES = {
-    "diffing": ("Diff", "diff"),
+    "matching": ("Diff", "diff"),
     "errors": ("Note", "ParseError", "RelayIdxError"),
     "ir.types": ("TensorType", "TupleType"),
-    "module": ("Module", "Node", "load", "load_all", "parse", "parse_all"),
-    "ports": ("Port",),
-    "shapes": ("infer_types", "register_rule"),
-    "signatures": ("Signature", "signature"),
+    "graph.module": ("Module", "Node", "load", "load_all", "parse", "parse_all"),
+    "graph.ports": ("Port",),
+    "interpret": ("infer_types", "register_rule"),
+    "formats.signature": ("Signature", "signature"),
 }
 
 if TYPE_CHECKING:
     from relayidx import debug as debug
     from relayidx import live as live
-    from relayidx.diffing import Diff, diff
     from relayidx.errors import Note, ParseError, RelayIdxError
+    from relayidx.formats.signature import Signature, signature
+    from relayidx.graph.module import Module, Node, load, load_all, parse, parse_all
+    from relayidx.graph.ports import Port
+    from relayidx.interpret import infer_types, register_rule
     from relayidx.ir.types import TensorType, TupleType
-    from relayidx.module import Module, Node, load, load_all, parse, parse_all
-    from relayidx.ports import Port
-    from relayidx.shapes import infer_types, register_rule
-    from relayidx.signatures import Signature, signature
+    from relayidx.matching import Diff, diff
 else:
 
     def __getattr__(name: str) -> object:

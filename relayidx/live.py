@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from relayidx.debug.surgery import top_level
+from relayidx.edit.tap import top_level
 from relayidx.errors import RelayIdxError
-from relayidx.module import Module, parse
+from relayidx.graph.module import Module, parse
 
 __all__ = ["Numbers", "capture", "fused_text", "number", "register", "stamp"]
 

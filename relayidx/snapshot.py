@@ -9,10 +9,10 @@ from typing import Any
 
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from relayidx.canonical import Kept, canonical_text
-from relayidx.diffing import diff
 from relayidx.errors import RelayIdxError
-from relayidx.module import Module, parse
+from relayidx.graph.module import Module, parse
+from relayidx.matching import diff
+from relayidx.matching.snapshot_form import SnapshotOptions, canonical_text
 
 __all__ = ["extension"]
 
@@ -27,18 +27,18 @@ def extension(
     addresses: bool = False,
 ) -> type[SingleFileSnapshotExtension]:
     """A syrupy extension class whose snapshots keep what is true here."""
-    return _keeping(Kept(types, digests, spans, names, hashes, addresses))
+    return _keeping(SnapshotOptions(types, digests, spans, names, hashes, addresses))
 
 
 @cache
-def _keeping(kept: Kept) -> type[SingleFileSnapshotExtension]:
+def _keeping(kept: SnapshotOptions) -> type[SingleFileSnapshotExtension]:
     return type("RelayExtension", (_RelayExtension,), {"kept": kept})
 
 
 class _RelayExtension(SingleFileSnapshotExtension):
     file_extension = "relay"
     _write_mode = WriteMode.TEXT
-    kept: Kept
+    kept: SnapshotOptions
 
     def serialize(self, data: Any, **_: Any) -> str:
         if not isinstance(data, Module):

@@ -9,7 +9,7 @@ from examples import PAGES, blocks
 from support import ROOT, each, read
 
 from relayidx.cli import main
-from relayidx.shapes.rules import RULES
+from relayidx.ops.rules import RULES
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 from mutations import SEEDS, mutants
 
 import relayidx
-from relayidx.canonical import Kept, canonical_text
-from relayidx.export import table
+from relayidx.formats.export import table
+from relayidx.matching.snapshot_form import SnapshotOptions, canonical_text
 from relayidx.view import render
 
 COUNT = int(os.environ.get("RELAYIDX_FUZZ", "1200"))
@@ -20,7 +20,7 @@ JOBS = [
     lambda m: m.renumber().astext(),
     lambda m: relayidx.infer_types(m).astext(),
     lambda m: str(relayidx.diff(m, relayidx.parse(SEEDS[0]))),
-    lambda m: str(relayidx.diff(m, relayidx.parse(canonical_text(m._dump, Kept())))),
+    lambda m: str(relayidx.diff(m, relayidx.parse(canonical_text(m._dump, SnapshotOptions())))),
     lambda m: relayidx.debug.tap(m),
     lambda m: relayidx.debug.extract(m, "result"),
     lambda m: render(m, "dot"),

@@ -17,10 +17,10 @@ from relayidx.text.source import Source
 def reading(text, short_cuts):
     source = Source(text.partition("\n#[metadata]")[0])
     try:
-        program, layout, notes = parser.parse_dump(source, short_cuts=short_cuts)
+        program, numbering, notes = parser.parse_dump(source, short_cuts=short_cuts)
     except relayidx.RelayIdxError as error:
         return error.line
-    dump = Dump(program, layout, source, None, notes)
+    dump = Dump(program, numbering, source, None, notes)
     wiring = {i: (dump.line_of(n), [*map(dump.key, n.operands)]) for i, n in dump.by_index.items()}
     return dump.text(), wiring, notes
 

@@ -8,10 +8,10 @@ import relayidx
 from relayidx.cli.arguments import build_parser
 
 # Each may import only from those before it.
-LAYERS = """limits errors files tensors ir dims numbering text dump ports module canonical diffing
-shapes signatures debug export view snapshot live pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
+LAYERS = """limits errors files tensors ir text dump ops graph interpret edit matching runs formats
+debug view snapshot live pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
 # Jupyter looks for the picture on the Module itself.
-UPWARD = {("module", "view")}
+UPWARD = {("graph", "view")}
 
 
 def test_public_names(snapshot):

@@ -7,7 +7,7 @@ from support import DATA, PRINTED, each, main, printed, read, truth
 
 import relayidx
 from relayidx import RelayIdxError, TensorType
-from relayidx.shapes.rules import RULES
+from relayidx.ops.rules import RULES
 
 TYPED = [
     p for p in PRINTED if p.parent.name in ("models", "passes", "generated") and "ty=" in read(p)

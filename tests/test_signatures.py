@@ -12,7 +12,7 @@ from support import DATA, RUNS, each, main, read, truth
 
 import relayidx
 from relayidx import RelayIdxError, signature
-from relayidx.signatures.torch_graph import TorchGraph
+from relayidx.formats.torch_graph import TorchGraph
 from relayidx.text.source import Source
 
 NAMED = DATA / "runs/onnx_named_outputs"

@@ -8,7 +8,7 @@ import pytest
 from support import DATA, PRINTED, each, printed, read
 
 import relayidx
-from relayidx.canonical import Kept, canonical_text
+from relayidx.matching.snapshot_form import SnapshotOptions, canonical_text
 
 TEST = """
 import pytest
@@ -82,14 +82,14 @@ def test_format_1_still_holds(name):
         relayidx.load(DATA / f"{STORED[name]}.relay"),
         DATA / f"formats/snapshot-1-{name}.relay",
     )
-    assert canonical_text(module._dump, Kept()) == read(stored)
+    assert canonical_text(module._dump, SnapshotOptions()) == read(stored)
     assert not relayidx.diff(relayidx.load(stored, strict=True), module)
 
 
 @each("path", PRINTED[::4])
 def test_a_snapshot_is_its_own_snapshot(path):
-    text = canonical_text(relayidx.load(path)._dump, Kept())
-    assert canonical_text(relayidx.parse(text, strict=True)._dump, Kept()) == text
+    text = canonical_text(relayidx.load(path)._dump, SnapshotOptions())
+    assert canonical_text(relayidx.parse(text, strict=True)._dump, SnapshotOptions()) == text
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,9 @@ def test_a_snapshot_is_its_own_snapshot(path):
 )
 def test_each_option(option, name, sign):
     dump = relayidx.parse(printed(name))._dump
-    assert [sign in canonical_text(dump, Kept(**{option: on})) for on in (True, False)] == [
+    assert [
+        sign in canonical_text(dump, SnapshotOptions(**{option: on})) for on in (True, False)
+    ] == [
         True,
         False,
     ]

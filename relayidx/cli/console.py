@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, TypeVar
 from relayidx.dump import Dump
 from relayidx.errors import Note, counted
 from relayidx.files import open_binary, write_atomically
-from relayidx.module import Module
+from relayidx.graph.module import Module
 from relayidx.text import decoding
 from relayidx.text.reader import read_one
 
@@ -65,7 +65,7 @@ def tell(message: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    from relayidx.export import to_json
+    from relayidx.formats.export import to_json
 
     print(to_json(value))
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from relayidx import debug
 from relayidx.cli import console
-from relayidx.debug.comparison import comparison
-from relayidx.debug.joining import origin
-from relayidx.debug.statistics import Summary, first_nan, summaries
 from relayidx.dump import Dump, label
 from relayidx.errors import RelayIdxError, counted
+from relayidx.graph.module import Module
 from relayidx.ir.nodes import Expr
-from relayidx.module import Module
+from relayidx.runs.comparison import comparison
+from relayidx.runs.joining import origin
+from relayidx.runs.statistics import Summary, first_nan, summaries
 from relayidx.text.comments import line_comment
 
 

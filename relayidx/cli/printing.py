@@ -12,7 +12,7 @@ def fmt(options: Namespace) -> int:
     given = console.read_input(options.file)
     module = console.parse_input(options, given, options.nth)
     if options.infer:
-        from relayidx.shapes import infer_types
+        from relayidx.interpret import infer_types
 
         module = infer_types(module)
     if options.renumber or options.order:
@@ -34,7 +34,7 @@ def fmt(options: Namespace) -> int:
 
 
 def export(options: Namespace) -> None:
-    from relayidx.export import as_c_header, as_json
+    from relayidx.formats.export import as_c_header, as_json
 
     module = console.load(options)
     to_header = (options.output or "").endswith((".h", ".hpp"))

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from relayidx.cli import console
+from relayidx.graph.module import Module
 from relayidx.ir.nodes import Expr, Missing
 from relayidx.ir.walk import inputs_of
-from relayidx.module import Module
 
 if TYPE_CHECKING:
-    from relayidx.signatures.torch_graph import TorchGraph
+    from relayidx.formats.torch_graph import TorchGraph
 
 
 def args(options: Namespace) -> None:
@@ -31,13 +31,13 @@ def _relay_or_torch(options: Namespace) -> Module | TorchGraph:
     given = console.read_input(options.file)
     if not given.is_torch_graph:
         return console.load(options, given)
-    from relayidx.signatures.torch_graph import TorchGraph
+    from relayidx.formats.torch_graph import TorchGraph
 
     return TorchGraph(given.source)
 
 
 def show(options: Namespace) -> None:
-    from relayidx.export import node_record
+    from relayidx.formats.export import node_record
 
     module = console.load(options)
     node = module[options.node]
@@ -55,7 +55,7 @@ def show(options: Namespace) -> None:
 
 
 def find(options: Namespace) -> None:
-    from relayidx.export import node_record
+    from relayidx.formats.export import node_record
 
     module = console.load(options)
     nodes = module.find(op=options.op, span=options.span, function=options.function)

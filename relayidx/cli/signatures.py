@@ -8,8 +8,8 @@ from dataclasses import asdict
 from relayidx.cli import console
 from relayidx.dump import label
 from relayidx.errors import RelayIdxError, counted, shortened
-from relayidx.ports import Port, shape_text
-from relayidx.signatures import of_stream
+from relayidx.formats.signature import of_stream
+from relayidx.graph.ports import Port, shape_text
 
 
 def io(options: Namespace) -> None:

@@ -6,11 +6,11 @@ import os
 from argparse import Namespace
 
 from relayidx.cli import console, debugging
-from relayidx.debug.statistics import first_nan
-from relayidx.diffing import compared
 from relayidx.errors import RelayIdxError
-from relayidx.module import Module
-from relayidx.shapes.inference import typed
+from relayidx.graph.module import Module
+from relayidx.interpret.inference import typed
+from relayidx.matching import compared
+from relayidx.runs.statistics import first_nan
 from relayidx.view import render
 from relayidx.view.overlays import Overlay
 

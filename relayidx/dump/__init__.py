@@ -10,8 +10,8 @@ from typing import Any
 from relayidx.dump.names import Key, Named, label
 from relayidx.errors import Note, RelayIdxError, counted, shortened
 from relayidx.ir.nodes import Alias, Call, Constant, Expr, Function, Leaf, Name, Var
+from relayidx.ir.renumber import Order, as_tvm_holds_it, number
 from relayidx.ir.types import TensorType, Type
-from relayidx.numbering import Order, as_tvm_holds_it, number
 from relayidx.text.comments import split_comment
 from relayidx.text.metadata import MARKER
 from relayidx.text.parser import parse_attributes, parse_type
@@ -28,7 +28,7 @@ class Dump(Named):
 
     @classmethod
     def of(cls, parsed: Parsed) -> Dump:
-        return cls(parsed.program, parsed.layout, parsed.source, parsed.metadata, parsed.notes)
+        return cls(parsed.program, parsed.numbering, parsed.source, parsed.metadata, parsed.notes)
 
     # What the text says of a node
 
@@ -99,13 +99,13 @@ class Dump(Named):
 
     def statement(self, node: Expr) -> str | None:
         """The first line of a node, as printed; None for a leaf, which has no line."""
-        if node in self.layout.index and not node.scopes:
-            return Printer(self.layout).binding(node)
+        if node in self.numbering.index and not node.scopes:
+            return Printer(self.numbering).binding(node)
         return None if isinstance(node, Leaf) else self._first_lines.get(node)
 
     @cached_property
     def _first_lines(self) -> dict[Expr, str]:
-        printer = Printer(self.layout).write(self.program)
+        printer = Printer(self.numbering).write(self.program)
         return {node: printer.lines[line].strip() for node, line in printer.starts.items()}
 
     def renumbered(self, order: Order = "tvm") -> Dump:
@@ -114,13 +114,13 @@ class Dump(Named):
         for node in self.missing.values():
             raise self.error(node, f"cannot renumber: {node.text} is mentioned but not shown")
         program = as_tvm_holds_it(self.program)
-        layout = number(program, order)
+        numbering = number(program, order)
         notes = list(self.notes)
-        if unused := [n for scope in layout.statements if scope.result for n in scope.unused]:
-            labels = shortened(", ".join(f"%{layout.index[node]}" for node in unused))
+        if unused := [n for scope in numbering.statements if scope.result for n in scope.unused]:
+            labels = shortened(", ".join(f"%{numbering.index[node]}" for node in unused))
             message = f"kept {counted(len(unused), 'unused binding')} that TVM would drop: {labels}"
             notes.append(Note(self.line_of(unused[0]), message))
-        return replace(self, program=program, layout=layout, notes=notes)
+        return replace(self, program=program, numbering=numbering, notes=notes)
 
     def text(
         self,
@@ -130,7 +130,7 @@ class Dump(Named):
         metadata: bool = True,
         remark: Callable[[Expr], str | None] | None = None,
     ) -> str:
-        printer = Printer(self.layout, types=types, spans=spans).write(self.program)
+        printer = Printer(self.numbering, types=types, spans=spans).write(self.program)
         if remark:
             printer.annotate(remark)
         if self.metadata and metadata:

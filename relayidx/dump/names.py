@@ -16,7 +16,7 @@ Key = int | str  # How a node is named to users: 13, "result", "%x" or a constan
 
 class Named(Structure):
     def key(self, node: Expr) -> Key:
-        index = self.layout.number_of(node)
+        index = self.numbering.number_of(node)
         if index is not None:
             return index
         if isinstance(node, Leaf):
@@ -26,7 +26,7 @@ class Named(Structure):
 
     def order(self, node: Expr) -> tuple[bool, int]:
         """For sorting: by index, and then the unnumbered by place."""
-        index = self.layout.number_of(node)
+        index = self.numbering.number_of(node)
         return (True, node.pos) if index is None else (False, index)
 
     def describe(self, node: Expr) -> str:
@@ -46,7 +46,7 @@ class Named(Structure):
         for node in reversed(self.nodes):
             for position, scope in enumerate(node.scopes):
                 if scope.result and scope.result not in names:
-                    index = self.layout.index.get(node)
+                    index = self.numbering.index.get(node)
                     owner = names[node] if index is None else f"%{index}"
                     branch = f"branch {position}" if len(node.scopes) > 1 else "result"
                     names[scope.result] = f"{branch} of {owner}"

@@ -17,7 +17,7 @@ LOWERED_CALLS = ("call_lowered", "vm.invoke_tvm_op")  # Their first operand is w
 class Structure(Parsed):
     @cached_property
     def by_index(self) -> dict[int, Expr]:
-        return {index: node for node, index in self.layout.index.items()}
+        return {index: node for node, index in self.numbering.index.items()}
 
     @cached_property
     def nodes(self) -> list[Expr]:
@@ -39,7 +39,7 @@ class Structure(Parsed):
 
     @cached_property
     def let_values(self) -> dict[Expr, Expr]:
-        lets = (let for scope in self.layout.statements for let in scope.lets)
+        lets = (let for scope in self.numbering.statements for let in scope.lets)
         return {let.var.first: let.value for let in lets}
 
     def consumers(self, node: Expr) -> list[Expr]:
@@ -83,7 +83,7 @@ class Structure(Parsed):
             declared = {var for node in self.nodes for var in declared_by(node)}
             declared.update(let.var for let in body.lets)
             free = [n for n in self.nodes if isinstance(n, Var) and n not in declared]
-            free += [s for s in self.layout.statements[body] if isinstance(s, Var)]
+            free += [s for s in self.numbering.statements[body] if isinstance(s, Var)]
             params = tuple(sorted(dict.fromkeys(free), key=lambda var: var.pos))
             inner = body.result
             if not isinstance(inner, Function):
@@ -124,7 +124,7 @@ class Structure(Parsed):
         return homes
 
     def _written_in(self, scope: Scope) -> Iterator[Expr]:
-        yield from (line for line in self.layout.statements[scope] if isinstance(line, Expr))
+        yield from (line for line in self.numbering.statements[scope] if isinstance(line, Expr))
         yield from (let.var for let in scope.lets)
         in_place = [*(let.value for let in scope.lets), scope.result]
         yield from (node for node in in_place if node and self.is_in_place(node))
@@ -134,7 +134,7 @@ class Structure(Parsed):
         return node in self.homes and self.homes[node][0] in (self.main.body, self.program.body)
 
     def is_in_place(self, node: Expr) -> bool:
-        return not isinstance(node, Leaf) and node not in self.layout.index
+        return not isinstance(node, Leaf) and node not in self.numbering.index
 
     def target_of(self, call: Expr) -> Expr | None:
         """What a call runs: its callee, or the global that ``call_lowered`` is given."""

@@ -1,1 +1,1 @@
-"""The graph, its types, and the layout that numbers it. Nothing here reads text."""
+"""The graph, its types, and the numbering that numbers it. Nothing here reads text."""

@@ -246,7 +246,7 @@ class LetBinding:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Scope:
-    """The lets and the result of a body. Numbered bindings belong to a layout, not to a scope,
+    """The lets and the result of a body. Numbered bindings belong to a numbering, not to a scope,
     but those that nothing uses are held here so that every node is reachable."""
 
     lets: list[LetBinding]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
 
-from relayidx.ir.layout import Layout, Statement
 from relayidx.ir.nodes import (
     Block,
     Call,
@@ -21,6 +20,7 @@ from relayidx.ir.nodes import (
     Scope,
     Var,
 )
+from relayidx.ir.numbering import Numbering, Statement
 from relayidx.ir.walk import children, declared_by, postorder, roots
 
 Edit = Callable[[Expr, Expr], Expr]
@@ -49,13 +49,13 @@ class Rewrite:
             body=program.body and self._scope(program.body),
         )
 
-    def layout(self, old: Layout) -> Layout:
+    def numbering(self, old: Numbering) -> Numbering:
         """The same printing of the copy; for edits that keep every node."""
 
         def statement(line: Statement) -> Statement:
             return self._lets[line] if isinstance(line, LetBinding) else self.nodes.get(line, line)
 
-        return Layout(
+        return Numbering(
             {self.nodes[node]: index for node, index in old.index.items()},
             {self._scopes[s]: [*map(statement, lines)] for s, lines in old.statements.items()},
         )

@@ -7,16 +7,16 @@ from itertools import groupby
 
 from relayidx import limits
 from relayidx.errors import LimitError, Note, counted
-from relayidx.ir.layout import Layout, Statement
 from relayidx.ir.nodes import Call, Expr, Let, LetBinding, Missing, Operation, Program, Scope
+from relayidx.ir.numbering import Numbering, Statement
+from relayidx.ir.renumber import in_printed_order, number
 from relayidx.ir.walk import children, find_cycle, scope_children
-from relayidx.numbering import in_printed_order, number
 from relayidx.text.source import Source
 
 
 class Bindings:
     def __init__(self, source: Source) -> None:
-        self.layout = Layout()
+        self.numbering = Numbering()
         self._source = source
         self.notes: list[Note] = []
         self._bound: dict[int, Expr] = {}
@@ -78,11 +78,11 @@ class Bindings:
         while self.has_lets_since(start):
             self._lets.pop()
         if absorb:
-            lines += self.layout.statements.pop(absorb.body)
+            lines += self.numbering.statements.pop(absorb.body)
             result = absorb.body.result
         self._check_depth(start)
         scope = Scope([line for line in lines if isinstance(line, LetBinding)], result, [])
-        self.layout.statements[scope] = lines
+        self.numbering.statements[scope] = lines
         return scope
 
     def _check_depth(self, start: int) -> None:
@@ -95,7 +95,7 @@ class Bindings:
         self._depths.append((start, depth))
 
     def link(self, program: Program) -> None:
-        self.layout.index = {node: index for index, node in self._bound.items()}
+        self.numbering.index = {node: index for index, node in self._bound.items()}
         self._keep_unused()
         if not self._ahead.keys().isdisjoint(self._bound):
             self._resolve_ahead()
@@ -109,14 +109,14 @@ class Bindings:
 
     def _keep_unused(self) -> None:
         if unused := {self._bound[index] for index in self._bound.keys() - self._used}:
-            for scope, lines in self.layout.statements.items():
+            for scope, lines in self.numbering.statements.items():
                 scope.unused = [line for line in lines if isinstance(line, Expr) and line in unused]
 
     def _resolve_ahead(self) -> None:
         def resolved(node: Expr) -> Expr:
             return self._bound.get(node.index, node) if isinstance(node, Missing) else node
 
-        for scope, lines in self.layout.statements.items():
+        for scope, lines in self.numbering.statements.items():
             scope.result = scope.result and resolved(scope.result)
             for let in scope.lets:
                 let.value = resolved(let.value)
@@ -129,7 +129,9 @@ class Bindings:
     def _refuse_cycles(self) -> None:
         if cycle := find_cycle(self._bound.values(), children):
             user, used = cycle
-            name = f"%{self.layout.index[used]}" if used in self.layout.index else "this value"
+            name = (
+                f"%{self.numbering.index[used]}" if used in self.numbering.index else "this value"
+            )
             also = None if user is used else (user.pos, "the cycle closes here")
             raise self._source.error(used.pos, f"{name} depends on itself", also=also)
 
@@ -139,8 +141,8 @@ class Bindings:
         first = max([*self._bound, *self._ahead], default=-1) + 1
         self._nested.sort(key=order.__getitem__)
         fresh: dict[Statement, int] = {node: first + i for i, node in enumerate(self._nested)}
-        self.layout.index.update((node, fresh[node]) for node in self._nested)
-        for lines in self.layout.statements.values():
+        self.numbering.index.update((node, fresh[node]) for node in self._nested)
+        for lines in self.numbering.statements.values():
             runs = [(nested, list(run)) for nested, run in groupby(lines, fresh.__contains__)]
             lines.clear()
             for nested, run in runs:

@@ -31,7 +31,7 @@ from relayidx.ir.nodes import (
     Tuple,
     Var,
 )
-from relayidx.numbering import UniqueNames
+from relayidx.ir.renumber import UniqueNames
 from relayidx.text.bindings import Bindings
 from relayidx.text.placement import Dotted, Placement
 from relayidx.text.source import Source
@@ -63,7 +63,7 @@ def _at(token: Token) -> int:
 
 
 class Builder(ValueRules):
-    """Builds the graph of one dump, and the layout in which it is written."""
+    """Builds the graph of one dump, and the numbering in which it is written."""
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)

@@ -11,8 +11,8 @@ from lark import Lark, Token, UnexpectedToken
 from lark.lexer import Lexer
 
 from relayidx.errors import Note, ParseError
-from relayidx.ir.layout import Layout
 from relayidx.ir.nodes import Program
+from relayidx.ir.numbering import Numbering
 from relayidx.ir.types import Type
 from relayidx.text.builder import Builder
 from relayidx.text.grammars import lalr_parser
@@ -21,10 +21,10 @@ from relayidx.text.source import Source
 from relayidx.text.values import Attribute, ValueRules
 
 
-def parse_dump(source: Source, *, short_cuts: bool = True) -> tuple[Program, Layout, list[Note]]:
+def parse_dump(source: Source, *, short_cuts: bool = True) -> tuple[Program, Numbering, list[Note]]:
     builder = Builder(source)
     program: Program = _run(builder, "dump", short_cuts)
-    return program, builder.bindings.layout, builder.bindings.notes
+    return program, builder.bindings.numbering, builder.bindings.notes
 
 
 @lru_cache(maxsize=4096)

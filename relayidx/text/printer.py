@@ -1,10 +1,9 @@
-"""Writing a graph out in a given layout, byte for byte as TVM does."""
+"""Writing a graph out with a given numbering, byte for byte as TVM does."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from relayidx.ir.layout import Layout
 from relayidx.ir.nodes import (
     Alias,
     Call,
@@ -23,6 +22,7 @@ from relayidx.ir.nodes import (
     Tuple,
     Var,
 )
+from relayidx.ir.numbering import Numbering
 from relayidx.ir.types import spell_tuple
 from relayidx.ir.walk import Steps, run
 from relayidx.text.comments import Info, line_comment, split_comment
@@ -44,11 +44,16 @@ class Printer:
     """
 
     def __init__(
-        self, layout: Layout, *, types: bool = True, spans: bool = True, bracketed: bool = False
+        self,
+        numbering: Numbering,
+        *,
+        types: bool = True,
+        spans: bool = True,
+        bracketed: bool = False,
     ) -> None:
         self.lines: list[str] = []
         self.starts: dict[Expr, int] = {}
-        self._layout = layout
+        self._numbering = numbering
         self._types = types
         self._spans = spans
         self._bracketed = bracketed
@@ -68,7 +73,7 @@ class Printer:
 
     def binding(self, node: Expr) -> str:
         """The line of a numbered node that holds no block."""
-        return f"%{self._layout.index[node]} = {self._one_line(node)}{self._comment(node)};"
+        return f"%{self._numbering.index[node]} = {self._one_line(node)}{self._comment(node)};"
 
     def annotate(self, remark: Callable[[Expr], str | None]) -> None:
         remarks = {line: text for node, line in self.starts.items() if (text := remark(node))}
@@ -77,7 +82,7 @@ class Printer:
 
     def _scope(self, scope: Scope, indent: str, lead: str = "", tail: str = "") -> Steps:
         """``lead`` goes before the first line and ``tail`` after the last."""
-        for line in self._layout.statements[scope]:
+        for line in self._numbering.statements[scope]:
             if isinstance(line, LetBinding):
                 head = f"{lead}let {self._declaration(line.var)} = "
                 yield self._in_place(line.value, indent, head, ";")
@@ -86,13 +91,13 @@ class Printer:
             elif isinstance(line, Elided):
                 self.lines.append(f"{indent}{lead}...")
             else:
-                yield self._value(line, indent, f"{lead}%{self._layout.index[line]} = ", ";")
+                yield self._value(line, indent, f"{lead}%{self._numbering.index[line]} = ", ";")
             lead = ""
         if scope.result is not None:
             yield self._in_place(scope.result, indent, lead, tail)
 
     def _in_place(self, node: Expr, indent: str, lead: str, tail: str) -> Steps:
-        if isinstance(node, Leaf) or node in self._layout.index:
+        if isinstance(node, Leaf) or node in self._numbering.index:
             self.lines.append(f"{indent}{lead}{self._operand(node)}{tail}")
         elif isinstance(node, Let) and (not lead or self._needs_no_brackets(node.body)):
             yield self._scope(node.body, indent, lead, tail)
@@ -102,7 +107,7 @@ class Printer:
     def _needs_no_brackets(self, scope: Scope) -> bool:
         if self._bracketed:
             return False
-        lines = self._layout.statements[scope]
+        lines = self._numbering.statements[scope]
         complete = scope.result is not None and not any(isinstance(each, Elided) for each in lines)
         return complete and bool(lines) and isinstance(lines[0], LetBinding)
 
@@ -167,7 +172,7 @@ class Printer:
         return f"{var.text}{var.device}{annotation}{self._comment(var)}"
 
     def _operand(self, node: Expr) -> str:
-        label = self._layout.label(node)
+        label = self._numbering.label(node)
         return label + self._comment(node) if isinstance(node, Constant) else label
 
     def _comment(self, node: Expr) -> str:

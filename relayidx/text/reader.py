@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from relayidx.errors import Note, ParseError, RelayIdxError, counted, shortened
-from relayidx.ir.layout import Layout
 from relayidx.ir.nodes import Program
+from relayidx.ir.numbering import Numbering
 from relayidx.text.decoding import Input
 from relayidx.text.metadata import Metadata
 from relayidx.text.parser import parse_dump
@@ -19,7 +19,7 @@ _DUMPS_LISTED = 20
 @dataclass(eq=False, repr=False)
 class Parsed:
     program: Program
-    layout: Layout
+    numbering: Numbering
     source: Source
     metadata: Metadata | None
     notes: list[Note]
@@ -69,9 +69,9 @@ def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[P
 
 
 def _parsed(source: Source, metadata: Metadata | None, notes: list[Note]) -> Parsed:
-    program, layout, found = parse_dump(source)
+    program, numbering, found = parse_dump(source)
     return Parsed(
-        program, layout, source, metadata, sorted(notes + found, key=lambda n: n.line or 0)
+        program, numbering, source, metadata, sorted(notes + found, key=lambda n: n.line or 0)
     )
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from relayidx.module import Module, Reference
-from relayidx.shapes.inference import typed
+from relayidx.graph.module import Module, Reference
+from relayidx.interpret.inference import typed
 from relayidx.view.dot import MOST_BOXES, as_dot, laid_out, too_large
 from relayidx.view.overlays import Overlay
 from relayidx.view.page import as_page

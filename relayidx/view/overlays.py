@@ -11,8 +11,8 @@ from relayidx.ir.nodes import Expr
 
 if TYPE_CHECKING:
     from relayidx.debug import Comparison
-    from relayidx.debug.statistics import Summary
-    from relayidx.diffing.changes import Changes
+    from relayidx.matching.changes import Changes
+    from relayidx.runs.statistics import Summary
 
 MEANINGS = {
     "first": "where it starts",

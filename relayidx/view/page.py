@@ -9,7 +9,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from relayidx.export import to_json
+from relayidx.formats.export import to_json
 from relayidx.ir.nodes import Expr
 from relayidx.ir.walk import inputs_of
 from relayidx.text.highlight import tokens
@@ -71,7 +71,7 @@ def _record(picture: Picture, node: Expr, ids: dict[Expr, str]) -> dict[str, Any
 
 def _listing(picture: Picture, ids: dict[Expr, str]) -> str:
     dump = picture.dump
-    printer = Printer(dump.layout).write(dump.program)
+    printer = Printer(dump.numbering).write(dump.program)
     owners = {line: node for node, line in printer.starts.items() if node in ids}
     rows = []
     for number, line in enumerate(printer.lines):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from relayidx.dump import Dump
 from relayidx.errors import RelayIdxError
+from relayidx.graph.ports import named_shape, shape_text
 from relayidx.ir.nodes import Call, Constant, Expr, Function, GetItem, Leaf, Missing, Var
 from relayidx.ir.types import TensorType, TupleType, Type
 from relayidx.ir.walk import inputs_of, postorder
-from relayidx.ports import named_shape, shape_text
 from relayidx.view.overlays import Overlay
 
 

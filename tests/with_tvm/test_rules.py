@@ -5,7 +5,7 @@ import random
 import pytest
 
 import relayidx
-from relayidx.shapes.rules import RULES
+from relayidx.ops.rules import RULES
 
 tvm = pytest.importorskip("tvm")
 relay = pytest.importorskip("tvm.relay")

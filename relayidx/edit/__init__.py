@@ -1,0 +1,1 @@
+"""New programs from old: a Module goes in, and a Module and a map of its nodes come out."""

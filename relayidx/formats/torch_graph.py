@@ -1,0 +1,202 @@
+"""TorchScript graph text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+
+from relayidx import limits
+from relayidx.errors import LimitError, RelayIdxError, shortened
+from relayidx.formats.result import Signature
+from relayidx.graph.ports import Port
+from relayidx.ir.types import Dim
+from relayidx.text.grammars import read_grammar
+from relayidx.text.source import Source
+
+DTYPES = {
+    "BFloat16": "bfloat16",
+    "Bool": "bool",
+    "Byte": "uint8",
+    "Char": "int8",
+    "ComplexDouble": "complex128",
+    "ComplexFloat": "complex64",
+    "Double": "float64",
+    "Float": "float32",
+    "Half": "float16",
+    "Int": "int32",
+    "Long": "int64",
+    "QInt32": "qint32",
+    "QInt8": "qint8",
+    "QUInt8": "quint8",
+    "Short": "int16",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Type:
+    text: str
+    port: Port
+    fields: list[_Type] | None = None  # Only a tuple has them.
+    depth: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class _Node:
+    results: list[tuple[Token, _Type]]
+    kind: str
+    args: list[str]
+    blocks: list[_Block]
+
+
+@dataclass(frozen=True, slots=True)
+class _Block:
+    params: list[tuple[Token, _Type]]
+    nodes: list[_Node]
+    results: list[str]
+
+
+def _opaque(text: str, parts: Iterable[_Type] = (), fields: list[_Type] | None = None) -> _Type:
+    depth = 1 + max((part.depth for part in parts), default=0)
+    if depth > limits.TYPE_DEPTH:
+        raise LimitError(f"types nest past the limit of {limits.TYPE_DEPTH}")
+    return _Type(text, Port(None, hint=None if text == "Tensor" else text), fields, depth)
+
+
+def _spelled(items: list[_Type | Token]) -> str:
+    return f"({', '.join(item.text if isinstance(item, _Type) else item for item in items)})"
+
+
+def _dim(token: Token) -> Dim:
+    size = re.match(r"\d+", token)
+    return int(size[0]) if size else None if token == "*" else str(token)
+
+
+@v_args(inline=True)
+class _Rules(Transformer[Token, _Block]):
+    def start(self, graph: _Block, *subgraphs: object) -> _Block:
+        return graph  # A subgraph has its own values, whatever their names.
+
+    def graph(
+        self, params: list[tuple[Token, _Type]], nodes: list[_Node], results: list[str]
+    ) -> _Block:
+        return _Block(params, nodes, results)
+
+    def block(self, _: Token, *parts: Any) -> _Block:
+        return _Block(*parts)
+
+    def node(self, results: list[tuple[Token, _Type]], kind: Token, *rest: Any) -> _Node:
+        args, *blocks = (part for part in rest if not isinstance(part, Token))
+        return _Node(results, str(kind), args, blocks)
+
+    def declaration(self, name: Token, kind: _Type | None = None) -> tuple[Token, _Type]:
+        return name, kind or _opaque("Tensor")
+
+    def nodes(self, *items: Any) -> list[Any]:
+        return list(items)
+
+    declarations = uses = items = nodes
+
+    def plain(self, name: Token) -> _Type:
+        return _Type(name, Port(None, DTYPES[name])) if name in DTYPES else _opaque(str(name))
+
+    def applied(self, name: Token, items: list[_Type | Token]) -> _Type:
+        parts, text = [item for item in items if isinstance(item, _Type)], name + _spelled(items)
+        if name in DTYPES or name == "Tensor":
+            shape = tuple(
+                _dim(item) for item in items if isinstance(item, Token) and item.type == "DIM"
+            )
+            return _Type(
+                text, Port(None, DTYPES.get(name), shape if shape or name in DTYPES else None)
+            )
+        return _opaque(text, parts, parts if name == "NamedTuple" else None)
+
+    def tuple_of(self, items: list[_Type | Token]) -> _Type:
+        parts = [item for item in items if isinstance(item, _Type)]
+        return _opaque(_spelled(items), parts, parts)
+
+    def wrapped(self, inner: _Type, suffix: Token) -> _Type:
+        return _opaque(inner.text + suffix, [inner])
+
+    def field(self, name: Token, kind: _Type) -> _Type:
+        return replace(kind, text=f"{name} : {kind.text}", port=replace(kind.port, name=str(name)))
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(read_grammar("torchscript.lark"), parser="lalr", transformer=_Rules())
+
+
+class TorchGraph:
+    """Values go by name, such as ``%x.1``; torch's numbers are names too."""
+
+    def __init__(self, source: Source) -> None:
+        start = re.search(r"(?m)^[ \t]*graph\(", source.text)
+        fence = source.text.find("\n```", start.start() if start else 0)
+        source = source.edited([], start.start() if start else 0, None if fence < 0 else fence)
+        try:
+            graph: Any = _parser().parse(source.text)
+        except UnexpectedInput as error:
+            ended = getattr(getattr(error, "token", None), "type", "") == "$END"
+            at = len(source.text.rstrip()) if ended else error.pos_in_stream or 0
+            why = (
+                "the TorchScript graph stops short"
+                if ended
+                else "this is not how torch prints a graph"
+            )
+            raise source.error(at, why) from None
+        self._graph: _Block = graph
+        self._nodes: list[_Node] = []
+        self._types: dict[str, _Type] = {}
+        blocks = [self._graph]
+        for block in blocks:  # Grows as it goes.
+            self._nodes += block.nodes
+            blocks += [inner for node in block.nodes for inner in node.blocks]
+            for name, kind in (
+                *block.params,
+                *(each for node in block.nodes for each in node.results),
+            ):
+                if self._types.setdefault(name, kind) is not kind:
+                    raise source.error(name.start_pos or 0, f"{shortened(name)} is defined twice")
+        self._makers = {str(name): node for node in self._nodes for name, _ in node.results}
+
+    def args_of(self, value: str) -> list[str]:
+        maker = self._makers.get(self._known(value))
+        return list(map(str, maker.args)) if maker else []
+
+    def users_of(self, value: str) -> list[str]:
+        """The results of the nodes that take ``value``, in the order of the text."""
+        name = self._known(value)
+        results = [
+            result for node in self._nodes if name in node.args for result, _ in node.results
+        ]
+        return list(map(str, sorted(results, key=lambda token: token.start_pos or 0)))
+
+    def signature(self) -> Signature:
+        params = self._graph.params
+        if params and params[0][1].text.startswith("__torch__."):  # A method's self, by any name.
+            params = params[1:]
+        inputs = [replace(kind.port, name=name[1:]) for name, kind in params]
+        return Signature("torchscript", inputs, self._outputs())
+
+    def _outputs(self) -> list[Port]:
+        results = [self._known(name) for name in self._graph.results]
+        fields = self._types[results[0]].fields if len(results) == 1 else None
+        if fields is None:
+            return [replace(self._types[name].port, index=name) for name in results]
+        maker = self._makers.get(results[0])
+        if maker and maker.kind == "prim::TupleConstruct" and len(maker.args) == len(fields):
+            return [
+                replace(f.port, index=str(arg)) for f, arg in zip(fields, maker.args, strict=True)
+            ]
+        return [replace(f.port, index=results[0], field=at) for at, f in enumerate(fields)]
+
+    def _known(self, value: str) -> str:
+        name = "%" + value.removeprefix("%")
+        if name not in self._types:
+            raise RelayIdxError(f"the graph has no value {shortened(name)}")
+        return name

@@ -1,0 +1,1 @@
+"""Module, Node and Function: the graph that users and every feature ask."""

@@ -1,0 +1,24 @@
+"""One printing of a graph: which node has which number, and on which line it stands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from relayidx.ir.nodes import Elided, Expr, Leaf, LetBinding, Missing, Scope, Var
+
+# A Var stands for its `free_var` line, an Elided for a line of dots, any other Expr for `%N = …`.
+Statement = Expr | LetBinding | Var | Elided
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Numbering:
+    index: dict[Expr, int] = field(default_factory=dict)
+    statements: dict[Scope, list[Statement]] = field(default_factory=dict)
+
+    def number_of(self, node: Expr) -> int | None:
+        """The number that the text uses for ``node``, whether or not it shows the binding."""
+        return node.index if isinstance(node, Missing) else self.index.get(node)
+
+    def label(self, operand: Expr) -> str:
+        """An operand as printed, without comments."""
+        return operand.text if isinstance(operand, Leaf) else f"%{self.index[operand]}"

@@ -1,0 +1,197 @@
+"""How TVM's printer picks its numbers: graph in, numbering out. docs/numbering.md explains why.
+
+A node is first *rendered* (its text is built) and later *named* (it takes the next number and a
+line in the open scope). Since 0.8 the printer renders all operands before it names any, so a node
+is numbered when its first consumer is printed. Older printers named each operand at once.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from relayidx import limits
+from relayidx.errors import LimitError
+from relayidx.ir.nodes import (
+    Alias,
+    Call,
+    Definition,
+    Elided,
+    Expr,
+    GetItem,
+    Leaf,
+    Let,
+    LetBinding,
+    Program,
+    Scope,
+    Tuple,
+    Var,
+)
+from relayidx.ir.numbering import Numbering, Statement
+from relayidx.ir.rewrite import Rewrite
+from relayidx.ir.walk import (
+    Steps,
+    all_nodes,
+    children,
+    declared_by,
+    inputs_of,
+    postorder,
+    run,
+    scope_children,
+)
+
+Order = Literal["tvm", "postorder"]
+
+
+def number(program: Program, order: Order = "tvm") -> Numbering:
+    """Lay out the definitions in the order given. Unused bindings take the last numbers."""
+    printer = _Printer(render_ahead=order == "tvm")
+    if program.body:
+        printer.print_root(scope_children(program.body), printer.scope(program.body))
+    for function in program.functions.values():
+        printer.print_root([function], printer.render(function))
+    printer.print_unused()
+    return printer.numbering
+
+
+class _Printer:
+    def __init__(self, render_ahead: bool) -> None:
+        self.numbering = Numbering()
+        self._render_ahead = render_ahead
+        self._open: list[list[Statement]] = []
+        self._rendered: set[Expr] = set()
+        self._declared_free: set[Expr] = set()
+        self._uses: Counter[Expr] = Counter()
+        self._with_unused: list[tuple[Scope, Counter[Expr]]] = []
+
+    def print_root(self, starts: Sequence[Expr], steps: Steps) -> None:
+        # TVM counts uses within the global function being printed, not the whole module.
+        self._uses = Counter(starts)
+        self._uses.update(child for node in postorder(starts, children) for child in children(node))
+        run(steps)
+
+    def print_unused(self) -> None:
+        for scope, uses in self._with_unused:  # Grows if unused code has unused code.
+            self._uses, self._open = uses, [self.numbering.statements[scope]]
+            for node in scope.unused:
+                run(self.name(node))
+
+    def render(self, node: Expr) -> Steps:
+        if node in self._rendered or isinstance(node, Leaf):
+            return
+        self._rendered.add(node)
+        if self._render_ahead:
+            for child in _rendered_ahead(node):
+                yield self.render(child)
+        for operand in node.operands:
+            yield self.name(operand)
+        if isinstance(node, Call):
+            yield self.name(node.callee)
+        for scope in node.scopes:
+            yield self.scope(scope, opens_with_let=isinstance(node, Let))
+
+    def name(self, node: Expr) -> Steps:
+        if isinstance(node, Leaf):
+            if isinstance(node, Var) and node.free and node not in self._declared_free:
+                self._declared_free.add(node)
+                self._open[-1].append(node)
+        elif node not in self.numbering.index:
+            yield self.render(node)
+            self.numbering.index[node] = len(self.numbering.index)
+            self._open[-1].append(node)
+
+    def in_place(self, node: Expr) -> Steps:
+        """A result or a let's value, which takes a number only if something else uses it too."""
+        shared = isinstance(node, Leaf) or self._uses[node] > 1
+        return self.name(node) if shared else self.render(node)
+
+    def scope(self, scope: Scope, opens_with_let: bool = False) -> Steps:
+        if len(self._open) > limits.BLOCK_DEPTH:
+            raise LimitError(f"renumbered blocks would nest past the limit of {limits.BLOCK_DEPTH}")
+        lets: list[LetBinding] = scope.lets
+        lines = self.numbering.statements[scope] = []
+        if opens_with_let and lets:  # What the first value needs goes before the opening bracket.
+            yield self.in_place(lets[0].value)
+            lines.append(lets[0])
+            lets = lets[1:]
+        self._open.append(lines)
+        for let in lets:
+            yield self.in_place(let.value)
+            lines.append(let)
+        if scope.result is None:
+            for node in scope.unused:
+                yield self.name(node)
+            if len(self._open) > 1 or not lines:
+                lines.append(Elided(-1, "..."))
+        else:
+            yield self.in_place(scope.result)
+            if scope.unused:
+                self._with_unused.append((scope, self._uses))
+        self._open.pop()
+
+
+def _rendered_ahead(node: Expr) -> tuple[Expr, ...]:
+    if isinstance(node, Call) and node.op == "call_lowered" and len(node.args) == 2:
+        target, packed = node.args
+        if isinstance(packed, Tuple):
+            return (target, *packed.args)
+    return inputs_of(node) if isinstance(node, Call | Tuple | GetItem) else ()
+
+
+def in_printed_order(definitions: list[Definition]) -> list[Definition]:
+    """Data types, then functions, each by name."""
+    return sorted(definitions, key=lambda each: (each.name.startswith("@"), each.name))
+
+
+def as_tvm_holds_it(program: Program) -> Program:
+    """The graph that TVM would print: definitions sorted, no aliases, no shadowed names."""
+    program = replace(program, definitions=in_printed_order(program.definitions))
+    renamed = _unshadowed(program)
+    if not renamed and not any(isinstance(node, Alias) for node in all_nodes(program)):
+        return program
+    scopes = [scope for node in all_nodes(program) for scope in node.scopes]
+    unused = {node for scope in [*scopes, program.body] if scope for node in scope.unused}
+
+    def edit(old: Expr, new: Expr) -> Expr:
+        if isinstance(new, Alias) and old not in unused:
+            return new.args[0]
+        if isinstance(new, Var):
+            new.text = renamed.get(old, new.text)
+        return new
+
+    return Rewrite(program, edit).program
+
+
+def _unshadowed(program: Program) -> dict[Expr, str]:
+    """New names for variables that share one: a moved binding must not change what it means."""
+    renamed: dict[Expr, str] = {}
+    seen: set[Var] = set()
+    for whole in program.wholes:
+        found = [v for node in postorder([whole], children) for v in [node, *declared_by(node)]]
+        variables = list(dict.fromkeys(v for v in found if isinstance(v, Var) and not v.original))
+        names = UniqueNames({var.text for var in variables})
+        kept: set[str] = set()
+        for var in sorted(variables, key=lambda v: v.pos):
+            if var.text in kept and var not in seen:
+                renamed[var] = names.fresh(var.text)
+            kept.add(var.text)
+        seen.update(variables)
+    return renamed
+
+
+class UniqueNames:
+    """Hands out ``x``, ``x1``, ``x2``, as TVM does."""
+
+    def __init__(self, taken: set[str] | None = None) -> None:
+        self._taken = set(taken or ())
+        self._last: Counter[str] = Counter()
+
+    def fresh(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._last[wanted] += 1
+            name = f"{wanted}{self._last[wanted]}"
+        self._taken.add(name)
+        return name

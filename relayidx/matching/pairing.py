@@ -1,0 +1,220 @@
+"""Pairing the vertices of two graphs, surest evidence first. Every step is one linear pass.
+
+What lies upstream of every edit has the same history on both sides. What lies downstream is
+reached by walking back from the results in step. Only at an edit is there anything to weigh.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import islice
+
+from relayidx.matching.graph import Graph, Vertex
+from relayidx.matching.snapshot_form import stem
+
+_LOOK_BACK = 3  # How deep likeness looks,
+_LOOK_AROUND = 6  # and how many vertices near an edit are tried.
+_LEAST_LIKENESS = 0.3
+_COST_OF_SKIPPING = 0.02
+
+KeyOf = Callable[[Vertex], Hashable]
+Sureness = Callable[[int, int], bool]  # Whether so many look-alikes on each side pair up in order.
+
+
+def _unique(left: int, right: int) -> bool:
+    return left == right == 1
+
+
+def _as_many(left: int, right: int) -> bool:
+    return left == right
+
+
+def _anyhow(left: int, right: int) -> bool:
+    return True
+
+
+class Matching:
+    """``partner`` leads from each paired vertex to the other side's."""
+
+    def __init__(self, a: Graph, b: Graph, *, trust_spans: bool) -> None:
+        self.partner: dict[Vertex, Vertex] = {}
+        self._a, self._b = a, b
+        self._left, self._right = a.vertices, b.vertices
+        self._pair_definitions()
+        self._pair_inputs()
+        if trust_spans:
+            self._pair_spans()
+        self._pair_by(lambda v: None if v.op == "var" else v.history)
+        self._pair_by(self._by_weights)
+        self._walk_back(weigh=False)
+        self._pair_unused(lambda v: v.history, _as_many)
+        self._pair_unused(lambda v: v.label, _as_many)
+        if not trust_spans:
+            self._pair_spans()
+        self._walk_forward(lambda v: v.label, only_unique=True)
+        self._walk_back(weigh=True)
+        self._walk_forward(lambda v: v.label)
+        self._pair_unused(lambda v: v.history, _anyhow)
+        self._pair_unused(lambda v: v.op, _anyhow)
+        self._walk_back(weigh=True)
+        self._pair_by(lambda v: None if v.op == "var" else v.history, _anyhow)
+        self._walk_forward(lambda v: v.expr and v.expr.kind)
+        self._walk_back(weigh=True)
+
+    def _pair(self, x: Vertex, y: Vertex) -> None:
+        if x not in self.partner and y not in self.partner:
+            self.partner[x], self.partner[y] = y, x
+
+    def _unpaired(self) -> tuple[list[Vertex], list[Vertex]]:
+        self._left = [x for x in self._left if x not in self.partner]
+        self._right = [y for y in self._right if y not in self.partner]
+        return self._left, self._right
+
+    def _in_b(self, vertex: Vertex) -> Vertex:
+        is_in_b = vertex.expr and self._b.of.get(vertex.expr) is vertex
+        return vertex if is_in_b else self.partner.get(vertex, vertex)
+
+    def _pair_by(self, key: KeyOf, sure: Sureness = _unique) -> None:
+        self._pair_groups(*self._unpaired(), key, sure)
+
+    def _pair_groups(
+        self, left: list[Vertex], right: list[Vertex], key: KeyOf, sure: Sureness = _unique
+    ) -> None:
+        others = _grouped(right, key)
+        for found, xs in _grouped(left, key).items():
+            ys = others.get(found, [])
+            if sure(len(xs), len(ys)):
+                for x, y in zip(xs, ys, strict=False):
+                    self._pair(x, y)
+
+    # Anchors
+
+    def _pair_definitions(self) -> None:
+        a, b = self._a.definitions, self._b.definitions
+        for name in a.keys() & b.keys():
+            if (a[name].expr is None) == (b[name].expr is None):
+                self._pair(a[name], b[name])
+        if self._a.main and self._b.main:
+            self._pair(self._a.main, self._b.main)
+
+    def _pair_inputs(self) -> None:
+        xs, ys = ([graph.of[var] for var in graph.inputs] for graph in (self._a, self._b))
+        same_stems = [stem(str(x.key)) for x in xs] == [stem(str(y.key)) for y in ys]
+        if not same_stems or {x.key for x in xs} == {y.key for y in ys}:
+            self._pair_groups(xs, ys, lambda v: v.key)
+        if len(xs) == len(ys):
+            for x, y in zip(xs, ys, strict=True):
+                self._pair(x, y)
+
+    def _pair_spans(self) -> None:
+        """A pass may rewrite a node into several with its span; the last has its value."""
+        for span in self._a.by_span.keys() & self._b.by_span.keys():
+            xs, ys = self._a.by_span[span], self._b.by_span[span]
+            self._pair_groups(xs, ys, lambda v: v.op)
+            if len(xs) == 1 or len(ys) == 1:
+                self._pair(xs[-1], ys[-1])
+
+    def _by_weights(self, vertex: Vertex) -> Hashable:
+        """Layers differ in their weights, however alike they are otherwise."""
+        named = [self._in_b(v) for v in vertex.inputs if v.op == "var" and v in self.partner]
+        digested = any(isinstance(s, str) and s.startswith("constant ") for s in vertex.slots)
+        return (vertex.label, *named) if (named or digested) and vertex.op[:2] != "fn" else None
+
+    def _pair_unused(self, likeness: KeyOf, sure: Sureness) -> None:
+        """Effects and dead code have no users to be reached from, so they go by their scope."""
+
+        def key(vertex: Vertex) -> Hashable:
+            return (
+                vertex.owner and not vertex.users and (likeness(vertex), self._in_b(vertex.owner))
+            )
+
+        while True:  # Once for each depth at which unused code holds unused code.
+            before = len(self.partner)
+            self._pair_by(key, sure)
+            if len(self.partner) == before:
+                return
+            self._walk_back(weigh=False)
+
+    # Propagation
+
+    def _walk_forward(self, key: KeyOf, *, only_unique: bool = False) -> None:
+        """Pair vertices that are alike and whose inputs are partners."""
+        left, right = self._unpaired()
+        waiting = _grouped(reversed(right), lambda y: (key(y), *y.inputs) if y.inputs else None)
+        for x in left:
+            ys = waiting.get((key(x), *map(self.partner.get, x.inputs)))
+            if ys and (len(ys) == 1 or not only_unique):
+                self._pair(x, ys.pop())
+
+    def _walk_back(self, *, weigh: bool) -> None:
+        """Pair vertices that stand in the same place in partners. Users are decided first."""
+        inherited: dict[Vertex, list[Vertex]] = defaultdict(list)
+        for x in reversed(self._unpaired()[0]):
+            places = Counter(self._in_place_of(x))
+            places.update(y for y in inherited.pop(x, ()) if y not in self.partner)
+            candidates = [y for y, _ in places.most_common(_LOOK_AROUND)]
+            if len(candidates) == 1 and candidates[0].label == x.label:
+                self._pair(x, candidates[0])
+            elif not weigh:
+                if alike := [y for y in candidates if y.label == x.label]:
+                    self._pair(x, max(alike, key=lambda y: self._likeness(x, y)))
+            elif candidates and (best := self._best_for(x, candidates)):
+                self._pair(x, best)
+            else:  # It is gone, so its inputs may have taken its place.
+                for source in x.inputs:
+                    inherited[source] += candidates[:2]
+
+    def _in_place_of(self, x: Vertex) -> Iterable[Vertex]:
+        for user, position in x.users:
+            other = self.partner.get(user)
+            if other and position < len(other.slots):
+                y = other.slots[position]
+                if isinstance(y, Vertex) and y not in self.partner:
+                    yield y
+
+    def _best_for(self, x: Vertex, candidates: list[Vertex]) -> Vertex | None:
+        """The likeliest partner at or behind ``candidates``; None if ``x`` was rather removed."""
+        scored = [
+            (self._likeness(x, y) - _COST_OF_SKIPPING * distance, y)
+            for distance, y in enumerate(self._nearby(candidates))
+        ]
+        score, best = max(scored, key=lambda pair: pair[0])
+        rivals = (self._likeness(other, best) for other in self._nearby([x])[1:])
+        if score < _LEAST_LIKENESS or any(rival - _COST_OF_SKIPPING > score for rival in rivals):
+            return None
+        return best
+
+    def _nearby(self, starts: list[Vertex]) -> list[Vertex]:
+        found = list(starts)
+        for vertex in islice(found, _LOOK_AROUND):  # Grows as it goes: breadth first.
+            found += [
+                v for v in vertex.inputs[:_LOOK_BACK] if v not in self.partner and v not in found
+            ]
+        return found[:_LOOK_AROUND]
+
+    def _likeness(self, x: Vertex, y: Vertex, depth: int = _LOOK_BACK) -> float:
+        if x in self.partner or y in self.partner:
+            return float(self.partner.get(x) is y)
+        if (x.op == "var") != (y.op == "var"):
+            return 0.0
+        own = 1.0 if x.label == y.label else 0.8 if x.op == y.op else 0.0
+        pairs = list(zip(x.slots[:2], y.slots[:2], strict=False))
+        if not depth or not pairs:
+            return own
+        behind = sum(
+            self._likeness(p, q, depth - 1)
+            if isinstance(p, Vertex) and isinstance(q, Vertex)
+            else p == q
+            for p, q in pairs
+        )
+        return 0.4 * own + 0.6 * behind / max(len(x.slots[:2]), len(y.slots[:2]))
+
+
+def _grouped(vertices: Iterable[Vertex], key: KeyOf) -> dict[Hashable, list[Vertex]]:
+    """By key, leaving out those whose key is false."""
+    groups: dict[Hashable, list[Vertex]] = defaultdict(list)
+    for vertex in vertices:
+        if found := key(vertex):
+            groups[found].append(vertex)
+    return groups

@@ -1,0 +1,1 @@
+"""Recorded values: their files, their statistics, and the comparison of two runs."""

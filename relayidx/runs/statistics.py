@@ -1,0 +1,76 @@
+"""What each tensor of a run holds, in a few numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from relayidx.dump import Dump
+from relayidx.graph.ports import shape_text
+from relayidx.ir.nodes import Expr
+from relayidx.ir.walk import postorder
+from relayidx.runs.recorded import Recorded
+from relayidx.runs.run import Run
+
+Progress = Callable[[list[Any]], Iterable[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """The range and the mean are those of the finite values; None if there are none."""
+
+    tensor: Recorded
+    min: float | None
+    max: float | None
+    mean: float | None
+    nan: int
+    inf: int
+
+    def text(self, *, with_shape: bool = True) -> str:
+        field, time = self.tensor.field, self.tensor.microseconds
+        parts = [] if field is None else [f".{field}"]
+        if with_shape:
+            parts.append(shape_text(self.tensor.saved.shape))
+        if self.mean is not None:
+            parts.append(f"[{self.min:.4g}, {self.max:.4g}] mean {self.mean:.4g}")
+        parts += [
+            f"{count} {name}" for count, name in ((self.nan, "NaN"), (self.inf, "inf")) if count
+        ]
+        if time is not None and not field:
+            parts.append(f"{time:.1f} us")
+        return " ".join(parts)
+
+
+def summaries(run: Run, progress: Progress = iter) -> Iterator[Summary]:
+    import numpy as np
+
+    for tensor in progress(run._tensors):
+        values = tensor.saved.load()
+        nan = inf = 0
+        if values.dtype.kind == "f":
+            nan, inf = int(np.isnan(values).sum()), int(np.isinf(values).sum())
+            values = values[np.isfinite(values)] if nan or inf else values
+        elif values.dtype.kind == "b":
+            values = values.view("uint8")
+        if values.size:
+            with np.errstate(over="ignore"):
+                mean = float(values.mean(dtype="float64"))
+            yield Summary(tensor, values.min().item(), values.max().item(), mean, nan, inf)
+        else:
+            yield Summary(tensor, None, None, None, nan, inf)
+
+
+def beginnings(dump: Dump, affected: set[Expr]) -> list[Expr]:
+    """The affected nodes that no affected node leads to, in the order of the text."""
+    downstream: set[Expr] = set()
+    for node in postorder(dump.nodes, dump.dependencies):
+        if any(source in affected or source in downstream for source in dump.dependencies(node)):
+            downstream.add(node)
+    return sorted(affected - downstream, key=lambda node: node.pos)
+
+
+def first_nan(dump: Dump, found: Iterable[Summary]) -> Expr | None:
+    """The first node that makes a NaN, or the input or weight that brings one."""
+    with_nan = {each.tensor.node for each in found if each.nan and each.tensor.node}
+    return next(iter(beginnings(dump, with_nan)), None)
