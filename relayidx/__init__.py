@@ -9,15 +9,22 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "Diff",
+    "FuncType",
+    "Function",
+    "LimitError",
+    "Match",
     "Module",
     "Node",
     "Note",
     "ParseError",
     "Port",
     "RelayIdxError",
+    "Scope",
     "Signature",
+    "Step",
     "TensorType",
     "TupleType",
+    "Use",
     "diff",
     "infer_types",
     "load",
@@ -29,35 +36,45 @@ __all__ = [
 ]
 
 _HOMES = {
-    "matching": ("Diff", "diff"),
-    "errors": ("Note", "ParseError", "RelayIdxError"),
-    "ir.types": ("TensorType", "TupleType"),
-    "graph.module": ("Module", "Node", "load", "load_all", "parse", "parse_all"),
-    "graph.ports": ("Port",),
-    "interpret": ("infer_types", "register_rule"),
+    "errors": ("LimitError", "Note", "ParseError", "RelayIdxError"),
     "formats.signature": ("Signature", "signature"),
+    "graph.module": ("Module",),
+    "graph.node": ("Function", "Node", "Scope", "Use"),
+    "graph.patterns": ("Match",),
+    "graph.ports": ("Port",),
+    "graph.reading": ("load", "load_all", "parse", "parse_all"),
+    "graph.schedule": ("Step",),
+    "interpret.inference": ("infer_types",),
+    "ir.types": ("FuncType", "TensorType", "TupleType"),
+    "matching.diff": ("Diff", "diff"),
+    "ops": ("register_rule",),
 }
 
 if TYPE_CHECKING:
     from relayidx import debug as debug
     from relayidx import live as live
-    from relayidx.errors import Note, ParseError, RelayIdxError
+    from relayidx.errors import LimitError, Note, ParseError, RelayIdxError
     from relayidx.formats.signature import Signature, signature
-    from relayidx.graph.module import Module, Node, load, load_all, parse, parse_all
+    from relayidx.graph.module import Module
+    from relayidx.graph.node import Function, Node, Scope, Use
+    from relayidx.graph.patterns import Match
     from relayidx.graph.ports import Port
-    from relayidx.interpret import infer_types, register_rule
-    from relayidx.ir.types import TensorType, TupleType
-    from relayidx.matching import Diff, diff
+    from relayidx.graph.reading import load, load_all, parse, parse_all
+    from relayidx.graph.schedule import Step
+    from relayidx.interpret.inference import infer_types
+    from relayidx.ir.types import FuncType, TensorType, TupleType
+    from relayidx.matching.diff import Diff, diff
+    from relayidx.ops import register_rule
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("debug", "live", "snapshot"):
-            return import_module(f"{__name__}.{name}")
-        for home, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
-                return globals()[name]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        homes = [home for home, names in _HOMES.items() if name in names]
+        if not homes and name not in ("debug", "live", "snapshot"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import_module(f"{__name__}.notebook")  # It teaches Module to draw itself.
+        module = import_module(f"{__name__}.{homes[0] if homes else name}")
+        globals()[name] = getattr(module, name) if homes else module
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

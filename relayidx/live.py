@@ -6,9 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from relayidx.edit.tap import top_level
-from relayidx.errors import RelayIdxError
-from relayidx.graph.module import Module, parse
+from relayidx import Module, RelayIdxError, parse
 
 __all__ = ["Numbers", "capture", "fused_text", "number", "register", "stamp"]
 
@@ -39,17 +37,7 @@ class Numbers:
         if not hasattr(mod, "astext"):
             raise RelayIdxError(f"expected a TVM module or expression, not {type(mod).__name__}")
         self._mod = mod
-        marked: list[Any] = []
-
-        def mark(expr: Any) -> str:
-            """TVM's own printer tells which object is which, so this holds on any fork."""
-            if not isinstance(expr, _NUMBERED):
-                return ""
-            marked.append(expr)
-            return f" /* span={len(marked) - 1}:0:0 */"
-
-        self._marked = parse(mod.astext(show_meta_data=False, annotate=mark))
-        self._exprs = {node.index: marked[int(node.span or "")] for node in self._marked}
+        self._marked, self._exprs = _marked(mod)
         self._indices = {expr: index for index, expr in self._exprs.items()}
 
     @cached_property
@@ -58,9 +46,11 @@ class Numbers:
         return parse(self._mod.astext())
 
     def index_of(self, expr: Any) -> int | None:
+        """The index of a live object; None if it is printed without one, or is a copy."""
         return self._indices.get(expr)
 
     def expr(self, index: int | str) -> Any:
+        """The live object that is printed as ``%index``."""
         node = self._marked[index]
         if node.index is None:
             raise RelayIdxError(f"{index} has no index")
@@ -81,28 +71,42 @@ class Numbers:
     def _calls(self) -> set[Any]:
         return {expr for expr in _postorder(self._mod) if isinstance(expr, relay.Call)}
 
-    def _args_of_symbol(self, symbol: str) -> list[int]:
-        dump = self._marked._dump
-        calls = [node for node in self._marked.find() if dump.symbol_of(node._expr) == symbol]
-        if len(calls) != 1:
-            raise RelayIdxError(f"{symbol} is called {len(calls)} times, not once")
-        return calls[0].args
+
+def _marked(mod: Any) -> tuple[Module, dict[int | None, Any]]:
+    """The printed module, and the live object of each index.
+
+    TVM's own printer tells which object is which, so this holds on any fork.
+    """
+    marked: list[Any] = []
+
+    def mark(expr: Any) -> str:
+        if not isinstance(expr, _NUMBERED):
+            return ""
+        marked.append(expr)
+        return f" /* span={len(marked) - 1}:0:0 */"
+
+    printed = parse(mod.astext(show_meta_data=False, annotate=mark))
+    return printed, {node.index: marked[int(node.span or "")] for node in printed}
 
 
 def number(mod: Any) -> Numbers:
+    """The numbers that ``print(mod)`` shows, for a live module or expression."""
     return Numbers(mod)
 
 
 def register(mod: Any) -> Numbers:
     """Register the packed functions ``relayidx.index_of`` and ``relayidx.args_of_symbol``."""
-    numbers = Numbers(mod)
+    numbers, (printed, _) = Numbers(mod), _marked(mod)
 
     def index_of(expr: Any) -> int:
         index = numbers.index_of(expr)
         return -1 if index is None else index
 
     def args_of_symbol(symbol: str) -> Any:
-        return tvm.runtime.ShapeTuple(numbers._args_of_symbol(str(symbol)))
+        calls = [call for call in printed.calls_to(str(symbol)) if call.symbol == symbol]
+        if len(calls) != 1:
+            raise RelayIdxError(f"{symbol} is called {len(calls)} times, not once")
+        return tvm.runtime.ShapeTuple(calls[0].args)
 
     tvm.register_func("relayidx.index_of", index_of, override=True)
     tvm.register_func("relayidx.args_of_symbol", args_of_symbol, override=True)
@@ -155,17 +159,15 @@ def capture(
 
     It works on the live objects, since text rounds float scalars to six digits.
     """
-    numbers, whole = Numbers(mod), _as_module(mod)
-    printed, main = numbers._marked, whole["main"]
+    (printed, exprs), whole = _marked(mod), _as_module(mod)
+    main = whole["main"]
     if indices is None:
         wanted = _top_level_tensors(mod, printed)
     else:
-        wanted = [numbers.index_of(numbers.expr(each)) or 0 for each in indices]
-        for index in wanted:
-            top_level(printed, index)
+        wanted = [_top_level_index(printed, each) for each in indices]
     if not wanted:
         return {}
-    body = relay.Tuple([numbers.expr(index) for index in wanted])
+    body = relay.Tuple([exprs[index] for index in wanted])
     for let in reversed(_lets_and_result(main)[0]):
         body = relay.Let(let.var, let.value, body)
     function = relay.Function(main.params, body)
@@ -187,20 +189,29 @@ def capture(
     return {index: _arrays(value) for index, value in zip(wanted, values, strict=True)}
 
 
+def _top_level_index(printed: Module, reference: int | str) -> int:
+    node = printed[reference]
+    if node.kind == "function":
+        raise RelayIdxError(f"{node} is a function, not a value; choose a call of it")
+    if node.owner and node.owner is not printed.main:
+        place = f"the {node.owner.kind} {node.owner}"
+        raise RelayIdxError(f"{node} is inside {place}, where it may run many times or never")
+    if node.index is None:
+        raise RelayIdxError(f"{reference} has no index")
+    return node.index
+
+
 def _top_level_tensors(mod: Any, printed: Module) -> list[int]:
     typed = relay.transform.InferType()(_as_module(mod))
-    numbers = Numbers(typed if isinstance(mod, tvm.IRModule) else typed["main"])
+    retyped, exprs = _marked(typed if isinstance(mod, tvm.IRModule) else typed["main"])
 
     def wiring(module: Module) -> list[object]:
         return [(node.kind, node.op, node.args) for node in module]
 
-    if wiring(numbers._marked) != wiring(printed):
+    if wiring(retyped) != wiring(printed):
         raise RelayIdxError("type inference renumbers this module; run InferType on it first")
-    dump = printed._dump
-    top = (index for index in printed.indices if dump.is_top_level(dump.by_index[index]))
-    return [
-        index for index in top if isinstance(numbers.expr(index).checked_type, relay.TensorType)
-    ]
+    top = (index for index in printed.indices if printed[index].owner is printed.main)
+    return [index for index in top if isinstance(exprs[index].checked_type, relay.TensorType)]
 
 
 def _arrays(value: Any) -> Any:

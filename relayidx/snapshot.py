@@ -9,10 +9,8 @@ from typing import Any
 
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
-from relayidx.errors import RelayIdxError
-from relayidx.graph.module import Module, parse
-from relayidx.matching import diff
-from relayidx.matching.snapshot_form import SnapshotOptions, canonical_text
+from relayidx import Module, RelayIdxError, diff, parse
+from relayidx.matching.snapshot_form import SnapshotOptions, snapshot_text
 
 __all__ = ["extension"]
 
@@ -31,19 +29,19 @@ def extension(
 
 
 @cache
-def _keeping(kept: SnapshotOptions) -> type[SingleFileSnapshotExtension]:
-    return type("RelayExtension", (_RelayExtension,), {"kept": kept})
+def _keeping(keeps: SnapshotOptions) -> type[SingleFileSnapshotExtension]:
+    return type("RelayExtension", (_RelayExtension,), {"keeps": keeps})
 
 
 class _RelayExtension(SingleFileSnapshotExtension):
     file_extension = "relay"
     _write_mode = WriteMode.TEXT
-    kept: SnapshotOptions
+    keeps: SnapshotOptions
 
     def serialize(self, data: Any, **_: Any) -> str:
         if not isinstance(data, Module):
             data = parse(data.astext(show_meta_data=True) if hasattr(data, "astext") else data)
-        return canonical_text(data._dump, self.kept)
+        return snapshot_text(data, self.keeps)
 
     def diff_lines(self, serialized_data: Any, snapshot_data: Any) -> Iterator[str]:
         changes = None

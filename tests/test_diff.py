@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import DATA, PRINTED, each, main, printed, read
 
 import relayidx
-from relayidx.matching.snapshot_form import SnapshotOptions, canonical_text
+from relayidx.matching.snapshot_form import snapshot_text
 
 SCRAMBLED = [path for path in PRINTED if path.with_suffix(".scrambled").exists()]
 EDITABLE = [path for path in SCRAMBLED if path.stat().st_size < 30_000]
@@ -35,9 +35,7 @@ def test_relabelling_is_no_difference(path):
         text = re.sub(r"(meta\[[\w.]+\]\[)", r"\g<1>1", text)
     before, after = relayidx.load(path), relayidx.parse(text)
     assert summary(relayidx.diff(before, after)) == ([], [], [])
-    assert canonical_text(before._dump, SnapshotOptions()) == canonical_text(
-        after._dump, SnapshotOptions()
-    )
+    assert snapshot_text(before) == snapshot_text(after)
 
 
 EDITS = {
@@ -60,9 +58,7 @@ def test_any_single_edit_is_reported_at_its_node(path, edit, seed):
     expected = ([9000], [], []) if edit == "insertion" else ([], [], [(index, index)])
     assert summary(relayidx.diff(before, after)) == expected
     assert summary(relayidx.diff(after, before)) == (expected[1], expected[0], expected[2])
-    assert canonical_text(before._dump, SnapshotOptions()) != canonical_text(
-        after._dump, SnapshotOptions()
-    )
+    assert snapshot_text(before) != snapshot_text(after)
 
 
 @given(st.sampled_from(EDITABLE), st.integers())

@@ -11,7 +11,7 @@ from mutations import SEEDS, mutants
 
 import relayidx
 from relayidx.formats.export import table
-from relayidx.matching.snapshot_form import SnapshotOptions, canonical_text
+from relayidx.matching.snapshot_form import snapshot_text
 from relayidx.view import render
 
 COUNT = int(os.environ.get("RELAYIDX_FUZZ", "1200"))
@@ -20,7 +20,7 @@ JOBS = [
     lambda m: m.renumber().astext(),
     lambda m: relayidx.infer_types(m).astext(),
     lambda m: str(relayidx.diff(m, relayidx.parse(SEEDS[0]))),
-    lambda m: str(relayidx.diff(m, relayidx.parse(canonical_text(m._dump, SnapshotOptions())))),
+    lambda m: str(relayidx.diff(m, relayidx.parse(snapshot_text(m)))),
     lambda m: relayidx.debug.tap(m),
     lambda m: relayidx.debug.extract(m, "result"),
     lambda m: render(m, "dot"),

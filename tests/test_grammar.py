@@ -9,8 +9,11 @@ from mutations import mutants
 from support import PRINTED, answers, each, main, read
 
 import relayidx
-from relayidx.dump import Dump
+from relayidx.graph.flow import shown_operands
+from relayidx.graph.module import Module
+from relayidx.graph.node import Graph
 from relayidx.text import grammars, parser
+from relayidx.text.listing import Listing
 from relayidx.text.source import Source
 
 
@@ -20,9 +23,11 @@ def reading(text, short_cuts):
         program, numbering, notes = parser.parse_dump(source, short_cuts=short_cuts)
     except relayidx.RelayIdxError as error:
         return error.line
-    dump = Dump(program, numbering, source, None, notes)
-    wiring = {i: (dump.line_of(n), [*map(dump.key, n.operands)]) for i, n in dump.by_index.items()}
-    return dump.text(), wiring, notes
+    module = Module(Graph(Listing(program, numbering, source, None, notes)))
+    wiring = {
+        node.index: (node.line, [each.key for each in shown_operands(node)]) for node in module
+    }
+    return module.astext(), wiring, notes
 
 
 @each("path", PRINTED)

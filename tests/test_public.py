@@ -1,17 +1,19 @@
 """What is promised to users, and which way imports point."""
 
 import ast
+import graphlib
+import inspect
 
 from support import ROOT, public_outline
 
 import relayidx
+import relayidx.snapshot
 from relayidx.cli.arguments import build_parser
 
 # Each may import only from those before it.
-LAYERS = """limits errors files tensors ir text dump ops graph interpret edit matching runs formats
-debug view snapshot live pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
-# Jupyter looks for the picture on the Module itself.
-UPWARD = {("graph", "view")}
+LAYERS = """limits errors files tensors ir text ops graph interpret edit matching runs formats
+debug view notebook snapshot live pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
+THIN = {"debug", "snapshot", "live", "pytest_plugin", "cli"}
 
 
 def test_public_names(snapshot):
@@ -29,12 +31,61 @@ def test_flags(snapshot):
     assert "\n".join(f"{name}: {' '.join(listed)}" for name, listed in flags.items()) == snapshot
 
 
+def imports():
+    """The package's own modules that each module imports, anywhere in its code."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "relayidx").rglob("*.py")
+    }
+    found = {}
+    for name, path in paths.items():
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        pairs = [
+            (n.module, a.name) for n in nodes if isinstance(n, ast.ImportFrom) for a in n.names
+        ]
+        found[name] = {
+            (f"{m}.{a}" if f"{m}.{a}" in paths else m, a) for m, a in pairs if m in paths
+        }
+    return found
+
+
 def test_imports_point_one_way():
-    upward = set()
-    for path in (ROOT / "relayidx").rglob("*.py"):
-        layer = path.relative_to(ROOT / "relayidx").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("relayidx"):
-                targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                upward |= {(layer, t) for t in targets if LAYERS.index(t) > LAYERS.index(layer)}
-    assert upward == UPWARD
+    def layer(name):
+        return LAYERS.index(name.split(".")[1])
+
+    # The package itself only forwards the public names, for users and for the thin callers.
+    inner = {name: {m for m, _ in used} for name, used in imports().items() if "." in name}
+    users_of_the_package = {name.split(".")[1] for name in inner if "relayidx" in inner[name]}
+    assert users_of_the_package <= THIN
+    edges = {name: used - {"relayidx"} for name, used in inner.items()}
+    assert [(a, b) for a in edges for b in edges[a] if layer(b) > layer(a)] == []
+    graphlib.TopologicalSorter(edges).prepare()  # Raises for a cycle.
+
+
+def test_the_thin_callers_never_reach_behind_a_module():
+    thin = {name: used for name, used in imports().items() if {*name.split(".")[1:2]} & THIN}
+    assert "relayidx.cli.query" in thin
+    for name, used in thin.items():
+        assert {"graph_of", "unwrap"}.isdisjoint(each for _, each in used), name
+        assert "relayidx.ir.nodes" not in {module for module, _ in used}, name
+
+
+def test_every_public_name_has_a_docstring():
+    named = [
+        getattr(m, name)
+        for m in (relayidx, relayidx.debug, relayidx.snapshot)
+        for name in m.__all__
+    ]
+    members = [
+        member
+        for owner in named
+        if inspect.isclass(owner)
+        for name, member in vars(owner).items()
+        if name[0] != "_" and (inspect.isfunction(member) or isinstance(member, property))
+    ]
+    # A dataclass without a docstring is given its signature as one.
+    assert [
+        e
+        for e in named + members
+        if not e.__doc__ or e.__doc__.startswith(f"{getattr(e, '__name__', '')}(")
+    ] == []

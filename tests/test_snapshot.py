@@ -8,7 +8,7 @@ import pytest
 from support import DATA, PRINTED, each, printed, read
 
 import relayidx
-from relayidx.matching.snapshot_form import SnapshotOptions, canonical_text
+from relayidx.matching.snapshot_form import SnapshotOptions, snapshot_text
 
 TEST = """
 import pytest
@@ -82,14 +82,14 @@ def test_format_1_still_holds(name):
         relayidx.load(DATA / f"{STORED[name]}.relay"),
         DATA / f"formats/snapshot-1-{name}.relay",
     )
-    assert canonical_text(module._dump, SnapshotOptions()) == read(stored)
+    assert snapshot_text(module) == read(stored)
     assert not relayidx.diff(relayidx.load(stored, strict=True), module)
 
 
 @each("path", PRINTED[::4])
 def test_a_snapshot_is_its_own_snapshot(path):
-    text = canonical_text(relayidx.load(path)._dump, SnapshotOptions())
-    assert canonical_text(relayidx.parse(text, strict=True)._dump, SnapshotOptions()) == text
+    text = snapshot_text(relayidx.load(path))
+    assert snapshot_text(relayidx.parse(text, strict=True)) == text
 
 
 @pytest.mark.parametrize(
@@ -104,9 +104,9 @@ def test_a_snapshot_is_its_own_snapshot(path):
     ],
 )
 def test_each_option(option, name, sign):
-    dump = relayidx.parse(printed(name))._dump
+    dump = relayidx.parse(printed(name))
     assert [
-        sign in canonical_text(dump, SnapshotOptions(**{option: on})) for on in (True, False)
+        sign in snapshot_text(dump, SnapshotOptions(**{option: on})) for on in (True, False)
     ] == [
         True,
         False,

@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from relayidx import matching
+import relayidx
 from relayidx.cli import console
 from relayidx.errors import RelayIdxError
-from relayidx.matching.snapshot_form import SnapshotOptions, canonical_text
+from relayidx.matching.snapshot_form import snapshot_text
 from relayidx.text import decoding
 
 
@@ -19,7 +19,7 @@ def diff(options: Namespace) -> int:
         after = console.parse_input(options, given, options.nth_other)
     else:
         after = console.load_other(options, options.other, options.nth_other)
-    found = matching.diff(before, after)
+    found = relayidx.diff(before, after)
     if options.json:
         keys = ("added", "removed", "changed", "matched", "retyped")
         reasons = [found.reasons[old] for old, _ in found.changed]
@@ -37,7 +37,7 @@ def textconv(options: Namespace) -> None:
         module = console.parse_input(options, decoding.from_bytes(data, name), options.nth)
         # A repair may skip lines, and git would then hide changes to them.
         if not module.notes:
-            data = canonical_text(module._dump, SnapshotOptions()).encode()
+            data = snapshot_text(module).encode()
     except RelayIdxError:
         pass
     sys.stdout.buffer.write(data)

@@ -9,12 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeVar
 
-from relayidx.dump import Dump
 from relayidx.errors import Note, counted
 from relayidx.files import open_binary, write_atomically
+from relayidx.graph import reading
 from relayidx.graph.module import Module
 from relayidx.text import decoding
-from relayidx.text.reader import read_one
 
 T = TypeVar("T")
 _QUIET_SECONDS = 0.5
@@ -36,7 +35,7 @@ def read_input(path: str) -> decoding.Input:
 
 
 def parse_input(options: Namespace, given: decoding.Input, nth: int | None) -> Module:
-    return Module(Dump.of(read_one(given, strict=options.strict, nth=nth)))
+    return reading.read(given, strict=options.strict, nth=nth)
 
 
 def load(options: Namespace, given: decoding.Input | None = None) -> Module:

@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from relayidx import debug
+from relayidx import Module, Node, RelayIdxError, debug
 from relayidx.cli import console
-from relayidx.dump import Dump, label
-from relayidx.errors import RelayIdxError, counted
-from relayidx.graph.module import Module
-from relayidx.ir.nodes import Expr
+from relayidx.errors import counted
+from relayidx.graph import flow
+from relayidx.graph.names import label
 from relayidx.runs.comparison import comparison
 from relayidx.runs.joining import origin
 from relayidx.runs.statistics import Summary, first_nan, summaries
@@ -48,47 +47,44 @@ def _deliver(options: Namespace, made: debug.Tapped) -> None:
 
 
 def annotate(options: Namespace) -> None:
-    module = console.load(options)
-    dump = module._dump
-    found = summarise_run(options, module, options.run)
-    culprit = first_nan(dump, found)
+    (run,) = load_runs(options, console.load(options), [options.run])
+    found = summarise(run)
+    culprit = first_nan(found)
     if untied := sum(each.tensor.node is None for each in found):
         console.tell(f"{counted(untied, 'tensor')} could not be tied to a node; --json lists them")
     if options.json:
-        tensors = [_record(dump, each, bool(options.fused)) for each in found]
-        console.print_json({"tensors": tensors, "first_nan": culprit and dump.key(culprit)})
+        tensors = [_record(each, bool(options.fused)) for each in found]
+        console.print_json({"tensors": tensors, "first_nan": culprit and culprit.key})
         return
-    remarks: dict[Expr, list[str]] = defaultdict(list)
+    remarks: dict[Node, list[str]] = defaultdict(list)
     for each in found:
         if node := each.tensor.node:
-            source = origin(dump, node, each.tensor.field)
+            source = origin(node, each.tensor.field)
             remarks[node].append(
                 each.text() + ("" if source is None else f" (was {label(source)})")
             )
     if culprit:
         remarks[culprit].append("<-- the first NaN")
-        console.tell(
-            f"the first NaN is in {dump.describe(culprit)}, on line {dump.line_of(culprit)}"
-        )
-    lineless = [node for node in remarks if not dump.statement(node)]
+        console.tell(f"the first NaN is in {culprit}, on line {culprit.line}")
     heading = "".join(
-        line_comment(f"{dump.describe(n)}: {' '.join(remarks[n])}").lstrip() + "\n"
-        for n in lineless
+        line_comment(f"{node}: {' '.join(texts)}").lstrip() + "\n"
+        for node, texts in remarks.items()
+        if not flow.has_line(node)
     )
-    text = dump.text(
-        types=False, metadata=False, remark=lambda node: "  ".join(remarks.get(node, ()))
+    text = run.module.astext(
+        types=False, metadata=False, annotate=lambda node: "  ".join(remarks.get(node, ()))
     )
     console.print_relay(heading + text)
 
 
-def _record(dump: Dump, summary: Summary, is_original: bool) -> dict[str, Any]:
+def _record(summary: Summary, is_original: bool) -> dict[str, Any]:
     tensor, node = summary.tensor, summary.tensor.node
-    key = node and dump.key(node)
+    key = node and node.key
     return {
         "key": tensor.saved.key,
         "node": key,
         "field": tensor.field,
-        "origin": key if is_original else node and origin(dump, node, tensor.field),
+        "origin": key if is_original else node and origin(node, tensor.field),
         "shape": tensor.saved.shape,
         "dtype": tensor.saved.dtype,
         **{name: getattr(summary, name) for name in ("min", "max", "mean", "nan", "inf")},
@@ -98,12 +94,12 @@ def _record(dump: Dump, summary: Summary, is_original: bool) -> dict[str, Any]:
 
 def compare(options: Namespace) -> int:
     module = console.load(options)
-    found = compare_runs(options, module, options.run_a, options.run_b)
+    found = compare_runs(options, *load_runs(options, module, [options.run_a, options.run_b]))
     if options.json:
         console.print_json(asdict(found))
         return int(bool(found))
     if found.first is not None:
-        statement = module._dump.statement(module._find(found.first))
+        statement = module[found.first].text
         console.print_relay(f"first to differ: {label(found.first)}\n    {statement}\n")
     for title, keys in (
         ("weights", found.weights),
@@ -124,15 +120,21 @@ def compare(options: Namespace) -> int:
     return int(bool(found))
 
 
-def compare_runs(options: Namespace, module: Module, first: str, second: str) -> debug.Comparison:
-    other, fused = _optional(options, options.other), _optional(options, options.fused)
-    a = debug.load_run(module, first, fused=fused)
-    b = debug.load_run(other, second) if other else debug.load_run(module, second, fused=fused)
+def load_runs(options: Namespace, module: Module, paths: list[str]) -> list[debug.Run]:
+    """The second run is of ``--other``, if that is given."""
+    fused = _optional(options, options.fused)
+    runs = [debug.load_run(module, path, fused=fused) for path in paths[:1]]
+    for path in paths[1:]:
+        other = _optional(options, options.other)
+        runs.append(debug.load_run(other or module, path, fused=None if other else fused))
+    return runs
+
+
+def compare_runs(options: Namespace, a: debug.Run, b: debug.Run) -> debug.Comparison:
     return comparison(a, b, options.rtol, options.atol, progress)
 
 
-def summarise_run(options: Namespace, module: Module, path: str) -> list[Summary]:
-    run = debug.load_run(module, path, fused=_optional(options, options.fused))
+def summarise(run: debug.Run) -> list[Summary]:
     return list(summaries(run, progress))
 
 

@@ -12,7 +12,7 @@ def fmt(options: Namespace) -> int:
     given = console.read_input(options.file)
     module = console.parse_input(options, given, options.nth)
     if options.infer:
-        from relayidx.interpret import infer_types
+        from relayidx import infer_types
 
         module = infer_types(module)
     if options.renumber or options.order:

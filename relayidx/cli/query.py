@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from relayidx.cli import console
 from relayidx.graph.module import Module
-from relayidx.ir.nodes import Expr, Missing
-from relayidx.ir.walk import inputs_of
+from relayidx.graph.node import Node
 
 if TYPE_CHECKING:
     from relayidx.formats.torch_graph import TorchGraph
@@ -38,20 +37,18 @@ def _relay_or_torch(options: Namespace) -> Module | TorchGraph:
 
 def show(options: Namespace) -> None:
     from relayidx.formats.export import node_record
+    from relayidx.graph import flow
 
     module = console.load(options)
     node = module[options.node]
     if options.json:
         console.print_json(node_record(node))
         return
-    dump = module._dump
-    used = (dump.let_values.get(each, each) for each in inputs_of(node._expr))
-    sources = [
-        each for each in dict.fromkeys(used) if isinstance(each, Missing) or dump.statement(each)
-    ]
-    rows = [("arg", each) for each in sources] + [(">", node._expr)]
-    rows += [("user", each) for each in sorted(dump.consumers(node._expr), key=lambda n: n.pos)]
-    _print_lines(module, rows)
+    used = filter(None, [None if node.op else flow.callee_of(node), *flow.shown_operands(node)])
+    values = dict.fromkeys(flow.let_value(each) or each for each in used)
+    rows = [("arg", each) for each in values if flow.has_line(each) or each.index is not None]
+    rows += [(">", node), *(("user", each) for each in flow.in_text_order(flow.consumers(node)))]
+    _print_lines(rows)
 
 
 def find(options: Namespace) -> None:
@@ -62,7 +59,7 @@ def find(options: Namespace) -> None:
     if options.json:
         console.print_json([node_record(node) for node in nodes])
     elif nodes:
-        _print_lines(module, [("", node._expr) for node in nodes])
+        _print_lines([("", node) for node in nodes])
     else:
         console.tell("no node matches")
 
@@ -74,16 +71,13 @@ def _print_list(options: Namespace, items: Sequence[int | str]) -> None:
         print(*items)
 
 
-def _print_lines(module: Module, rows: list[tuple[str, Expr]]) -> None:
+def _print_lines(rows: list[tuple[str, Node]]) -> None:
     """Each node's first line, after its role and its line number in the user's file."""
-    dump = module._dump
     role_width = max(len(role) for role, _ in rows)
-    line_width = max(len(str(dump.line_of(node))) for _, node in rows)
+    line_width = max(len(str(node.line)) for _, node in rows)
     lines = []
     for role, node in rows:
-        text = dump.statement(node) or dump.describe(node)
-        if isinstance(node, Missing):
-            text += " is not shown"
+        text = f"{node} is not shown" if node.kind == "missing" else node.text
         lead = f"{role:>{role_width}} " if role else ""
-        lines.append(f"{lead}{dump.line_of(node):>{line_width}} | {text}\n")
+        lines.append(f"{lead}{node.line:>{line_width}} | {text}\n")
     console.print_relay("".join(lines))

@@ -6,10 +6,11 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from relayidx.cli import console
-from relayidx.dump import label
 from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.formats.signature import of_stream
-from relayidx.graph.ports import Port, shape_text
+from relayidx.graph.names import label
+from relayidx.graph.ports import Port
+from relayidx.ir.types import shape_text
 
 
 def io(options: Namespace) -> None:

@@ -9,7 +9,7 @@ from relayidx.cli import console, debugging
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.interpret.inference import typed
-from relayidx.matching import compared
+from relayidx.matching.changes import changes_between
 from relayidx.runs.statistics import first_nan
 from relayidx.view import render
 from relayidx.view.overlays import Overlay
@@ -25,20 +25,24 @@ def view(options: Namespace) -> None:
     if len(options.run) > 2:
         raise RelayIdxError("give one run, or two to compare")
     module = console.load(options)
-    text = render(
-        module, form, around=options.around, depth=options.depth, overlay=_overlay(options, module)
-    )
+    module, overlay = _overlaid(options, module)
+    text = render(module, form, around=options.around, depth=options.depth, overlay=overlay)
     others = (*options.run, options.diff, options.fused, options.other)
     console.deliver(options, text, relay=False, inputs=filter(None, others))
 
 
-def _overlay(options: Namespace, module: Module) -> Overlay:
-    overlay, dump = Overlay(), module._dump
-    if len(options.run) == 1:
-        found = debugging.summarise_run(options, module, options.run[0])
-        overlay.show_values(dump, found, first_nan(dump, found))
-    elif options.run:
-        overlay.show_divergence(dump, debugging.compare_runs(options, module, *options.run))
+def _overlaid(options: Namespace, module: Module) -> tuple[Module, Overlay | None]:
+    """The overlay, and the typed module whose nodes it marks."""
+    if not (options.run or options.diff):
+        return module, None
+    overlay, runs = Overlay(), debugging.load_runs(options, module, options.run)
+    module = runs[0].module if runs else typed(module)
+    if len(runs) == 1:
+        found = debugging.summarise(runs[0])
+        overlay.show_values(found, first_nan(found))
+    elif runs:
+        overlay.show_divergence(module, debugging.compare_runs(options, *runs))
     if options.diff:
-        overlay.show_changes(compared(dump, typed(console.load_other(options, options.diff)._dump)))
-    return overlay
+        other = typed(console.load_other(options, options.diff))
+        overlay.show_changes(changes_between(module, other))
+    return module, overlay

@@ -1,177 +1,157 @@
-"""Text that TVM's own parser accepts, which is much less than its printer writes."""
+"""A new main function as a whole module that TVM's parser accepts, with the user's numbers."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from relayidx.dump import Dump, Key
 from relayidx.errors import RelayIdxError, counted, shortened
-from relayidx.ir.nodes import (
-    Alias,
-    Call,
-    Constant,
-    Definition,
-    Elided,
-    Expr,
-    Function,
-    Missing,
-    Name,
-    Program,
-    Var,
-)
-from relayidx.ir.renumber import UniqueNames, in_printed_order, number
+from relayidx.graph.module import Module, graph_of
+from relayidx.graph.names import Key
+from relayidx.graph.node import Graph, Node
+from relayidx.ir.edges import children
+from relayidx.ir.names import UniqueNames
+from relayidx.ir.nodes import Constant, Definition, Expr, Function, Name, Program, Var
+from relayidx.ir.renumber import in_printed_order, number
 from relayidx.ir.rewrite import Rewrite
-from relayidx.ir.walk import children, declared_by, postorder
-from relayidx.text.comments import split_comment
-from relayidx.text.metadata import MARKER, REFERENCE
-from relayidx.text.parser import split_attributes
+from relayidx.ir.walk import postorder
+from relayidx.text import tvm_parser
+from relayidx.text.listing import Listing
+from relayidx.text.metadata import Metadata
 from relayidx.text.printer import Printer
 
-_RESERVED = re.compile(
-    r"let|fn|def|if|else|type|match|extern|free_var|ref|ref_read|ref_write|True|False|_|inff.*"
-)
-# A build sets these anew, and their printed form cannot be read back.
-_PLANNING = ("virtual_device", "executor", "runtime", "result_virtual_device")
-_WITH_METADATA = "print the module with astext(show_meta_data=True)"
+
+@dataclass(frozen=True)
+class Edited:
+    """``nodes`` leads from each node of the original that is kept to the one in ``module``."""
+
+    module: Module
+    nodes: dict[Node, Node]
+    renamed: dict[str, str]
+    new_inputs: dict[Key, str]
+    notes: list[str]
 
 
-class Compilable:
-    """``main`` as a module, with the globals that it calls. Nodes in ``cuts`` become inputs."""
+def compilable(module: Module, main: Function, cuts: Mapping[Expr, Var]) -> Edited:
+    """``main``, with the globals that it calls. Nodes in ``cuts`` become those inputs."""
+    return _Assembly(graph_of(module), main, cuts).edited()
 
-    def __init__(self, dump: Dump, main: Function, cuts: Mapping[Expr, Var]) -> None:
-        self._dump, self._main = dump, main
+
+def fresh_names(module: Module) -> UniqueNames:
+    return UniqueNames(str(node) for node in module.walk() if node.name is not None)
+
+
+class _Assembly:
+    def __init__(self, graph: Graph, main: Function, cuts: Mapping[Expr, Var]) -> None:
+        self._graph, self._listing, self._main = graph, graph.listing, main
         self._cuts = dict(cuts)
-        self._definitions = {each.name: each for each in dump.program.definitions}
+        self._notes: list[str] = []
         starts: list[Expr] = [main]
-        self._nodes = list(postorder(starts, self._needs))
-        self._refuse_gaps()
-        self.notes: list[str] = []
-        self._lift_constants()
+        self._needed = [e for e in postorder(starts, self._kept_children) if not self._cut(e)]
+        for expr in self._needed:
+            graph.require_shown(expr)
+            if obstacle := tvm_parser.obstacle(expr):
+                raise self._listing.error(expr, obstacle)
+        if not self._listing.metadata:
+            self._lift_constants()
         self._names = self._legal_names()
-        self.new_inputs: dict[Key, str] = {dump.key(n): var.name for n, var in self._cuts.items()}
-        inputs = [var.first for var in main.params]
-        self.renamed = {v.name: self._names[v][1:] for v in inputs if self._names[v] != v.text}
-        self.text = self._printed()
 
-    def _needs(self, node: Expr) -> list[Expr]:
-        if node in self._cuts:
-            return []
-        if isinstance(node, Name) and node.text.startswith("@"):
-            definition = self._definitions.get(node.text)
-            if definition is None or isinstance(definition.value, str):
-                raise RelayIdxError(f"the text has no Relay definition of {shortened(node.text)}")
-            return [definition.value]
-        if isinstance(node, Var) and node.original:
-            return [node.original]
-        return [*declared_by(node), *children(node)]
+    def _cut(self, expr: Expr) -> Var | None:
+        return self._cuts.get(self._graph.links.canonical(expr))
 
-    def _refuse_gaps(self) -> None:
-        for node in self._nodes:
-            if node in self._cuts:
-                continue
-            if isinstance(node, Missing):
-                self._dump.shown(node)
-            attrs = node.attrs or "" if isinstance(node, Call) else ""
-            cut_attrs = re.search(r"(?:^|[ =\[])\.\.\.", attrs)
-            if isinstance(node, Elided) or cut_attrs or any(s.result is None for s in node.scopes):
-                raise self._dump.error(node, "the text is cut here, so it cannot be compiled")
-            if "VirtualDevice(" in attrs:
-                raise self._dump.error(node, f"TVM cannot read this device; {_WITH_METADATA}")
+    def _kept_children(self, expr: Expr) -> tuple[Expr, ...]:
+        if self._cut(expr):
+            return ()
+        if isinstance(expr, Name) and expr.is_global:
+            if expr.text not in self._graph.links.globals:
+                raise RelayIdxError(f"the text has no Relay definition of {shortened(expr.text)}")
+            return (self._graph.links.globals[expr.text],)
+        return children(expr)
+
+    def _in_main(self) -> Iterator[Expr]:
+        """What is written in the main function itself. Other functions cannot see its inputs."""
+        return postorder(
+            children(self._main),
+            lambda expr: () if isinstance(expr, Function) or self._cut(expr) else children(expr),
+        )
 
     def _lift_constants(self) -> None:
         """Without metadata, a constant of the main function can still be an input."""
-        dump = self._dump
-        lifted: dict[str, Var] = {}
-        names = UniqueNames({node.text for node in dump.nodes if isinstance(node, Var)})
-        for node in postorder(children(self._main), self._outside_functions):
-            found = re.fullmatch(REFERENCE, node.text) if isinstance(node, Constant) else None
-            if found and not dump.metadata and (annotation := dump.type_text(node)):
-                if found[0] not in lifted:
-                    lifted[found[0]] = Var(
-                        node.pos, names.fresh(f"%const_{found[2]}"), "", annotation
-                    )
-                self._cuts[node] = lifted[found[0]]
+        names, lifted = fresh_names(Module(self._graph)), []
+        for expr in self._in_main():
+            slot = tvm_parser.slot_of(expr) if isinstance(expr, Constant) else None
+            weight = self._graph.links.canonical(expr)
+            if (
+                slot is not None
+                and not self._cut(expr)
+                and (type_ := self._listing.type_of(weight))
+            ):
+                lifted.append(names.fresh(f"%const_{slot}"))
+                self._cuts[weight] = Var(expr.pos, lifted[-1], annotation=str(type_))
         if lifted:
-            listed = shortened(", ".join(var.text for var in lifted.values()), 100)
-            self.notes.append(
+            self._notes.append(
                 f"the text has no metadata, so {counted(len(lifted), 'constant')} became inputs "
-                f"({listed}); bind them with params= if an operator needs a constant"
+                f"({shortened(', '.join(lifted), 100)}); "
+                "bind them with params= if an operator needs a constant"
             )
 
-    def _outside_functions(self, node: Expr) -> tuple[Expr, ...]:
-        return () if isinstance(node, Function) or node in self._cuts else children(node)
-
     def _legal_names(self) -> dict[Expr, str]:
-        variables = [n for n in self._nodes if isinstance(n, Var) and not n.original]
+        """Names that are legal already are served first, and then the inputs."""
+        variables = [e for e in self._needed if isinstance(e, Var) and not e.original]
         inputs = {var.first for var in self._main.params}
-        variables.sort(key=lambda var: (_legal(var.text) != var.text, var not in inputs))
-        unique = UniqueNames({var.text for var in self._cuts.values()})
-        return {var: unique.fresh(_legal(var.text)) for var in variables}
+        variables.sort(key=lambda v: (tvm_parser.legal_name(v.text) != v.text, v not in inputs))
+        unique = UniqueNames(var.text for var in self._cuts.values())
+        return {var: unique.fresh(tvm_parser.legal_name(var.text)) for var in variables}
 
-    def _edit(self, old: Expr, new: Expr) -> Expr:
-        if isinstance(new, Alias):
-            return new.args[0]
-        info = split_comment(new.comment)
-        new.comment = str(info._replace(span="" if "*" in info.span else info.span, digest=""))
-        if isinstance(new, Var):
-            declared = old.first if isinstance(old, Var) else new
-            new.text, new.annotation = self._names[declared], _readable(declared.annotation)
-            new.device, new.free, new.original = "", False, None
-        elif isinstance(new, Name) and new.text.startswith("@"):
-            new.text = self._globals[new.text]
-        elif isinstance(new, Constant) and re.fullmatch(r"-?nanf\d*", new.text):
-            minus_one = Constant(new.pos, "-1" + new.text.lstrip("-").removeprefix("nan"))
-            return Call(new.pos, Name(new.pos, "sqrt"), (minus_one,), "")
-        elif isinstance(new, Function):
-            kept = [item for item in split_attributes(new.attrs) if item.key not in _PLANNING]
-            kept.sort(key=lambda item: "." in item.key)  # A dotted key cannot come first.
-            new.attrs = ", ".join(item.text for item in kept)
-            new.returns = _readable(new.returns)
-        return new
-
-    def _printed(self) -> str:
-        dump, needed = self._dump, set(self._nodes)
-        called = [each for each in dump.program.definitions if each.value in needed]
-        unique = UniqueNames({"@main"})
-        self._globals = {each.name: unique.fresh(_legal(each.name)) for each in called}
-        definitions = [Definition(self._globals[each.name], each.value) for each in called]
-        definitions += [each for each in dump.program.definitions if not each.name.startswith("@")]
-        definitions.append(Definition("@main", self._main))
-        rewrite = Rewrite(
-            Program(in_printed_order(definitions), versioned=True), self._edit, self._cuts
-        )
-        rewrite.program.functions["@main"].params += tuple(dict.fromkeys(self._cuts.values()))
+    def edited(self) -> Edited:
+        graph, rewrite = self._graph, self._rewritten()
+        rewrite.program.functions["@main"].params += tuple(self._cuts.values())
 
         # TVM's order of lines, which its parser can follow, with the user's numbers.
         numbering = number(rewrite.program)
-        written = {rewrite.nodes[n]: i for n, i in dump.numbering.index.items() if n in needed}
-        spare = max([*dump.by_index, *dump.missing], default=-1) + 1
-        numbering.index = {
-            node: written.get(node, spare + i) for i, node in enumerate(numbering.index)
-        }
-        printer = Printer(numbering, bracketed=True).write(rewrite.program)
-        return self._with_metadata("\n".join(printer.lines))
+        written = rewrite.carried(self._listing.numbering.index)
+        spare = max([*graph.names.by_index, *graph.names.missing], default=-1) + 1
+        numbering.index = {e: written.get(e, spare + i) for i, e in enumerate(numbering.index)}
+        listing = Listing(rewrite.program, numbering, self._listing.source)
+        listing.metadata = self._metadata_for(Printer(listing).write().text())
 
-    def _with_metadata(self, text: str) -> str:
-        metadata = self._dump.metadata
-        code = re.sub(r"/\*.*?\*/", "", text)
-        references = list(dict.fromkeys(found[0] for found in re.finditer(REFERENCE, code)))
+        made, inputs = Graph(listing), [var.first for var in self._main.params]
+        kept = (expr for expr in graph.links.nodes if expr in rewrite.nodes)
+        return Edited(
+            Module(made),
+            {graph.node(expr): made.node(rewrite.nodes[expr]) for expr in kept},
+            {v.name: self._names[v][1:] for v in inputs if self._names[v] != v.text},
+            {graph.names.key(expr): var.name for expr, var in self._cuts.items()},
+            self._notes,
+        )
+
+    def _rewritten(self) -> Rewrite:
+        program, needed = self._listing.program, set(self._needed)
+        called = [each for each in program.definitions if each.value in needed]
+        unique = UniqueNames(["@main"])
+        names = {each.name: unique.fresh(tvm_parser.legal_name(each.name)) for each in called}
+        definitions = [Definition(names[each.name], each.value) for each in called]
+        definitions += [each for each in program.definitions if each.is_data_type]
+        definitions.append(Definition("@main", self._main))
+
+        def edit(old: Expr, new: Expr) -> Expr:
+            if isinstance(old, Var) and isinstance(new, Var):
+                new.text = self._names[old.first]
+            elif isinstance(new, Name) and new.is_global:
+                new.text = names[new.text]
+            return tvm_parser.respelled(new)
+
+        whole = Program(in_printed_order(definitions), versioned=True, bracketed=True)
+        # A weight is written anew at each use, and each of those is replaced.
+        inputs = {expr: var for expr in self._in_main() if (var := self._cut(expr))}
+        others = {e: var for e, var in self._cuts.items() if not isinstance(e, Constant)}
+        return Rewrite(whole, edit, inputs | others)
+
+    def _metadata_for(self, text: str) -> Metadata | None:
+        metadata, references = self._listing.metadata, tvm_parser.references_in(text)
         if missing := [each for each in references if not (metadata and metadata.holds(each))]:
             raise RelayIdxError(
                 f"TVM needs {shortened(', '.join(missing), 200)}, which the text does not hold; "
-                + _WITH_METADATA
+                + tvm_parser.WITH_METADATA
             )
-        if not (metadata and references):
-            return text
-        return f"{text}\n{MARKER}\n{metadata.keeping(references).text}\n"
-
-
-def _legal(name: str) -> str:
-    sigil, word = name[0], re.sub(r"[^A-Za-z0-9_/]", "_", name[1:])
-    return sigil + (f"v{word}" if _RESERVED.fullmatch(word) or not word[0].isalpha() else word)
-
-
-def _readable(annotation: str) -> str:
-    """TVM cannot read a reference's type, but it can infer it."""
-    return "" if "ref(" in annotation else annotation
+        return metadata.keeping(references) if metadata and references else None

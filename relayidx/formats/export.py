@@ -8,7 +8,9 @@ import re
 from typing import Any
 
 from relayidx.errors import RelayIdxError, shortened
-from relayidx.graph.module import Module, Node
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.graph.node import Node
 from relayidx.ir.types import TensorType
 
 TABLE_VERSION = 1
@@ -68,21 +70,20 @@ static inline const {p}_node *{p}_by_symbol(const char *symbol) {{
 
 
 def node_record(node: Node) -> dict[str, Any]:
-    dump, expr, kind = node._module._dump, node._expr, node.type
-    cut = expr.is_cut
-    tensor = kind if isinstance(kind, TensorType) else None
+    type_, is_cut = node.type, flow.is_cut(node)
+    tensor = type_ if isinstance(type_, TensorType) else None
     return {
-        "node": dump.key(expr),
+        "node": node.key,
         "index": node.index,
         "kind": node.kind,
         "op": node.op,
-        "symbol": dump.symbol_of(expr),
+        "symbol": node.symbol if node.kind == "call" else None,
         "callee": node.callee,
-        "args": None if cut else node.args,
-        "operands": None if cut else node._module.operands_of(node),
+        "args": None if is_cut else node.args,
+        "operands": None if is_cut else [operand.key for operand in node.operands],
         "users": node.users,
         "is_output": node.is_output,
-        "type": kind and str(kind),
+        "type": type_ and str(type_),
         "dtype": tensor and tensor.dtype,
         "shape": tensor and list(tensor.shape),
         "attrs": node.attrs,
@@ -94,8 +95,7 @@ def node_record(node: Node) -> dict[str, Any]:
 
 def table(module: Module) -> list[dict[str, Any]]:
     """The numbered nodes, then the calls of globals that have no number, such as a result."""
-    dump = module._dump
-    unnumbered = [n for n in module.find() if n.index is None and dump.symbol_of(n._expr)]
+    unnumbered = [n for n in module.find() if n.index is None and n.kind == "call" and n.symbol]
     return [node_record(node) for node in (*module, *unnumbered)]
 
 

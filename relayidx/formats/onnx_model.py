@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 from relayidx.errors import Note, RelayIdxError, shortened
 from relayidx.formats.result import Signature
-from relayidx.graph.dims import bound_shapes
 from relayidx.graph.ports import Port
+from relayidx.ir.dims import bound_shapes
 from relayidx.ir.types import Dim
 
 _ALIAS = re.compile(r"\brelayidx_\d+\b")
@@ -86,8 +86,7 @@ def _prepare(graph: Any, shapes: Mapping[str, tuple[Dim, ...]], ir: Any) -> dict
 
 
 def _port(value: Any, aliases: Mapping[str, str], *, only_aliases: bool = False) -> Port:
-    kind = type(value.type).__name__
-    if value.type is not None and kind != "TensorType":
+    if value.type is not None and type(value.type).__name__ != "TensorType":
         return Port(value.name, hint=str(value.type))
     known = value.dtype is not None and value.dtype.name not in ("UNDEFINED", "STRING")
     dtype = value.dtype.numpy().name if known else "string" if value.dtype else None

@@ -12,7 +12,8 @@ from relayidx.errors import Note, RelayIdxError, counted, shortened
 from relayidx.files import PathLike, open_binary, seekable
 from relayidx.formats import graph_json, relay_text
 from relayidx.formats.result import Signature
-from relayidx.graph.ports import Port, shape_text
+from relayidx.graph.ports import Port
+from relayidx.ir.types import shape_text
 from relayidx.tensors import PARAMS_MAGIC, TensorStream
 from relayidx.text import decoding
 

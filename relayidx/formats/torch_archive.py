@@ -67,18 +67,24 @@ class _Archive:
             ]
         return Signature("torchscript", inputs, self._outputs(forward.returns))
 
-    def _outputs(self, kind: ast.expr | None) -> list[Port]:
-        if isinstance(kind, ast.Subscript) and ast.unparse(kind.value) == "Tuple":
-            fields = kind.slice.elts if isinstance(kind.slice, ast.Tuple) else [kind.slice]
+    def _outputs(self, annotation: ast.expr | None) -> list[Port]:
+        if isinstance(annotation, ast.Subscript) and ast.unparse(annotation.value) == "Tuple":
+            fields = (
+                annotation.slice.elts
+                if isinstance(annotation.slice, ast.Tuple)
+                else [annotation.slice]
+            )
             return [_port(None, field) for field in fields]
-        if isinstance(kind, ast.Attribute) and ast.unparse(kind).startswith("__torch__."):
-            source = self._class(ast.unparse(kind))
+        if isinstance(annotation, ast.Attribute) and ast.unparse(annotation).startswith(
+            "__torch__."
+        ):
+            source = self._class(ast.unparse(annotation))
             if re.match(r"class \w+\(NamedTuple\)", source):
                 lines = (
                     line for line in ast.walk(ast.parse(source)) if isinstance(line, ast.AnnAssign)
                 )
                 return [_port(ast.unparse(line.target), line.annotation) for line in lines]
-        return [_port(None, kind)]
+        return [_port(None, annotation)]
 
     def _class(self, qualified: str) -> str:
         module, _, name = qualified.rpartition(".")
@@ -118,6 +124,6 @@ class _Archive:
         return self._zipped.read(self._members[member])
 
 
-def _port(name: str | None, kind: ast.expr | None) -> Port:
-    text = ast.unparse(kind) if kind else "Tensor"
+def _port(name: str | None, annotation: ast.expr | None) -> Port:
+    text = ast.unparse(annotation) if annotation else "Tensor"
     return Port(name, hint=None if text == "Tensor" else text)

@@ -48,7 +48,7 @@ class _Type:
 @dataclass(frozen=True, slots=True)
 class _Node:
     results: list[tuple[Token, _Type]]
-    kind: str
+    op: str
     args: list[str]
     blocks: list[_Block]
 
@@ -89,12 +89,12 @@ class _Rules(Transformer[Token, _Block]):
     def block(self, _: Token, *parts: Any) -> _Block:
         return _Block(*parts)
 
-    def node(self, results: list[tuple[Token, _Type]], kind: Token, *rest: Any) -> _Node:
+    def node(self, results: list[tuple[Token, _Type]], op: Token, *rest: Any) -> _Node:
         args, *blocks = (part for part in rest if not isinstance(part, Token))
-        return _Node(results, str(kind), args, blocks)
+        return _Node(results, str(op), args, blocks)
 
-    def declaration(self, name: Token, kind: _Type | None = None) -> tuple[Token, _Type]:
-        return name, kind or _opaque("Tensor")
+    def declaration(self, name: Token, type_: _Type | None = None) -> tuple[Token, _Type]:
+        return name, type_ or _opaque("Tensor")
 
     def nodes(self, *items: Any) -> list[Any]:
         return list(items)
@@ -122,8 +122,10 @@ class _Rules(Transformer[Token, _Block]):
     def wrapped(self, inner: _Type, suffix: Token) -> _Type:
         return _opaque(inner.text + suffix, [inner])
 
-    def field(self, name: Token, kind: _Type) -> _Type:
-        return replace(kind, text=f"{name} : {kind.text}", port=replace(kind.port, name=str(name)))
+    def field(self, name: Token, type_: _Type) -> _Type:
+        return replace(
+            type_, text=f"{name} : {type_.text}", port=replace(type_.port, name=str(name))
+        )
 
 
 @cache
@@ -156,11 +158,11 @@ class TorchGraph:
         for block in blocks:  # Grows as it goes.
             self._nodes += block.nodes
             blocks += [inner for node in block.nodes for inner in node.blocks]
-            for name, kind in (
+            for name, type_ in (
                 *block.params,
                 *(each for node in block.nodes for each in node.results),
             ):
-                if self._types.setdefault(name, kind) is not kind:
+                if self._types.setdefault(name, type_) is not type_:
                     raise source.error(name.start_pos or 0, f"{shortened(name)} is defined twice")
         self._makers = {str(name): node for node in self._nodes for name, _ in node.results}
 
@@ -180,7 +182,7 @@ class TorchGraph:
         params = self._graph.params
         if params and params[0][1].text.startswith("__torch__."):  # A method's self, by any name.
             params = params[1:]
-        inputs = [replace(kind.port, name=name[1:]) for name, kind in params]
+        inputs = [replace(type_.port, name=name[1:]) for name, type_ in params]
         return Signature("torchscript", inputs, self._outputs())
 
     def _outputs(self) -> list[Port]:
@@ -189,7 +191,7 @@ class TorchGraph:
         if fields is None:
             return [replace(self._types[name].port, index=name) for name in results]
         maker = self._makers.get(results[0])
-        if maker and maker.kind == "prim::TupleConstruct" and len(maker.args) == len(fields):
+        if maker and maker.op == "prim::TupleConstruct" and len(maker.args) == len(fields):
             return [
                 replace(f.port, index=str(arg)) for f, arg in zip(fields, maker.args, strict=True)
             ]

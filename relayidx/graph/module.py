@@ -1,59 +1,26 @@
-"""Reading Relay text and asking about it: the public ``Module`` and ``Node``."""
+"""The public ``Module``: one dump, and the questions that it answers."""
 
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from fnmatch import fnmatchcase
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from relayidx.dump import Dump
 from relayidx.errors import Note, RelayIdxError, counted, shortened
-from relayidx.files import PathLike
-from relayidx.graph.ports import Port, inputs_of, output_nodes, outputs_of, through_tuples
-from relayidx.ir.nodes import Alias, Call, Elided, Expr, Leaf, Missing, Name
-from relayidx.ir.renumber import Order
-from relayidx.ir.types import Type
+from relayidx.graph.node import Function, Graph, Node, unwrap
+from relayidx.ir import nodes as ir
 from relayidx.ir.walk import postorder
-from relayidx.text import decoding
-from relayidx.text.reader import read_all, read_one
-from relayidx.text.values import scalar
+from relayidx.text.reader import read_clean
+from relayidx.text.source import Source
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A query for one index loads none of these.
+    from relayidx.graph.patterns import Match
+    from relayidx.graph.ports import Port
+    from relayidx.graph.schedule import Step
+    from relayidx.ir.renumber import Order
     from relayidx.tensors import Array
 
-
-def parse(text: str, *, strict: bool = False, nth: int | None = None) -> Module:
-    """Read one dump. ``nth`` picks ``parse_all(text)[nth]``; ``strict`` makes any note an error."""
-    return Module(Dump.of(read_one(_from_text(text), strict=strict, nth=nth)))
-
-
-def load(path: PathLike, *, strict: bool = False, nth: int | None = None) -> Module:
-    """As :func:`parse`, for a file in any common encoding."""
-    return Module(Dump.of(read_one(decoding.from_file(path), strict=strict, nth=nth)))
-
-
-def parse_all(text: str, *, strict: bool = False) -> list[Module]:
-    """Every dump in a log."""
-    return [Module(Dump.of(each)) for each in read_all(_from_text(text), strict=strict)]
-
-
-def load_all(path: PathLike, *, strict: bool = False) -> list[Module]:
-    """Every dump in a log file."""
-    return [Module(Dump.of(each)) for each in read_all(decoding.from_file(path), strict=strict)]
-
-
-def _from_text(text: object) -> decoding.Input:
-    if isinstance(text, bytes):
-        return decoding.from_bytes(text, "<text>")
-    if not isinstance(text, str):
-        raise RelayIdxError(
-            f"expected Relay text, not {type(text).__name__}; "
-            "use relayidx.load(path) for a file, or mod.astext() for a TVM module"
-        )
-    return decoding.from_text(text)
+Reference = int | str | Node
 
 
 class Module:
@@ -62,16 +29,14 @@ class Module:
     A reference is ``13``, ``"%13"``, a Node, a variable's name such as ``"%x_3"``, or ``"result"``.
     """
 
-    def __init__(self, dump: Dump) -> None:
-        self._dump = dump
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
 
     def __repr__(self) -> str:
-        return (
-            f"<relayidx.Module {self._dump.source.name}: {counted(len(self.indices), 'binding')}>"
-        )
+        return f"<relayidx.Module {self.name}: {counted(len(self.indices), 'binding')}>"
 
     def __getitem__(self, reference: Reference) -> Node:
-        return Node(self, self._shown(reference))
+        return self._graph.node(self._shown(reference))
 
     def __iter__(self) -> Iterator[Node]:
         """The numbered nodes, in ascending order."""
@@ -85,104 +50,163 @@ class Module:
         return True
 
     @property
+    def name(self) -> str:
+        """The file that it was read from, as messages give it."""
+        return self._graph.listing.source.name
+
+    @property
     def indices(self) -> list[int]:
-        return sorted(self._dump.by_index)
+        """The numbers that are bound, ascending."""
+        return sorted(self._graph.names.by_index)
 
     @property
     def notes(self) -> list[Note]:
         """What was repaired, skipped or missing."""
-        return list(self._dump.notes)
+        return list(self._graph.listing.notes)
+
+    # Functions
+
+    @property
+    def main(self) -> Function:
+        """``@main`` or the only function. A bare expression is a function of its free variables."""
+        return self._graph.function(self._graph.names.main())
+
+    @property
+    def functions(self) -> dict[str, Function]:
+        """The global Relay functions, by ``"@name"``."""
+        return {name: self._graph.function(f) for name, f in self._graph.links.globals.items()}
 
     @property
     def inputs(self) -> list[Port]:
-        """The parameters of ``@main`` or the only function, or an expression's free variables."""
-        return inputs_of(self._dump)
+        """The parameters of the main function."""
+        from relayidx.graph.ports import inputs_of
+
+        return inputs_of(self.main)
 
     @property
     def outputs(self) -> list[Port] | None:
         """The result's tensors in the runtime's order; None if the text does not show them."""
-        return outputs_of(self._dump)
+        from relayidx.graph.ports import outputs_of
+
+        return outputs_of(self.main)
+
+    def partitions(self) -> list[Node]:
+        """The calls of the functions that have a ``Compiler``, in the order of execution."""
+        return [node for node in self.walk() if node.target and node.target.compiler]
+
+    def schedule(self) -> list[Step]:
+        """A Step for each call of the main function, in the graph executor's order."""
+        from relayidx.graph.schedule import schedule
+
+        return schedule(self.main)
+
+    # By index
 
     def args_of(self, reference: Reference, *, flatten: bool = False) -> list[int]:
         """The operands that are numbered bindings, in order, repeats kept.
 
         With ``flatten``, a tuple among them gives its fields instead.
         """
-        node = self._shown(reference)
-        operands: Iterable[Expr] = node.operands
-        if flatten:
-            operands = [field for field, _ in through_tuples(self._dump, operands)]
-        found = []
-        for operand in operands:
-            index = self._dump.numbering.index.get(operand)
-            if index is not None:
-                found.append(index)
-            elif isinstance(operand, Missing):
-                found.append(operand.index)
-            elif isinstance(operand, Elided):
-                raise self._cut(node)
-        return found
+        if not flatten:
+            return self._graph.numbered_operands(_find(self._graph, reference))
+        from relayidx.graph.flow import error_at, is_dots
+        from relayidx.graph.ports import tuple_fields
+
+        node = self[reference]
+        fields = [field for field, _ in tuple_fields(node.operands)]
+        if any(map(is_dots, fields)):
+            raise error_at(
+                node, f"a tuple that {node} takes is cut short, so its fields are unknown"
+            )
+        return [field.index for field in fields if field.index is not None]
 
     def operands_of(self, reference: Reference) -> list[int | str]:
         """Every operand: an index, or the printed text of anything else."""
-        node = self._shown(reference)
-        if node.is_cut:
-            raise self._cut(node)
-        return [self._dump.key(operand) for operand in node.operands]
+        return [operand.key for operand in self[reference].operands]
 
     def users_of(self, reference: Reference) -> list[int]:
         """The numbered consumers, ascending, each once. A call uses its callee."""
-        return self._numbers(self._dump.consumers(self._find(reference)))
+        return self._graph.node(_find(self._graph, reference)).users
 
-    def ancestors_of(self, reference: Reference) -> list[int]:
-        """Every binding that the value depends on, through lets, callees and inner scopes."""
-        return self._reached(self._shown(reference), self._dump.dependencies)
+    def ancestors_of(self, reference: Reference, *, through_globals: bool = False) -> list[int]:
+        """Every binding that the value depends on, through lets, callees and inner scopes.
 
-    def descendants_of(self, reference: Reference) -> list[int]:
-        """Every binding that depends on the value."""
-        return self._reached(self._find(reference), lambda node: self._dependants.get(node, ()))
+        With ``through_globals``, a global's body counts as that of an inline function does.
+        """
+        links = self._graph.links
+        closed = set() if through_globals else set(links.globals.values())
+        return self._reached(
+            self._shown(reference),
+            lambda expr: (each for each in links.dependencies(expr) if each not in closed),
+        )
+
+    def descendants_of(self, reference: Reference, *, through_globals: bool = False) -> list[int]:
+        """Every binding that depends on the value; the reverse of :meth:`ancestors_of`."""
+        links = self._graph.links
+        closed = set() if through_globals else set(links.globals.values())
+        return self._reached(
+            _find(self._graph, reference),
+            lambda expr: () if expr in closed else links.dependants.get(expr, ()),
+        )
+
+    # Searching
+
+    def walk(self) -> Iterator[Node]:
+        """Every node once. Each comes after its dependencies, except where a function recurses."""
+        return map(self._graph.node, self._graph.links.nodes)
 
     def calls_to(self, name: str) -> list[Node]:
-        """The calls of an operator or a global, ``call_lowered`` included. The @ is optional."""
+        """The calls of an operator, a global or a ``global_symbol``. The @ is optional."""
         wanted = name.removeprefix("@")
-        return self._nodes(node for node in self._dump.nodes if wanted in self._names_of(node))
+        return [node for node in self.find() if wanted in _names_of(node)]
 
     def find(
         self, *, op: str | None = None, span: str | None = None, function: str | None = None
     ) -> list[Node]:
-        """The nodes that match every glob pattern given. An @ is optional."""
-        found = self._nodes(
-            node
-            for node in self._dump.nodes
-            if node in self._dump.homes and not isinstance(node, Leaf)
-        )
+        """The nodes with a line that match every glob, in the text's order. An @ is optional."""
+        written = (expr for expr in self._graph.listing.exprs if not isinstance(expr, ir.Leaf))
+        found = self._graph.nodes(sorted(written, key=lambda expr: expr.pos))
         if op is not None:
-            found = [node for node in found if _matches(self._names_of(node._expr), op)]
+            found = [node for node in found if _matches(_names_of(node), op)]
         if span is not None:
             found = [node for node in found if _matches([node.span], span)]
         if function is not None:
             found = [node for node in found if _matches([node.function], function)]
         return found
 
+    def match(self, pattern: str) -> list[Match]:
+        """The places that have the form of ``pattern``, which is Relay, in the text's order.
+
+        A variable stands for any node, and for the same one if it is repeated. Attributes that the
+        pattern gives must be equal, and ``...`` stands for any further operands.
+        """
+        from relayidx.graph.patterns import matches
+
+        listing = read_clean(Source(pattern, "<pattern>"))
+        return list(matches(Module(Graph(listing)).main, self.find()))
+
     def constant(self, text: str) -> Array:
         """The value of ``meta[relay.Constant][0]``, or of a scalar such as ``0.5f``."""
-        import numpy as np
+        value = self._graph.listing.value_of(text)
+        if value is not None:
+            return value
+        if self._graph.listing.metadata:
+            raise RelayIdxError(f"the metadata has no constant {shortened(text)}")
+        raise RelayIdxError(
+            f"the text has no #[metadata] section to hold {shortened(text)}; "
+            "print it with astext(show_meta_data=True)"
+        )
 
-        if literal := scalar(text):
-            try:
-                return np.array(*literal)
-            except (TypeError, OverflowError):
-                raise RelayIdxError(f"numpy cannot hold {text}") from None
-        if self._dump.metadata is None:
-            raise RelayIdxError(
-                f"the text has no #[metadata] section to hold {shortened(text)}; "
-                "print it with astext(show_meta_data=True)"
-            )
-        return self._dump.metadata.constant(text)
+    # Printing
 
     def renumber(self, order: Order = "tvm") -> Module:
         """The same graph as TVM 0.8 and later numbers it, or in the post-order of 0.6 and 0.7."""
-        return Module(self._dump.renumbered(order))
+        listing = self._graph.listing
+        if order not in ("tvm", "postorder"):
+            raise RelayIdxError(f"unknown order {order!r}; use 'tvm' or 'postorder'")
+        for expr in self._graph.names.missing.values():
+            raise listing.error(expr, f"cannot renumber: {expr.text} is mentioned but not shown")
+        return Module(Graph(listing.renumbered(order)))
 
     def astext(
         self,
@@ -193,158 +217,71 @@ class Module:
         annotate: Callable[[Node], str | None] | None = None,
     ) -> str:
         """TVM's text. What ``annotate`` returns for a node ends its line as a ``//`` comment."""
-        definitions = set(self._dump.program.functions.values())
+        from relayidx.text.printer import Printer
 
-        def remark(node: Expr) -> str | None:
-            return annotate(Node(self, node)) if annotate and node not in definitions else None
+        printer = Printer(self._graph.listing, types=types, spans=spans).write()
+        if annotate:
+            heads = set(self._graph.links.globals.values())
+            printer.annotate(lambda e: None if e in heads else annotate(self._graph.node(e)))
+        return printer.text(metadata=metadata)
 
-        return self._dump.text(
-            types=types, spans=spans, metadata=metadata, remark=annotate and remark
-        )
+    def _shown(self, reference: Reference) -> ir.Expr:
+        expr = _find(self._graph, reference)
+        self._graph.require_shown(expr)
+        return expr
 
-    def _repr_svg_(self) -> str | None:
-        """For Jupyter, which falls back to ``repr`` without Graphviz or for a large graph."""
-        from relayidx.view import render
-
-        try:
-            return render(self, "svg")
-        except RelayIdxError:
-            return None
-
-    def _find(self, reference: Reference) -> Expr:
-        if isinstance(reference, int | str):
-            return self._dump.find(reference)
-        if isinstance(reference, Node):
-            if reference._module._dump is not self._dump:
-                raise RelayIdxError(f"{reference!r} belongs to another Module")
-            return reference._expr
-        try:
-            return self._dump.find(operator.index(reference))  # A numpy integer.
-        except TypeError:
-            raise RelayIdxError(f"{reference!r} is not an index, a name or a node") from None
-
-    def _shown(self, reference: Reference) -> Expr:
-        return self._dump.shown(self._find(reference))
-
-    def _cut(self, node: Expr) -> RelayIdxError:
-        name = self._dump.describe(node)
-        return self._dump.error(node, f"the operands of {name} are cut short, so they are unknown")
-
-    def _numbers(self, nodes: Iterable[Expr]) -> list[int]:
-        return sorted({n for n in map(self._dump.numbering.number_of, nodes) if n is not None})
-
-    def _reached(self, start: Expr, step: Callable[[Expr], Iterable[Expr]]) -> list[int]:
-        return self._numbers(node for node in postorder([start], step) if node is not start)
-
-    def _nodes(self, nodes: Iterable[Expr]) -> list[Node]:
-        """In the order of the text."""
-        return [Node(self, node) for node in sorted(nodes, key=lambda node: node.pos)]
-
-    def _names_of(self, node: Expr) -> list[str]:
-        callees = (node.callee, self._dump.target_of(node)) if isinstance(node, Call) else ()
-        return [each.text.removeprefix("@") for each in callees if isinstance(each, Name)]
-
-    @cached_property
-    def _dependants(self) -> dict[Expr, list[Expr]]:
-        dependants = defaultdict(list)
-        for node in self._dump.nodes:
-            for needed in self._dump.dependencies(node):
-                dependants[needed].append(node)
-        return dependants
-
-    @cached_property
-    def _output_nodes(self) -> set[Expr]:
-        fields = output_nodes(self._dump) if self._dump.has_main else None
-        return {node for node, _ in fields or ()}
+    def _reached(self, start: ir.Expr, step: Callable[[ir.Expr], Iterable[ir.Expr]]) -> list[int]:
+        start = self._graph.links.canonical(start)
+        return self._graph.numbers(expr for expr in postorder([start], step) if expr is not start)
 
 
-class Node:
-    """A view of one node of a Module. Two views are equal if they show the same node."""
-
-    __slots__ = ("_expr", "_module")
-
-    def __init__(self, module: Module, expr: Expr) -> None:
-        self._module = module
-        self._expr = expr
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Node) and (self._module, self._expr) == (
-            other._module,
-            other._expr,
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._expr)
-
-    def __repr__(self) -> str:
-        return f"<relayidx.Node {self._module._dump.describe(self._expr)}: {self.op or self.kind}>"
-
-    @property
-    def index(self) -> int | None:
-        return self._module._dump.numbering.index.get(self._expr)
-
-    @property
-    def kind(self) -> str:
-        """Such as ``call``, ``tuple``, ``getitem`` or ``function``; docs/api.md lists them all."""
-        if isinstance(self._expr, Alias) and self._expr.args[0].kind == "constant":
-            return "constant"
-        return self._expr.kind
-
-    @property
-    def op(self) -> str | None:
-        """The operator, ``@global`` or constructor that is called."""
-        return self._expr.op if isinstance(self._expr, Call) else None
-
-    @property
-    def callee(self) -> int | None:
-        """The 5 of ``%5(%3)``."""
-        if not isinstance(self._expr, Call):
-            return None
-        return self._module._dump.numbering.number_of(self._expr.callee)
-
-    @property
-    def args(self) -> list[int]:
-        return self._module.args_of(self)
-
-    @property
-    def users(self) -> list[int]:
-        return self._module.users_of(self)
-
-    @property
-    def is_output(self) -> bool:
-        """Whether the node is the result of ``@main``, or a field of it."""
-        return self._expr in self._module._output_nodes
-
-    @property
-    def type(self) -> Type | None:
-        return self._module._dump.type_of(self._expr)
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        """The attributes that are printed; TVM leaves out those that have their default."""
-        return self._module._dump.attrs_of(self._expr)
-
-    @property
-    def span(self) -> str | None:
-        """The layer's name in the source framework, without ``:line:column``."""
-        return self._module._dump.span_of(self._expr)
-
-    @property
-    def line(self) -> int:
-        """The line in the user's own file."""
-        return self._module._dump.line_of(self._expr)
-
-    @property
-    def function(self) -> str | None:
-        """The global function in which the node is written, such as ``"@main"``."""
-        home = self._module._dump.homes.get(self._expr)
-        return home[1] if home else None
+def graph_of(module: Module) -> Graph:
+    """What a Module stands for. This is for code that builds or prints programs."""
+    return module._graph  # noqa: SLF001
 
 
-Reference = int | str | Node
+def main_of(module: Module) -> Function | None:
+    """``module.main``, for jobs that can do without one."""
+    return module.main if graph_of(module).links.main else None
+
+
+def mentioned(module: Module, reference: Reference) -> Node:
+    """As ``module[reference]``, but it may be a binding that the text mentions without showing."""
+    graph = graph_of(module)
+    return graph.node(_find(graph, reference))
+
+
+def are_twins(a: Module, b: Module) -> bool:
+    """Whether they differ at most in their inferred types, and so accept each other's Nodes."""
+    return graph_of(a).links is graph_of(b).links
+
+
+def _find(graph: Graph, reference: Reference) -> ir.Expr:
+    if isinstance(reference, int | str):
+        return graph.names.find(reference)
+    if isinstance(reference, Node):
+        owner, expr = unwrap(reference)
+        if owner.links is not graph.links:
+            raise RelayIdxError(f"{reference!r} belongs to another Module")
+        return expr
+    try:
+        return graph.names.find(operator.index(reference))  # A numpy integer.
+    except TypeError:
+        raise RelayIdxError(f"{reference!r} is not an index, a name or a node") from None
+
+
+def _names_of(node: Node) -> list[str]:
+    """What a call can be found by."""
+    if node.kind != "call":
+        return []
+    target = node.target
+    names = (node.op, node.symbol, target.function if target and not target.parent else None)
+    return [name.removeprefix("@") for name in names if name]
 
 
 def _matches(names: Iterable[str | None], pattern: str) -> bool:
+    from fnmatch import fnmatchcase
+
     pattern = pattern.removeprefix("@")
     plain = (name.removeprefix("@") for name in names if name is not None)
     return any(name == pattern or fnmatchcase(name, pattern) for name in plain)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from relayidx import limits
-from relayidx.dump import Dump, Key
 from relayidx.errors import LimitError
-from relayidx.ir.nodes import Elided, Expr, Tuple
-from relayidx.ir.types import Dim, TensorType, TupleType, Type
+from relayidx.graph.flow import is_dots, shown_operands, through_lets
+from relayidx.graph.names import Key
+from relayidx.graph.node import Function, Node, unwrap
+from relayidx.ir.types import Dim, TensorType, TupleType, Type, flattened
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,77 +31,68 @@ class Port:
     hint: str | None = None
 
 
-def shape_text(shape: tuple[Dim, ...] | None) -> str:
-    if shape is None:
-        return "?"
-    return f"({', '.join('?' if dim is None else str(dim) for dim in shape)})"
+class TensorRef(NamedTuple):
+    """A node's value or, if that is a tuple, its ``field``-th tensor."""
+
+    node: Node
+    field: int | None = None
 
 
-def inputs_of(dump: Dump) -> list[Port]:
-    return [_port(dump, var.name, dump.type_of(var)) for var in dump.main.params]
+def inputs_of(function: Function) -> list[Port]:
+    return [_port(param, param.name, param.type) for param in function.params]
 
 
-def outputs_of(dump: Dump) -> list[Port] | None:
-    fields = output_nodes(dump)
-    if fields is None:
+def outputs_of(function: Function) -> list[Port] | None:
+    tensors = output_tensors(function)
+    if tensors is None:
         return None
+    names = function.attrs.get("output_tensor_names")
+    is_named = isinstance(names, list) and len(names) == len(tensors)
     ports = []
-    for node, declared in fields:
-        kind = dump.type_of(node) or declared
-        tensors = flattened(kind)
-        for position, tensor in enumerate(tensors):
-            port = _port(dump, None, tensor)
-            field = position if isinstance(kind, TupleType) else None
-            hint = port.hint or dump.span_of(node)
-            ports.append(replace(port, index=dump.key(node), field=field, hint=hint))
-    names = dump.attrs_of(dump.main).get("output_tensor_names")
-    if isinstance(names, list) and len(names) == len(ports):
-        return [replace(port, name=str(name)) for port, name in zip(ports, names, strict=True)]
+    for position, ((node, field), type_) in enumerate(tensors):
+        port = _port(node, str(names[position]) if names and is_named else None, type_)
+        ports.append(replace(port, index=node.key, field=field, hint=port.hint or node.span))
     return ports
 
 
-def output_nodes(dump: Dump) -> list[tuple[Expr, Type | None]] | None:
-    """The fields of the result, each with the type that the whole gives it."""
-    result = dump.main.body.result
-    if result is None:
-        return None
-    fields = list(through_tuples(dump, [result]))
-    return None if any(isinstance(node, Elided) for node, _ in fields) else fields
+def output_tensors(function: Function) -> list[tuple[TensorRef, Type | None]] | None:
+    """The tensors of its result in the runtime's order; None if the text does not show them."""
+    tensors = list(tensors_of([function.result])) if function.result else None
+    return None if tensors is None or any(is_dots(ref.node) for ref, _ in tensors) else tensors
 
 
-def through_tuples(dump: Dump, nodes: Iterable[Expr]) -> Iterator[tuple[Expr, Type | None]]:
-    pending: list[tuple[Expr, Type | None]] = [(node, None) for node in nodes]
+def tensors_of(nodes: Iterable[Node]) -> Iterator[tuple[TensorRef, Type | None]]:
+    for node, type_ in tuple_fields(nodes):
+        for field, tensor in enumerate(flattened(type_)):
+            yield TensorRef(node, field if isinstance(type_, TupleType) else None), tensor
+
+
+def tuple_fields(nodes: Iterable[Node]) -> Iterator[tuple[Node, Type | None]]:
+    """The nodes, with each tuple replaced by its fields, which may take their types from it."""
+    pending: list[tuple[Node, Type | None]] = [(node, None) for node in nodes]
     pending.reverse()
     for _ in range(limits.OUTPUTS):
         if not pending:
             return
         written, declared = pending.pop()
-        node = dump.value_of(written)
-        declared = dump.type_of(written) or declared
-        if not isinstance(node, Tuple):
-            yield node, declared
-        elif isinstance(declared, TupleType) and len(declared.fields) == len(node.args):
-            pending += reversed(list(zip(node.args, declared.fields, strict=True)))
+        node, declared = through_lets(written), written.type or declared
+        if node.kind != "tuple":
+            yield node, node.type or declared
+            continue
+        fields = shown_operands(node)
+        if isinstance(declared, TupleType) and len(declared.fields) == len(fields):
+            pending += reversed(list(zip(fields, declared.fields, strict=True)))
         else:
-            pending += [(field, None) for field in reversed(node.args)]
+            pending += [(field, None) for field in reversed(fields)]
     raise LimitError(f"these tuples flatten past the limit of {limits.OUTPUTS:,} fields")
 
 
-def flattened(kind: Type | None) -> list[Type | None]:
-    if isinstance(kind, TupleType):
-        return [leaf for field in kind.fields for leaf in flattened(field)]
-    return [kind]
+def named_shape(node: Node, tensor: TensorType) -> tuple[Dim, ...]:
+    """The shape of one of a node's tensors, with symbolic dims by name if the text has those."""
+    return unwrap(node)[0].listing.named_shape(tensor)
 
 
-def _port(dump: Dump, name: str | None, kind: Type | None) -> Port:
-    if not isinstance(kind, TensorType):
-        return Port(name, hint=None if kind is None else str(kind))
-    return Port(name, kind.dtype, named_shape(dump, kind))
-
-
-def named_shape(dump: Dump, kind: TensorType) -> tuple[Dim, ...]:
-    """With the names of symbolic dims, which only the metadata holds."""
-    metadata = dump.metadata
-    return tuple(
-        str(metadata.value(d)) if metadata and isinstance(d, str) else d for d in kind.shape
-    )
+def _port(node: Node, name: str | None, type_: Type | None) -> Port:
+    if not isinstance(type_, TensorType):
+        return Port(name, hint=None if type_ is None else str(type_))
+    return Port(name, type_.dtype, named_shape(node, type_))

@@ -1,1 +1,1 @@
-"""The graph, its types, and the numbering that numbers it. Nothing here reads text."""
+"""Relay's expressions and types, their edges, and their numbering. Nothing here reads text."""

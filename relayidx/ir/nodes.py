@@ -49,12 +49,21 @@ class Constant(Leaf):
     __slots__ = ()
     kind = "constant"
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether its value is in the metadata, rather than written out as a scalar."""
+        return self.text.startswith("meta")
+
 
 class Name(Leaf):
     """An operator, a constructor or an ``@global``."""
 
     __slots__ = ()
-    kind = "var"
+    kind = "name"
+
+    @property
+    def is_global(self) -> bool:
+        return self.text.startswith("@")
 
 
 class Missing(Leaf):
@@ -261,20 +270,28 @@ class Definition:
     name: str
     value: Function | str
 
+    @property
+    def is_data_type(self) -> bool:
+        return not self.name.startswith("@")
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Program:
-    """A module's definitions, or else the body of a bare function or expression."""
+    """A module's definitions, or else the body of a bare function or expression.
+
+    With ``bracketed``, a let or match that is a value gets the brackets that TVM's parser needs.
+    """
 
     definitions: list[Definition]
     body: Scope | None = None
     versioned: bool = False
     metadata_omitted: bool = False
     blank_ending: bool = False
+    bracketed: bool = False
 
     @property
-    def wholes(self) -> list[Expr]:
-        """What is printed as one unit: each global function, or the bare body."""
+    def top_functions(self) -> list[Expr]:
+        """Each global function, or the bare body as one."""
         return [Function(0, (), self.body)] if self.body else [*self.functions.values()]
 
     @property

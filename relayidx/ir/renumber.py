@@ -1,4 +1,4 @@
-"""How TVM's printer picks its numbers: graph in, numbering out. docs/numbering.md explains why.
+"""How TVM's printer picks its numbers: docs/numbering.md explains the rule.
 
 A node is first *rendered* (its text is built) and later *named* (it takes the next number and a
 line in the open scope). Since 0.8 the printer renders all operands before it names any, so a node
@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 from relayidx import limits
 from relayidx.errors import LimitError
+from relayidx.ir.edges import all_exprs, children, inputs_of, values_in
+from relayidx.ir.names import UniqueNames
 from relayidx.ir.nodes import (
     Alias,
     Call,
@@ -31,25 +32,16 @@ from relayidx.ir.nodes import (
 )
 from relayidx.ir.numbering import Numbering, Statement
 from relayidx.ir.rewrite import Rewrite
-from relayidx.ir.walk import (
-    Steps,
-    all_nodes,
-    children,
-    declared_by,
-    inputs_of,
-    postorder,
-    run,
-    scope_children,
-)
+from relayidx.ir.walk import Steps, postorder, run
 
 Order = Literal["tvm", "postorder"]
 
 
 def number(program: Program, order: Order = "tvm") -> Numbering:
-    """Lay out the definitions in the order given. Unused bindings take the last numbers."""
+    """Number the definitions in the order given. Unused bindings take the last numbers."""
     printer = _Printer(render_ahead=order == "tvm")
     if program.body:
-        printer.print_root(scope_children(program.body), printer.scope(program.body))
+        printer.print_root(values_in(program.body), printer.scope(program.body))
     for function in program.functions.values():
         printer.print_root([function], printer.render(function))
     printer.print_unused()
@@ -142,16 +134,15 @@ def _rendered_ahead(node: Expr) -> tuple[Expr, ...]:
 
 def in_printed_order(definitions: list[Definition]) -> list[Definition]:
     """Data types, then functions, each by name."""
-    return sorted(definitions, key=lambda each: (each.name.startswith("@"), each.name))
+    return sorted(definitions, key=lambda each: (not each.is_data_type, each.name))
 
 
-def as_tvm_holds_it(program: Program) -> Program:
-    """The graph that TVM would print: definitions sorted, no aliases, no shadowed names."""
-    program = replace(program, definitions=in_printed_order(program.definitions))
-    renamed = _unshadowed(program)
-    if not renamed and not any(isinstance(node, Alias) for node in all_nodes(program)):
-        return program
-    scopes = [scope for node in all_nodes(program) for scope in node.scopes]
+def as_tvm_holds_it(program: Program) -> Rewrite | None:
+    """The graph without aliases and shadowed names, which TVM lacks; None if it has neither."""
+    renamed, exprs = _unshadowed(program), list(all_exprs(program))
+    if not renamed and not any(isinstance(expr, Alias) for expr in exprs):
+        return None
+    scopes = [scope for expr in exprs for scope in expr.scopes]
     unused = {node for scope in [*scopes, program.body] if scope for node in scope.unused}
 
     def edit(old: Expr, new: Expr) -> Expr:
@@ -161,16 +152,17 @@ def as_tvm_holds_it(program: Program) -> Program:
             new.text = renamed.get(old, new.text)
         return new
 
-    return Rewrite(program, edit).program
+    return Rewrite(program, edit)
 
 
 def _unshadowed(program: Program) -> dict[Expr, str]:
     """New names for variables that share one: a moved binding must not change what it means."""
     renamed: dict[Expr, str] = {}
     seen: set[Var] = set()
-    for whole in program.wholes:
-        found = [v for node in postorder([whole], children) for v in [node, *declared_by(node)]]
-        variables = list(dict.fromkeys(v for v in found if isinstance(v, Var) and not v.original))
+    for function in program.top_functions:
+        # A second declaration leads to the first, which may be in another function.
+        found = postorder([function], lambda expr: () if isinstance(expr, Var) else children(expr))
+        variables = [var for var in found if isinstance(var, Var) and not var.original]
         names = UniqueNames({var.text for var in variables})
         kept: set[str] = set()
         for var in sorted(variables, key=lambda v: v.pos):
@@ -179,19 +171,3 @@ def _unshadowed(program: Program) -> dict[Expr, str]:
             kept.add(var.text)
         seen.update(variables)
     return renamed
-
-
-class UniqueNames:
-    """Hands out ``x``, ``x1``, ``x2``, as TVM does."""
-
-    def __init__(self, taken: set[str] | None = None) -> None:
-        self._taken = set(taken or ())
-        self._last: Counter[str] = Counter()
-
-    def fresh(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            self._last[wanted] += 1
-            name = f"{wanted}{self._last[wanted]}"
-        self._taken.add(name)
-        return name

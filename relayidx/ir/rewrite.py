@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
+from typing import TypeVar
 
+from relayidx.ir.edges import children
 from relayidx.ir.nodes import (
     Block,
     Call,
@@ -21,8 +23,9 @@ from relayidx.ir.nodes import (
     Var,
 )
 from relayidx.ir.numbering import Numbering, Statement
-from relayidx.ir.walk import children, declared_by, postorder, roots
+from relayidx.ir.walk import postorder
 
+T = TypeVar("T")
 Edit = Callable[[Expr, Expr], Expr]
 
 
@@ -39,8 +42,11 @@ class Rewrite:
         self.nodes: dict[Expr, Expr] = dict(given or {})
         self._scopes: dict[Scope, Scope] = {}
         self._lets: dict[LetBinding, LetBinding] = {}
-        top_lets = [let.var for let in program.body.lets] if program.body else []
-        for old in postorder([*top_lets, *roots(program)], self._needs):
+        tops = program.top_functions
+        for old in postorder(
+            children(tops[0]) if program.body else tops,
+            lambda expr: () if expr in self.nodes else children(expr),
+        ):
             if old not in self.nodes:
                 self.nodes[old] = edit(old, self._copy(old))
         self.program = replace(
@@ -60,12 +66,9 @@ class Rewrite:
             {self._scopes[s]: [*map(statement, lines)] for s, lines in old.statements.items()},
         )
 
-    def _needs(self, node: Expr) -> list[Expr]:
-        if node in self.nodes:
-            return []
-        if isinstance(node, Var) and node.original:
-            return [node.original]
-        return [*declared_by(node), *children(node)]
+    def carried(self, table: Mapping[Expr, T]) -> dict[Expr, T]:
+        """A side table of the old nodes, for their copies."""
+        return {self.nodes[old]: value for old, value in table.items() if old in self.nodes}
 
     def _copy(self, old: Expr) -> Expr:
         new = copy(old)

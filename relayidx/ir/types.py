@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from dataclasses import dataclass
 
 Dim = int | str | None  # A size, a symbol, or `?`.
@@ -21,6 +23,8 @@ def _spell(dim: Dim) -> str:
 
 @dataclass(frozen=True, slots=True)
 class TensorType:
+    """A dim of ``shape`` is a size, a symbol, or None for ``?``. A scalar's shape is empty."""
+
     shape: tuple[Dim, ...]
     dtype: str
 
@@ -32,6 +36,8 @@ class TensorType:
 
 @dataclass(frozen=True, slots=True)
 class TupleType:
+    """The types of a tuple's ``fields``."""
+
     fields: tuple[Type, ...]
 
     def __str__(self) -> str:
@@ -40,6 +46,8 @@ class TupleType:
 
 @dataclass(frozen=True, slots=True)
 class FuncType:
+    """A function's type. ``type_params`` is ``"[A, B]"`` for a generic one, and else empty."""
+
     params: tuple[Type, ...]
     returns: Type
     type_params: str = ""
@@ -71,3 +79,31 @@ Type = TensorType | TupleType | FuncType | RefType | NamedType
 
 def spell_tuple(fields: list[str]) -> str:
     return f"({fields[0]},)" if len(fields) == 1 else f"({', '.join(fields)})"
+
+
+def flattened(type_: Type | None) -> list[Type | None]:
+    """The fields of nested tuples from left to right, as the runtime counts outputs."""
+    if isinstance(type_, TupleType):
+        return [leaf for field in type_.fields for leaf in flattened(field)]
+    return [type_]
+
+
+def byte_size(type_: Type | None) -> int | None:
+    """The bytes that the runtime allocates for a value; None if a dim or the type is open."""
+    total = 0
+    for tensor in flattened(type_):
+        if not isinstance(tensor, TensorType):
+            return None
+        sizes = [dim for dim in tensor.shape if isinstance(dim, int)]
+        width = re.fullmatch(r"(?:bool|.*?(\d+)(?:_e\dm\d[a-z]*)?)(?:x(\d+))?", tensor.dtype)
+        if not width or len(sizes) < len(tensor.shape):
+            return None
+        bits, lanes = map(int, width.groups("1"))
+        total += math.prod(sizes) * ((bits * lanes + 7) // 8)
+    return total
+
+
+def shape_text(shape: tuple[Dim, ...] | None) -> str:
+    if shape is None:
+        return "?"
+    return f"({', '.join('?' if dim is None else str(dim) for dim in shape)})"

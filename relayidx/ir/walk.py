@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from relayidx.ir.nodes import Call, Expr, Function, Match, Program, Scope, Var
-
 T = TypeVar("T")
 Steps = Iterator["Steps"]
 
@@ -20,35 +18,6 @@ def run(steps: Steps) -> None:
             stack.pop()
         else:
             stack.append(call)
-
-
-def scope_children(scope: Scope) -> list[Expr]:
-    values = [let.value for let in scope.lets]
-    return [*values, *([] if scope.result is None else [scope.result]), *scope.unused]
-
-
-def inputs_of(node: Expr) -> tuple[Expr, ...]:
-    """The callee, if any, and the operands."""
-    return (node.callee, *node.args) if isinstance(node, Call) else node.operands
-
-
-def children(node: Expr) -> tuple[Expr, ...]:
-    """Everything that is printed as part of ``node``, once for each use."""
-    found = inputs_of(node)
-    if scopes := node.scopes:
-        found += tuple(child for scope in scopes for child in scope_children(scope))
-    return found
-
-
-def declared_by(node: Expr) -> list[Var]:
-    found = list(node.params) if isinstance(node, Function) else []
-    if isinstance(node, Match):
-        found += [part for pattern in node.patterns for part in pattern if isinstance(part, Var)]
-    return found + [let.var for scope in node.scopes for let in scope.lets]
-
-
-def roots(program: Program) -> list[Expr]:
-    return scope_children(program.body) if program.body else list(program.functions.values())
 
 
 def postorder(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> Iterator[T]:
@@ -69,10 +38,6 @@ def postorder(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> It
             else:
                 stack.pop()
                 yield item
-
-
-def all_nodes(program: Program) -> Iterator[Expr]:
-    return postorder(roots(program), children)
 
 
 def find_cycle(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> tuple[T, T] | None:

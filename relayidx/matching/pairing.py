@@ -2,6 +2,7 @@
 
 What lies upstream of every edit has the same history on both sides. What lies downstream is
 reached by walking back from the results in step. Only at an edit is there anything to weigh.
+A pair is never undone, which is why the order of the passes matters.
 """
 
 from __future__ import annotations
@@ -10,8 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
-from relayidx.matching.graph import Graph, Vertex
-from relayidx.matching.snapshot_form import stem
+from relayidx.ir.names import stem
+from relayidx.matching.vertices import Literal, Vertex, Vertices
 
 _LOOK_BACK = 3  # How deep likeness looks,
 _LOOK_AROUND = 6  # and how many vertices near an edit are tried.
@@ -20,6 +21,10 @@ _COST_OF_SKIPPING = 0.02
 
 KeyOf = Callable[[Vertex], Hashable]
 Sureness = Callable[[int, int], bool]  # Whether so many look-alikes on each side pair up in order.
+
+
+def _history(vertex: Vertex) -> int | None:
+    return None if vertex.is_variable else vertex.history  # All parameters look alike.
 
 
 def _unique(left: int, right: int) -> bool:
@@ -34,32 +39,41 @@ def _anyhow(left: int, right: int) -> bool:
     return True
 
 
-class Matching:
+class Pairing:
     """``partner`` leads from each paired vertex to the other side's."""
 
-    def __init__(self, a: Graph, b: Graph, *, trust_spans: bool) -> None:
+    def __init__(self, a: Vertices, b: Vertices, *, trust_spans: bool) -> None:
         self.partner: dict[Vertex, Vertex] = {}
         self._a, self._b = a, b
-        self._left, self._right = a.vertices, b.vertices
+        self._left, self._right = a.all, b.all
+        # Names: these are what the user would call the same, whatever else has changed.
         self._pair_definitions()
         self._pair_inputs()
         if trust_spans:
             self._pair_spans()
-        self._pair_by(lambda v: None if v.op == "var" else v.history)
+
+        # Proof: only one vertex on each side has that history or those weights. From them and from
+        # the results, equal labels lead back to all that no edit has touched.
+        self._pair_by(_history)
         self._pair_by(self._by_weights)
         self._walk_back(weigh=False)
         self._pair_unused(lambda v: v.history, _as_many)
         self._pair_unused(lambda v: v.label, _as_many)
+
+        # Strong hints, which may no longer overrule any of that.
         if not trust_spans:
             self._pair_spans()
         self._walk_forward(lambda v: v.label, only_unique=True)
+
+        # Judgement, at the edits. Each round accepts less alike vertices than the one before, and
+        # ends with a walk back, since every new pair places its inputs.
         self._walk_back(weigh=True)
         self._walk_forward(lambda v: v.label)
         self._pair_unused(lambda v: v.history, _anyhow)
         self._pair_unused(lambda v: v.op, _anyhow)
         self._walk_back(weigh=True)
-        self._pair_by(lambda v: None if v.op == "var" else v.history, _anyhow)
-        self._walk_forward(lambda v: v.expr and v.expr.kind)
+        self._pair_by(_history, _anyhow)
+        self._walk_forward(lambda v: v.kind)
         self._walk_back(weigh=True)
 
     def _pair(self, x: Vertex, y: Vertex) -> None:
@@ -72,7 +86,7 @@ class Matching:
         return self._left, self._right
 
     def _in_b(self, vertex: Vertex) -> Vertex:
-        is_in_b = vertex.expr and self._b.of.get(vertex.expr) is vertex
+        is_in_b = vertex.node and self._b.of.get(vertex.node) is vertex
         return vertex if is_in_b else self.partner.get(vertex, vertex)
 
     def _pair_by(self, key: KeyOf, sure: Sureness = _unique) -> None:
@@ -93,7 +107,7 @@ class Matching:
     def _pair_definitions(self) -> None:
         a, b = self._a.definitions, self._b.definitions
         for name in a.keys() & b.keys():
-            if (a[name].expr is None) == (b[name].expr is None):
+            if (a[name].node is None) == (b[name].node is None):
                 self._pair(a[name], b[name])
         if self._a.main and self._b.main:
             self._pair(self._a.main, self._b.main)
@@ -117,9 +131,9 @@ class Matching:
 
     def _by_weights(self, vertex: Vertex) -> Hashable:
         """Layers differ in their weights, however alike they are otherwise."""
-        named = [self._in_b(v) for v in vertex.inputs if v.op == "var" and v in self.partner]
-        digested = any(isinstance(s, str) and s.startswith("constant ") for s in vertex.slots)
-        return (vertex.label, *named) if (named or digested) and vertex.op[:2] != "fn" else None
+        named = [self._in_b(v) for v in vertex.inputs if v.is_variable and v in self.partner]
+        digested = any(isinstance(s, Literal) and s.digest for s in vertex.slots)
+        return (vertex.label, *named) if (named or digested) and vertex.kind != "function" else None
 
     def _pair_unused(self, likeness: KeyOf, sure: Sureness) -> None:
         """Effects and dead code have no users to be reached from, so they go by their scope."""
@@ -196,7 +210,7 @@ class Matching:
     def _likeness(self, x: Vertex, y: Vertex, depth: int = _LOOK_BACK) -> float:
         if x in self.partner or y in self.partner:
             return float(self.partner.get(x) is y)
-        if (x.op == "var") != (y.op == "var"):
+        if x.is_variable != y.is_variable:
             return 0.0
         own = 1.0 if x.label == y.label else 0.8 if x.op == y.op else 0.0
         pairs = list(zip(x.slots[:2], y.slots[:2], strict=False))

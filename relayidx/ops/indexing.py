@@ -46,7 +46,7 @@ def _gather(call: OpCall) -> Type:
 
 @rule("gather_nd")
 def _gather_nd(call: OpCall) -> Type | None:
-    indexed, *picks = call.tensor(1).shape
+    indexed, *picks = call.shape(1, least=1)
     if not isinstance(indexed, int):
         return None
     return call.reshaped([*picks, *call.tensor().shape[indexed + call.get("batch_dims", 0) :]])

@@ -21,7 +21,7 @@ _INNER = "the inner dims"
 
 @rule("nn.dense qnn.dense nn.matmul")
 def _dense(call: OpCall) -> Type:
-    *batch, inner = call.tensor().shape
+    *batch, inner = call.shape(least=1)
     if call.get("transpose_a"):
         batch[-1], inner = inner, batch[-1]
     weight, units = call.shape_if_known(1), call.get("units")
@@ -44,10 +44,8 @@ def _packed_dense(call: OpCall) -> Type:
 
 @rule("nn.batch_matmul qnn.batch_matmul")
 def _batch_matmul(call: OpCall) -> Type:
-    (batch, rows, inner), (other_batch, other_inner, columns) = (
-        call.tensor().shape,
-        call.tensor(1).shape,
-    )
+    batch, rows, inner = call.shape(0, rank=3)
+    other_batch, other_inner, columns = call.shape(1, rank=3)
     if call.get("transpose_a"):
         rows, inner = inner, rows
     if call.get("transpose_b"):
@@ -98,7 +96,7 @@ def _dropout(call: OpCall) -> Type:
 
 @rule("nn.batch_flatten")
 def _batch_flatten(call: OpCall) -> Type:
-    batch, *rest = call.tensor().shape
+    batch, *rest = call.shape(least=1)
     return call.reshaped([batch, product(rest)])
 
 
@@ -116,7 +114,7 @@ def _pad(call: OpCall) -> Type:
 
 @rule("nn.space_to_batch_nd")
 def _space_to_batch(call: OpCall) -> Type:
-    (batch, *rest), blocks = call.tensor().shape, call.need("block_shape")
+    (batch, *rest), blocks = call.shape(least=1), call.need("block_shape")
     padded = map(_grown, rest, map(sum, call.need("paddings")))
     return call.reshaped(
         [product([batch, *blocks]), *map(divided, padded, blocks), *rest[len(blocks) :]]
@@ -125,7 +123,7 @@ def _space_to_batch(call: OpCall) -> Type:
 
 @rule("nn.batch_to_space_nd")
 def _batch_to_space(call: OpCall) -> Type:
-    (batch, *rest), blocks = call.tensor().shape, call.need("block_shape")
+    (batch, *rest), blocks = call.shape(least=1), call.need("block_shape")
     for block in blocks:
         batch = divided(batch, block)
     spread = [product(pair) for pair in zip(rest, blocks, strict=False)]

@@ -86,7 +86,7 @@ def _broadcast_to(call: OpCall) -> Type:
 
 @rule("dyn.broadcast_to dyn.reshape")
 def _shaped_at_run_time(call: OpCall) -> Type:
-    (rank,) = call.tensor(1).shape
+    (rank,) = call.shape(1, rank=1)
     if not isinstance(rank, int) or rank > _MOST_SECTIONS:
         raise UnknownError
     return call.reshaped([None] * rank)
@@ -191,7 +191,7 @@ def _filled(call: OpCall) -> Type:
 
 @rule("arange")
 def _arange(call: OpCall) -> Type:
-    start, stop, step = call.literals
+    start, stop, step = (None if (v := call.value(at)) is None else v.item() for at in range(3))
     # A printed float has six digits, which may be too few to count the steps.
     if start is None or stop is None or not step or any(v != int(v) for v in (start, stop, step)):
         raise UnknownError

@@ -7,9 +7,13 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
+
+if TYPE_CHECKING:
+    from relayidx.tensors import Array
 
 Shape = tuple[Dim, ...]
 
@@ -20,24 +24,30 @@ class UnknownError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class OpCall:
-    """A call: its operands' types, their values where they are literals, and its attributes."""
+    """A call as a rule sees it. ``value`` gives an operand's array if it is a constant."""
 
     op: str
     args: list[Type | None]
-    literals: list[float | None]
-    attrs: dict[str, Any]
-    has_hidden_attrs: bool  # Some are elided, or left in the metadata.
+    attrs: Attributes
+    value: Callable[[int], Array | None]
 
     def known(self, position: int) -> Type:
         if position >= len(self.args):
             raise ValueError(f"it needs more than {len(self.args)} operands")
-        kind = self.args[position]
-        if kind is None:
+        type_ = self.args[position]
+        if type_ is None:
             raise UnknownError
-        return kind
+        return type_
 
     def tensor(self, position: int = 0) -> TensorType:
         return _as_tensor(self.known(position))
+
+    def shape(self, position: int = 0, *, rank: int | None = None, least: int = 0) -> Shape:
+        """An operand's shape, which must have ``rank`` axes, or at ``least`` so many."""
+        shape = self.tensor(position).shape
+        if rank not in (None, len(shape)) or len(shape) < least:
+            raise ValueError(f"operand {position} has the wrong rank")
+        return shape
 
     def shape_if_known(self, position: int) -> Shape | None:
         """For weights, whose shapes TVM would work out from the attributes."""
@@ -45,19 +55,16 @@ class OpCall:
         return None if unknown else self.tensor(position).shape
 
     def tensors(self) -> list[TensorType]:
-        kind = self.known(0)
-        if not isinstance(kind, TupleType) or not kind.fields:
-            raise ValueError(f"it needs a tuple of tensors, not {kind}")
-        return [_as_tensor(field) for field in kind.fields]
+        type_ = self.known(0)
+        if not isinstance(type_, TupleType) or not type_.fields:
+            raise ValueError(f"it needs a tuple of tensors, not {type_}")
+        return [_as_tensor(field) for field in type_.fields]
 
     def get(self, key: str, default: Any = None) -> Any:
         """An attribute; TVM prints only those that differ from their default."""
-        if self.has_hidden_attrs and key not in self.attrs:
+        if not self.attrs.is_known(key):
             raise UnknownError
         value = self.attrs.get(key)
-        items = value if isinstance(value, list) else [value]
-        if any(isinstance(item, str) and item.startswith(("meta[", "...")) for item in items):
-            raise UnknownError
         return default if value is None or value == "" else value
 
     def need(self, key: str) -> Any:
@@ -95,12 +102,25 @@ def rule(ops: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _as_tensor(kind: Type) -> TensorType:
-    if isinstance(kind, TupleType):
-        raise ValueError(f"it needs a tensor, not {kind}")
-    if not isinstance(kind, TensorType):
+def register_rule(op: str, rule: Callable[[list[Type], dict[str, Any]], Type | None]) -> None:
+    """Teach inference an operator. ``rule(operand_types, attrs)`` gives the type of a call, or None
+    if it cannot tell, and raises ValueError for operands that do not fit.
+    """
+
+    def apply(call: OpCall) -> Type | None:
+        if call.attrs.is_partial:
+            return None
+        return rule([call.known(position) for position in range(len(call.args))], call.attrs)
+
+    RULES[op] = apply
+
+
+def _as_tensor(type_: Type) -> TensorType:
+    if isinstance(type_, TupleType):
+        raise ValueError(f"it needs a tensor, not {type_}")
+    if not isinstance(type_, TensorType):
         raise UnknownError
-    return kind
+    return type_
 
 
 def axis_in(axis: int, rank: int) -> int:

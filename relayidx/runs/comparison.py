@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from relayidx.dump import Key
 from relayidx.errors import RelayIdxError
-from relayidx.ir.nodes import Constant, Expr, Var
+from relayidx.graph import flow
+from relayidx.graph.module import are_twins, mentioned
+from relayidx.graph.names import Key
+from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef
 from relayidx.runs.joining import joined
 from relayidx.runs.recorded import Recorded
 from relayidx.runs.run import Run
-from relayidx.runs.statistics import Progress, beginnings
+from relayidx.runs.statistics import Progress
 
 _BLOCK = 1 << 20  # Elements at a time, since they are widened to float64.
 
@@ -61,26 +64,30 @@ def compare(a: Run, b: Run, *, rtol: float = 1e-4, atol: float = 1e-5) -> Compar
 def comparison(a: Run, b: Run, rtol: float, atol: float, progress: Progress) -> Comparison:
     if not (rtol >= 0 and atol >= 0):
         raise RelayIdxError("rtol and atol must be numbers, and not negative")
-    dump, other = a._module._dump, b._module._dump
-    theirs = b._tensors if other is dump else joined(a._typed, b._typed, b._tensors)
-    by_place = {(each.node, each.field): each for each in theirs}
-    ours = {(t.node, t.field): t for t in a._tensors if t.node and (t.node, t.field) in by_place}
+    if are_twins(a.module, b.module):
+        theirs = {TensorRef(mentioned(a.module, t.node), t.field): t for t in b.tensors if t.node}
+    else:
+        theirs = {t.ref: t for t in joined(a.module, b.module, b.tensors) if t.ref}
+    ours: dict[Node, dict[int | None, Recorded]] = {}
+    for tensor in a.tensors:
+        if tensor.node and tensor.ref in theirs:
+            ours.setdefault(tensor.node, {})[tensor.field] = tensor
     if not ours:
         raise RelayIdxError("the two runs have no node in common, so there is nothing to compare")
-    errors: dict[Expr, list[Divergence]] = {}
-    for node, field in progress(sorted(ours, key=lambda place: dump.order(place[0]))):
-        pair = (ours[node, field], by_place[node, field])
-        if found := _divergence(dump.key(node), *pair, rtol, atol):
-            errors.setdefault(node, []).append(found)
-    computed = [node for node in errors if not isinstance(node, Var | Constant)]
-    starts = beginnings(dump, set(computed))
+    errors: dict[Node, list[Divergence]] = {}
+    for node in progress(flow.in_index_order(ours)):
+        for field, tensor in ours[node].items():
+            if found := _divergence(node.key, tensor, theirs[TensorRef(node, field)], rtol, atol):
+                errors.setdefault(node, []).append(found)
+    computed = [node for node in errors if flow.has_line(node)]
+    first = flow.earliest(set(computed))
     return Comparison(
-        first=dump.key(starts[0]) if starts else None,
-        diverging=[dump.key(node) for node in computed],
-        weights=[node.text for node in errors if isinstance(node, Constant)],
-        inputs=[node.text for node in errors if isinstance(node, Var)],
+        first=first[0].key if first else None,
+        diverging=[node.key for node in computed],
+        weights=[node.key for node in errors if node.kind == "constant" and node.index is None],
+        inputs=[node.key for node in errors if node.name is not None],
         errors=[each for found in errors.values() for each in found],
-        compared=list(dict.fromkeys(dump.key(node) for node, _ in ours)),
+        compared=list(dict.fromkeys(node.key for node in ours)),
     )
 
 

@@ -10,15 +10,13 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from relayidx.dump import Dump
 from relayidx.errors import RelayIdxError, counted
-from relayidx.graph.ports import flattened, through_tuples
-from relayidx.ir.nodes import Call, Constant, Expr
+from relayidx.graph.module import Module
+from relayidx.graph.node import Node
+from relayidx.graph.ports import tensors_of
 from relayidx.ir.types import TupleType
-from relayidx.ir.walk import postorder
 from relayidx.runs.files import read_json, read_params
 from relayidx.runs.recorded import Recorded, mismatch
 
@@ -35,11 +33,11 @@ class _GraphNode:
     hash: str | None
 
 
-def read_dump(dump: Dump, path: str) -> list[Recorded]:
+def read_dump(module: Module, path: str) -> list[Recorded]:
     folder = _device_folder(path)
     graph = _read_graph(os.path.join(folder, "_tvmdbg_graph_dump.json"))
     times = _read_times(os.path.join(folder, "_tvmdbg_execution_trace.json"), len(graph))
-    tied = _aligned(dump, graph, path)
+    tied = _aligned(module, graph, path)
     tensors = []
     for saved in read_params(os.path.join(folder, TENSORS)):
         found = _KEY.search(saved.key)
@@ -47,8 +45,8 @@ def read_dump(dump: Dump, path: str) -> list[Recorded]:
         if found and (position >= len(graph) or graph[position].name != saved.key[: found.start()]):
             raise RelayIdxError(f"the tensors and the graph in {folder} are of different runs")
         node = tied.get(position)
-        is_tuple = node is not None and isinstance(dump.type_of(node), TupleType)
-        time = times.get(position) if isinstance(node, Call) else None
+        is_tuple = node is not None and isinstance(node.type, TupleType)
+        time = times.get(position) if node and node.kind == "call" else None
         tensors.append(
             (position, field, Recorded(saved, node, field if is_tuple or field else None, time))
         )
@@ -98,59 +96,39 @@ def _read_times(path: str, count: int) -> dict[int, float]:
     )
 
 
-def _aligned(dump: Dump, graph: list[_GraphNode], path: str) -> dict[int, Expr]:
-    params, calls = dump.main.params, list(_calls(dump))
-    if not is_fused(dump):
+def _aligned(module: Module, graph: list[_GraphNode], path: str) -> dict[int, Node]:
+    params, calls = module.main.params, _calls(module)
+    if not is_fused(module):
         raise RelayIdxError(
-            f"{dump.source.name} is not fused, but a debug executor's dump belongs to the fused "
+            f"{module.name} is not fused, but a debug executor's dump belongs to the fused "
             "text: give that instead, or with --fused; relayidx.live.fused_text(lib) returns it"
         )
     kernels = [position for position, node in enumerate(graph) if node.op != "param"]
     if len(kernels) != len(calls):
         ours, theirs = counted(len(calls), "call"), counted(len(kernels), "kernel")
-        raise mismatch(dump, path, f"it has {theirs}, and the text has {ours}")
+        raise mismatch(module, path, f"it has {theirs}, and the text has {ours}")
     if kernels and kernels[0] < len(params):
-        raise mismatch(dump, path, "it has fewer inputs")
-    tied: dict[int, Expr] = {position: var.first for position, var in enumerate(params)}
+        raise mismatch(module, path, "it has fewer inputs")
+    tied: dict[int, Node] = dict(enumerate(params))
     # A real input called p0 has the name of the first constant, so look past the inputs.
     constants = {n.name: i for i, n in enumerate(graph) if n.op == "param" and i >= len(params)}
     for position, call in zip(kernels, calls, strict=True):
-        node, function = graph[position], dump.function_of(call)
-        expected = dump.attrs_of(function).get("hash") if function else None
+        node, expected = graph[position], call.target and call.target.attrs.get("hash")
         if node.hash and expected and node.hash != expected:
-            raise mismatch(
-                dump, path, f"the kernel {node.name} is not what {dump.describe(call)} calls"
-            )
+            raise mismatch(module, path, f"the kernel {node.name} is not what {call} calls")
         tied[position] = call
-        fields = through_tuples(dump, call.args)
-        operands = [operand for operand, kind in fields for _ in flattened(kind)]
-        for name, operand in zip(node.inputs, operands, strict=False):
-            if (
-                len(operands) == len(node.inputs)
-                and isinstance(operand, Constant)
-                and name in constants
-            ):
-                tied.setdefault(constants[name], operand)
+        operands = [ref.node for ref, _ in tensors_of(call.operands)]
+        if len(operands) == len(node.inputs):
+            for name, operand in zip(node.inputs, operands, strict=True):
+                if operand.kind == "constant" and name in constants:
+                    tied.setdefault(constants[name], operand)
     return tied
 
 
-def _calls(dump: Dump) -> Iterator[Call]:
-    def operands(node: Expr) -> tuple[Expr, ...]:
-        return (
-            node.args
-            if isinstance(node, Call)
-            else dump.dependencies(node)
-            if node.kind != "function"
-            else ()
-        )
-
-    body = dump.main.body
-    starts = [*(let.value for let in body.lets), *filter(None, [body.result])]
-    return (n for n in postorder(starts, operands) if isinstance(n, Call) and n.op not in _MARKERS)
+def _calls(module: Module) -> list[Node]:
+    return [call for call in module.main.calls if call.op not in _MARKERS]
 
 
-def is_fused(dump: Dump) -> bool:
+def is_fused(module: Module) -> bool:
     """Whether the main function calls only kernels, and no operator directly."""
-    return all(
-        dump.function_of(c) or dump.symbol_of(c) or c.op == "device_copy" for c in _calls(dump)
-    )
+    return all(call.target or call.symbol or call.op == "device_copy" for call in _calls(module))

@@ -6,13 +6,12 @@ import math
 import re
 from typing import TYPE_CHECKING
 
-from relayidx.dump import Dump
-from relayidx.graph.ports import flattened
-from relayidx.ir.nodes import Expr, GetItem
-from relayidx.ir.types import TensorType
+from relayidx.graph import flow
+from relayidx.graph.ports import TensorRef
+from relayidx.ir.types import TensorType, flattened
 from relayidx.ops.rules import by_letter, in_layout, layout_axes
 from relayidx.runs.files import Saved
-from relayidx.runs.recorded import Place, fits, maker, operator_of
+from relayidx.runs.recorded import fits, maker
 
 if TYPE_CHECKING:
     from relayidx.tensors import Array
@@ -23,33 +22,30 @@ _MOVES_AXES = re.compile(r"transpose|reshape|einsum")
 _LAYOUT_REACH = 50
 
 
-def _layout(dump: Dump, node: Expr, field: int | None) -> str | None:
+def _layout(ref: TensorRef) -> str | None:
     """The layout that the text gives a value, or the operand from which it keeps its axes."""
+    node, field = ref
     for _ in range(_LAYOUT_REACH):
-        if isinstance(node, GetItem):
-            field = node.field
-            node = dump.value_of(node.args[0])
-        made = maker(dump, node, field) or maker(dump, node, None)
-        for carrier in filter(None, (made, dump.function_of(node))):
-            attrs = dump.attrs_of(carrier)
-            if layout := next(filter(None, map(attrs.get, _LAYOUT_KEYS)), None):
+        if node.kind == "getitem":
+            node, field = flow.through_lets(node.operands[0]), node.field
+        made = maker(node, field) or maker(node, None)
+        for carrier in filter(None, (made, node.target)):
+            if layout := next(filter(None, map(carrier.attrs.get, _LAYOUT_KEYS)), None):
                 return str(layout)
-        op = operator_of(made) or ""
+        op, operands = (made and made.op) or "", flow.shown_operands(node)
         if _NCHW_BY_DEFAULT.match(op):
             return "NCHW"
-        if _MOVES_AXES.search(op) or not node.operands:
+        if _MOVES_AXES.search(op) or not operands:
             return None
-        node, field = dump.value_of(node.operands[0]), None
+        node, field = flow.through_lets(operands[0]), None
     return None
 
 
-def in_layout_of(
-    target: Dump, place: Place, source: Dump, there: Place, saved: Saved
-) -> Saved | None:
-    """``saved`` as ``place`` would hold it; None if it cannot be that value."""
-    kind = flattened(target.type_of(place[0]))[place[1] or 0 :][:1]
-    expected = kind[0] if kind and isinstance(kind[0], TensorType) else None
-    before, after = _layout(source, *there), _layout(target, *place)
+def in_layout_of(wanted: TensorRef, held: TensorRef, saved: Saved) -> Saved | None:
+    """``saved``, the value of ``held``, as ``wanted`` would hold it; None if it cannot be that."""
+    types = flattened(wanted.node.type)[wanted.field or 0 :]
+    expected = types[0] if types and isinstance(types[0], TensorType) else None
+    before, after = _layout(held), _layout(wanted)
     if before and before != after and len(layout_axes(before)) == len(saved.shape):
         after = after or "".join(letter for letter, factor in layout_axes(before) if not factor)
         saved = _relaid(saved, before, after) or saved

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from relayidx.dump import Dump
-from relayidx.graph.ports import shape_text
-from relayidx.ir.nodes import Expr
-from relayidx.ir.walk import postorder
+from relayidx.graph.flow import earliest
+from relayidx.graph.node import Node
+from relayidx.ir.types import shape_text
 from relayidx.runs.recorded import Recorded
 from relayidx.runs.run import Run
 
@@ -45,7 +44,7 @@ class Summary:
 def summaries(run: Run, progress: Progress = iter) -> Iterator[Summary]:
     import numpy as np
 
-    for tensor in progress(run._tensors):
+    for tensor in progress(run.tensors):
         values = tensor.saved.load()
         nan = inf = 0
         if values.dtype.kind == "f":
@@ -61,16 +60,7 @@ def summaries(run: Run, progress: Progress = iter) -> Iterator[Summary]:
             yield Summary(tensor, None, None, None, nan, inf)
 
 
-def beginnings(dump: Dump, affected: set[Expr]) -> list[Expr]:
-    """The affected nodes that no affected node leads to, in the order of the text."""
-    downstream: set[Expr] = set()
-    for node in postorder(dump.nodes, dump.dependencies):
-        if any(source in affected or source in downstream for source in dump.dependencies(node)):
-            downstream.add(node)
-    return sorted(affected - downstream, key=lambda node: node.pos)
-
-
-def first_nan(dump: Dump, found: Iterable[Summary]) -> Expr | None:
+def first_nan(found: Iterable[Summary]) -> Node | None:
     """The first node that makes a NaN, or the input or weight that brings one."""
     with_nan = {each.tensor.node for each in found if each.nan and each.tensor.node}
-    return next(iter(beginnings(dump, with_nan)), None)
+    return next(iter(earliest(with_nan)), None)

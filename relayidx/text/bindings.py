@@ -7,10 +7,10 @@ from itertools import groupby
 
 from relayidx import limits
 from relayidx.errors import LimitError, Note, counted
+from relayidx.ir.edges import children, values_in
 from relayidx.ir.nodes import Call, Expr, Let, LetBinding, Missing, Operation, Program, Scope
 from relayidx.ir.numbering import Numbering, Statement
-from relayidx.ir.renumber import in_printed_order, number
-from relayidx.ir.walk import children, find_cycle, scope_children
+from relayidx.ir.walk import find_cycle
 from relayidx.text.source import Source
 
 
@@ -120,7 +120,7 @@ class Bindings:
             scope.result = scope.result and resolved(scope.result)
             for let in scope.lets:
                 let.value = resolved(let.value)
-            for node in (*lines, *scope_children(scope)):
+            for node in (*lines, *values_in(scope)):
                 if isinstance(node, Operation):
                     node.args = tuple(map(resolved, node.args))
                 if isinstance(node, Call):
@@ -137,6 +137,8 @@ class Bindings:
 
     def _number_nested(self, program: Program) -> None:
         """Give nested calls the numbers after the written ones, in the printer's order."""
+        from relayidx.ir.renumber import in_printed_order, number
+
         order = number(replace(program, definitions=in_printed_order(program.definitions))).index
         first = max([*self._bound, *self._ahead], default=-1) + 1
         self._nested.sort(key=order.__getitem__)

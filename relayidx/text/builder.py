@@ -9,6 +9,7 @@ from lark import Token
 
 from relayidx import limits
 from relayidx.errors import LimitError, shortened
+from relayidx.ir.names import UniqueNames
 from relayidx.ir.nodes import (
     Call,
     Constant,
@@ -31,7 +32,6 @@ from relayidx.ir.nodes import (
     Tuple,
     Var,
 )
-from relayidx.ir.renumber import UniqueNames
 from relayidx.text.bindings import Bindings
 from relayidx.text.placement import Dotted, Placement
 from relayidx.text.source import Source
@@ -63,7 +63,7 @@ def _at(token: Token) -> int:
 
 
 class Builder(ValueRules):
-    """Builds the graph of one dump, and the numbering in which it is written."""
+    """Builds the graph of one dump, and the numbering with which it is written."""
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)

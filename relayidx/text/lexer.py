@@ -87,15 +87,15 @@ class _DeclaredNames:
         self._declared: set[str] = set()
         self.odd_lengths: set[int] = set()
 
-    def end_of(self, kind: str, found: re.Match[str], rules: ValueRules) -> int:
-        if kind == "PLAIN_PARAMETERS":
+    def end_of(self, terminal: str, found: re.Match[str], rules: ValueRules) -> int:
+        if terminal == "PLAIN_PARAMETERS":
             self._declared.update(re.findall("%[^:]+", found[0]))
             return found.end()
         name = found[0].rstrip()
         if len(name) > limits.NAME_LENGTH:
             message = f"this name is past the limit of {limits.NAME_LENGTH} characters"
             raise rules.source.error(found.start(), message, LimitError)
-        if kind == "VARIABLE":
+        if terminal == "VARIABLE":
             return found.start() + self._length_of_use(name, found.start())
         self._declared.add(name)
         plain = self._variable.match(name, 0)

@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from relayidx.errors import RelayIdxError, shortened
@@ -33,12 +33,19 @@ class Metadata:
     def __init__(self, read: Callable[[], str]) -> None:
         self._read = read
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy holds the text itself, since the file may change."""
+        return Metadata, (partial(str, self.text),)
+
     @cached_property
     def text(self) -> str:
         return self._read().strip()
 
     def holds(self, reference: str) -> bool:
         return self._entry(reference) is not None
+
+    def holds_constant(self, reference: str) -> bool:
+        return (self._entry(reference) or {}).get("type_key") == _CONSTANT
 
     def constant(self, reference: str) -> Array:
         from relayidx.tensors import TensorStream
@@ -97,26 +104,26 @@ class Metadata:
 
     def _meaning(self, node: dict[str, Any], otherwise: str | None) -> Any:
         with self._checked():
-            kind = node["type_key"]
-            if kind in ("runtime.BoxInt", "runtime.BoxBool", "runtime.BoxFloat"):
+            type_key = node["type_key"]
+            if type_key in ("runtime.BoxInt", "runtime.BoxBool", "runtime.BoxFloat"):
                 number = node["repr_str"]
-                if kind == "runtime.BoxBool":
+                if type_key == "runtime.BoxBool":
                     return number in ("true", "1")
-                if kind == "runtime.BoxInt":
+                if type_key == "runtime.BoxInt":
                     return int(number)
                 return float.fromhex(number) if "x" in number else float(number)
-            if kind == "IntImm":
+            if type_key == "IntImm":
                 return int(node["attrs"]["value"])
-            if kind == "runtime.String":
+            if type_key == "runtime.String":
                 return str(node.get("repr_str", ""))
-            if kind in _REFERRING_FIELDS:
+            if type_key in _REFERRING_FIELDS:
                 return {
                     key: self._meaning(self._nodes[int(text)], None)
-                    if key in _REFERRING_FIELDS[kind]
+                    if key in _REFERRING_FIELDS[type_key]
                     else text
                     for key, text in node["attrs"].items()
                 }
-            if kind in ("tir.Var", "tir.SizeVar"):
+            if type_key in ("tir.Var", "tir.SizeVar"):
                 name = node["attrs"]["name"]  # Before 0.7 it is the name itself, not a node.
                 return str(self._nodes[int(name)].get("repr_str", "") if name.isdigit() else name)
         return otherwise
@@ -127,7 +134,7 @@ class Metadata:
 
         needed = set(references)
         with self._checked():
-            if not all(re.fullmatch(_SELF_CONTAINED, kind) for kind in self._table):
+            if not all(re.fullmatch(_SELF_CONTAINED, type_key) for type_key in self._table):
                 return self
             tensors = list(self._document["b64ndarrays"])
             slots = [int(self._nodes[n]["attrs"]["data"]) for n in self._table.get(_CONSTANT, [])]

@@ -18,7 +18,7 @@ from relayidx.text.builder import Builder
 from relayidx.text.grammars import lalr_parser
 from relayidx.text.lexer import Scanner
 from relayidx.text.source import Source
-from relayidx.text.values import Attribute, ValueRules
+from relayidx.text.values import CUT, Attribute, ValueRules
 
 
 def parse_dump(source: Source, *, short_cuts: bool = True) -> tuple[Program, Numbering, list[Note]]:
@@ -47,7 +47,7 @@ def split_attributes(text: str) -> tuple[Attribute, ...]:
 
 def parse_attributes(text: str) -> dict[str, Any]:
     """The values are shared; do not change them."""
-    return {item.key: item.meaning for item in split_attributes(text)}
+    return {item.key: item.meaning for item in split_attributes(text) if item is not CUT}
 
 
 class _Current(threading.local):

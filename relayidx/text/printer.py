@@ -17,15 +17,15 @@ from relayidx.ir.nodes import (
     Let,
     LetBinding,
     Match,
-    Program,
     Scope,
     Tuple,
     Var,
 )
-from relayidx.ir.numbering import Numbering
 from relayidx.ir.types import spell_tuple
 from relayidx.ir.walk import Steps, run
 from relayidx.text.comments import Info, line_comment, split_comment
+from relayidx.text.listing import Listing
+from relayidx.text.metadata import MARKER
 
 VERSION = '#[version = "0.0.5"]'
 OMITTED = (
@@ -38,27 +38,19 @@ _STEP = "  "
 
 
 class Printer:
-    """After ``write``, ``starts`` gives the first line of each node.
+    """After ``write``, ``starts`` gives the first line of each node."""
 
-    With ``bracketed``, a let or match that is a value gets the brackets that TVM's parser needs.
-    """
-
-    def __init__(
-        self,
-        numbering: Numbering,
-        *,
-        types: bool = True,
-        spans: bool = True,
-        bracketed: bool = False,
-    ) -> None:
+    def __init__(self, listing: Listing, *, types: bool = True, spans: bool = True) -> None:
         self.lines: list[str] = []
         self.starts: dict[Expr, int] = {}
-        self._numbering = numbering
+        self._listing = listing
+        self._numbering = listing.numbering
+        self._bracketed = listing.program.bracketed
         self._types = types
         self._spans = spans
-        self._bracketed = bracketed
 
-    def write(self, program: Program) -> Printer:
+    def write(self) -> Printer:
+        program = self._listing.program
         if program.versioned:
             self.lines.append(VERSION)
         if program.body:
@@ -70,6 +62,17 @@ class Printer:
                 run(self._function(definition.value, "", f"def {definition.name}", ""))
             self.lines.append("")
         return self
+
+    def text(self, *, metadata: bool = True) -> str:
+        """What has been written, with the ending that TVM gives it."""
+        listing, ending = self._listing, []
+        if listing.metadata and metadata:
+            ending = [MARKER, listing.metadata.text]
+        elif listing.metadata or listing.program.metadata_omitted:
+            ending = [OMITTED]
+        elif listing.program.blank_ending:
+            ending = [""]
+        return "\n".join([*self.lines, *ending])
 
     def binding(self, node: Expr) -> str:
         """The line of a numbered node that holds no block."""
@@ -169,7 +172,8 @@ class Printer:
 
     def _declaration(self, var: Var) -> str:
         annotation = f": {var.annotation}" if var.annotation else ""
-        return f"{var.text}{var.device}{annotation}{self._comment(var)}"
+        device = f" {{{var.device}}}" if var.device else ""
+        return f"{var.text}{device}{annotation}{self._comment(var)}"
 
     def _operand(self, node: Expr) -> str:
         label = self._numbering.label(node)

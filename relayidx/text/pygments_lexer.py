@@ -31,4 +31,4 @@ class RelayLexer(Lexer):
     filenames = ["*.relay"]  # noqa: RUF012
 
     def get_tokens_unprocessed(self, text: str) -> Iterator[tuple[int, Any, str]]:
-        return ((offset, _CLASSES[kind], word) for offset, kind, word in tokens(text))
+        return ((offset, _CLASSES[style], word) for offset, style, word in tokens(text))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from relayidx.errors import Note, ParseError, RelayIdxError, counted, shortened
-from relayidx.ir.nodes import Program
-from relayidx.ir.numbering import Numbering
 from relayidx.text.decoding import Input
+from relayidx.text.listing import Listing
 from relayidx.text.metadata import Metadata
 from relayidx.text.parser import parse_dump
 from relayidx.text.source import Source
@@ -16,29 +15,20 @@ from relayidx.text.source import Source
 _DUMPS_LISTED = 20
 
 
-@dataclass(eq=False, repr=False)
-class Parsed:
-    program: Program
-    numbering: Numbering
-    source: Source
-    metadata: Metadata | None
-    notes: list[Note]
-
-
-def read_all(given: Input, *, strict: bool) -> list[Parsed]:
+def read_all(given: Input, *, strict: bool) -> list[Listing]:
     return _read(given, strict, nth=None, only_one=False)
 
 
-def read_one(given: Input, *, strict: bool, nth: int | None) -> Parsed:
+def read_one(given: Input, *, strict: bool, nth: int | None) -> Listing:
     return _read(given, strict, nth, only_one=True)[0]
 
 
-def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[Parsed]:
+def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[Listing]:
     source = given.source
     if "\x1b" not in source.text:  # A colour code could pass as part of a name or a comment.
         clean = None
         with suppress(ParseError):
-            clean = _parsed(source, given.metadata, given.notes)
+            clean = read_clean(source, given.metadata, given.notes)
         if clean:
             _check_choice(source, 1, nth)
             return [_vetted(clean, strict)]
@@ -63,27 +53,30 @@ def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[P
         if piece.fault:
             raise piece.fault
         dumps.append(
-            _vetted(_parsed(piece.source, piece.metadata, given.notes + piece.notes), strict)
+            _vetted(read_clean(piece.source, piece.metadata, given.notes + piece.notes), strict)
         )
     return dumps
 
 
-def _parsed(source: Source, metadata: Metadata | None, notes: list[Note]) -> Parsed:
+def read_clean(
+    source: Source, metadata: Metadata | None = None, notes: Sequence[Note] = ()
+) -> Listing:
+    """By the grammar alone, with no repairs."""
     program, numbering, found = parse_dump(source)
-    return Parsed(
-        program, numbering, source, metadata, sorted(notes + found, key=lambda n: n.line or 0)
+    return Listing(
+        program, numbering, source, metadata, sorted([*notes, *found], key=lambda n: n.line or 0)
     )
 
 
-def _vetted(parsed: Parsed, strict: bool) -> Parsed:
-    if strict and parsed.notes:
-        first, *others = parsed.notes
+def _vetted(listing: Listing, strict: bool) -> Listing:
+    if strict and listing.notes:
+        first, *others = listing.notes
         more = f", and {counted(len(others), 'more note')}" if others else ""
         message = (
-            f"{parsed.source.name}:{first.line}: refused in strict mode: {first.message}{more}"
+            f"{listing.source.name}:{first.line}: refused in strict mode: {first.message}{more}"
         )
         raise ParseError(message, first.line, 1)
-    return parsed
+    return listing
 
 
 def _check_choice(source: Source, count: int, nth: int | None) -> None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from relayidx.errors import Note, ParseError, RelayIdxError, shortened
 
 _EXCERPT_REACH = 60
+_Run = tuple[int, int, int]  # Where a piece starts, and its first and last offset in the parent.
 
 
 class Edit(NamedTuple):
@@ -20,50 +22,52 @@ class Edit(NamedTuple):
 
 
 class Source:
-    def __init__(self, text: str, name: str = "<text>") -> None:
+    """An edited text has a ``parent``, and ``runs`` that say where each piece of it came from."""
+
+    def __init__(
+        self,
+        text: str,
+        name: str = "<text>",
+        parent: Source | None = None,
+        runs: Sequence[_Run] = (),
+    ) -> None:
         self.text = text
         self.name = name
-        self._parent: Source | None = None
-        # Each run of this text starts at `_starts[i]` and came from the parent's `_origins[i]`.
-        self._starts: list[int] = []
-        self._origins: list[tuple[int, int]] = []
+        self.original: Source = parent.original if parent else self
+        self._parent = parent
+        self._runs = runs
 
     def edited(self, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> Source:
         """The text from ``start`` to ``end`` after ``edits``, which ascend and do not overlap."""
         end = len(self.text) if end is None else end
-        child = Source("", self.name)
-        child._parent = self
         pieces: list[str] = []
+        runs: list[_Run] = []
         size = 0
         for edit in (*edits, Edit(end, end)):
-            kept = (self.text[start : edit.start], (start, edit.start))
-            for piece, origin in (kept, (edit.replacement, (edit.start, edit.start))):
+            for piece, first in (
+                (self.text[start : edit.start], start),
+                (edit.replacement, edit.start),
+            ):
                 if piece or not pieces:
-                    child._starts.append(size)
-                    child._origins.append(origin)
+                    runs.append((size, first, edit.start))
                     pieces.append(piece)
                     size += len(piece)
             start = edit.end
-        child.text = "".join(pieces)
-        return child
+        return Source("".join(pieces), self.name, self, runs)
 
     def origin(self, offset: int) -> int:
         """The offset in the user's file."""
         if self._parent is None:
             return offset
-        run = max(bisect_right(self._starts, offset) - 1, 0)
-        first, last = self._origins[run]
-        return self._parent.origin(min(first + offset - self._starts[run], last))
-
-    @property
-    def original(self) -> Source:
-        return self._parent.original if self._parent else self
+        after = bisect_right(self._runs, offset, key=itemgetter(0))
+        start, first, last = self._runs[max(after - 1, 0)]
+        return self._parent.origin(min(first + offset - start, last))
 
     def line(self, offset: int) -> int:
-        return bisect_right(self.original._line_starts, self.origin(offset))
+        return bisect_right(self.original.line_starts, self.origin(offset))
 
     def column(self, offset: int) -> int:
-        return self.origin(offset) - self.original._line_starts[self.line(offset) - 1] + 1
+        return self.origin(offset) - self.original.line_starts[self.line(offset) - 1] + 1
 
     def note(self, offset: int, message: str) -> Note:
         return Note(self.line(offset), message)
@@ -72,13 +76,13 @@ class Source:
         self,
         offset: int,
         message: str,
-        kind: type[RelayIdxError] = ParseError,
+        error_class: type[RelayIdxError] = ParseError,
         also: tuple[int, str] | None = None,
     ) -> RelayIdxError:
         """An error that shows the place, and ``also`` a second one."""
         places = [(offset, message), *([also] if also else [])]
         text = "\n".join(self._pointed(*place) for place in places)
-        return kind(text, self.line(offset), self.column(offset))
+        return error_class(text, self.line(offset), self.column(offset))
 
     def _pointed(self, offset: int, message: str) -> str:
         line, column = self.line(offset), self.column(offset)
@@ -92,5 +96,5 @@ class Source:
         return f"{self.name}:{line}:{column}: {message}\n    {excerpt}\n    {caret}"
 
     @cached_property
-    def _line_starts(self) -> list[int]:
+    def line_starts(self) -> list[int]:
         return [0, *(found.end() for found in re.finditer("\n", self.text))]

@@ -11,6 +11,7 @@ from lark import Token
 
 from relayidx import limits
 from relayidx.errors import LimitError
+from relayidx.ir.attributes import Unknown
 from relayidx.ir.types import (
     Dim,
     FuncType,
@@ -39,10 +40,17 @@ class Attribute(NamedTuple):
     meaning: Any
 
 
-class MetaRef(str):
+CUT = Attribute("...", "", None)  # Dots that stand for any number of attributes.
+
+
+class MetaRef(Unknown):
     """``meta[runtime.BoxInt][0]`` where a value should be."""
 
     __slots__ = ()
+
+    @property
+    def is_number(self) -> bool:
+        return self.startswith("meta[runtime.Box")
 
 
 def scalar(text: str) -> tuple[bool | int | float, str] | None:
@@ -126,7 +134,7 @@ class ValueRules:
         return f"{name}({_joined(fields)})" if fields else str(name)
 
     def attributes(self, *items: Attribute | Token) -> tuple[Attribute, ...]:
-        return tuple(item for item in items if isinstance(item, Attribute))
+        return tuple(item if isinstance(item, Attribute) else CUT for item in items)
 
     def attribute(self, key: Token, value: Spelled) -> Attribute:
         name = key[:-1].rstrip()
@@ -136,12 +144,14 @@ class ValueRules:
         return Attribute(str(reference), "meta", MetaRef(reference))
 
     def device(self, key: Token, value: Spelled) -> str:
-        return f" {{{self.attribute(key, value).text}}}"
+        return self.attribute(key, value).text
 
     def word(self, token: Token) -> Spelled:
         text = str(token)
         if token.type == "META":
             return Spelled(text, MetaRef(text))
+        if token.type == "DOTS":
+            return Spelled(text, Unknown(text))
         number = scalar(text)
         return Spelled(text, number[0] if number else _WORDS.get(text, text))
 

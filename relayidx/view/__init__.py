@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from relayidx.graph.module import Module, Reference
+from relayidx.graph.module import Module, Reference, mentioned
 from relayidx.interpret.inference import typed
 from relayidx.view.dot import MOST_BOXES, as_dot, laid_out, too_large
 from relayidx.view.overlays import Overlay
@@ -18,12 +18,13 @@ def render(
     depth: int = 3,
     overlay: Overlay | None = None,
 ) -> str:
-    """``form`` is dot, svg or html."""
+    """``form`` is dot, svg or html. With an overlay, ``module`` has its types already."""
     if form != "dot" and around is None and len(module.indices) > 2 * MOST_BOXES:
         raise too_large(len(module.indices))  # At once; a function's number may need no box.
-    picture = Picture(typed(module._dump), overlay or Overlay())
+    module = module if overlay else typed(module)
+    picture = Picture(module, overlay or Overlay())
     if around is not None:
-        picture.keep_near(module._find(around), depth)
+        picture.keep_near(mentioned(module, around), depth)
     if form == "dot":
         return as_dot(picture)
     svg = laid_out(picture)

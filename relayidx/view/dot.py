@@ -11,7 +11,8 @@ from collections import defaultdict
 from contextlib import redirect_stderr
 
 from relayidx.errors import LimitError, RelayIdxError, shortened
-from relayidx.ir.nodes import Expr, Function, Leaf
+from relayidx.graph import flow
+from relayidx.graph.node import Function, Node
 from relayidx.ir.walk import Steps, postorder, run
 from relayidx.view.picture import Box, Picture
 
@@ -37,7 +38,7 @@ digraph relay {
   edge [color="#8b95a1" arrowsize=0.6]"""
 
 
-def identifiers(picture: Picture) -> dict[Expr, str]:
+def identifiers(picture: Picture) -> dict[Node, str]:
     """Made-up names, so that nothing of the user's is ever syntax. A group has its function's."""
     return {
         node: f"n{n}" for n, node in enumerate(dict.fromkeys([*picture.boxes, *picture.groups()]))
@@ -52,7 +53,7 @@ def as_dot(picture: Picture, effort: str = _THOROUGH) -> str:
     for box in picture.boxes.values():
         boxes[box.group].append(box)
     for group in picture.groups():
-        inner[picture.outer[group]].append(group)
+        inner[picture.group_of(group)].append(group)
 
     def write(group: Function | None) -> Steps:
         lines.extend(
@@ -60,8 +61,7 @@ def as_dot(picture: Picture, effort: str = _THOROUGH) -> str:
             for box in boxes[group]
         )
         for each in inner[group]:
-            name = picture.dump.describe(each)
-            title = _cell(name if name.startswith("@") else f"{name} = fn")
+            title = _cell(f"{each} = fn" if each.parent else str(each))
             lines.append(
                 f'  subgraph cluster_{ids[each]} {{ id="group-{ids[each]}" label=<{title}>'
             )
@@ -78,17 +78,22 @@ def as_dot(picture: Picture, effort: str = _THOROUGH) -> str:
 
 
 def _attributes(picture: Picture, box: Box, name: str) -> str:
-    mark = picture.overlay.marks.get(box.node) or (
-        "input" if isinstance(box.node, Leaf) else "plain"
-    )
-    title = ("+ " if mark == "added" else "") + box.dump.describe(box.node)
-    details = [box.shape, ", ".join(box.folded), *picture.overlay.remarks.get(box.node, [])[:3]]
+    node = box.node
+    mark = picture.overlay.marks.get(node) or ("plain" if flow.has_line(node) else "input")
+    folded = ", ".join(str(each).replace("meta[relay.Constant]", "const") for each in box.folded)
+    details = [box.shape, folded, *picture.overlay.remarks.get(node, [])[:3]]
     small = "".join(f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text)
-    lead = (
-        "" if " of " in title and box.operator else f"<b>{_cell(title)}</b>  "
-    )  # Its place says it.
+    title = f"+ {node}" if box.is_added else str(node)
+    lead = "" if _ends_a_block(picture, node) else f"<b>{_cell(title)}</b>  "
     label = f"{lead}{_cell(box.operator)}{small}"
     return f'id="{name}" class="{mark}" fillcolor="{_FILLS[mark]}" label=<{label}>'
+
+
+def _ends_a_block(picture: Picture, node: Node) -> bool:
+    """Such a node has no name of its own, and its place in the picture says what it is."""
+    owner = node.owner
+    is_unnamed = node.index is None and flow.has_line(node) and owner is not picture.main
+    return is_unnamed and any(use.user is owner and use.position is None for use in node.uses)
 
 
 def _cell(text: str) -> str:

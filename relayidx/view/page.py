@@ -10,8 +10,9 @@ from string import Template
 from typing import Any
 
 from relayidx.formats.export import to_json
-from relayidx.ir.nodes import Expr
-from relayidx.ir.walk import inputs_of
+from relayidx.graph import flow
+from relayidx.graph.module import graph_of
+from relayidx.graph.node import Node
 from relayidx.text.highlight import tokens
 from relayidx.text.printer import Printer
 from relayidx.view.dot import identifiers
@@ -28,7 +29,7 @@ def as_page(picture: Picture, svg: str) -> str:
         f'<span class="key {mark}">{MEANINGS[mark]}</span>' for mark in MEANINGS if mark in marks
     ]
     return Template(_asset("page.html")).substitute(
-        title=html.escape(os.path.basename(picture.dump.source.name)),
+        title=html.escape(os.path.basename(picture.module.name)),
         legend="".join(legend),
         style=_asset("page.css"),
         script=_asset("page.js"),
@@ -42,46 +43,42 @@ def _asset(name: str) -> str:
     return files("relayidx.view").joinpath(name).read_text(encoding="utf-8")
 
 
-def _record(picture: Picture, node: Expr, ids: dict[Expr, str]) -> dict[str, Any]:
-    box = picture.boxes.get(node) or Box(node, picture.dump, None)
-    dump = box.dump
+def _record(picture: Picture, node: Node, ids: dict[Node, str]) -> dict[str, Any]:
+    box = picture.boxes.get(node) or Box(node, None)
+    callee = None if node.op else flow.callee_of(node)
 
-    def links(nodes: Iterable[Expr]) -> list[dict[str, str | None]]:
-        whose = "" if dump is picture.dump else " (other text)"
-        return [
-            {"name": dump.describe(n) + whose, "id": ids.get(dump.let_values.get(n, n))}
-            for n in nodes
-        ]
+    def links(nodes: Iterable[Node]) -> list[dict[str, str | None]]:
+        whose = " (other text)" if box.is_added else ""
+        return [{"name": f"{n}{whose}", "id": ids.get(flow.let_value(n) or n)} for n in nodes]
 
-    name = dump.describe(node)
     return {
         "id": ids[node],
-        "name": name if dump is picture.dump else f"+{name}",
+        "name": f"+{node}" if box.is_added else str(node),
         "op": box.operator,
-        "type": str(dump.type_of(node) or ""),
-        "span": dump.span_of(node),
-        "line": dump.line_of(node) if dump is picture.dump else None,
-        "args": links(node.operands if getattr(node, "op", None) else inputs_of(node)),
-        "users": links(sorted(dump.consumers(node), key=dump.order)),
-        "attrs": dump.attrs_of(node),
+        "type": str(node.type or ""),
+        "span": node.span,
+        "line": None if box.is_added else node.line,
+        "args": links([*filter(None, [callee]), *flow.shown_operands(node)]),
+        "users": links(flow.in_index_order(flow.consumers(node))),
+        "attrs": node.attrs,
         "remarks": picture.overlay.remarks.get(node, []),
         "mark": picture.overlay.marks.get(node),
     }
 
 
-def _listing(picture: Picture, ids: dict[Expr, str]) -> str:
-    dump = picture.dump
-    printer = Printer(dump.numbering).write(dump.program)
-    owners = {line: node for node, line in printer.starts.items() if node in ids}
+def _listing(picture: Picture, ids: dict[Node, str]) -> str:
+    graph = graph_of(picture.module)
+    printer = Printer(graph.listing).write()
+    owners = {line: graph.node(e) for e, line in printer.starts.items() if graph.node(e) in ids}
     rows = []
     for number, line in enumerate(printer.lines):
         node = owners.get(number)
         if node or not picture.is_partial:
             words = "".join(
                 html.escape(word)
-                if kind == "plain"
-                else f'<span class="{kind}">{html.escape(word)}</span>'
-                for _, kind, word in tokens(line)
+                if style == "plain"
+                else f'<span class="{style}">{html.escape(word)}</span>'
+                for _, style, word in tokens(line)
             )
             where = (
                 f' id="line-{ids[node]}" class="{picture.overlay.marks.get(node, "")}"'

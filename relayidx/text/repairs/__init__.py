@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from relayidx.text.repairs import characters, prefixes, quoting, spelling, wraps
-from relayidx.text.repairs.dumps import Piece, Repaired, divide
-from relayidx.text.repairs.statements import Statements
+from relayidx.text.repairs.dumps import Piece, divide
+from relayidx.text.repairs.statements import Repaired, Statements
 from relayidx.text.source import Edit, Source
 
 Repair = Callable[[str], Iterable[Edit]]
@@ -39,7 +39,7 @@ def repair(source: Source) -> list[Piece]:
     done: list[Repaired] = []
     for find, message in PIPELINE:
         if edits := list(find(source.text)):
-            done += [Repaired(source.origin(edit.start), message) for edit in edits]
+            done += [Repaired(source.origin(edit.start), message, True) for edit in edits]
             source = source.edited(edits)
     found = Statements(source.text).scan()
     if not found.items:  # Only now can code that a sentence quotes be the dump itself.

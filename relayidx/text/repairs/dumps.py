@@ -5,26 +5,20 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from relayidx.errors import Note, RelayIdxError, counted
 from relayidx.text.metadata import MARKER, Metadata
-from relayidx.text.repairs.statements import Found, Item, Kind
+from relayidx.text.repairs.statements import Found, Item, Repaired, Role
 from relayidx.text.source import Source
 
 # What can come next in the same dump.
 _MAY_FOLLOW = {
-    Kind.HEADER: {Kind.TYPE, Kind.DEFINITION, Kind.BINDING, Kind.RESULT},
-    Kind.TYPE: {Kind.TYPE, Kind.DEFINITION},
-    Kind.DEFINITION: {Kind.DEFINITION},
-    Kind.BINDING: {Kind.BINDING, Kind.RESULT},
+    Role.HEADER: {Role.TYPE, Role.DEFINITION, Role.BINDING, Role.RESULT},
+    Role.TYPE: {Role.TYPE, Role.DEFINITION},
+    Role.DEFINITION: {Role.DEFINITION},
+    Role.BINDING: {Role.BINDING, Role.RESULT},
 }
-_ENDINGS = (Kind.TRAILER, Kind.METADATA)
-
-
-class Repaired(NamedTuple):
-    origin: int  # An offset in the user's file.
-    message: str
+_ENDINGS = (Role.TRAILER, Role.METADATA)
 
 
 @dataclass
@@ -44,13 +38,12 @@ def divide(source: Source, found: Found, done: list[Repaired]) -> list[Piece]:
     if not pieces:
         return []
     ends = [source.origin(items[-1].end) for items in groups]
-    done = done + [Repaired(source.origin(at), message) for at, message in found.notes]
+    done = done + [each._replace(at=source.origin(each.at)) for each in found.notes]
     lines: dict[tuple[int, str, int], set[int]] = defaultdict(set)
-    for origin, message in done:
+    for origin, message, is_routine in done:
         owner = min(bisect_left(ends, origin), len(pieces) - 1)
         line = source.original.line(origin)
-        stands_alone = message.startswith(("skipped", "the "))
-        lines[owner, message, line if stands_alone else 0].add(line)
+        lines[owner, message, 0 if is_routine else line].add(line)
     for (owner, message, _), where in lines.items():
         extent = f" ({counted(len(where), 'line')})" if len(where) > 1 else ""
         pieces[owner].notes.append(Note(min(where), message + extent))
@@ -61,18 +54,18 @@ def _grouped(items: list[Item]) -> list[list[Item]]:
     groups: list[list[Item]] = []
     names: set[str] = set()
     for item, ahead in zip(items, _names_ahead(items), strict=True):
-        last = groups[-1][-1].kind if groups else None
-        if item.kind in _ENDINGS:
-            if last not in (None, Kind.HEADER, *_ENDINGS):
+        last = groups[-1][-1].role if groups else None
+        if item.role in _ENDINGS:
+            if last not in (None, Role.HEADER, *_ENDINGS):
                 groups[-1].append(item)
             continue
-        if last and item.kind in _MAY_FOLLOW.get(last, ()) and names.isdisjoint(ahead):
+        if last and item.role in _MAY_FOLLOW.get(last, ()) and names.isdisjoint(ahead):
             groups[-1].append(item)
         else:
             groups.append([item])
             names = set()
         names |= item.names
-    return [group for group in groups if group[-1].kind is not Kind.HEADER]
+    return [group for group in groups if group[-1].role is not Role.HEADER]
 
 
 def _names_ahead(items: list[Item]) -> list[set[str]]:
@@ -88,16 +81,16 @@ def _names_ahead(items: list[Item]) -> list[set[str]]:
         run |= item.names
         if item.title is not None:
             ahead[position] = run
-        if item.title is not None or item.kind in (Kind.HEADER, *_ENDINGS):
+        if item.title is not None or item.role in (Role.HEADER, *_ENDINGS):
             run = set()
-        elif item.kind is Kind.RESULT:
+        elif item.role is Role.RESULT:
             run = set(item.names)
     return ahead
 
 
 def _piece(source: Source, found: Found, items: list[Item]) -> Piece:
     metadata = None
-    if items[-1].kind is Kind.METADATA:
+    if items[-1].role is Role.METADATA:
         *items, last = items
         section = source.text[last.start + len(MARKER) : last.end]
         metadata = Metadata(lambda: section)

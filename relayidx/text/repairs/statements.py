@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from relayidx.errors import shortened
 from relayidx.text.repairs import cues
@@ -18,7 +19,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _LISTS = ("match", "type")  # Blocks that hold cases, not statements.
 
 
-class Kind(Enum):
+class Role(Enum):
     HEADER = auto()
     TYPE = auto()
     DEFINITION = auto()
@@ -32,7 +33,7 @@ class Kind(Enum):
 class Item:
     """A statement. ``title`` is the last line of other text between it and the one before."""
 
-    kind: Kind
+    role: Role
     start: int
     end: int = 0
     title: str | None = None
@@ -54,11 +55,17 @@ class _Block:
     has_result: bool = False
 
 
+class Repaired(NamedTuple):
+    at: int
+    message: str
+    is_routine: bool = False  # Then one note covers every line that it was done to.
+
+
 @dataclass
 class Found:
     items: list[Item] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
-    notes: list[tuple[int, str]] = field(default_factory=list)
+    notes: list[Repaired] = field(default_factory=list)
 
 
 class Statements:
@@ -86,46 +93,46 @@ class Statements:
             self._blocks.pop()
             block.owner.resumed_at = block.owner.complete_at = pos + 1
             block.owner.last_block = block.keyword
-            if block.owner.kind in (Kind.DEFINITION, Kind.TYPE):
+            if block.owner.role in (Role.DEFINITION, Role.TYPE):
                 return self._end(block.owner, pos + 1)
             return self._follow(block.owner, pos + 1)
-        for cue, kind in ((cues.HEADER, Kind.HEADER), (cues.TIR, Kind.DEFINITION)):
+        for cue, role in ((cues.HEADER, Role.HEADER), (cues.TIR, Role.DEFINITION)):
             if whole := cue.match(text, pos):
                 self._close_blocks()
-                return self._end(self._begin(kind, pos), pos + len(whole[0].rstrip()))
+                return self._end(self._begin(role, pos), pos + len(whole[0].rstrip()))
         if text.startswith("#[metadata]", pos):
             return self._metadata(pos)
         if (trailer := cues.TRAILER.match(text, pos)) and not block and self._found.items:
-            return self._end(self._begin(Kind.TRAILER, pos), trailer.end())
+            return self._end(self._begin(Role.TRAILER, pos), trailer.end())
         comment = cues.COMMENT.match(text, pos)
         if comment and (self._expects_more() or not cues.BINDING_LINE.search(comment[0])):
             self._title = comment[0].strip("#/*-= \n") or self._title or ""
             return comment.end()
         if cues.DEFINITION.match(text, pos):
             self._close_blocks()
-            kind = Kind.DEFINITION if text.startswith("def", pos) else Kind.TYPE
-            return self._follow(self._begin(kind, pos), pos)
+            role = Role.DEFINITION if text.startswith("def", pos) else Role.TYPE
+            return self._follow(self._begin(role, pos), pos)
         if gap := cues.GAP.match(text, pos):
             if not self._expects_more() or self._in_list():
                 return self._skip(pos)
             if gap.end(1) < gap.end():
                 self._edit(Edit(gap.end(1), gap.end()), "skipped the text after the dots")
-            return self._end(self._begin(Kind.BINDING, pos), gap.end())
+            return self._end(self._begin(Role.BINDING, pos), gap.end())
         if cues.DIFF_LINE.match(text, pos):
-            item = self._begin(Kind.BINDING, pos)
+            item = self._begin(Role.BINDING, pos)
             self._refuse(pos, "this is a diff of two programs; give one of them")
             return self._end(item, self._end_of_line(pos))
         if cues.BINDING.match(text, pos):
-            return self._follow(self._begin(Kind.BINDING, pos), pos + 1)
+            return self._follow(self._begin(Role.BINDING, pos), pos + 1)
         if (block and block.keyword == "type") or self._starts_result(pos):
-            return self._follow(self._begin(Kind.RESULT, pos), pos)
+            return self._follow(self._begin(Role.RESULT, pos), pos)
         return self._skip(pos)
 
     def _expects_more(self) -> bool:
         if self._blocks:
             return not self._blocks[-1].has_result
         items = self._found.items
-        return bool(items) and items[-1].kind in (Kind.HEADER, Kind.BINDING)
+        return bool(items) and items[-1].role in (Role.HEADER, Role.BINDING)
 
     def _in_list(self) -> bool:
         return bool(self._blocks) and self._blocks[-1].keyword in _LISTS
@@ -160,21 +167,21 @@ class Statements:
         if depth or not self._text.endswith("}", 0, end) or not self._found.items:
             self._edit(Edit(pos, end), "skipped a metadata section that is not whole")
             return end
-        return self._end(self._begin(Kind.METADATA, pos), end)
+        return self._end(self._begin(Role.METADATA, pos), end)
 
-    def _begin(self, kind: Kind, pos: int) -> Item:
-        item = Item(kind, pos, title=self._title, resumed_at=pos)
+    def _begin(self, role: Role, pos: int) -> Item:
+        item = Item(role, pos, title=self._title, resumed_at=pos)
         self._title = None
         if not self._blocks:
             self._found.items.append(item)
-        if kind is not Kind.RESULT and (name := cues.BOUND_NAME.match(self._text, pos)):
+        if role is not Role.RESULT and (name := cues.BOUND_NAME.match(self._text, pos)):
             self._found.items[-1].names.add(name[1])
         return item
 
     def _end(self, item: Item, end: int) -> int:
         item.end = self._code_end = end
         self._title = None
-        if item.kind is Kind.RESULT and self._blocks:
+        if item.role is Role.RESULT and self._blocks:
             self._blocks[-1].has_result = not self._in_list()
         return end
 
@@ -203,7 +210,7 @@ class Statements:
                 if mark == "," and self._in_list():
                     return self._end(item, pos)
                 if mark == ";":
-                    item.kind = Kind.BINDING if item.kind is Kind.RESULT else item.kind
+                    item.role = Role.BINDING if item.role is Role.RESULT else item.role
                     return self._end(item, pos)
                 closes_block = mark == (self._blocks[-1].closer if self._blocks else "}")
                 if closes_block or token.lastgroup == "binding":
@@ -267,12 +274,12 @@ class Statements:
             return True
         # A last word may be the first half of a longer one.
         whole = item.complete_at or cues.WHOLE_WITHOUT_CALL.match(text, item.start, code_end)
-        in_doubt = bool(self._blocks) or item.kind is Kind.BINDING
+        in_doubt = bool(self._blocks) or item.role is Role.BINDING
         return following == len(text) and in_doubt and not whole
 
     def _terminate(self, item: Item, end: int) -> int:
-        if item.kind is Kind.BINDING:
-            self._edit(Edit(end, end, ";"), "added missing semicolons")
+        if item.role is Role.BINDING:
+            self._edit(Edit(end, end, ";"), "added missing semicolons", is_routine=True)
         return self._end(item, end)
 
     # Text that stops short
@@ -316,13 +323,13 @@ class Statements:
         if item.resumed_at > item.start:  # It holds blocks, so leave it for the grammar to refuse.
             return self._end(item, end)
         label = cues.NUMBERED.match(self._text, item.start)
-        patch = "" if self._in_list() or item.kind in (Kind.DEFINITION, Kind.TYPE) else "..."
+        patch = "" if self._in_list() or item.role in (Role.DEFINITION, Role.TYPE) else "..."
         self._edit(
             Edit(item.start, end, f"{label[0]} ...;" if label else patch),
             "the statement is cut off",
         )
-        if item.kind is Kind.RESULT:
-            item.kind = Kind.BINDING
+        if item.role is Role.RESULT:
+            item.role = Role.BINDING
         return self._end(item, end)
 
     def _close_blocks(self) -> None:
@@ -338,7 +345,7 @@ class Statements:
             patch += "".join(
                 f", ...{_CLOSERS[self._text[at]]}" for at in reversed(block.owner.brackets)
             )
-            has_result = block.owner.kind is not Kind.BINDING
+            has_result = block.owner.role is not Role.BINDING
             patch += "" if has_result else ";"
             block.owner.end = self._code_end
         self._edit(
@@ -349,9 +356,9 @@ class Statements:
         top = self._found.items[-1]
         top.fault = top.fault or (pos, message)
 
-    def _edit(self, edit: Edit, message: str) -> None:
+    def _edit(self, edit: Edit, message: str, *, is_routine: bool = False) -> None:
         self._found.edits.append(edit)
-        self._found.notes.append((edit.start, message))
+        self._found.notes.append(Repaired(edit.start, message, is_routine))
 
     def _end_of_line(self, pos: int) -> int:
         if pos > self._line_end:  # Remembered, because a whole dump can be one line.

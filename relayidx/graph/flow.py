@@ -1,0 +1,104 @@
+"""Questions about Nodes that relayidx's own features share, and that are not promised to users."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from relayidx.errors import RelayIdxError
+from relayidx.graph.node import Function, Node, unwrap
+from relayidx.ir.nodes import Elided
+from relayidx.ir.walk import postorder
+
+
+def through_lets(node: Node) -> Node:
+    """The value that a let or its variable stands for; any other node is its own."""
+    graph, expr = unwrap(node)
+    return graph.node(graph.links.through_lets(expr))
+
+
+def through_tuples(node: Node) -> Node:
+    """As ``Node.source``, but without entering or leaving a function."""
+    graph, expr = unwrap(node)
+    return graph.node(graph.links.through_tuples(expr))
+
+
+def let_value(node: Node) -> Node | None:
+    """The value of a let's variable."""
+    values = node.dependencies if node.name is not None else []
+    return values[0] if len(values) == 1 else None
+
+
+def shown_operands(node: Node) -> list[Node]:
+    """The operands as they are written. Dots are one node, for which ``is_dots`` holds."""
+    graph, expr = unwrap(node)
+    return graph.nodes(expr.operands)
+
+
+def is_dots(node: Node) -> bool:
+    return isinstance(unwrap(node)[1], Elided)
+
+
+def is_cut(node: Node) -> bool:
+    """Whether dots stand for some of its operands."""
+    return unwrap(node)[1].is_cut
+
+
+def has_line(node: Node) -> bool:
+    """Whether it is written out in the text, and not merely named, as a variable is."""
+    return node.kind not in ("var", "constant", "name", "missing") or bool(shown_operands(node))
+
+
+def callee_of(node: Node) -> Node | None:
+    """What is written before a call's brackets, unless that is an operator or an unknown global."""
+    graph, expr = unwrap(node)
+    callee = graph.links.callee(expr)
+    return graph.node(callee) if callee else None
+
+
+def arguments_of(call: Node) -> list[Node] | None:
+    """What a call passes for each parameter of its target, if the text shows that."""
+    graph, expr = unwrap(call)
+    arguments = graph.calls.arguments(expr)
+    return None if arguments is None else graph.nodes(arguments)
+
+
+def only_call(function: Function) -> Node | None:
+    """Its call, if it has one and is not passed on to be called elsewhere."""
+    graph, expr = unwrap(function)
+    call = graph.calls.only_calls.get(expr)
+    return graph.node(call) if call else None
+
+
+def consumers(node: Node) -> list[Node]:
+    """The nodes behind ``Node.users``, with the unnumbered ones too."""
+    graph, expr = unwrap(node)
+    return graph.nodes(graph.links.consumers(expr))
+
+
+def earliest(affected: set[Node]) -> list[Node]:
+    """The affected nodes that no affected node leads to, in the order of the text."""
+    downstream: set[Node] = set()
+    for node in postorder(affected, lambda each: each.dependencies):
+        if any(each in affected or each in downstream for each in node.dependencies):
+            downstream.add(node)
+    return in_text_order(affected - downstream)
+
+
+def position(node: Node) -> int:
+    """Where it stands in the text, for sorting."""
+    return unwrap(node)[1].pos
+
+
+def in_text_order(nodes: Iterable[Node]) -> list[Node]:
+    return sorted(nodes, key=position)
+
+
+def in_index_order(nodes: Iterable[Node]) -> list[Node]:
+    """The numbered ones, and then the others in the order of the text."""
+    return sorted(in_text_order(nodes), key=lambda node: (node.index is None, node.index or 0))
+
+
+def error_at(node: Node, message: str) -> RelayIdxError:
+    """An error that points at the node in the user's file."""
+    graph, expr = unwrap(node)
+    return graph.listing.error(expr, message)

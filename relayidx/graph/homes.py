@@ -1,0 +1,71 @@
+"""What each node is written in."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from relayidx.graph.links import Links
+from relayidx.ir.edges import declared_by
+from relayidx.ir.nodes import Call, Expr, Function, Scope
+
+
+class Home(NamedTuple):
+    """The nearest node with a scope, the nearest function, and the name of the global."""
+
+    owner: Expr | None = None
+    function: Function | None = None
+    global_name: str | None = None
+
+    def inside(self, owner: Expr) -> Home:
+        """The home of what ``owner``, which lives here, holds."""
+        return Home(
+            owner, owner if isinstance(owner, Function) else self.function, self.global_name
+        )
+
+
+class Homes:
+    def __init__(self, links: Links) -> None:
+        self._links = links
+
+    def of(self, expr: Expr) -> Home:
+        if expr in self._of_lines:
+            return self._of_lines[expr]
+        for user, position in self._links.uses.get(expr, ()):  # A constant is with its first user.
+            home = self._of_lines.get(user, Home())
+            return home.inside(user) if position is None and user.scopes else home
+        return Home()
+
+    @cached_property
+    def calls(self) -> dict[Expr | None, list[Expr]]:
+        """The calls that are written in each function."""
+        calls: dict[Expr | None, list[Expr]] = defaultdict(list)
+        for expr in self._links.nodes:
+            if isinstance(expr, Call):
+                calls[self.of(expr).function].append(expr)
+        return dict(calls)
+
+    @cached_property
+    def _of_lines(self) -> dict[Expr, Home]:
+        links = self._links
+        homes: dict[Expr, Home] = {f: Home(global_name=name) for name, f in links.globals.items()}
+        if (body := links.program.body) and (main := links.main):
+            # Lines that stand before a bare function count as its own.
+            before = () if body is main.body else self._written_in(body)
+            homes = dict.fromkeys([*before, *links.free_variables], Home().inside(main))
+            homes[main] = Home()
+        owners = [expr for expr in homes if expr.scopes]
+        for owner in owners:  # Grows as it goes.
+            written = [expr for scope in owner.scopes for expr in self._written_in(scope)]
+            homes.update(dict.fromkeys([*declared_by(owner), *written], homes[owner].inside(owner)))
+            owners += [expr for expr in written if expr.scopes]
+        return homes
+
+    def _written_in(self, scope: Scope) -> Iterator[Expr]:
+        lines = self._links.numbering.statements[scope]
+        yield from (line for line in lines if isinstance(line, Expr))
+        yield from (let.var for let in scope.lets)
+        in_place = (*(let.value for let in scope.lets), scope.result)
+        yield from (expr for expr in in_place if expr and self._links.is_in_place(expr))

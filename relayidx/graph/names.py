@@ -1,0 +1,113 @@
+"""What users call a node, and which node they mean."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+
+from relayidx import limits
+from relayidx.errors import RelayIdxError, shortened
+from relayidx.graph.links import Links
+from relayidx.ir.nodes import Constant, Expr, Function, Leaf, Missing, Var
+from relayidx.text.source import Source
+
+Key = int | str  # A node's name in results: 13, "result", "%x" or a constant's text.
+
+
+def label(key: Key) -> str:
+    return f"%{key}" if isinstance(key, int) else key
+
+
+class Names:
+    def __init__(self, links: Links, source: Source) -> None:
+        self._links = links
+        self._source = source
+
+    def key(self, expr: Expr) -> Key:
+        index = self._links.numbering.number_of(expr)
+        if index is not None:
+            return index
+        if isinstance(expr, Leaf):
+            return expr.text
+        main = self._links.main
+        return "result" if main and expr is main.body.result else self._of_unnumbered[expr]
+
+    @cached_property
+    def _of_unnumbered(self) -> dict[Expr, str]:
+        links = self._links
+        names: dict[Expr, str] = {function: name for name, function in links.globals.items()}
+        for scope in links.numbering.statements:
+            names.update((let.value, let.var.first.text) for let in scope.lets)
+        if links.main and links.program.body:
+            names[links.main] = "fn"
+        if links.main and links.main.body.result:
+            names[links.main.body.result] = "result"
+        for owner in reversed(links.exprs):  # Outer ones first.
+            for position, scope in enumerate(owner.scopes):
+                if scope.result and scope.result not in names:
+                    index = links.numbering.index.get(owner)
+                    place = f"branch {position}" if len(owner.scopes) > 1 else "result"
+                    names[scope.result] = (
+                        f"{place} of {names[owner] if index is None else f'%{index}'}"
+                    )
+        return names
+
+    @cached_property
+    def by_index(self) -> dict[int, Expr]:
+        return {index: expr for expr, index in self._links.numbering.index.items()}
+
+    @cached_property
+    def missing(self) -> dict[int, Missing]:
+        return {expr.index: expr for expr in self._links.exprs if isinstance(expr, Missing)}
+
+    def find(self, reference: Key) -> Expr:
+        """The node that a user means, which may be a Missing one."""
+        if isinstance(reference, str):
+            reference = reference.strip()
+            digits = reference.removeprefix("%")
+            if not digits.isdecimal() or len(digits) > limits.INDEX_DIGITS:
+                return self._find_named(reference)
+            reference = int(digits)
+        expr = self.by_index.get(reference) or self.missing.get(reference)
+        if expr is None:
+            raise RelayIdxError(f"there is no %{reference}; {self._range()}")
+        return expr
+
+    def main(self) -> Function:
+        if self._links.main is None:
+            listed = shortened(", ".join(self._links.globals), 200) or "no function"
+            raise RelayIdxError(f"{self._source.name} has no @main; it defines {listed}")
+        return self._links.main
+
+    def _range(self) -> str:
+        if not self.by_index:
+            return "the text has no numbered bindings"
+        low, high = min(self.by_index), max(self.by_index)
+        if low == high:
+            return f"the only index is %{low}"
+        gaps = ", with gaps" if high - low >= len(self.by_index) else ""
+        return f"indices run from %{low} to %{high}{gaps}"
+
+    def _find_named(self, name: str) -> Expr:
+        if name == "result":
+            if (result := self.main().body.result) is None:
+                raise RelayIdxError("the text stops before its result")
+            return result
+        found = self._by_name.get(name) or self._by_name.get(f"%{name}")
+        if not found:
+            raise RelayIdxError(f"there is no `{shortened(name)}`; {self._range()}")
+        if len(found) > 1:
+            lines = ", ".join(str(self._source.line(expr.pos)) for expr in found[:10])
+            raise RelayIdxError(f"{name} is declared more than once (lines {lines})")
+        value = self._links.behind_let(found[0]) if isinstance(found[0], Var) else None
+        return value or found[0]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Expr]]:
+        named: dict[str, list[Expr]] = defaultdict(list)
+        for expr in self._links.nodes:
+            if isinstance(expr, Var) or (isinstance(expr, Constant) and expr.is_stored):
+                named[expr.text].append(expr)
+        for expr, name in self._of_unnumbered.items():
+            named.setdefault(name, [expr])
+        return dict(named)

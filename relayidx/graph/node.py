@@ -1,0 +1,392 @@
+"""The public ``Node`` and ``Function``, and the ``Graph`` that hands them out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from relayidx.errors import shortened
+from relayidx.graph.calls import Calls
+from relayidx.graph.homes import Homes
+from relayidx.graph.links import Links
+from relayidx.graph.names import Key, Names, label
+from relayidx.ir import nodes as ir
+from relayidx.ir.attributes import Attributes
+from relayidx.ir.types import Type
+from relayidx.ir.walk import postorder
+from relayidx.text.listing import Listing
+
+if TYPE_CHECKING:
+    from relayidx.tensors import Array
+
+
+class Use(NamedTuple):
+    """``user`` has the node as its operand at ``position``.
+
+    ``position`` is None for a callee, for a let's value (whose user is the let's variable), for a
+    scope's result (whose user owns the scope), and behind the dots of a list that is cut.
+    """
+
+    user: Node
+    position: int | None
+
+
+class Scope(NamedTuple):
+    """A function's body, a branch, or a block of lets.
+
+    ``params`` are bound on entry, and ``lets`` are (variable, value) in order. ``result`` is None
+    if the text stops before it. ``unused`` are the bindings that nothing uses.
+    """
+
+    params: list[Node]
+    lets: list[tuple[Node, Node]]
+    result: Node | None
+    unused: list[Node]
+
+
+class Node:
+    """Anything in a program, numbered or not. A Module has one object for each, so ``==`` means
+    the same node. ``str`` gives its name, such as ``%13``."""
+
+    __slots__ = ("_expr", "_graph")
+
+    def __init__(self, graph: Graph, expr: ir.Expr) -> None:
+        self._graph = graph
+        self._expr = expr
+
+    def __repr__(self) -> str:
+        return f"<relayidx.{type(self).__name__} {self}: {self.op or self.kind}>"
+
+    def __str__(self) -> str:
+        return label(self.key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph.node, (self._graph, self._expr)
+
+    # What it is
+
+    @property
+    def index(self) -> int | None:
+        """Its number in the text, or None."""
+        return self._graph.listing.numbering.number_of(self._expr)
+
+    @property
+    def key(self) -> Key:
+        """Its name in results and JSON: its index, or else such as ``"result"`` or ``"%x"``."""
+        return self._graph.names.key(self._expr)
+
+    @property
+    def kind(self) -> str:
+        """Such as ``call``, ``tuple``, ``getitem`` or ``function``; docs/api.md lists them all."""
+        expr = self._expr
+        is_constant = isinstance(expr, ir.Alias) and isinstance(expr.args[0], ir.Constant)
+        return "constant" if is_constant else expr.kind
+
+    @property
+    def op(self) -> str | None:
+        """The operator, ``@global`` or constructor that is called."""
+        return self._expr.op if isinstance(self._expr, ir.Call) else None
+
+    @property
+    def field(self) -> int | None:
+        """The 1 of ``%4.1``."""
+        return self._expr.field if isinstance(self._expr, ir.GetItem) else None
+
+    @property
+    def name(self) -> str | None:
+        """A variable's name, without the %."""
+        return self._expr.name if isinstance(self._expr, ir.Var) else None
+
+    @property
+    def value(self) -> Array | None:
+        """A constant's array; None for other nodes, and if the text does not hold it."""
+        expr = self._expr.args[0] if isinstance(self._expr, ir.Alias) else self._expr
+        return self._graph.listing.value_of(expr.text) if isinstance(expr, ir.Constant) else None
+
+    @property
+    def type(self) -> Type | None:
+        """None if the text gives none; :func:`relayidx.infer_types` can fill it in."""
+        return self._graph.listing.type_of(self._expr)
+
+    @property
+    def attrs(self) -> Attributes:
+        """A dict of the printed attributes; TVM leaves out those that have their default."""
+        return self._graph.listing.attrs_of(self._expr)
+
+    @property
+    def span(self) -> str | None:
+        """The layer's name in the source framework, without ``:line:column``."""
+        return self._graph.listing.span_of(self._expr)
+
+    @property
+    def text(self) -> str:
+        """Its first line as TVM prints it; for a variable or a constant, how it is written."""
+        return self._graph.first_line(self._expr) or str(self)
+
+    # What it uses
+
+    @property
+    def operands(self) -> list[Node]:
+        """One for each position. It is an error if the text does not show them all."""
+        self._graph.require_operands(self._expr)
+        return self._graph.nodes(self._expr.operands)
+
+    def operand(self, name: str) -> Node:
+        """An operand by TVM's name for it, or by the name of the called function's parameter."""
+        from relayidx.ops import argument_names
+
+        operands, target = self.operands, self.target
+        if target and (arguments := self._graph.calls.arguments(self._expr)):
+            operands = self._graph.nodes(arguments)
+            names = {param.name or "": at for at, param in enumerate(target.params)}
+        else:
+            names = argument_names(self.op)
+        if names.get(name, len(operands)) < len(operands):
+            return operands[names[name]]
+        known = ", ".join(each for each, at in names.items() if at < len(operands))
+        choices = f"it has {shortened(known, 300)}" if known else "their names are not known"
+        raise self._graph.listing.error(self._expr, f"{self} has no operand `{name}`; {choices}")
+
+    @property
+    def args(self) -> list[int]:
+        """The indices of the operands that have one."""
+        return self._graph.numbered_operands(self._expr)
+
+    @property
+    def callee(self) -> int | None:
+        """The 5 of ``%5(%3)``."""
+        if not isinstance(self._expr, ir.Call):
+            return None
+        return self._graph.listing.numbering.number_of(self._expr.callee)
+
+    @property
+    def target(self) -> Function | None:
+        """The function that a call runs, be it inline, let-bound, global or ``call_lowered``."""
+        target = self._graph.calls.target(self._expr)
+        return self._graph.function(target) if target else None
+
+    @property
+    def symbol(self) -> str | None:
+        """The name under which a code generator knows the function that a call runs."""
+        if target := self.target:
+            return target.symbol
+        called = self._graph.calls.called(self._expr)
+        # Forums drop the @ of a global, but no operator has this prefix.
+        if isinstance(called, ir.Name) and (called.is_global or called.text.startswith("tvmgen_")):
+            return called.text.removeprefix("@")
+        return None
+
+    @property
+    def scopes(self) -> list[Scope]:
+        """A function's body, the branches of an ``if`` or a ``match``, or a block of lets."""
+        node, nodes = self._graph.node, self._graph.nodes
+        return [
+            Scope(
+                nodes(params),
+                [(node(let.var), node(let.value)) for let in scope.lets],
+                node(scope.result) if scope.result else None,
+                nodes(scope.unused),
+            )
+            for params, scope in zip(
+                self._graph.links.params(self._expr), self._expr.scopes, strict=True
+            )
+        ]
+
+    @property
+    def dependencies(self) -> list[Node]:
+        """All that it directly needs: operands, callee, what its scopes compute, a let's value."""
+        return self._graph.nodes(self._graph.links.dependencies(self._expr))
+
+    @property
+    def source(self) -> Node:
+        """The node that really makes the value: through lets, tuples and their fields, and the
+        parameters and results of functions that are called once."""
+        return self._graph.node(self._graph.calls.source(self._expr))
+
+    # What uses it
+
+    @property
+    def uses(self) -> list[Use]:
+        """Every place where it is used. Only dead code and the main function have none."""
+        uses = self._graph.links.uses.get(self._expr, ())
+        return [Use(self._graph.node(user), position) for user, position in uses]
+
+    @property
+    def users(self) -> list[int]:
+        """The indices of the nodes that have it as an operand or a callee, ascending."""
+        return self._graph.numbers(self._graph.links.consumers(self._expr))
+
+    @property
+    def is_output(self) -> bool:
+        """Whether it is the result of the main function, or a field of that."""
+        return self._expr in self._graph.outputs
+
+    # Where it is
+
+    @property
+    def line(self) -> int:
+        """The line in the user's own file."""
+        return self._graph.listing.line_of(self._expr)
+
+    @property
+    def owner(self) -> Node | None:
+        """The function, ``if``, ``match`` or block of lets in whose scope it is written."""
+        owner = self._graph.homes.of(self._expr).owner
+        return self._graph.node(owner) if owner else None
+
+    @property
+    def parent(self) -> Function | None:
+        """The nearest function in which it is written; None for a global one."""
+        parent = self._graph.homes.of(self._expr).function
+        return self._graph.function(parent) if parent else None
+
+    @property
+    def function(self) -> str | None:
+        """The name of the global function in which it is written, such as ``"@main"``."""
+        return self._graph.homes.of(self._expr).global_name
+
+
+class Function(Node):
+    """A global function, or one that is written inside another."""
+
+    __slots__ = ()
+    _expr: ir.Function
+
+    @property
+    def params(self) -> list[Node]:
+        """Its parameters. Those of a bare function or expression include its free variables."""
+        return self._graph.nodes(self._graph.links.params(self._expr)[0])
+
+    @property
+    def result(self) -> Node | None:
+        """None if the text stops before it."""
+        result = self._expr.body.result
+        return self._graph.node(result) if result else None
+
+    @property
+    def type_params(self) -> str:
+        """``"[A, B]"`` for a generic function, and else empty."""
+        return self._expr.type_params
+
+    @property
+    def symbol(self) -> str | None:
+        """Its ``global_symbol``, or else its name as a global, without the @."""
+        name = self.function if self.parent is None else None
+        return self._attribute("global_symbol") or (name and name.removeprefix("@"))
+
+    @property
+    def compiler(self) -> str | None:
+        """The code generator to which it is offloaded, if it is a partition."""
+        return self._attribute("Compiler")
+
+    @property
+    def composite(self) -> str | None:
+        """The name of the pattern that made it, if it is a composite."""
+        return self._attribute("Composite")
+
+    @property
+    def calls(self) -> list[Node]:
+        """The calls that are written in it, numbered or not, in the graph executor's order."""
+        return self._graph.nodes(self._graph.homes.calls.get(self._expr, ()))
+
+    @property
+    def callers(self) -> list[Node]:
+        """The calls that run it."""
+        return self._graph.nodes(self._graph.calls.callers.get(self._expr, ()))
+
+    def _attribute(self, key: str) -> str | None:
+        value = self.attrs.get(key)
+        return None if value is None else str(value)
+
+
+class Graph:
+    """A listing with the tables that are derived from it, and its Nodes."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        self.links = Links(listing)
+        self.calls = Calls(self.links)
+        self.homes = Homes(self.links)
+        self.names = Names(self.links, listing.source)
+        self._nodes: dict[ir.Expr, Node] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph, (self.listing,)
+
+    def with_listing(self, listing: Listing) -> Graph:
+        """For a listing of the same program and numbers, which can share the tables."""
+        twin = Graph(listing)
+        twin.links, twin.calls, twin.homes, twin.names = (
+            self.links,
+            self.calls,
+            self.homes,
+            self.names,
+        )
+        return twin
+
+    def node(self, expr: ir.Expr) -> Node:
+        node = self._nodes.get(expr)
+        if node is None:
+            expr = self.links.canonical(expr)
+            made = Function(self, expr) if isinstance(expr, ir.Function) else Node(self, expr)
+            node = self._nodes.setdefault(expr, made)
+        return node
+
+    def nodes(self, exprs: Iterable[ir.Expr]) -> list[Node]:
+        return [*map(self.node, exprs)]
+
+    def function(self, expr: ir.Function) -> Function:
+        return cast(Function, self.node(expr))
+
+    def numbers(self, exprs: Iterable[ir.Expr]) -> list[int]:
+        return sorted({n for n in map(self.listing.numbering.number_of, exprs) if n is not None})
+
+    def numbered_operands(self, expr: ir.Expr) -> list[int]:
+        numbers = [*map(self.listing.numbering.index.get, expr.operands)]
+        if None in numbers or not numbers:  # Only then can anything be cut or not shown.
+            self.require_operands(expr)
+            numbers = [*map(self.listing.numbering.number_of, expr.operands)]
+        return [number for number in numbers if number is not None]
+
+    def require_shown(self, expr: ir.Expr) -> None:
+        if isinstance(expr, ir.Missing):
+            message = f"{expr.text} is mentioned here, but the text does not show its binding"
+            raise self.listing.error(expr, message)
+
+    def require_operands(self, expr: ir.Expr) -> None:
+        self.require_shown(expr)
+        if expr.is_cut:
+            message = f"the operands of {self.node(expr)} are cut short, so they are unknown"
+            raise self.listing.error(expr, message)
+
+    @cached_property
+    def outputs(self) -> set[ir.Expr]:
+        """The main function's result or, if that is a tuple, its fields at any depth."""
+        links = self.links
+        result = links.main and links.main.body.result
+
+        def fields(expr: ir.Expr) -> list[ir.Expr]:
+            return [*map(links.through_lets, links.operands(expr))] * isinstance(expr, ir.Tuple)
+
+        starts = [links.through_lets(links.canonical(result))] if result else []
+        return {expr for expr in postorder(starts, fields) if not isinstance(expr, ir.Tuple)}
+
+    def first_line(self, expr: ir.Expr) -> str | None:
+        from relayidx.text.printer import Printer
+
+        if expr in self.listing.numbering.index and not expr.scopes:
+            return Printer(self.listing).binding(expr)
+        return None if isinstance(expr, ir.Leaf) else self._first_lines.get(expr)
+
+    @cached_property
+    def _first_lines(self) -> dict[ir.Expr, str]:
+        from relayidx.text.printer import Printer
+
+        printer = Printer(self.listing).write()
+        return {expr: printer.lines[line].strip() for expr, line in printer.starts.items()}
+
+
+def unwrap(node: Node) -> tuple[Graph, ir.Expr]:
+    """What a Node stands for. This is for code that builds or prints programs."""
+    return node._graph, node._expr  # noqa: SLF001

@@ -1,0 +1,27 @@
+"""Attributes as Python values, and the marks for those that a text does not hold."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Unknown(str):
+    """A value that the text lacks, such as ``meta[runtime.BoxInt][0]`` or dots, as written."""
+
+    __slots__ = ()
+
+
+class Attributes(dict[str, Any]):
+    """``is_partial`` if whole attributes are cut or left in the metadata, so that an absent one
+    need not have its default."""
+
+    is_partial = False
+
+    def is_known(self, key: str) -> bool:
+        return not _holds_unknown(self[key]) if key in self else not self.is_partial
+
+
+def _holds_unknown(value: Any) -> bool:
+    return (
+        any(map(_holds_unknown, value)) if isinstance(value, list) else isinstance(value, Unknown)
+    )

@@ -1,0 +1,55 @@
+"""What changed between two graphs, whatever their numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from relayidx.errors import RelayIdxError
+from relayidx.graph.module import Module
+from relayidx.graph.names import Key
+from relayidx.matching.changes import Changes, changes_between
+from relayidx.matching.report import report
+from relayidx.matching.vertices import Vertex
+
+
+@dataclass(frozen=True)
+class Diff:
+    """True if the graphs differ; ``str`` gives the report. Pairs are (in a, in b).
+
+    ``matched`` has every pair of corresponding nodes, the changed ones too. ``reasons`` says what
+    changed, by the node in a. ``retyped`` are the pairs whose type merely follows from a change.
+    """
+
+    added: list[Key]
+    removed: list[Key]
+    changed: list[tuple[Key, Key]]
+    matched: list[tuple[Key, Key]]
+    retyped: list[tuple[Key, Key]]
+    reasons: dict[Key, list[str]]
+    _changes: Changes = field(repr=False, compare=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.changed)
+
+    def __str__(self) -> str:
+        return report(self._changes)
+
+
+def diff(a: Module, b: Module) -> Diff:
+    """What changed from ``a`` to ``b``, whatever their numbers and generated names."""
+    if not (isinstance(a, Module) and isinstance(b, Module)):
+        raise RelayIdxError("diff takes two Modules; get them from relayidx.load or parse")
+    changes = changes_between(a, b)
+
+    def keys(vertices: list[Vertex]) -> list[tuple[Key, Key]]:
+        return [(vertex.key, changes.partner[vertex].key) for vertex in vertices]
+
+    return Diff(
+        added=[vertex.key for vertex in changes.added],
+        removed=[vertex.key for vertex in changes.removed],
+        changed=keys(list(changes.reasons)),
+        matched=keys(changes.matched),
+        retyped=keys(changes.retyped),
+        reasons={vertex.key: reasons for vertex, reasons in changes.reasons.items()},
+        _changes=changes,
+    )

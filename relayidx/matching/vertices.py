@@ -1,0 +1,200 @@
+"""A module as vertices whose descriptions hold no labels: no ``%N``, position or made-up name."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from relayidx.graph import flow
+from relayidx.graph.module import Module, graph_of, main_of
+from relayidx.graph.names import Key
+from relayidx.graph.node import Node, unwrap
+from relayidx.ir import nodes as ir
+from relayidx.ir.names import stem
+from relayidx.text.normalise import Normaliser
+
+
+class Literal(NamedTuple):
+    """An operand that has no vertex: a scalar, a weight, a global or a missing binding."""
+
+    text: str
+    is_weight: bool = False
+    digest: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.digest}" if self.digest else self.text
+
+
+class Vertex:
+    """``slots`` are its ``parts`` (callee, operands, results, variables) as vertices or literals.
+
+    ``node`` is None for a definition that is only text, such as a data type.
+    """
+
+    __slots__ = (
+        "attrs",
+        "history",
+        "key",
+        "kind",
+        "label",
+        "node",
+        "op",
+        "owner",
+        "parts",
+        "slots",
+        "users",
+    )
+
+    def __init__(self, node: Node | None, key: Key, op: str, attrs: str = "") -> None:
+        self.node = node
+        self.kind = node and node.kind
+        self.key = key
+        self.op = op
+        self.attrs = attrs
+        self.parts: list[Node] = []
+        self.slots: list[Vertex | Literal] = []
+        self.users: list[tuple[Vertex, int]] = []
+        self.owner: Vertex | None = None  # What declares it, or keeps it though it is unused.
+        self.label = 0  # A hash of the vertex alone,
+        self.history = 0  # and of all that it is computed from.
+
+    @property
+    def inputs(self) -> list[Vertex]:
+        return [slot for slot in self.slots if isinstance(slot, Vertex)]
+
+    @property
+    def is_variable(self) -> bool:
+        return self.kind == "var"
+
+
+class Vertices:
+    """One side of a diff. With ``digests``, weights differ by value."""
+
+    def __init__(self, module: Module, digests: bool) -> None:
+        self._listing = graph_of(module).listing
+        self._normalised = Normaliser(self._listing.metadata)
+        self._digests = digests
+        self._main = main_of(module)
+        program = self._listing.program
+        self.is_bare = program.body is not None
+        self.has_signature = not program.body or isinstance(program.body.result, ir.Function)
+        functions = {"@main": module.main} if self.is_bare else module.functions
+        self._names: dict[Node, str] = {function: name for name, function in functions.items()}
+        self._globals: set[Node] = set(module.functions.values())
+        self.inputs = self._main.params if self._main else []
+        self.input_set = set(self.inputs)
+        self.of: dict[Node, Vertex] = {}
+        self.all: list[Vertex] = []  # Inputs before their users.
+        self.by_span: dict[str, list[Vertex]] = defaultdict(list)
+        self.let_bound: set[Node] = set()  # The values that have a let's name and no number.
+        for node in module.walk():
+            self._add(node)
+        for vertex in self.all:
+            self._link(vertex)
+        self.main = self._main and self.of[self._main]
+        self.definitions = {name: self.of[function] for name, function in functions.items()}
+        for each in program.definitions:
+            if isinstance(each.value, str):
+                text = self._normalised(each.value)
+                self.definitions[each.name] = Vertex(None, each.name, "text", text)
+                self.all.append(self.definitions[each.name])
+
+    def type_text(self, node: Node) -> str:
+        """The written type, or for a function that of its result; empty if there is none."""
+        expr = unwrap(node)[1]
+        written = expr.returns if isinstance(expr, ir.Function) else self._listing.type_text(expr)
+        return self._normalised(written)
+
+    def sources(self, vertex: Vertex) -> list[Vertex]:
+        """What decides a vertex's type: its inputs, the function it calls, or its callers."""
+        if vertex.is_variable and not vertex.slots:
+            return self._arguments.get(vertex, [])
+        target = vertex.node and vertex.node.target
+        return [*vertex.inputs, *([self.of[target]] if target else [])]
+
+    @cached_property
+    def _arguments(self) -> dict[Vertex, list[Vertex]]:
+        """What is passed for each parameter. A constant has no vertex, so its call stands in."""
+        arguments = defaultdict(list)
+        for node, vertex in self.of.items():
+            if target := node.target:
+                for param, passed in zip(
+                    target.params, flow.arguments_of(node) or (), strict=False
+                ):
+                    arguments[self.of[param]].append(self.of.get(passed) or vertex)
+        return arguments
+
+    def _add(self, node: Node) -> None:
+        if node.name is not None:
+            # A let's variable and a value that has no other name are one thing to the user.
+            value = flow.let_value(node)
+            if (
+                value
+                and value.index is None
+                and flow.has_line(value)
+                and value not in self._globals
+            ):
+                self.let_bound.add(value)
+                if value in self.of:
+                    self.of[node] = self.of[value]
+                    return
+        elif not flow.has_line(node):
+            return
+        self.of[node] = Vertex(node, self._names.get(node) or node.key, *self._description(node))
+        self.all.append(self.of[node])
+        if node.name is None and (span := node.span):
+            self.by_span[span].append(self.of[node])
+
+    def _description(self, node: Node) -> tuple[str, str]:
+        match expr := unwrap(node)[1]:
+            case ir.Call():
+                return expr.op or "call", self._normalised(expr.attrs or "")
+            case ir.Function():
+                return f"fn{expr.type_params}", self._normalised(expr.attrs)
+            case ir.GetItem():
+                return "getitem", f"field={expr.field}"
+            case ir.Var():
+                return "var", self._normalised(expr.device)
+            case ir.Match():
+                cases = (
+                    "".join(part if isinstance(part, str) else "%" for part in pattern)
+                    for pattern in expr.patterns
+                )
+                return f"match{'' if expr.complete else '?'} {' | '.join(cases)}", ""
+        return expr.kind, ""
+
+    def _link(self, vertex: Vertex) -> None:
+        node = vertex.node
+        assert node is not None
+        scopes = node.scopes
+        if node.name is not None:
+            vertex.parts = node.dependencies
+        else:
+            callee = None if node.op else flow.callee_of(node)
+            vertex.parts = [*filter(None, [callee]), *flow.shown_operands(node)]
+        vertex.parts += [scope.result for scope in scopes if scope.result]
+        if node is not self._main:  # The model's inputs go by name.
+            vertex.parts += [param for scope in scopes for param in scope.params]
+        vertex.slots = [self._slot(part) for part in vertex.parts]
+        past = [hash(stem(str(node)))] if node in self.input_set else []
+        for position, slot in enumerate(vertex.slots):
+            if isinstance(slot, Vertex):
+                slot.users.append((vertex, position))
+                past.append(slot.history)
+        literals = (slot if isinstance(slot, Literal) else None for slot in vertex.slots)
+        vertex.label = hash((vertex.op, vertex.attrs, *literals))
+        vertex.history = hash((vertex.label, *past))
+        for scope in scopes:
+            for held in (*scope.unused, *(variable for variable, _ in scope.lets)):
+                self.of[held].owner = vertex
+
+    def _slot(self, part: Node) -> Vertex | Literal:
+        if part in self.of and part not in self._globals:  # A global goes by its name.
+            return self.of[part]
+        expr = unwrap(part)[1]
+        if isinstance(expr, ir.Constant) and expr.is_stored:
+            return Literal(
+                "constant", True, self._listing.digest_of(expr) if self._digests else None
+            )
+        return Literal("a binding that is not shown" if isinstance(expr, ir.Missing) else str(part))

@@ -1,0 +1,163 @@
+"""One dump as it was read, and the one place where its comments and attributes get a meaning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from relayidx.errors import Note, RelayIdxError, counted, shortened
+from relayidx.ir.attributes import Attributes, Unknown
+from relayidx.ir.edges import all_exprs
+from relayidx.ir.nodes import Alias, Call, Constant, Expr, Function, Program, Var
+from relayidx.ir.numbering import Numbering
+from relayidx.ir.types import Dim, TensorType, Type
+from relayidx.text.comments import split_comment
+from relayidx.text.metadata import Metadata
+from relayidx.text.parser import parse_attributes, parse_type, split_attributes
+from relayidx.text.source import Source
+from relayidx.text.values import CUT, MetaRef, scalar
+
+if TYPE_CHECKING:
+    from relayidx.ir.renumber import Order
+    from relayidx.ir.rewrite import Rewrite
+    from relayidx.tensors import Array
+
+
+@dataclass(eq=False, repr=False)
+class Listing:
+    """A program with its numbers. ``inferred`` has types that were worked out, not read."""
+
+    program: Program
+    numbering: Numbering
+    source: Source
+    metadata: Metadata | None = None
+    notes: list[Note] = field(default_factory=list)
+    inferred: dict[Expr, Type] = field(default_factory=dict)
+
+    @cached_property
+    def exprs(self) -> list[Expr]:
+        """Each after its children."""
+        return list(all_exprs(self.program))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # With the children first, pickle and deepcopy never recurse down a chain of bindings.
+        return {"exprs": self.exprs, **{f.name: getattr(self, f.name) for f in fields(self)}}
+
+    # Types
+
+    def type_of(self, expr: Expr) -> Type | None:
+        return self.inferred.get(expr) or parse_type(self.type_text(expr))
+
+    def type_text(self, expr: Expr) -> str:
+        """The type as the text gives it, anywhere; empty if it does not."""
+        if isinstance(expr, Var):
+            expr = expr.first
+        if written := split_comment(expr.comment).type or self._annotations.get(expr):
+            return written
+        if isinstance(expr, Alias) and not isinstance(expr.args[0], Alias):
+            return self.type_text(expr.args[0])
+        if isinstance(expr, Constant) and (literal := scalar(expr.text)):
+            return literal[1]
+        if isinstance(expr, Constant) and self.metadata and self.metadata.holds(expr.text):
+            return str(TensorType(*self.metadata.constant_type(expr.text)))
+        return expr.annotation if isinstance(expr, Var) else ""
+
+    @cached_property
+    def _annotations(self) -> dict[Expr, str]:
+        """Types that stand on a function's head or a let's variable rather than on the value."""
+        lets = (let for scope in self.numbering.statements for let in scope.lets)
+        values = ((let.value, let.var.first.annotation) for let in lets)
+        results = ((f.body.result, f.returns) for f in self.exprs if isinstance(f, Function))
+        return {expr: text for expr, text in (*values, *results) if expr and text}
+
+    def named_shape(self, tensor: TensorType) -> tuple[Dim, ...]:
+        """With the names of symbolic dims, which only the metadata holds."""
+        metadata = self.metadata
+        return tuple(
+            str(metadata.value(dim)) if metadata and isinstance(dim, str) else dim
+            for dim in tensor.shape
+        )
+
+    # Attributes and spans
+
+    def attrs_of(self, expr: Expr) -> Attributes:
+        text = expr.attrs if isinstance(expr, Call | Function) else None
+        if not text:
+            return Attributes()
+        found = self._unboxed(parse_attributes(text))
+        stored = found.get("meta")  # TVM prints the attributes of some operators as one reference.
+        attrs = Attributes(stored if isinstance(stored, dict) and len(found) == 1 else found)
+        stops_at_a_key = any(type(value) is Unknown for value in found.values())
+        attrs.is_partial = (
+            isinstance(stored, Unknown) or stops_at_a_key or CUT in split_attributes(text)
+        )
+        return attrs
+
+    def _unboxed(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._unboxed(item) for item in value]
+        if isinstance(value, dict):
+            return {key: self._unboxed(item) for key, item in value.items()}
+        if isinstance(value, MetaRef) and self.metadata:
+            return self.metadata.value(value)
+        return value
+
+    def span_of(self, expr: Expr) -> str | None:
+        return split_comment(expr.comment).span_name or None
+
+    # Constants
+
+    def value_of(self, text: str) -> Array | None:
+        """The array of a scalar or a ``meta[…]`` constant; None if the text does not hold it."""
+        import numpy as np
+
+        if literal := scalar(text):
+            try:
+                return np.array(*literal)
+            except (TypeError, OverflowError):
+                raise RelayIdxError(f"numpy cannot hold {text}") from None
+        metadata = self.metadata
+        return metadata.constant(text) if metadata and metadata.holds_constant(text) else None
+
+    def digest_of(self, constant: Constant) -> str | None:
+        if self.metadata and self.metadata.holds(constant.text):
+            return self.metadata.digest(constant.text)
+        return split_comment(constant.comment).digest or None
+
+    @property
+    def has_digests(self) -> bool:
+        return self.metadata is not None or "/* sha256=" in self.source.text
+
+    # Places
+
+    def line_of(self, expr: Expr) -> int:
+        return self.source.line(expr.pos)
+
+    def error(self, expr: Expr, message: str) -> RelayIdxError:
+        return self.source.error(expr.pos, message, RelayIdxError)
+
+    # Copies
+
+    def rewritten(self, rewrite: Rewrite) -> Listing:
+        """After a rewrite that keeps every node, with the numbers and types of the old ones."""
+        return replace(
+            self,
+            program=rewrite.program,
+            numbering=rewrite.numbering(self.numbering),
+            inferred=rewrite.carried(self.inferred),
+        )
+
+    def renumbered(self, order: Order) -> Listing:
+        from relayidx.ir.renumber import as_tvm_holds_it, in_printed_order, number
+
+        program = replace(self.program, definitions=in_printed_order(self.program.definitions))
+        inferred, notes = self.inferred, list(self.notes)
+        if rewrite := as_tvm_holds_it(program):
+            program, inferred = rewrite.program, rewrite.carried(inferred)
+        numbering = number(program, order)
+        if unused := [e for scope in numbering.statements if scope.result for e in scope.unused]:
+            labels = shortened(", ".join(map(numbering.label, unused)))
+            message = f"kept {counted(len(unused), 'unused binding')} that TVM would drop: {labels}"
+            notes.append(Note(self.line_of(unused[0]), message))
+        return replace(self, program=program, numbering=numbering, notes=notes, inferred=inferred)

@@ -1,0 +1,26 @@
+"""Writing inferred types into a program, where TVM would print them."""
+
+from __future__ import annotations
+
+from relayidx.ir.nodes import Call, Constant, Expr, Function, GetItem, Tuple, Var
+from relayidx.ir.rewrite import Rewrite
+from relayidx.text.comments import split_comment
+from relayidx.text.listing import Listing
+
+
+def with_written_types(listing: Listing) -> Listing:
+    types, definitions = listing.inferred, set(listing.program.functions.values())
+
+    def edit(old: Expr, new: Expr) -> Expr:
+        if isinstance(new, Function) and isinstance(old, Function) and old.body.result:
+            new.returns = str(types.get(old.body.result, new.returns))
+        # A weight is one node however often it is written, and has its type at each place.
+        type_ = listing.type_of(old) if isinstance(old, Constant) else types.get(old)
+        if type_ and isinstance(new, Var):
+            new.annotation = str(type_)
+        is_commented = isinstance(new, Call | Tuple | GetItem | Constant | Var | Function)
+        if type_ and is_commented and old not in definitions:
+            new.comment = str(split_comment(old.comment)._replace(type=str(type_)))
+        return new
+
+    return listing.rewritten(Rewrite(listing.program, edit))
