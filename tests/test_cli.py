@@ -64,7 +64,7 @@ def test_not_a_file(path, why, cli):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example_that_the_command_accepts(command, cli):
     example = cli(command, "--help").out.partition("example:\n  relayidx ")[2]
-    assert build_parser().parse_args(example.split()).command.endswith(command)
+    assert build_parser().parse_args(example.split()).handler.__name__ == command
 
 
 def test_fmt_gives_tvms_bytes(cli):
@@ -123,7 +123,7 @@ def test_ctrl_c_is_quiet(cli, monkeypatch):
     def interrupted(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(query, "args", interrupted)
+    monkeypatch.setattr(query, "args", query.args._replace(handler=interrupted))
     assert cli("args", YOLO, "13", status=130).err == ""
 
 

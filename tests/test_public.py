@@ -25,7 +25,7 @@ def test_flags(snapshot):
     """Flags may be added to this snapshot; none may change or go."""
     commands = build_parser()._subparsers._group_actions[0].choices
     flags = {
-        name: [flag for a in parser._actions for flag in a.option_strings or [a.metavar]]
+        name: sorted(flag for a in parser._actions for flag in a.option_strings or [a.metavar])
         for name, parser in commands.items()
     }
     assert "\n".join(f"{name}: {' '.join(listed)}" for name, listed in flags.items()) == snapshot

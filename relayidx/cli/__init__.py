@@ -1,13 +1,13 @@
-"""The ``relayidx`` command. Start-up is most of a query's time, so commands load when chosen."""
+"""The ``relayidx`` command."""
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from relayidx.cli.arguments import build_parser
 from relayidx.errors import RelayIdxError
@@ -18,14 +18,15 @@ _PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
-        gc.set_threshold(100_000)  # The process is ours, and nearly all that it makes stays alive.
+    if argv is None:  # The process is ours, and nearly all that it makes stays alive to the end.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
-        options = build_parser().parse_args(argv)
-        module, function = options.command.split(":")
-        status: int | None = getattr(import_module(f"relayidx.cli.{module}"), function)(options)
+        words = sys.argv[1:] if argv is None else argv
+        options = build_parser(words[0] if words else None).parse_args(words)
+        status: int | None = options.handler(options)
         sys.stdout.flush()
     except RelayIdxError as error:
         return _failed(str(error))

@@ -7,11 +7,19 @@ from argparse import Namespace
 
 import relayidx
 from relayidx.cli import console
+from relayidx.cli.arguments import JSON, Option, command
 from relayidx.errors import RelayIdxError
 from relayidx.matching.snapshot_form import snapshot_text
 from relayidx.text import decoding
 
 
+@command(
+    "what changed, whatever the numbers",
+    "before.relay after.relay",
+    JSON,
+    Option("other", metavar="OTHER", help="the later text"),
+    Option("--nth-other", type=int, metavar="N", help="which dump of OTHER"),
+)
 def diff(options: Namespace) -> int:
     given = console.read_input(options.file)
     before = console.load(options, given)
@@ -29,6 +37,7 @@ def diff(options: Namespace) -> int:
     return int(bool(found))
 
 
+@command("steady text for git diff; passes other text through", "model.relay")
 def textconv(options: Namespace) -> None:
     """git must get some text for every revision, so whatever cannot be read goes through as is."""
     with console.opened(options.file) as (stream, name):

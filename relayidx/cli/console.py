@@ -105,7 +105,9 @@ def deliver(
         sys.stdout.write(text)
 
 
-def print_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+def print_table(rows: Sequence[Sequence[str]], indent: str = "", *, right: int = 0) -> None:
+    """The first ``right`` columns are aligned to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+        cells = (*map(str.rjust, row[:right], widths), *map(str.ljust, row[right:], widths[right:]))
+        print(indent + "  ".join(cells).rstrip())

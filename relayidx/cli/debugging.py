@@ -1,4 +1,4 @@
-"""tap, extract, annotate and compare."""
+"""annotate and compare."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from relayidx import Module, Node, RelayIdxError, debug
+from relayidx import Module, Node, debug
 from relayidx.cli import console
+from relayidx.cli.arguments import JSON, Option, command
 from relayidx.errors import counted
 from relayidx.graph import flow
 from relayidx.graph.names import label
@@ -18,34 +19,22 @@ from relayidx.runs.joining import origin
 from relayidx.runs.statistics import Summary, first_nan, summaries
 from relayidx.text.comments import line_comment
 
-
-def tap(options: Namespace) -> None:
-    if bool(options.nodes) == options.all:
-        raise RelayIdxError("give the indices to tap, or else --all")
-    _deliver(options, debug.tap(console.load(options), options.nodes or None))
-
-
-def extract(options: Namespace) -> None:
-    _deliver(options, debug.extract(console.load(options), options.node, start=options.start))
+_RUN = "a debug executor's folder, an .npz keyed by index, or the outputs of a tapped model"
+FUSED = Option("--fused", metavar="TEXT", help="the text that was run, if FILE is not")
+COMPARING = (
+    Option("--other", metavar="TEXT", help="the second run's text, if it is another"),
+    Option("--rtol", type=float, default=1e-4, help="default: 1e-4"),
+    Option("--atol", type=float, default=1e-5, help="default: 1e-5"),
+)
 
 
-def _deliver(options: Namespace, made: debug.Tapped) -> None:
-    if options.json:
-        if options.output:
-            console.deliver(options, made.text)
-        console.print_json(asdict(made))
-        return
-    console.deliver(options, made.text)
-    console.tell(
-        ", ".join(f"output {slot} is {label(key)}" for key, slot in made.slots.items())
-        or "nothing to tap"
-    )
-    changes = [f"%{old} is now %{new}" for old, new in made.renamed.items()]
-    changes += [f"{label(key)} is now %{name}" for key, name in made.new_inputs.items()]
-    for message in (*([f"inputs: {', '.join(changes)}"] if changes else []), *made.notes):
-        console.tell(message)
-
-
+@command(
+    "the IR with each value's statistics",
+    "model.relay --run values.npz",
+    JSON,
+    Option("--run", required=True, help=_RUN),
+    FUSED,
+)
 def annotate(options: Namespace) -> None:
     (run,) = load_runs(options, console.load(options), [options.run])
     found = summarise(run)
@@ -92,6 +81,15 @@ def _record(summary: Summary, is_original: bool) -> dict[str, Any]:
     }
 
 
+@command(
+    "where two runs part",
+    "model.relay good.npz bad.npz",
+    JSON,
+    Option("run_a", metavar="RUN_A", help=_RUN),
+    Option("run_b", metavar="RUN_B", help="the run to check against it"),
+    FUSED,
+    *COMPARING,
+)
 def compare(options: Namespace) -> int:
     module = console.load(options)
     found = compare_runs(options, *load_runs(options, module, [options.run_a, options.run_b]))

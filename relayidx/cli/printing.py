@@ -1,13 +1,24 @@
-"""fmt and export."""
+"""fmt."""
 
 from __future__ import annotations
 
 from argparse import Namespace
 
 from relayidx.cli import console
+from relayidx.cli.arguments import OUTPUT, Option, command, switch
 from relayidx.text.metadata import MARKER
 
 
+@command(
+    "clean text, as TVM prints it",
+    "pasted.txt --renumber",
+    OUTPUT,
+    switch("--renumber", "number the graph afresh"),
+    Option("--order", choices=("tvm", "postorder"), help="renumber in this order"),
+    switch("--infer", "fill in the types that are missing"),
+    *(switch(f"--no-{part}", f"leave out the {part}") for part in ("types", "spans", "metadata")),
+    switch("--check", "print nothing; exit 1 if FILE differs"),
+)
 def fmt(options: Namespace) -> int:
     given = console.read_input(options.file)
     module = console.parse_input(options, given, options.nth)
@@ -31,13 +42,3 @@ def fmt(options: Namespace) -> int:
     line = next(number for number, (new, old) in enumerate(pairs, 1) if new != old)
     console.tell(f"{given.source.name} would change, from line {line}")
     return 1
-
-
-def export(options: Namespace) -> None:
-    from relayidx.formats.export import as_c_header, as_json
-
-    module = console.load(options)
-    to_header = (options.output or "").endswith((".h", ".hpp"))
-    as_c = options.format == "c" or (options.format is None and to_header)
-    text = as_c_header(module, options.prefix) if as_c else as_json(module)
-    console.deliver(options, text, relay=False)

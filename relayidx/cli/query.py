@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from relayidx.cli import console
+from relayidx.cli.arguments import JSON, NODE, Option, command, switch
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
+from relayidx.text.comments import line_comment
 
 if TYPE_CHECKING:
     from relayidx.formats.torch_graph import TorchGraph
 
 
+@command(
+    "the indices of a node's arguments",
+    "model.relay %13",
+    JSON,
+    NODE,
+    switch("--flatten", "look through tuples"),
+)
 def args(options: Namespace) -> None:
     graph = _relay_or_torch(options)
     if isinstance(graph, Module):
@@ -22,6 +31,7 @@ def args(options: Namespace) -> None:
         _print_list(options, graph.args_of(options.node))
 
 
+@command("the indices of a node's users", "model.relay %4", JSON, NODE)
 def users(options: Namespace) -> None:
     _print_list(options, _relay_or_torch(options).users_of(options.node))
 
@@ -35,6 +45,7 @@ def _relay_or_torch(options: Namespace) -> Module | TorchGraph:
     return TorchGraph(given.source)
 
 
+@command("a node with its arguments and users", "model.relay %13", JSON, NODE)
 def show(options: Namespace) -> None:
     from relayidx.formats.export import node_record
     from relayidx.graph import flow
@@ -48,18 +59,35 @@ def show(options: Namespace) -> None:
     values = dict.fromkeys(flow.let_value(each) or each for each in used)
     rows = [("arg", each) for each in values if flow.has_line(each) or each.index is not None]
     rows += [(">", node), *(("user", each) for each in flow.in_text_order(flow.consumers(node)))]
-    _print_lines(rows)
+    _print_lines(rows, {})
 
 
+@command(
+    "the nodes that match globs or a pattern",
+    "model.relay --op 'nn.conv*'",
+    JSON,
+    Option("--op", metavar="GLOB", help="the operator, global or symbol that is called"),
+    Option("--span", metavar="GLOB", help="the layer's name in its framework"),
+    Option("--function", metavar="GLOB", help="the global function around the node"),
+    Option("--pattern", metavar="RELAY", help="such as 'nn.relu(add(%%a, %%b))'"),
+)
 def find(options: Namespace) -> None:
     from relayidx.formats.export import node_record
 
     module = console.load(options)
     nodes = module.find(op=options.op, span=options.span, function=options.function)
+    matches = {}
+    if options.pattern is not None:
+        matches = {match.root: match for match in module.match(options.pattern)}
+        nodes = [node for node in nodes if node in matches]
     if options.json:
-        console.print_json([node_record(node) for node in nodes])
+        records = [node_record(node) for node in nodes]
+        for record, match in zip(records, map(matches.get, nodes), strict=True):
+            record.update({"variables": {k: v.key for k, v in match.items()}} if match else {})
+        console.print_json(records)
     elif nodes:
-        _print_lines([("", node) for node in nodes])
+        bound = {n: ", ".join(f"%{k} is {v}" for k, v in m.items()) for n, m in matches.items()}
+        _print_lines([("", node) for node in nodes], bound)
     else:
         console.tell("no node matches")
 
@@ -71,13 +99,14 @@ def _print_list(options: Namespace, items: Sequence[int | str]) -> None:
         print(*items)
 
 
-def _print_lines(rows: list[tuple[str, Node]]) -> None:
+def _print_lines(rows: list[tuple[str, Node]], remarks: Mapping[Node, str]) -> None:
     """Each node's first line, after its role and its line number in the user's file."""
     role_width = max(len(role) for role, _ in rows)
     line_width = max(len(str(node.line)) for _, node in rows)
     lines = []
     for role, node in rows:
         text = f"{node} is not shown" if node.kind == "missing" else node.text
+        text += line_comment(remarks[node]) if remarks.get(node) else ""
         lead = f"{role:>{role_width}} " if role else ""
         lines.append(f"{lead}{node.line:>{line_width}} | {text}\n")
     console.print_relay("".join(lines))

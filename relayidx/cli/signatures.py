@@ -6,6 +6,7 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from relayidx.cli import console
+from relayidx.cli.arguments import JSON, Option, command
 from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.formats.signature import of_stream
 from relayidx.graph.names import label
@@ -13,6 +14,20 @@ from relayidx.graph.ports import Port
 from relayidx.ir.types import shape_text
 
 
+@command(
+    "a model's inputs and outputs: Relay, graph JSON, tvmc, TorchScript or ONNX",
+    "module.tar --names-from model.onnx",
+    JSON,
+    Option("--params", metavar="F", help="the params file, which tells the weights"),
+    Option("--names-from", metavar="F", help="an ONNX model, Relay text, or names: a,b,c"),
+    Option(
+        "--dim",
+        metavar="N=2",
+        action="append",
+        default=[],
+        help="a size for a symbol, for INPUT:AXIS, or for every ?",
+    ),
+)
 def io(options: Namespace) -> None:
     dims = dict(map(_sized, options.dim))
     with console.opened(options.file) as (stream, name):

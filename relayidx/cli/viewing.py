@@ -6,6 +6,7 @@ import os
 from argparse import Namespace
 
 from relayidx.cli import console, debugging
+from relayidx.cli.arguments import OUTPUT, Option, command
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.interpret.inference import typed
@@ -17,6 +18,24 @@ from relayidx.view.overlays import Overlay
 _FORMS = {".html": "html", ".htm": "html", ".svg": "svg", ".dot": "dot", ".gv": "dot"}
 
 
+@command(
+    "a picture of the graph, by index",
+    "model.relay -o model.html",
+    OUTPUT,
+    Option("--format", choices=("html", "svg", "dot"), help="default: as OUT ends, or dot"),
+    Option("--around", metavar="NODE", help="draw only what is near this node"),
+    Option("--depth", type=int, default=3, help="how near; default: 3"),
+    Option(
+        "--run",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="one run shows its values; two show where they part",
+    ),
+    Option("--diff", metavar="OTHER", help="mark what OTHER changes"),
+    debugging.FUSED,
+    *debugging.COMPARING,
+)
 def view(options: Namespace) -> None:
     ending = ".dot" if options.output in (None, "-") else os.path.splitext(options.output)[1]
     form = options.format or _FORMS.get(ending.lower())

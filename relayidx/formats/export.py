@@ -1,77 +1,58 @@
-"""The index table for code generators, as JSON or as a C header. docs/formats.md defines both."""
+"""The index table for code generators. docs/formats.md defines it."""
 
 from __future__ import annotations
 
 import json
 import math
-import re
-from typing import Any
+from typing import Any, NamedTuple
 
-from relayidx.errors import RelayIdxError, shortened
 from relayidx.graph import flow
 from relayidx.graph.module import Module
-from relayidx.graph.node import Node
+from relayidx.graph.node import Function, Node
 from relayidx.ir.types import TensorType
 
 TABLE_VERSION = 1
 
-_HEADER = """\
-/* The index table of a Relay module, written by relayidx. */
-#ifndef {P}_TABLE_H
-#define {P}_TABLE_H
 
-#include <stddef.h>
-#include <string.h>
+class Table(NamedTuple):
+    """``nodes`` are the numbered ones, then the calls of globals that have no number. The other
+    lists have all the rest, and ``functions`` has the numbered functions again."""
 
-#define {P}_TABLE_VERSION {version}
-#define {P}_NODE_COUNT {count}
+    nodes: list[Node]
+    unnumbered: list[Node]
+    variables: list[Node]
+    constants: list[Node]
+    functions: list[Function]
 
-typedef struct {{
-  int index; /* -1 for a call of a global that is printed without a number */
-  const char *kind;
-  const char *op;     /* NULL unless an operator, global or constructor is called */
-  const char *symbol; /* NULL unless the callee is a global or has a global_symbol */
-  const char *type;   /* NULL if the text gives none */
-  int arg_count;
-  const int *args;
-  int user_count;
-  const int *users;
-}} {p}_node;
 
-static const int {p}_links[] = {{{links}}};
+def table_of(module: Module) -> Table:
+    in_place = [n for n in module.find() if n.index is None and not isinstance(n, Function)]
+    leaves = flow.in_text_order(node for node in module.walk() if node.index is None)
+    return Table(
+        [*module, *(node for node in in_place if node.symbol)],
+        [node for node in in_place if not node.symbol],
+        [node for node in leaves if node.kind == "var"],
+        [node for node in leaves if node.kind == "constant"],
+        sorted((node for node in module.walk() if isinstance(node, Function)), key=flow.position),
+    )
 
-static const {p}_node {p}_nodes[{P}_NODE_COUNT + 1] = {{
-{rows}
-}};
 
-/* The node %index, or NULL. */
-static inline const {p}_node *{p}_by_index(int index) {{
-  for (int i = 0; index >= 0 && i < {P}_NODE_COUNT; ++i)
-    if ({p}_nodes[i].index == index) return &{p}_nodes[i];
-  return NULL;
-}}
-
-/* The next call of `symbol` after `previous` (NULL for the first), or NULL. */
-static inline const {p}_node *{p}_next_call(const char *symbol, const {p}_node *previous) {{
-  const {p}_node *node = previous ? previous + 1 : {p}_nodes;
-  for (; node < {p}_nodes + {P}_NODE_COUNT; ++node)
-    if (node->symbol && strcmp(node->symbol, symbol) == 0) return node;
-  return NULL;
-}}
-
-/* The call of `symbol`; NULL unless it is called exactly once. */
-static inline const {p}_node *{p}_by_symbol(const char *symbol) {{
-  const {p}_node *first = {p}_next_call(symbol, NULL);
-  return first && !{p}_next_call(symbol, first) ? first : NULL;
-}}
-
-#endif
-"""
+def as_json(module: Module) -> str:
+    table = table_of(module)
+    document = {
+        "format": "relayidx-table",
+        "version": TABLE_VERSION,
+        "nodes": [*map(node_record, table.nodes)],
+        "unnumbered": [*map(node_record, table.unnumbered)],
+        "functions": [*map(_function_record, table.functions)],
+        "variables": [*map(_variable_record, table.variables)],
+        "constants": _constant_records(table.constants),
+    }
+    return to_json(document, indent=1) + "\n"
 
 
 def node_record(node: Node) -> dict[str, Any]:
-    type_, is_cut = node.type, flow.is_cut(node)
-    tensor = type_ if isinstance(type_, TensorType) else None
+    is_cut = flow.is_cut(node)
     return {
         "node": node.key,
         "index": node.index,
@@ -83,59 +64,78 @@ def node_record(node: Node) -> dict[str, Any]:
         "operands": None if is_cut else [operand.key for operand in node.operands],
         "users": node.users,
         "is_output": node.is_output,
-        "type": type_ and str(type_),
-        "dtype": tensor and tensor.dtype,
-        "shape": tensor and list(tensor.shape),
+        **_type_keys(node),
         "attrs": node.attrs,
         "span": node.span,
         "function": node.function,
         "line": node.line,
+        "field": node.field,
+        "target": _key(node.target),
+        "parent": _key(node.parent),
     }
 
 
-def table(module: Module) -> list[dict[str, Any]]:
-    """The numbered nodes, then the calls of globals that have no number, such as a result."""
-    unnumbered = [n for n in module.find() if n.index is None and n.kind == "call" and n.symbol]
-    return [node_record(node) for node in (*module, *unnumbered)]
+def _function_record(function: Function) -> dict[str, Any]:
+    return {
+        "node": function.key,
+        "symbol": function.symbol,
+        "compiler": function.compiler,
+        "composite": function.composite,
+        "attrs": function.attrs,
+        "parent": _key(function.parent),
+        "params": [param.key for param in function.params],
+        "result": _key(function.result),
+        "calls": [call.key for call in function.calls],
+        "callers": [call.key for call in function.callers],
+    }
 
 
-def as_json(module: Module) -> str:
-    document = {"format": "relayidx-table", "version": TABLE_VERSION, "nodes": table(module)}
-    return to_json(document, indent=1) + "\n"
+def _variable_record(variable: Node) -> dict[str, Any]:
+    return {
+        "node": variable.key,
+        **_type_keys(variable),
+        "parent": _key(variable.parent),
+        "source": variable.source.key,
+    }
 
 
-def as_c_header(module: Module, prefix: str = "relayidx") -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", prefix, re.ASCII):
-        raise RelayIdxError(f"the prefix `{shortened(prefix)}` is not a C identifier")
-    links: list[int] = []
-    rows = []
-    for record in table(module):
-        if record["args"] is None:
-            module.args_of(record["node"])  # Raises: a C table has no way to say "unknown".
-        cells = [str(-1 if record["index"] is None else record["index"])]
-        cells += [_c_string(record[key]) for key in ("kind", "op", "symbol", "type")]
-        for numbers in (record["args"], record["users"]):
-            cells += [str(len(numbers)), f"{prefix}_links + {len(links)}"]
-            links += numbers
-        rows.append(f"  {{{', '.join(cells)}}},")
-    lines = [", ".join(map(str, links[at : at + 20])) + "," for at in range(0, len(links), 20)]
-    return _HEADER.format(
-        p=prefix,
-        P=prefix.upper(),
-        version=TABLE_VERSION,
-        count=len(rows),
-        links="\n  ".join(["", *lines, "-1"]) + "\n",  # C has no empty arrays.
-        rows="\n".join([*rows, "  {-1, NULL, NULL, NULL, NULL, 0, NULL, 0, NULL}"]),
+def _constant_records(constants: list[Node]) -> list[dict[str, Any]]:
+    """A scalar goes by its text, so those that are written alike share a record."""
+    records: dict[object, dict[str, Any]] = {}
+    for constant in constants:
+        record = records.setdefault(
+            (constant.key, constant.type),
+            {
+                "node": constant.key,
+                **_type_keys(constant),
+                "value": scalar_of(constant),
+                "uses": [],
+            },
+        )
+        record["uses"] += [[use.user.key, use.position] for use in constant.uses]
+    return list(records.values())
+
+
+def scalar_of(node: Node) -> bool | int | float | None:
+    is_scalar = (
+        node.kind == "constant" and isinstance(node.type, TensorType) and not node.type.shape
     )
+    value = node.value if is_scalar else None
+    return None if value is None else value.item()
 
 
-def _c_string(text: str | None) -> str:
-    """Octal escapes, which cannot run on; ``?`` too, since two of them may start a trigraph."""
-    if text is None:
-        return "NULL"
-    data = text.encode(errors="replace")
-    chars = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data)
-    return f'"{"".join(chars)}"'
+def _type_keys(node: Node) -> dict[str, Any]:
+    type_ = node.type
+    tensor = type_ if isinstance(type_, TensorType) else None
+    return {
+        "type": type_ and str(type_),
+        "dtype": tensor and tensor.dtype,
+        "shape": tensor and list(tensor.shape),
+    }
+
+
+def _key(node: Node | None) -> int | str | None:
+    return node.key if node else None
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
