@@ -12,7 +12,7 @@ relay = pytest.importorskip("tvm.relay")
 live = pytest.importorskip("relayidx.live")
 
 CNN = DATA / "runs/branched_cnn"
-READABLE = [p for p in PRINTED if truth(p)["tvm_reads_it_back"] and "_metadata" in p.name]
+READABLE = [p for p in PRINTED if "_metadata" in p.name and truth(p)["tvm_reads_it_back"]]
 
 
 def feed(folder):

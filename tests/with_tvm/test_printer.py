@@ -2,9 +2,11 @@
 
 import random
 import re
+import runpy
 
 import numpy as np
 import pytest
+from support import DATA, read
 
 import relayidx
 
@@ -91,6 +93,16 @@ def test_numbering_from_the_graph_alone_gives_tvms_text(seed):
     assert relayidx.parse(text, strict=True).astext() == text
     relabelled = re.sub(r"(?<!span=)%(\d+)", lambda found: f"%{7919 * int(found[1]) % 10007}", text)
     assert relayidx.parse(relabelled).renumber().astext() == text
+
+
+def test_the_generated_test_data_is_what_its_generator_writes():
+    generator = runpy.run_path(DATA / "generate.py")
+    made = {
+        name: text
+        for seed in range(generator["COUNT"])
+        for name, text in generator["files"](seed).items()
+    }
+    assert made == {path.name: read(path) for path in generator["FOLDER"].iterdir()}
 
 
 def test_tvms_prelude():
