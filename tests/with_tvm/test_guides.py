@@ -1,12 +1,14 @@
 """The code of the two guides, which check their own results with `assert`."""
 
 import ctypes
+import doctest
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from examples import blocks
-from support import ROOT
+from support import ROOT, read
 
 tvm = pytest.importorskip("tvm")
 
@@ -18,12 +20,29 @@ def run_guide(name):
     return names
 
 
-def test_indices_in_a_code_generator(tmp_path):
-    names = run_guide("guide-codegen.md")
-    assert len(names["seen"]) == 2
+@pytest.fixture(scope="module")
+def codegen():
+    return run_guide("guide-codegen.md")
+
+
+def test_the_generated_c_gives_tvms_integers(codegen, tmp_path):
+    shown, kernel = blocks(ROOT / "docs/guide-codegen.md", "c")
+    assert codegen["text"] == read(ROOT / "samples/partitioned.relay")
+    assert doctest.OutputChecker().check_output(shown, codegen["source"], doctest.ELLIPSIS)
+    (tmp_path / "npu.c").write_text(kernel + codegen["source"])
+    subprocess.run(["cc", "-shared", "-fPIC", "npu.c", "-lm"], cwd=tmp_path, check=True)
+    theirs = tvm.relay.create_executor("graph", codegen["model"]).evaluate()
+    for data in np.random.default_rng(1).integers(-128, 128, (20, 1, 8), "int8"):
+        ours = np.zeros((1, 4), "int8")
+        ctypes.CDLL(tmp_path / "a.out").tvmgen_default_npu_main_0(data.ctypes, ours.ctypes)
+        np.testing.assert_array_equal(ours * 0.5, theirs(data / np.float32(16)).numpy())
+
+
+def test_indices_in_a_cpp_code_generator(codegen, tmp_path):
+    assert "npu_dense(input" in "".join(m.get_source() for m in codegen["lib"].lib.imported_modules)
     (code,) = blocks(ROOT / "docs/guide-codegen.md", "cpp")
     (tmp_path / "codegen.cc").write_text(
-        f'{code}\nextern "C" long second(const char* s) {{ return ArgumentIndices(s)[1]; }}'
+        f'{code}\nextern "C" long count(const char* s) {{ return ArgumentIndices(s).size(); }}'
     )
     home = Path(tvm.__file__).parent
     includes = [
@@ -44,8 +63,7 @@ def test_indices_in_a_code_generator(tmp_path):
         cwd=tmp_path,
         check=True,
     )
-    symbol, args = max(names["seen"].items(), key=lambda item: len(item[1]))
-    assert ctypes.CDLL(tmp_path / "a.out").second(symbol.encode()) == args[1]
+    assert ctypes.CDLL(tmp_path / "a.out").count(b"tvmgen_default_npu_main_0") == 1
 
 
 def test_find_where_a_model_goes_wrong(tmp_path, monkeypatch, cli):
