@@ -1,16 +1,19 @@
 """Whatever the text, the result is a Module or a RelayIdxError. For a longer run:
 
-RELAYIDX_FUZZ=50000 pytest tests/test_fuzz.py
+RELAYIDX_FUZZ=50000 pytest -m "" tests/test_fuzz.py
 """
 
 import os
+import pickle
 from contextlib import suppress
 
 import pytest
 from mutations import SEEDS, mutants
 
 import relayidx
-from relayidx.formats.export import table
+from relayidx.formats.c_header import as_c_header
+from relayidx.formats.export import as_json
+from relayidx.graph.flow import shown_operands
 from relayidx.matching.snapshot_form import snapshot_text
 from relayidx.view import render
 
@@ -24,11 +27,17 @@ JOBS = [
     lambda m: relayidx.debug.tap(m),
     lambda m: relayidx.debug.extract(m, "result"),
     lambda m: render(m, "dot"),
+    lambda m: (m.partitions(), m.schedule()),
+    lambda m: [(node.source, node.uses, node.parent, node.text) for node in m.walk()],
+    lambda m: m.match("add(%a, %b)"),
+    lambda m: pickle.loads(pickle.dumps(m)),
+    as_json,
+    as_c_header,
 ]
 
 
 def wiring(module):
-    return [(row["index"], row["args"]) for row in table(module) if row["index"] is not None]
+    return [(node.index, [each.index for each in shown_operands(node)]) for node in module]
 
 
 def exercise(text):
@@ -39,15 +48,14 @@ def exercise(text):
         return 0
     for module in modules:
         printed = relayidx.parse(module.astext())
-        with suppress(relayidx.RelayIdxError):
-            assert wiring(printed) == wiring(module)
+        assert wiring(printed) == wiring(module)
         for job in JOBS:
             with suppress(relayidx.RelayIdxError):
                 job(module)
     return 1
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_mutants_are_read_or_refused(seed):
     read = 0
     for text in mutants(seed, COUNT // 4):

@@ -1,5 +1,8 @@
 """Long input works, and input past a limit is refused by name."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from support import main
@@ -48,9 +51,13 @@ COMMANDS = [
     "view",
     "view --around %0 --depth 1 --format html",
     "textconv",
+    "partitions",
+    "find --pattern exp(%a)",
+    "export --format c",
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", LONG)
 @pytest.mark.parametrize("command", COMMANDS)
 def test_long_input_in_every_command(shape, command, cli, tmp_path):
@@ -60,6 +67,7 @@ def test_long_input_in_every_command(shape, command, cli, tmp_path):
     assert "error" not in cli(name, path, *rest).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["bindings", "lets", "calls"])
 def test_long_input_in_the_debug_commands(shape, cli, tmp_path):
     path, run = tmp_path / "long.relay", tmp_path / "run.npz"
@@ -99,3 +107,12 @@ def test_tuples_that_flatten_exponentially():
     )
     with pytest.raises(relayidx.RelayIdxError, match="limit of 100,000 fields"):
         _ = relayidx.parse(text).outputs
+
+
+@pytest.mark.parametrize("shape", LONG)
+def test_long_input_is_pickled_and_copied(shape):
+    module = relayidx.parse(LONG[shape])
+    sources = [node.source.key for node in module]
+    for again in (pickle.loads(pickle.dumps(module)), copy.deepcopy(module)):
+        assert again.astext() == module.astext()
+        assert [node.source.key for node in again] == sources

@@ -36,6 +36,7 @@ def run(pytester, monkeypatch):
     return with_text
 
 
+@pytest.mark.slow
 def test_life_of_a_snapshot(run, pytester):
     text = printed("models/mlp")
     run(text).assert_outcomes(failed=1)

@@ -1,11 +1,12 @@
 """Every type rule against TVM's own inference, with random shapes, layouts and attributes."""
 
 import random
+import re
 
 import pytest
 
 import relayidx
-from relayidx.ops.rules import RULES
+from relayidx.ops import RULES, argument_names, default_attrs
 
 tvm = pytest.importorskip("tvm")
 relay = pytest.importorskip("tvm.relay")
@@ -409,12 +410,55 @@ def test_rule_gives_tvms_type(op):
         assert ours == theirs, text.partition("#[metadata]")[0]
 
 
+NO_OPEN_DIMS = {"arange", "full", "ones", "zeros"}  # They take no tensor that has dims.
+
+
 @pytest.mark.parametrize("op", BUILT_IN)
 def test_open_dims_propagate_as_in_tvm(op):
+    compared = 0
     for seed in range(12):
         try:
             ours, theirs, text = both_types(op, seed, open_dims=True)
-        except tvm.TVMError:  # TVM itself cannot type some operators with a `?`.
+        except tvm.TVMError:
             continue
-        if "meta[" not in str(theirs):  # There TVM has a formula over the `?`.
+        if "?" in text.partition("#[metadata]")[0] and "meta[" not in str(theirs):
             assert ours == theirs, text.partition("#[metadata]")[0]
+            compared += 1
+    assert bool(compared) == (op not in NO_OPEN_DIMS)
+
+
+@pytest.mark.parametrize("op", BUILT_IN)
+def test_arguments_and_defaults_are_tvms(op):
+    made = MAKERS[op](op, Maker(0))
+    call = relayidx.parse(tvm.IRModule.from_expr(made).astext())["result"]
+    names = argument_names(call.op)
+    assert sorted(set(names.values())) == list(range(len(made.args)))
+    # For these TVM registers the scales where its calls have the zero points.
+    if not re.match(r"qnn\.(conv|dense|batch_matmul)", op):
+        registered = [argument.name for argument in made.op.arguments][: len(made.args)]
+        assert [names[name] for name in registered] == list(range(len(registered)))
+    for key, default in default_attrs(call.op).items():
+        if key not in call.attrs:  # TVM prints what differs from its default.
+            held = getattr(made.attrs, key)
+            assert (list(held) if isinstance(default, list) else held) == default, key
+
+
+@pytest.mark.parametrize("op", ["qnn.conv2d", "qnn.dense"])
+def test_scales_and_zero_points_are_where_tvms_builders_put_them(op):
+    given = {
+        "input_zero_point": 1,
+        "kernel_zero_point": 2,
+        "input_scale": 0.25,
+        "kernel_scale": 0.5,
+    }
+    shape, attrs = (
+        ([1] * 4, {"kernel_size": (1, 1), "channels": 1})
+        if "conv" in op
+        else ([1] * 2, {"units": 1})
+    )
+    data, weight = (relay.var(name, shape=shape, dtype="int8") for name in "xw")
+    made = builder(op)(
+        data, weight, **{key: relay.const(value) for key, value in given.items()}, **attrs
+    )
+    call = relayidx.parse(made.astext())["result"]
+    assert {key: call.operand(key).value for key in given} == given

@@ -29,9 +29,16 @@ def test_untyped_models_get_tvms_types(path):
 @each("path", TYPED)
 def test_no_inferred_type_contradicts_tvm(path):
     typed = relayidx.load(path)
-    bare = relayidx.infer_types(relayidx.parse(typed.astext(types=False)))
-    known = {node.index: node.type for node in bare if node.type and typed[node.index].type}
-    assert known == {index: typed[index].type for index in known}
+    text = re.sub(r"(?<!\]) /\* ty=[^*]*\*/", "", read(path))  # Weights keep their types.
+    bare = relayidx.parse(re.sub(r"(let %\w+): .*? = ", r"\1 = ", text))
+    nodes = zip(typed.find(), bare.find(), relayidx.infer_types(bare).find(), strict=True)
+    pairs = [
+        (ours.type, theirs.type)
+        for theirs, given, ours in nodes
+        if ours.type and theirs.type and not given.type
+    ]
+    assert pairs, "nothing was inferred, so nothing was compared"
+    assert [ours for ours, _ in pairs] == [theirs for _, theirs in pairs]
 
 
 def test_the_text_is_tvms_typed_text(cli):

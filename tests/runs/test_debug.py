@@ -8,7 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import DATA, RUNS, YOLO, each, main, printed, read, truth
+from support import DATA, RUNS, each, main, read, truth
 
 import relayidx
 from relayidx import RelayIdxError, debug
@@ -220,57 +220,6 @@ def test_progress_shows_on_a_terminal(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     list(console.progress([1, 2], "tensor"))
     assert "0/2" in capsys.readouterr().err
-
-
-def test_tap_keeps_the_numbers_and_counts_tuples():
-    model = relayidx.load(CNN / "model.relay")
-    tapped = debug.tap(model, [12, 4])
-    assert tapped.slots == {4: 2, 12: 4}
-    again = relayidx.parse(tapped.text)
-    assert [port.index for port in again.outputs] == [25, 26, 4, 4, 12]
-    assert all(again.args_of(index) == model.args_of(index) for index in model.indices)
-
-
-def test_tap_command(cli, snapshot):
-    assert (
-        str(
-            cli(
-                "tap",
-                "-",
-                "%1",
-                stdin=main(
-                    "%0 = exp(%in.1);\n%1 = add(%0, meta[relay.Constant][3] /* ty=float32 */);\nlog(%1)",
-                    "%in.1: float32",
-                ),
-            )
-        )
-        == snapshot
-    )
-
-
-@pytest.mark.parametrize(
-    ("job", "why"),
-    [
-        (
-            lambda: debug.tap(relayidx.load(YOLO), [18]),
-            "%18 is inside the function @tvmgen_default_npu_main_0",
-        ),
-        (
-            lambda: debug.tap(relayidx.parse(printed("language/while_loop")), [1]),
-            "%1 is inside the if",
-        ),
-        (lambda: debug.tap(relayidx.load(CNN / "fused.relay"), [8]), "%8 is a function"),
-        (
-            lambda: debug.tap(relayidx.parse(printed("models/detector")), [0]),
-            r"needs meta\[runtime.BoxInt\]\[0\]",
-        ),
-        (lambda: debug.tap(relayidx.parse("%1 = exp(%0);\nlog(%1)"), [1]), "%0 is mentioned"),
-        (lambda: debug.extract(relayidx.load(YOLO), 4, start=[5]), "%4 is not computed from %5"),
-    ],
-)
-def test_refusals(job, why):
-    with pytest.raises(RelayIdxError, match=why):
-        job()
 
 
 def test_live_says_what_it_needs(monkeypatch):

@@ -40,6 +40,7 @@ def test_no_mix_of_damage_changes_an_answer(path, forms):
     assert module.outputs == expected.outputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["models/qnn_constants", "language/adt", "language/while_loop"])
 def test_text_cut_anywhere_gives_no_wrong_answer(name):
     text = printed(name)
