@@ -33,10 +33,11 @@ from relayidx.ir.nodes import (
     Var,
 )
 from relayidx.text.bindings import Bindings
-from relayidx.text.placement import Dotted, Placement
+from relayidx.text.placement import Placement
+from relayidx.text.short_cuts import ShortCuts
 from relayidx.text.source import Source
 from relayidx.text.values import Attribute, Spelled, ValueRules
-from relayidx.text.variables import Variables, ends_in_field
+from relayidx.text.variables import Variables
 
 _INFIX = {
     "==": (0, "equal"),
@@ -51,10 +52,6 @@ _INFIX = {
     "/": (3, "divide"),
 }
 _STARTS_FUNCTION = re.compile(r"=\s*fn\b")
-# These take apart the grammar's short cuts, which the lexer has already checked.
-_PLAIN_BINDING = re.compile(r"%(\d+) = (?:%(\d+)\.(\d+))?([^;]*);")
-_PLAIN_PARAMETER = re.compile(r"(%[^:]+): ([^\]]+\])((?: /\*[^*]*\*/)?)")
-_PLAIN_OPERAND = re.compile(r"(?:%(\d+)|(%[^,)]+)|([^ ,)=]+)( /\*[^*]*\*/)?)(?:, |(?=\)))")
 _MOST_COMMENTS = 3
 
 
@@ -70,7 +67,7 @@ class Builder(ValueRules):
         self.bindings = Bindings(source)
         self._variables = Variables()
         self._place = Placement(self.bindings, self._variables)
-        self._names: dict[str, Name] = {}
+        self._short_cuts = ShortCuts(self.bindings, self._variables, self._place)
         self._defined: dict[str, int] = {}
         self._effects: list[LetBinding] = []
 
@@ -164,16 +161,6 @@ class Builder(ValueRules):
             return
         self.bindings.bind(index, self._place.bound(pos, value))
 
-    def plain_bindings(self, token: Token) -> None:
-        start, bind, use = _at(token), self.bindings.bind, self.bindings.use
-        for line in _PLAIN_BINDING.finditer(token):
-            pos = start + line.start()
-            index, source, field, rest = line.groups()
-            if source:
-                bind(int(index), GetItem(pos, use(pos, int(source)), int(field), intern(rest)))
-            else:
-                bind(int(index), self._plain_call(pos, rest))
-
     def free_var(self, var: Var) -> None:
         var.free = True
         self.bindings.add(var)
@@ -216,23 +203,13 @@ class Builder(ValueRules):
             _add_comment(var, comment)
         return var
 
-    def plain_parameters(self, token: Token) -> list[Var]:
-        start, declare = _at(token), self._variables.create
-        return [
-            declare(start + found.start(), found[1], intern(found[2]), intern(found[3]))
-            for found in _PLAIN_PARAMETER.finditer(token)
-        ]
-
     # Expressions
 
     def reference(self, token: Token) -> Expr:
         return self.bindings.use(_at(token), self._index(token, token[1:]))
 
     def variable(self, token: Token) -> Expr:
-        return self._variable(_at(token), str(token))
-
-    def _variable(self, pos: int, name: str) -> Expr:
-        return Dotted(pos, name) if ends_in_field(name) else self._variables.use(pos, name)
+        return self._place.variable(_at(token), str(token))
 
     def operator(self, name: Token) -> Expr:
         return Name(_at(name), str(name))
@@ -269,31 +246,6 @@ class Builder(ValueRules):
         if not isinstance(callee, Name):
             callee = self._place.operand(callee)
         return self._place.new(Call(_at(bracket), callee, tuple(args), ", ".join(attributes)))
-
-    def plain_call(self, token: Token) -> Expr:
-        return self._place.new(self._plain_call(_at(token), token))
-
-    def _plain_call(self, pos: int, text: str) -> Call:
-        at = text.index("(")
-        name = text[:at]
-        callee: Expr | None = self._names.get(name)
-        if name[0] == "%":
-            callee = self.bindings.use(pos, int(name[1:]))
-        elif callee is None:
-            callee = self._names[name] = Name(pos, name)
-        args = []
-        at += 1
-        while found := _PLAIN_OPERAND.match(text, at):
-            index, variable, constant, comment = found.groups("")
-            if index:
-                args.append(self.bindings.use(pos, int(index)))
-            elif variable:
-                args.append(self._place.operand(self._variable(pos, variable)))
-            else:
-                args.append(Constant(pos, constant, intern(comment)))
-            at = found.end()
-        attrs, _, comment = text[at:].partition(")")
-        return Call(pos, callee, tuple(args), intern(attrs), intern(comment))
 
     def infix(self, first: Expr, *rest: Expr | Token) -> Expr:
         values: list[Expr] = [self._place.operand(first)]
@@ -389,6 +341,17 @@ class Builder(ValueRules):
         return self.ref_read(caret, cell)
 
     old_ref_write = ref_write
+
+    # Short cuts
+
+    def plain_bindings(self, token: Token) -> None:
+        self._short_cuts.bindings(_at(token), token)
+
+    def plain_parameters(self, token: Token) -> list[Var]:
+        return self._short_cuts.parameters(_at(token), token)
+
+    def plain_call(self, token: Token) -> Expr:
+        return self._place.new(self._short_cuts.call(_at(token), token))
 
     def _index(self, token: Token, digits: str) -> int:
         if len(digits) > limits.INDEX_DIGITS:

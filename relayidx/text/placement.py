@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from relayidx.ir.nodes import Alias, Call, Expr, GetItem, Leaf, Name
 from relayidx.text.bindings import Bindings
-from relayidx.text.variables import Variables
+from relayidx.text.variables import Variables, ends_in_field
 
 
 class Dotted(Leaf):
@@ -19,6 +19,9 @@ class Placement:
         self._bindings = bindings
         self._variables = variables
         self._unplaced: set[Expr] = set()  # Not yet known to be a binding, operand or result.
+
+    def variable(self, pos: int, name: str) -> Expr:
+        return Dotted(pos, name) if ends_in_field(name) else self._variables.use(pos, name)
 
     def new(self, node: Expr) -> Expr:
         self._unplaced.add(node)

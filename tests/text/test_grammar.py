@@ -14,6 +14,7 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Graph
 from relayidx.text import grammars, parser
 from relayidx.text.listing import Listing
+from relayidx.text.short_cuts import ShortCuts
 from relayidx.text.source import Source
 
 
@@ -41,7 +42,7 @@ def test_short_cuts_agree_on_damaged_text():
 
 
 def test_short_cuts_are_taken(monkeypatch):
-    monkeypatch.setattr(parser.Builder, "_plain_call", None)
+    monkeypatch.setattr(ShortCuts, "call", None)
     text = main("%0 = exp(%x);\nlog(%0)")
     assert reading(text, False)[1] == {0: (2, ["%x"])}
     with pytest.raises(TypeError):
