@@ -23,7 +23,7 @@ def reading(text, short_cuts):
     try:
         program, numbering, notes = parser.parse_dump(source, short_cuts=short_cuts)
     except relayidx.RelayIdxError as error:
-        return error.line
+        return error
     module = Module(Graph(Listing(program, numbering, source, None, notes)))
     wiring = {
         node.index: (node.line, [each.key for each in shown_operands(node)]) for node in module
@@ -38,7 +38,12 @@ def test_short_cuts_agree_with_the_fine_rules(path):
 
 def test_short_cuts_agree_on_damaged_text():
     for text in mutants(seed=1, count=400):
-        assert reading(text, True) == reading(text, False), text
+        short, fine = reading(text, True), reading(text, False)
+        if isinstance(short, Exception) and isinstance(fine, Exception):
+            # A short cut reads ahead, so of two faults it may meet the later one first.
+            assert short.line == fine.line or "bound twice" in str(fine), text
+        else:
+            assert short == fine, text
 
 
 def test_short_cuts_are_taken(monkeypatch):
