@@ -180,6 +180,8 @@ class Node:
     @property
     def scopes(self) -> list[Scope]:
         """A function's body, the branches of an ``if`` or a ``match``, or a block of lets."""
+        if not self._expr.scopes:
+            return []
         node, nodes = self._graph.node, self._graph.nodes
         return [
             Scope(

@@ -50,7 +50,7 @@ class Program(random.Random):
         return module
 
     def var(self):
-        return relay.Var(self.choice(["x", "y", "in", "p0"]), TENSOR)
+        return relay.Var(self.choice(["x", "y", "in", "a_1"]), TENSOR)
 
     def function(self, pool, depth):
         param = self.var()

@@ -70,7 +70,7 @@ def test_every_kind_of_use():
     assert uses(module["result"]) == [("@main", None)]
     assert (module[1].users, module.main.uses) == ([2], [])
     then, otherwise = module["result"].scopes
-    assert (then.result.name, then.result.source, otherwise.result) == ("a", module[1], module[1])
+    assert (then.result.name, then.result.source.name, otherwise.result) == ("a", "x", module[1])
     assert [keys(let) for let in module.main.scopes[0].lets] == [["%a", 1]]
 
 
