@@ -1,10 +1,11 @@
 """Bounds on input, all far above real models. docs/input.md lists them for users."""
 
 BLOCK_DEPTH = 1000
+BRACKET_DEPTH = 20_000
 TYPE_DEPTH = 150  # Types and attribute values are compared by recursion.
 PATTERN_PIECES = 2000
 INDEX_DIGITS = 9
 NUMBER_LENGTH = 100
 NAME_LENGTH = 2000
-TEXT_BYTES = 256 << 20  # A metadata section that ends the file does not count.
+TEXT_BYTES = 256 << 20  # The weights in a metadata section do not count.
 OUTPUTS = 100_000  # Shared tuples can flatten to exponentially many fields.

@@ -14,7 +14,7 @@ from relayidx.text.metadata import MARKER
     "pasted.txt --renumber",
     OUTPUT,
     switch("--renumber", "number the graph afresh"),
-    Option("--order", choices=("tvm", "postorder"), help="renumber in this order"),
+    Option("--order", choices=("tvm", "tvm-0.8", "postorder"), help="renumber in this order"),
     switch("--infer", "fill in the types that are missing"),
     *(switch(f"--no-{part}", f"leave out the {part}") for part in ("types", "spans", "metadata")),
     switch("--check", "print nothing; exit 1 if FILE differs"),

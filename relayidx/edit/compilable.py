@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.names import Key
-from relayidx.graph.node import Graph, Node
+from relayidx.graph.node import Graph, Node, unwrap
+from relayidx.interpret.inference import typed
+from relayidx.ir.attributes import Unknown
 from relayidx.ir.edges import children
 from relayidx.ir.names import UniqueNames
-from relayidx.ir.nodes import Constant, Definition, Expr, Function, Name, Program, Var
+from relayidx.ir.nodes import Call, Constant, Definition, Expr, Function, Name, Program, Var
 from relayidx.ir.renumber import in_printed_order, number
 from relayidx.ir.rewrite import Rewrite
 from relayidx.ir.walk import postorder
+from relayidx.ops.history import CHANGED_OPERATORS, implied_attrs
 from relayidx.text import tvm_parser
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import Metadata
@@ -54,6 +57,7 @@ class _Assembly:
                 raise self._listing.error(expr, obstacle)
         if not self._listing.metadata:
             self._lift_constants()
+        self._note_doubtful_integers()
         self._names = self._legal_names()
 
     def _cut(self, expr: Expr) -> Var | None:
@@ -134,11 +138,15 @@ class _Assembly:
         definitions += [each for each in program.definitions if each.is_data_type]
         definitions.append(Definition("@main", self._main))
 
+        implied = self._implied_attrs()
+
         def edit(old: Expr, new: Expr) -> Expr:
             if isinstance(old, Var) and isinstance(new, Var):
                 new.text = self._names[old.first]
             elif isinstance(new, Name) and new.is_global:
                 new.text = names[new.text]
+            elif isinstance(new, Call) and old in implied:
+                new.attrs = ", ".join(filter(None, [new.attrs, implied[old]]))
             return tvm_parser.respelled(new)
 
         whole = Program(in_printed_order(definitions), versioned=True, bracketed=True)
@@ -146,6 +154,29 @@ class _Assembly:
         inputs = {expr: var for expr in self._in_main() if (var := self._cut(expr))}
         others = {e: var for e, var in self._cuts.items() if not isinstance(e, Constant)}
         return Rewrite(whole, edit, inputs | others)
+
+    def _implied_attrs(self) -> dict[Expr, str]:
+        """What an old TVM left unsaid, and a recent one would take otherwise."""
+        calls = [e for e in self._needed if isinstance(e, Call) and e.op in CHANGED_OPERATORS]
+        twin = graph_of(typed(Module(self._graph))) if calls else self._graph
+        implied = {}
+        for call in map(twin.node, calls):
+            types = [operand.type for operand in call.operands]
+            attrs = implied_attrs(call.op or "", call.attrs, types, self._listing.era)
+            if any(isinstance(value, Unknown) for value in attrs.values()):
+                self._notes.append(f"{call} means another thing to TVM 0.8 and later than before")
+            elif attrs:
+                implied[unwrap(call)[1]] = tvm_parser.spelled(attrs)
+        return implied
+
+    def _note_doubtful_integers(self) -> None:
+        listing = self._listing
+        bare = (e for e in self._needed if listing.is_int_of_unknown_width(e))
+        if doubtful := [expr for expr in bare if listing.type_of(expr) is None]:
+            self._notes.append(
+                f"TVM will take {counted(len(doubtful), 'integer')} for int32, from line "
+                f"{listing.line_of(doubtful[0])}; before 0.9 it printed an int64 in the same way"
+            )
 
     def _metadata_for(self, text: str) -> Metadata | None:
         metadata, references = self._listing.metadata, tvm_parser.references_in(text)

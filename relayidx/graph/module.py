@@ -187,7 +187,7 @@ class Module:
 
     def constant(self, text: str) -> Array:
         """The value of ``meta[relay.Constant][0]``, or of a scalar such as ``0.5f``."""
-        value = self._graph.listing.value_of(text)
+        value = self._graph.listing.value_of(ir.Constant(0, text))
         if value is not None:
             return value
         if self._graph.listing.metadata:
@@ -200,10 +200,13 @@ class Module:
     # Printing
 
     def renumber(self, order: Order = "tvm") -> Module:
-        """The same graph as TVM 0.8 and later numbers it, or in the post-order of 0.6 and 0.7."""
+        """The same graph as TVM 0.9 and later numbers it.
+
+        ``"tvm-0.8"`` leaves the functions in their order; ``"postorder"`` is for 0.6 and 0.7.
+        """
         listing = self._graph.listing
-        if order not in ("tvm", "postorder"):
-            raise RelayIdxError(f"unknown order {order!r}; use 'tvm' or 'postorder'")
+        if order not in ("tvm", "tvm-0.8", "postorder"):
+            raise RelayIdxError(f"unknown order {order!r}; use tvm, tvm-0.8 or postorder")
         for expr in self._graph.names.missing.values():
             raise listing.error(expr, f"cannot renumber: {expr.text} is mentioned but not shown")
         return Module(Graph(listing.renumbered(order)))

@@ -102,7 +102,7 @@ class Node:
     def value(self) -> Array | None:
         """A constant's array; None for other nodes, and if the text does not hold it."""
         expr = self._expr.args[0] if isinstance(self._expr, ir.Alias) else self._expr
-        return self._graph.listing.value_of(expr.text) if isinstance(expr, ir.Constant) else None
+        return self._graph.listing.value_of(expr) if isinstance(expr, ir.Constant) else None
 
     @property
     def type(self) -> Type | None:

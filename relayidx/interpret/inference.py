@@ -18,6 +18,8 @@ from relayidx.ir.nodes import Expr
 from relayidx.ir.types import Dim, FuncType, RefType, TensorType, TupleType, Type
 from relayidx.ir.walk import postorder
 from relayidx.ops import RULES, OpCall, UnknownError
+from relayidx.ops.history import implied_attrs
+from relayidx.ops.rules import SOME_INT, has_unknown_width
 from relayidx.text.retyping import with_written_types
 
 _MOST_PARTS = 10_000  # Tuples of tuples can grow exponentially; past this a type is left unknown.
@@ -61,6 +63,7 @@ class Inference:
             type_ = _refined(self._bound.get(node) or node.type, self._computed(node))
             if type_ and self._is_moderate(type_):
                 self.types[node] = type_
+        self.types = {n: type_ for n, type_ in self.types.items() if not has_unknown_width(type_)}
 
     def by_expr(self) -> dict[Expr, Type]:
         return {unwrap(node)[1]: type_ for node, type_ in self.types.items()}
@@ -84,10 +87,19 @@ class Inference:
             params = tuple(type_ for param in node.params if (type_ := self.types.get(param)))
             result = self._of_result(node)
             is_whole = len(params) == len(node.params)
-            return FuncType(params, result, node.type_params) if result and is_whole else None
+            if not (result and is_whole) or any(map(has_unknown_width, (*params, result))):
+                return None
+            return FuncType(params, result, node.type_params)
         match node.kind:
             case "call":
                 return self._of_call(node, known)
+            case "constant" if not known:
+                graph, expr = unwrap(node)
+                return (
+                    TensorType((), SOME_INT)
+                    if graph.listing.is_int_of_unknown_width(expr)
+                    else None
+                )
             case "var" | "constant":
                 return known[0] if known else self._of_variable(node)
             case "tuple":
@@ -96,7 +108,7 @@ class Inference:
             case "getitem":
                 return self._of_field(node, known[0])
             case "ref":
-                return known[0] and RefType(known[0])
+                return None if has_unknown_width(known[0]) else known[0] and RefType(known[0])
             case "ref_read":
                 return known[0].value if isinstance(known[0], RefType) else None
             case "ref_write":
@@ -148,9 +160,7 @@ class Inference:
         if flow.is_cut(call):
             return None
         try:
-            return RULES[op](
-                OpCall(op, known, call.attrs, lambda at: flow.through_lets(call.operands[at]).value)
-            )
+            return RULES[op](op_call(call, known))
         except UnknownError:
             return None
         except ValueError as error:
@@ -173,6 +183,13 @@ class Inference:
             depth = 1 + max((deep for _, deep in parts), default=0)
             self._measures[id(type_)] = (type_, 1 + sum(count for count, _ in parts), depth)
         return self._measures[id(type_)][1:]
+
+
+def op_call(call: Node, types: list[Type | None]) -> OpCall:
+    """A call of an operator as its rule sees it, with the attributes that an old TVM implied."""
+    op, attrs = call.op or "", call.attrs
+    attrs.update(implied_attrs(op, attrs, types, unwrap(call)[0].listing.era))
+    return OpCall(op, types, attrs, lambda at: flow.through_lets(call.operands[at]).value)
 
 
 def _first_arguments(module: Module) -> dict[Node, Node]:

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+from enum import Enum, auto
 from typing import Any
+
+
+class Era(Enum):
+    """What a text shows of the TVM that printed it, on which some defaults depend."""
+
+    OLD = auto()  # 0.7 or earlier.
+    RECENT = auto()  # 0.9 or later.
+    UNKNOWN = auto()
 
 
 class Unknown(str):

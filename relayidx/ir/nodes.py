@@ -51,8 +51,8 @@ class Constant(Leaf):
 
     @property
     def is_stored(self) -> bool:
-        """Whether its value is in the metadata, rather than written out as a scalar."""
-        return self.text.startswith("meta")
+        """Whether it names an entry of the metadata. A scalar or ``meta[...]`` does not."""
+        return self.text.startswith("meta") and self.text[-2].isdigit()
 
 
 class Name(Leaf):

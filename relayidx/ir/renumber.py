@@ -34,12 +34,12 @@ from relayidx.ir.numbering import Numbering, Statement
 from relayidx.ir.rewrite import Rewrite
 from relayidx.ir.walk import Steps, postorder, run
 
-Order = Literal["tvm", "postorder"]
+Order = Literal["tvm", "tvm-0.8", "postorder"]
 
 
 def number(program: Program, order: Order = "tvm") -> Numbering:
     """Number the definitions in the order given. Unused bindings take the last numbers."""
-    printer = _Printer(render_ahead=order == "tvm")
+    printer = _Printer(render_ahead=order != "postorder")
     if program.body:
         printer.print_root(values_in(program.body), printer.scope(program.body))
     for function in program.functions.values():

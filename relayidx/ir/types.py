@@ -29,9 +29,8 @@ class TensorType:
     dtype: str
 
     def __str__(self) -> str:
-        if not self.shape:
-            return self.dtype
-        return f"Tensor[({', '.join(map(_spell, self.shape))}), {self.dtype}]"
+        dtype = "" if self.dtype == "void" else self.dtype
+        return f"Tensor[({', '.join(map(_spell, self.shape))}), {dtype}]" if self.shape else dtype
 
 
 @dataclass(frozen=True, slots=True)

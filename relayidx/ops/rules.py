@@ -10,12 +10,16 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 from relayidx.ir.attributes import Attributes
-from relayidx.ir.types import Dim, TensorType, TupleType, Type
+from relayidx.ir.types import Dim, TensorType, TupleType, Type, flattened
 
 if TYPE_CHECKING:
     from relayidx.tensors import Array
 
 Shape = tuple[Dim, ...]
+
+
+# The data type of an integer that an old TVM printed, until it meets one whose width is known.
+SOME_INT = "int32 or int64"
 
 
 class UnknownError(Exception):
@@ -108,11 +112,15 @@ def register_rule(op: str, rule: Callable[[list[Type], dict[str, Any]], Type | N
     """
 
     def apply(call: OpCall) -> Type | None:
-        if call.attrs.is_partial:
+        if call.attrs.is_partial or any(map(has_unknown_width, call.args)):
             return None
         return rule([call.known(position) for position in range(len(call.args))], call.attrs)
 
     RULES[op] = apply
+
+
+def has_unknown_width(type_: Type | None) -> bool:
+    return any(isinstance(each, TensorType) and each.dtype == SOME_INT for each in flattened(type_))
 
 
 def _as_tensor(type_: Type) -> TensorType:
@@ -171,6 +179,8 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def same_dtype(*tensors: TensorType) -> str:
     dtypes = list(dict.fromkeys(tensor.dtype for tensor in tensors))
+    if SOME_INT in dtypes and {"int32", "int64"} & {*dtypes}:
+        dtypes.remove(SOME_INT)
     if len(dtypes) > 1:
         raise ValueError(f"the data types are {dtypes[0]} and {dtypes[1]}")
     return dtypes[0]

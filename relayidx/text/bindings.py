@@ -8,9 +8,19 @@ from itertools import groupby
 from relayidx import limits
 from relayidx.errors import LimitError, Note, counted
 from relayidx.ir.edges import children, values_in
-from relayidx.ir.nodes import Call, Expr, Let, LetBinding, Missing, Operation, Program, Scope
+from relayidx.ir.nodes import (
+    Call,
+    Elided,
+    Expr,
+    Let,
+    LetBinding,
+    Missing,
+    Operation,
+    Program,
+    Scope,
+)
 from relayidx.ir.numbering import Numbering, Statement
-from relayidx.ir.walk import find_cycle
+from relayidx.ir.walk import find_cycle, postorder
 from relayidx.text.source import Source
 
 
@@ -19,6 +29,7 @@ class Bindings:
         self.numbering = Numbering()
         self._source = source
         self.notes: list[Note] = []
+        self._noted: set[str] = set()
         self._bound: dict[int, Expr] = {}
         self._used: set[int] = set()
         self._ahead: dict[int, Missing] = {}  # Mentioned before, or without, being bound.
@@ -26,15 +37,23 @@ class Bindings:
         # Rules finish inside out, so a scope learns its contents when it closes, by position.
         self._lines: list[Statement] = []
         self._lets: list[LetBinding] = []
+        self._last_gap = -1
         self._depths: list[tuple[int, int]] = []
 
     def note(self, pos: int, message: str) -> None:
         self.notes.append(self._source.note(pos, message))
 
+    def note_once(self, pos: int, message: str) -> None:
+        if message not in self._noted:
+            self._noted.add(message)
+            self.note(pos, message)
+
     def add(self, line: Statement) -> None:
         self._lines.append(line)
         if isinstance(line, LetBinding):
             self._lets.append(line)
+        elif isinstance(line, Elided):
+            self._last_gap = line.pos
 
     def add_nested(self, node: Expr) -> None:
         """An operand written in place, which TVM would give a number and a line."""
@@ -62,11 +81,35 @@ class Bindings:
     def mention(self, pos: int, index: int) -> Missing:
         return self._ahead.setdefault(index, Missing(pos, f"%{index}"))
 
+    def may_be_cut(self, used: Expr) -> bool:
+        """Whether a text that ends in this ``%N`` may have gone on, to a longer number or a `=`."""
+        index = next((i for i, node in reversed(self._bound.items()) if node is used), None)
+        if index is None:
+            return isinstance(used, Missing)
+        longer = (*self._bound, max(self._bound) + 1)
+        return used is not self._lines[-1] and any(
+            other != index and str(other).startswith(str(index)) for other in longer
+        )
+
+    def take_back_last_use(self, used: Expr) -> None:
+        """So that what only the last line used counts as unused, or as never mentioned."""
+        others = (e for e in self._lines if isinstance(e, Expr))
+        values = (let.value for let in self._lets)
+        if used not in set(
+            postorder([*values, *(c for e in others for c in children(e))], children)
+        ):
+            self._used -= {i for i, node in self._bound.items() if node is used}
+            self._ahead = {i: node for i, node in self._ahead.items() if node is not used}
+
     @property
     def has_lines(self) -> bool:
         return bool(self._lines)
 
-    def has_lets_since(self, start: int) -> bool:
+    def has_block_since(self, start: int) -> bool:
+        """Whether there is a let, or dots that may stand for one."""
+        return self._has_lets_since(start) or self._last_gap >= start
+
+    def _has_lets_since(self, start: int) -> bool:
         return bool(self._lets) and self._lets[-1].pos >= start
 
     def close_scope(self, start: int, result: Expr | None, *, absorb: Let | None = None) -> Scope:
@@ -75,7 +118,7 @@ class Bindings:
         while self._lines and self._lines[-1].pos >= start:
             lines.append(self._lines.pop())
         lines.reverse()
-        while self.has_lets_since(start):
+        while self._has_lets_since(start):
             self._lets.pop()
         if absorb:
             lines += self.numbering.statements.pop(absorb.body)

@@ -36,6 +36,7 @@ from relayidx.text.bindings import Bindings
 from relayidx.text.placement import Placement
 from relayidx.text.short_cuts import ShortCuts
 from relayidx.text.source import Source
+from relayidx.text.stale_types import drop_stale_types
 from relayidx.text.values import Attribute, Spelled, ValueRules
 from relayidx.text.variables import Variables
 
@@ -70,6 +71,7 @@ class Builder(ValueRules):
         self._short_cuts = ShortCuts(self.bindings, self._variables, self._place)
         self._defined: dict[str, int] = {}
         self._effects: list[LetBinding] = []
+        self._last_infix: Expr | None = None
 
     # Dumps and definitions
 
@@ -81,7 +83,24 @@ class Builder(ValueRules):
     def expression(self, version: Token | None, result: Expr | None, end: Token | None) -> Program:
         if isinstance(result, Name) and not self.bindings.has_lines:
             raise self.source.error(result.pos, f"expected Relay, found `{shortened(result.text)}`")
+        if result and not end and self._may_be_cut(result):
+            self.bindings.note(len(self.source.text.rstrip()), "the last line may be cut off")
+            self.bindings.take_back_last_use(result)
+            result = None
         return self._finished(Program([], self._scope(0, result)), version, end)
+
+    def _may_be_cut(self, result: Expr) -> bool:
+        """Nothing marks the end of a bare expression, so its last word may be half of another."""
+        if not self.bindings.has_lines or not self.source.text.rstrip()[-1].isalnum():
+            return False
+        if isinstance(result, Name):
+            return result.text not in self._place.nullary
+        if isinstance(result, Var):
+            longer = (name for name in self._variables.known if name.startswith(result.text))
+            return result.text in self._variables.undeclared or any(
+                n != result.text for n in longer
+            )
+        return not self._place.is_new(result) and self.bindings.may_be_cut(result)
 
     def _finished(self, program: Program, version: Token | None, omitted: object) -> Program:
         program.versioned = version is not None
@@ -93,6 +112,12 @@ class Builder(ValueRules):
         for let in self._effects:
             let.var.text = names.fresh("%v")
         self.bindings.link(program)
+        if stale := drop_stale_types(program, self._variables.declared):
+            self.bindings.note(
+                stale.pos,
+                f"the type of {shortened(stale.text)} was edited, so the type comments are stale; "
+                "ignored them and the other types that TVM wrote",
+            )
         return program
 
     def definition(self, name: Token, function: Function) -> Definition:
@@ -148,8 +173,9 @@ class Builder(ValueRules):
     def last_binding(self, *parts: Token | Expr | None) -> None:
         label, value = parts[-2:]
         assert isinstance(label, Token) and isinstance(value, Expr)
-        if not self._place.is_new(value):
-            # `%2 = %1` may be all that is left of `%2 = %13(%0);`.
+        # `%2 = %1` may be all that is left of `%2 = %13(%0);`, and `- 1` may be a remark.
+        is_whole = self.source.text.rstrip().endswith((")", "*/")) or ";" not in self.source.text
+        if not (is_whole and self._place.is_new(value)) or value is self._last_infix:
             raise self.source.error(_at(label), "this binding ends without `;`")
         self.binding(label, value)
 
@@ -164,6 +190,9 @@ class Builder(ValueRules):
     def free_var(self, var: Var) -> None:
         var.free = True
         self.bindings.add(var)
+
+    def named(self, name: Token, value: Expr) -> None:
+        self._let(self._variables.create(_at(name), name[:-1].rstrip(), ""), value)
 
     def gap(self, dots: Token) -> None:
         self.bindings.note(_at(dots), "lines are left out here")
@@ -219,6 +248,9 @@ class Builder(ValueRules):
     def constant(self, token: Token) -> Expr:
         return Constant(_at(token), str(token))
 
+    def constructor_value(self, name: Token, fields: tuple[Spelled, ...]) -> Expr:
+        return Name(_at(name), f"{name}{', '.join(field.text for field in fields)})")
+
     def elided(self, dots: Token) -> Expr:
         self.bindings.note(_at(dots), "operands are left out here")
         return Elided(_at(dots), "...")
@@ -233,21 +265,32 @@ class Builder(ValueRules):
             GetItem(_at(field), self._place.operand(source), self._index(field, field[1:]))
         )
 
-    def call(self, callee: Expr, bracket: Token, *items: Expr | Attribute) -> Expr:
+    def call(self, callee: Expr, bracket: Token, *items: Expr | Attribute | None) -> Expr:
         args: list[Expr] = []
         attributes: list[str] = []
-        for item in items:
-            if isinstance(item, Attribute) or (attributes and isinstance(item, Elided)):
-                attributes.append(item.text)
-            elif attributes:
-                raise self.source.error(_at(bracket), "this call has an operand after an attribute")
-            else:
+        for item in filter(None, items):
+            if isinstance(item, Attribute):
+                attributes += filter(None, [item.text])
+            elif not attributes:
                 args.append(self._place.operand(item))
+            elif isinstance(item, Elided) or (isinstance(item, Constant) and "..." in item.text):
+                attributes.append("...")
+            else:
+                raise self.source.error(_at(bracket), "this call has an operand after an attribute")
         if not isinstance(callee, Name):
             callee = self._place.operand(callee)
         return self._place.new(Call(_at(bracket), callee, tuple(args), ", ".join(attributes)))
 
+    def wrapped_attributes(self, _: Token, items: tuple[Attribute, ...]) -> Attribute:
+        return Attribute(", ".join(item.text for item in items), "", None)
+
+    def type_argument(self, token: Token) -> None:
+        self.bindings.note_once(_at(token), "dropped types listed among a call's arguments")
+
     def infix(self, first: Expr, *rest: Expr | Token) -> Expr:
+        for word in (first, *rest):
+            if isinstance(word, Name):  # Such as `- wrong` or `== NaN`.
+                raise self.source.error(word.pos, f"expected an operand, found `{word.text}`")
         values: list[Expr] = [self._place.operand(first)]
         waiting: list[Token] = []
 
@@ -265,13 +308,14 @@ class Builder(ValueRules):
                 apply_down_to(_INFIX[part][0])
                 waiting.append(part)
         apply_down_to(0)
+        self._last_infix = values[0]
         return values[0]
 
     def tuple_of(self, bracket: Token, *fields: Expr) -> Expr:
         return self._place.new(Tuple(_at(bracket), tuple(map(self._place.operand, fields))))
 
     def group(self, bracket: Token, result: Expr | None) -> Expr:
-        if result is None or self.bindings.has_lets_since(_at(bracket)):
+        if result is None or self.bindings.has_block_since(_at(bracket)):
             return self._place.new(Let(_at(bracket), self.body(bracket, result)))
         return result
 

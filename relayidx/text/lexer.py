@@ -15,12 +15,22 @@ from lark import Token
 from lark.lexer import TerminalDef
 
 from relayidx import limits
-from relayidx.errors import LimitError
+from relayidx.errors import LimitError, RelayIdxError
+from relayidx.text.source import Source
 from relayidx.text.values import ValueRules
 
 UNEXPECTED = "UNEXPECTED"
 _SPACE = re.compile(r"\s*")
 _NAMES = frozenset(("DECLARED", "PLAIN_PARAMETERS", "VARIABLE"))
+_DEPTH_CHANGES = {
+    **dict.fromkeys(("CALL", "LPAREN", "LBRACE", "LSQB", "CONSTRUCTOR", "ATTRIBUTES_CLASS"), 1),
+    **dict.fromkeys(("RPAR", "RBRACE", "RSQB"), -1),
+}
+
+
+def too_deep(source: Source, pos: int) -> RelayIdxError:
+    message = f"brackets nest past the limit of {limits.BRACKET_DEPTH:,}"
+    return source.error(pos, message, LimitError)
 
 
 class _Terminal:
@@ -47,7 +57,7 @@ class Scanner:
         text, stack = rules.source.text, parser.state_stack
         names = _DeclaredNames(text, self._terminals["VARIABLE"])
         by_state = self._by_state[short_cuts]
-        pos = 0
+        pos = depth = 0
         while (space := _SPACE.match(text, pos)) and (pos := space.end()) < len(text):
             candidates = by_state.get(stack[-1])
             if candidates is None:
@@ -70,6 +80,9 @@ class Scanner:
                 end = names.end_of(terminal.name, found, rules)
                 if names.odd_lengths:  # A short cut would split such a name.
                     short_cuts, by_state = False, self._by_state[False]
+            depth += _DEPTH_CHANGES.get(terminal.name, 0)
+            if depth > limits.BRACKET_DEPTH:
+                raise too_deep(rules.source, pos)
             yield Token(terminal.name, text[pos:end], pos)
             pos = end
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from relayidx.errors import Note, RelayIdxError, counted, shortened
-from relayidx.ir.attributes import Attributes, Unknown
+from relayidx.ir.attributes import Attributes, Era, Unknown
 from relayidx.ir.edges import all_exprs
 from relayidx.ir.nodes import Alias, Call, Constant, Expr, Function, Program, Var
 from relayidx.ir.numbering import Numbering
@@ -16,7 +17,7 @@ from relayidx.text.comments import split_comment
 from relayidx.text.metadata import Metadata
 from relayidx.text.parser import parse_attributes, parse_type, split_attributes
 from relayidx.text.source import Source
-from relayidx.text.values import CUT, MetaRef, scalar
+from relayidx.text.values import CUT, Cut, MetaRef, scalar
 
 if TYPE_CHECKING:
     from relayidx.ir.renumber import Order
@@ -58,10 +59,27 @@ class Listing:
         if isinstance(expr, Alias) and not isinstance(expr.args[0], Alias):
             return self.type_text(expr.args[0])
         if isinstance(expr, Constant) and (literal := scalar(expr.text)):
-            return literal[1]
+            return "" if self.is_int_of_unknown_width(expr) else literal[1]
         if isinstance(expr, Constant) and self.metadata and self.metadata.holds(expr.text):
             return str(TensorType(*self.metadata.constant_type(expr.text)))
         return expr.annotation if isinstance(expr, Var) else ""
+
+    def is_int_of_unknown_width(self, expr: Expr) -> bool:
+        """Before 0.9, TVM printed an int64 scalar as it prints an int32."""
+        literal = scalar(expr.text) if isinstance(expr, Constant) else None
+        is_bare = isinstance(expr, Constant) and expr.text.lstrip("-").isdecimal()
+        return bool(literal and is_bare and literal[1] == "int32" and self._may_hide_int64)
+
+    @cached_property
+    def _may_hide_int64(self) -> bool:
+        return self.era is Era.OLD or (self.era is Era.UNKNOWN and "int64" in self.source.text)
+
+    @cached_property
+    def era(self) -> Era:
+        if re.search(r"\di64\b|runtime\.Box", self.source.text):
+            return Era.RECENT
+        is_old = re.search(r"(?m)^\s*v0\.0\.\d\b|meta\.relay\.|int64\(", self.source.text)
+        return Era.OLD if is_old else Era.UNKNOWN
 
     @cached_property
     def _annotations(self) -> dict[Expr, str]:
@@ -88,7 +106,7 @@ class Listing:
         found = self._unboxed(parse_attributes(text))
         stored = found.get("meta")  # TVM prints the attributes of some operators as one reference.
         attrs = Attributes(stored if isinstance(stored, dict) and len(found) == 1 else found)
-        stops_at_a_key = any(type(value) is Unknown for value in found.values())
+        stops_at_a_key = any(isinstance(value, Cut) for value in found.values())
         attrs.is_partial = (
             isinstance(stored, Unknown) or stops_at_a_key or CUT in split_attributes(text)
         )
@@ -108,13 +126,15 @@ class Listing:
 
     # Constants
 
-    def value_of(self, text: str) -> Array | None:
-        """The array of a scalar or a ``meta[…]`` constant; None if the text does not hold it."""
+    def value_of(self, constant: Constant) -> Array | None:
+        """The array of a scalar or a weight; None if the text does not hold it."""
         import numpy as np
 
+        text = constant.text
         if literal := scalar(text):
+            is_widened = split_comment(constant.comment).type == "int64"
             try:
-                return np.array(*literal)
+                return np.array(literal[0], "int64" if is_widened else literal[1])
             except (TypeError, OverflowError):
                 raise RelayIdxError(f"numpy cannot hold {text}") from None
         metadata = self.metadata
@@ -151,7 +171,9 @@ class Listing:
     def renumbered(self, order: Order) -> Listing:
         from relayidx.ir.renumber import as_tvm_holds_it, in_printed_order, number
 
-        program = replace(self.program, definitions=in_printed_order(self.program.definitions))
+        program = self.program
+        if order != "tvm-0.8":  # That printed them in the order of a hash table.
+            program = replace(program, definitions=in_printed_order(program.definitions))
         inferred, notes = self.inferred, list(self.notes)
         if rewrite := as_tvm_holds_it(program):
             program, inferred = rewrite.program, rewrite.carried(inferred)

@@ -30,13 +30,14 @@ def parse_dump(source: Source, *, short_cuts: bool = True) -> tuple[Program, Num
 @lru_cache(maxsize=4096)
 def parse_type(text: str) -> Type | None:
     """None if the text is cut or is not a type: a comment can hold anything."""
-    if not text or "..." in text:
+    if not text:
         return None
+    rules = ValueRules(Source(text, "<type>"))
     try:
-        meaning: Type = _run(ValueRules(Source(text, "<type>")), "type").meaning
+        meaning: Type = _run(rules, "type").meaning
     except ParseError:
         return None
-    return meaning
+    return None if rules.has_elided_type else meaning
 
 
 @lru_cache(maxsize=4096)

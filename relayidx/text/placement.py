@@ -35,7 +35,7 @@ class Placement:
         """The value of ``%N = …``."""
         if isinstance(value, Dotted):
             value = self._undotted(value, projection=True)
-        elif isinstance(value, Name) and not value.text.startswith("@"):
+        elif isinstance(value, Name) and not value.is_global:
             value = self._constructed(value)
         if value in self._unplaced:
             self._unplaced.remove(value)
@@ -64,7 +64,7 @@ class Placement:
                     node.pos, f"{name} is a variable and a tuple's field; took {chosen}"
                 )
             node = self._undotted(node, projection=projection)
-        elif isinstance(node, Name) and (node.text in self.nullary or node.text[0].isupper()):
+        elif isinstance(node, Name) and (node.text in self.nullary or _looks_nullary(node.text)):
             node = self._constructed(node)
         self._unplaced.discard(node)
         return node
@@ -83,3 +83,8 @@ class Placement:
     def _constructed(self, name: Name) -> Expr:
         """``Nil`` is a call without brackets."""
         return self.new(Call(name.pos, Name(name.pos, name.text), (), None, name.comment))
+
+
+def _looks_nullary(name: str) -> bool:
+    """For text without its data types. ``Some(A)`` is a constructor that is not called."""
+    return name[0].isupper() and not name.endswith(")")

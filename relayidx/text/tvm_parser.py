@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from relayidx.ir.nodes import Alias, Call, Constant, Elided, Expr, Function, Name, Var
 from relayidx.text.comments import split_comment
 from relayidx.text.metadata import REFERENCE
-from relayidx.text.parser import split_attributes
+from relayidx.text.parser import parse_type, split_attributes
+from relayidx.text.values import scalar
 
 WITH_METADATA = "print the module with astext(show_meta_data=True)"
 _RESERVED = re.compile(
@@ -26,8 +28,9 @@ def legal_name(name: str) -> str:
 def obstacle(expr: Expr) -> str | None:
     """Why no spelling of ``expr`` would be accepted."""
     attrs = expr.attrs or "" if isinstance(expr, Call) else ""
-    has_cut_attrs = re.search(r"(?:^|[ =\[])\.\.\.", attrs)
-    if isinstance(expr, Elided) or has_cut_attrs or any(s.result is None for s in expr.scopes):
+    has_cut_attrs = re.search(r"(?:^|[ =\[])\.\.\.|=%", attrs)
+    is_dots = isinstance(expr, Elided | Constant) and "..." in expr.text
+    if is_dots or has_cut_attrs or any(s.result is None for s in expr.scopes):
         return "the text is cut here, so it cannot be compiled"
     return f"TVM cannot read this device; {WITH_METADATA}" if "VirtualDevice(" in attrs else None
 
@@ -44,6 +47,10 @@ def respelled(expr: Expr) -> Expr:
     elif isinstance(expr, Constant) and re.fullmatch(r"-?nanf\d*", expr.text):
         minus_one = Constant(expr.pos, "-1" + expr.text.lstrip("-").removeprefix("nan"))
         return Call(expr.pos, Name(expr.pos, "sqrt"), (minus_one,), "")
+    elif isinstance(expr, Constant) and (literal := scalar(expr.text)):
+        return _scalar(expr, literal[0], info.type or literal[1])
+    elif isinstance(expr, Name):
+        expr.text = expr.text.partition("(")[0]  # A constructor, without its types.
     elif isinstance(expr, Function):
         attrs = [item for item in split_attributes(expr.attrs) if item.key not in _PLANNING]
         attrs.sort(key=lambda item: "." in item.key)  # A dotted key cannot come first.
@@ -52,9 +59,24 @@ def respelled(expr: Expr) -> Expr:
     return expr
 
 
+def _scalar(constant: Constant, value: float, dtype: str) -> Expr:
+    """An old TVM printed `9` or `int64(9)` for `9i64`, and cannot read that suffix itself."""
+    is_bare_int64 = dtype == "int64" and constant.text.lstrip("-").isdecimal()
+    if not (is_bare_int64 or constant.text.endswith(")")):
+        return constant
+    if isinstance(value, float) or not -(2**31) <= value < 2**31:
+        return Constant(constant.pos, f"{value}{dtype[0]}{re.sub('[a-z]', '', dtype)}")
+    narrow = Constant(constant.pos, str(value))
+    return Call(constant.pos, Name(constant.pos, "cast"), (narrow,), f'dtype="{dtype}"')
+
+
 def _annotation(text: str) -> str:
-    """TVM cannot read a reference's type, but it can infer it."""
-    return "" if "ref(" in text else text
+    """TVM cannot read the type of a reference, void, or a type that is cut. It may infer them."""
+    return "" if "ref(" in text or ", ]" in text or parse_type(text) is None else text
+
+
+def spelled(attrs: Mapping[str, bool | str]) -> str:
+    return ", ".join(f'{k}="{v}"' if isinstance(v, str) else f"{k}={v}" for k, v in attrs.items())
 
 
 def references_in(text: str) -> list[str]:

@@ -43,6 +43,12 @@ class Attribute(NamedTuple):
 CUT = Attribute("...", "", None)  # Dots that stand for any number of attributes.
 
 
+class Cut(Unknown):
+    """Dots where a value should be. More attributes may have followed."""
+
+    __slots__ = ()
+
+
 class MetaRef(Unknown):
     """``meta[runtime.BoxInt][0]`` where a value should be."""
 
@@ -59,8 +65,13 @@ def scalar(text: str) -> tuple[bool | int | float, str] | None:
         return text == "True", "bool"
     if len(text) > limits.NUMBER_LENGTH:
         return None
+    if found := re.fullmatch(r"((?:u?int|float)\d+)\((.*)\)", text):  # int64(2)
+        inner = scalar(found[2])
+        return inner and (inner[0], found[1])
     if found := re.fullmatch(r"([-+]?\d+)(?:([iu])(\d*))?", text):
-        return int(found[1]), f"{'uint' if found[2] == 'u' else 'int'}{found[3] or 32}"
+        value = int(found[1])
+        bits = found[3] or (32 if found[2] or -(2**31) <= value < 2**31 else 64)
+        return value, f"{'uint' if found[2] == 'u' else 'int'}{bits}"
     if found := re.fullmatch(r"([-+]?(?:[\d.]+(?:[eE][-+]?\d+)?|inf|nan))(?:f(\d*))?", text):
         with suppress(ValueError):
             return float(found[1]), f"float{found[2] or 32}"
@@ -79,6 +90,7 @@ class ValueRules:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.position = 0  # Of the latest token; the lexer keeps it current.
+        self.has_elided_type = False
 
     def _around(self, parts: Iterable[Spelled], text: str, meaning: Any) -> Spelled:
         depth = 1 + max((part.depth for part in parts), default=0)
@@ -99,10 +111,10 @@ class ValueRules:
         number = scalar(token)
         if number is None or type(number[0]) is not int:
             return None if token == "?" else str(token)
-        return Int64(number[0]) if number[1] == "int64" else number[0]
+        return Int64(number[0]) if token.endswith("i64") else number[0]
 
     def tensor_type(self, shape: tuple[Dim, ...], dtype: Token) -> Spelled:
-        meaning = TensorType(shape, str(dtype))
+        meaning = TensorType(shape, str(dtype) or "void")
         return Spelled(str(meaning), meaning)
 
     def scalar_type(self, dtype: Token) -> Spelled:
@@ -125,6 +137,7 @@ class ValueRules:
         return self._around(args, text, NamedType(text))
 
     def named_type(self, name: Token) -> Spelled:
+        self.has_elided_type |= name.type == "ELIDED_TYPE"
         return Spelled(str(name), NamedType(str(name)))
 
     def type_parameters(self, names: tuple[Spelled, ...] = ()) -> str:
@@ -150,10 +163,11 @@ class ValueRules:
         text = str(token)
         if token.type == "META":
             return Spelled(text, MetaRef(text))
-        if token.type == "DOTS":
-            return Spelled(text, Unknown(text))
         number = scalar(text)
         return Spelled(text, number[0] if number else _WORDS.get(text, text))
+
+    def unknown_value(self, token: Token) -> Spelled:
+        return Spelled(str(token), (Cut if token.type == "DOTS" else Unknown)(token))
 
     def string(self, token: Token) -> Spelled:
         def unescaped(escape: re.Match[bytes]) -> bytes:

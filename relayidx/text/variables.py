@@ -17,6 +17,7 @@ class Variables:
     def __init__(self) -> None:
         self.known: dict[str, Var] = {}
         self.undeclared: dict[str, Var] = {}
+        self.declared: list[Var] = []
         self._shadowed: list[tuple[int, Var]] = []
 
     def create(self, pos: int, name: str, annotation: str, comment: str = "") -> Var:
@@ -25,6 +26,7 @@ class Variables:
         if name.endswith(_REDECLARED):
             var.original = self.use(pos, name.removesuffix(_REDECLARED))
         self.declare(var)
+        self.declared.append(var)
         return var
 
     def declare(self, var: Var) -> None:

@@ -48,7 +48,6 @@ LONG = "%10 = nn.conv2d(%9, %weight, channels=16, kernel_size=[3, 3]);"
         ),
         (spelling.comment_stars, "f() /* span=a\nb:0:0 */", "f() /* span=a b:0:0 */"),
         (spelling.dropped_at_signs, "def f(%x) { f(exp(%x)) }", "def @f(%x) { @f(exp(%x)) }"),
-        (spelling.type_arguments, "f(%1, 2f, Tensor[(2), int8], float32, a=1)", "f(%1, 2f, a=1)"),
     ],
 )
 def test_repair(find, before, after):

@@ -30,7 +30,6 @@ PIPELINE: tuple[tuple[Repair, str], ...] = (
     (spelling.old_type_comments, "rewrote the type comments of an old TVM"),
     (spelling.comment_stars, "mended comments"),
     (spelling.dropped_at_signs, "restored the @ of global functions"),
-    (spelling.type_arguments, "dropped types listed among a call's arguments"),
 )
 
 

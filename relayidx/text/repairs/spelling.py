@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from relayidx.text.repairs.anchors import DTYPE
 from relayidx.text.source import Edit
 
 _OLD_TYPE = re.compile(r"(?:#|//) ty=|(?<=\]) // ?(?=[,)])")
@@ -18,13 +17,6 @@ _COMMENT = re.compile(
     rf"|{_OPENER}((?:ty=[^*/%;=]*\s)?span=(?:{_NOT_AN_OPENER}[\s\S])*?:\d+:\d+)\s+[*_]?/"
     rf"|(?<=[)/] )/[*_]? ([^\s%;*]+) [*_]?/(?=[;,)]| /| *$)",
     re.MULTILINE,
-)
-
-_TENSOR = rf"Tensor\[\([^()]*\),\s*\w+\]|{DTYPE}"
-_TYPE = rf"(?:{_TENSOR}|\((?:(?:{_TENSOR}),?\s*)+\))"
-_TYPE_ARGUMENTS = re.compile(
-    r"(?:%[\w.:/-]+|(?<=\[relay.Constant\])\[\d+\]|(?<![\w.])\d[\w.+-]*)(?:\s*/\*[^*]*\*/)*"
-    rf"((?:,\s*{_TYPE})+)(?=\s*[,)])"
 )
 
 
@@ -72,8 +64,3 @@ def dropped_at_signs(text: str) -> Iterator[Edit]:
         for found in re.finditer(r"(?<![\w@%.\"'/:=-])\w+(?=[(\[,])", text):
             if found[0] in names:
                 yield Edit(found.start(), found.start(), "@")
-
-
-def type_arguments(text: str) -> Iterator[Edit]:
-    """Some forks print a call's type arguments after its operands."""
-    return (Edit(*found.span(1)) for found in _TYPE_ARGUMENTS.finditer(text))
