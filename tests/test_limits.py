@@ -85,10 +85,12 @@ def test_long_input_in_the_debug_commands(shape, cli, tmp_path):
         (blocks(limits.BLOCK_DEPTH + 1), "blocks nest past the limit of 1000"),
         (main("%x", "%x: " + "(" * 200 + "int8" + ",)" * 200), "nest past the limit of 150"),
         ("%0 = f(a=" + "[" * 200 + "]" * 200 + ");", "nest past the limit of 150"),
+        ("%0 = f(" + "(" * 30_000, "brackets nest past the limit of 20,000"),
+        ("Look:\n%0 = f(" + "(" * 30_000, "brackets nest past the limit of 20,000"),
         ("%0 = f(%" + "9" * 5000 + ");", "limit of 9 digits"),
         ("%0 = f(%x-" + "y" * 3000 + ");", "limit of 2000 characters"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_past_a_limit(text, limit):
     with pytest.raises(relayidx.RelayIdxError, match=limit):

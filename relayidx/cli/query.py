@@ -11,6 +11,7 @@ from relayidx.cli.arguments import JSON, NODE, Option, command, switch
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.text.comments import line_comment
+from relayidx.text.reader import TorchScriptError
 
 if TYPE_CHECKING:
     from relayidx.formats.torch_graph import TorchGraph
@@ -38,11 +39,12 @@ def users(options: Namespace) -> None:
 
 def _relay_or_torch(options: Namespace) -> Module | TorchGraph:
     given = console.read_input(options.file)
-    if not given.is_torch_graph:
+    try:
         return console.load(options, given)
-    from relayidx.formats.torch_graph import TorchGraph
+    except TorchScriptError:
+        from relayidx.formats.torch_graph import TorchGraph
 
-    return TorchGraph(given.source)
+        return TorchGraph(given.source)
 
 
 @command("a node with its arguments and users", "model.relay %13", JSON, NODE)
@@ -106,7 +108,8 @@ def _print_lines(rows: list[tuple[str, Node]], remarks: Mapping[Node, str]) -> N
     lines = []
     for role, node in rows:
         text = f"{node} is not shown" if node.kind == "missing" else node.text
-        text += line_comment(remarks[node]) if remarks.get(node) else ""
+        notes = filter(None, [node.offload and f"on {node.offload}", remarks.get(node)])
+        text += "".join(map(line_comment, notes))
         lead = f"{role:>{role_width}} " if role else ""
         lines.append(f"{lead}{node.line:>{line_width}} | {text}\n")
     console.print_relay("".join(lines))

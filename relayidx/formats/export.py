@@ -70,6 +70,7 @@ def node_record(node: Node) -> dict[str, Any]:
         "function": node.function,
         "line": node.line,
         "field": node.field,
+        "offload": node.offload,
         "target": _key(node.target),
         "parent": _key(node.parent),
     }

@@ -16,6 +16,7 @@ from relayidx.graph.ports import Port
 from relayidx.ir.types import shape_text
 from relayidx.tensors import PARAMS_MAGIC, TensorStream
 from relayidx.text import decoding
+from relayidx.text.reader import TorchScriptError
 
 __all__ = ["Signature", "signature"]
 
@@ -92,11 +93,12 @@ def _read(
     text = given.source.text
     if re.match(r'\s*\{\s*"(?:nodes|arg_nodes|heads|attrs|node_row_ptr)"', text):
         return _fixed(graph_json.read(text, name), dims)
-    if given.is_torch_graph:
+    try:
+        return relay_text.read(given, dims, strict, nth)
+    except TorchScriptError:
         from relayidx.formats.torch_graph import TorchGraph
 
         return _fixed(TorchGraph(given.source).signature(), dims)
-    return relay_text.read(given, dims, strict, nth)
 
 
 def _fixed(found: Signature, dims: Mapping[str, int]) -> Signature:

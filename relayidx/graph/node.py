@@ -232,6 +232,11 @@ class Node:
         return self._graph.listing.line_of(self._expr)
 
     @property
+    def offload(self) -> str | None:
+        """Its target, if the text is a report of ``tvmc --dump-offloads``."""
+        return self._graph.listing.offload_of(self._expr)
+
+    @property
     def owner(self) -> Node | None:
         """The function, ``if``, ``match`` or block of lets in whose scope it is written."""
         owner = self._graph.homes.of(self._expr).owner

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 Dim = int | str | None  # A size, a symbol, or `?`.
+VOID = "void"  # The data type that TVM prints as nothing at all.
 
 
 class Int64(int):
@@ -29,7 +30,7 @@ class TensorType:
     dtype: str
 
     def __str__(self) -> str:
-        dtype = "" if self.dtype == "void" else self.dtype
+        dtype = "" if self.dtype == VOID else self.dtype
         return f"Tensor[({', '.join(map(_spell, self.shape))}), {dtype}]" if self.shape else dtype
 
 

@@ -91,6 +91,10 @@ class Bindings:
             other != index and str(other).startswith(str(index)) for other in longer
         )
 
+    @property
+    def ends_in_unused_binding(self) -> bool:
+        return bool(self._bound) and next(reversed(self._bound)) not in self._used
+
     def take_back_last_use(self, used: Expr) -> None:
         """So that what only the last line used counts as unused, or as never mentioned."""
         others = (e for e in self._lines if isinstance(e, Expr))

@@ -9,6 +9,7 @@ from lark import Token
 
 from relayidx import limits
 from relayidx.errors import LimitError, shortened
+from relayidx.ir.edges import inputs_of
 from relayidx.ir.names import UniqueNames
 from relayidx.ir.nodes import (
     Call,
@@ -32,6 +33,7 @@ from relayidx.ir.nodes import (
     Tuple,
     Var,
 )
+from relayidx.ir.types import VOID
 from relayidx.text.bindings import Bindings
 from relayidx.text.placement import Placement
 from relayidx.text.short_cuts import ShortCuts
@@ -90,8 +92,13 @@ class Builder(ValueRules):
         return self._finished(Program([], self._scope(0, result)), version, end)
 
     def _may_be_cut(self, result: Expr) -> bool:
-        """Nothing marks the end of a bare expression, so its last word may be half of another."""
-        if not self.bindings.has_lines or not self.source.text.rstrip()[-1].isalnum():
+        """Nothing marks the end of a bare expression, so its last line may be cut or foreign."""
+        if not self.bindings.has_lines:
+            return False
+        if isinstance(result, Call) and self._place.is_new(result):  # Such as a log's `exit(1)`.
+            has_literals_only = all(isinstance(each, Constant | Name) for each in inputs_of(result))
+            return has_literals_only and self.bindings.ends_in_unused_binding
+        if not self.source.text.rstrip()[-1].isalnum():
             return False
         if isinstance(result, Name):
             return result.text not in self._place.nullary
@@ -174,7 +181,9 @@ class Builder(ValueRules):
         label, value = parts[-2:]
         assert isinstance(label, Token) and isinstance(value, Expr)
         # `%2 = %1` may be all that is left of `%2 = %13(%0);`, and `- 1` may be a remark.
-        is_whole = self.source.text.rstrip().endswith((")", "*/")) or ";" not in self.source.text
+        text = self.source.text
+        ending = text[_at(label) :].rstrip()
+        is_whole = ";" not in text or (ending.endswith((")", "*/")) and "\n" not in ending)
         if not (is_whole and self._place.is_new(value)) or value is self._last_infix:
             raise self.source.error(_at(label), "this binding ends without `;`")
         self.binding(label, value)
@@ -225,7 +234,7 @@ class Builder(ValueRules):
         self, name: Token, device: str | None, annotation: Spelled | None, *comments: Token
     ) -> Var:
         var = self._variables.create(
-            _at(name), name.rstrip(), annotation.text if annotation else ""
+            _at(name), name.rstrip(), (annotation.text or VOID) if annotation else ""
         )
         var.device = device or ""
         for comment in comments:
@@ -329,7 +338,7 @@ class Builder(ValueRules):
             self.bindings.note(_at(bracket), "parameters are left out here")
             attributes.insert(0, "...")
         function = Function(_at(bracket), params, body, ", ".join(attributes))
-        function.returns = returns.text if isinstance(returns, Spelled) else ""
+        function.returns = (returns.text or VOID) if isinstance(returns, Spelled) else ""
         function.type_params = generic
         self._variables.leave_scope(_at(bracket))
         return function

@@ -1,20 +1,23 @@
-"""From a file or a string to a Source, with a closing metadata section set aside unread."""
+"""From a file or a string to a Source, with its weights and closing metadata set aside."""
 
 from __future__ import annotations
 
+import io
 import math
 import os
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from typing import BinaryIO
 
 import charset_normalizer
 
 from relayidx import limits
-from relayidx.errors import LimitError, Note, ParseError, RelayIdxError
+from relayidx.errors import Note, ParseError, RelayIdxError
 from relayidx.files import PathLike, open_binary
 from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.source import Source
+from relayidx.text.weights import LIST_KEY, Span, Weights, read_span, set_aside, too_large
 
 # Latin-1 has the five bytes that Windows-1252 lacks, so one of these reads any file.
 _ENCODINGS = [
@@ -32,44 +35,9 @@ class NotTextError(ParseError):
 @dataclass
 class Input:
     source: Source
+    weights: Weights
     metadata: Metadata | None = None
     notes: list[Note] = field(default_factory=list)
-
-    @property
-    def is_torch_graph(self) -> bool:
-        text = self.source.text
-        return "graph(" in text and bool(re.search(r"(?m)^[ \t]*graph\((?:%|\):)", text))
-
-
-def from_text(text: str, name: str = "<text>") -> Input:
-    text = _with_plain_line_ends(text).removeprefix("\ufeff")
-    head, _, section = text.partition(f"\n{MARKER}\n")
-    # TVM indents all of the JSON but its last brace, so a second such brace means more follows.
-    end = section.find("\n}")
-    if not section.startswith("{") or end < 0 or section[end + 2 :].strip():
-        head, section = text, ""
-    if len(head) > limits.TEXT_BYTES:
-        raise _too_large(name)
-    return Input(Source(head, name), Metadata(lambda: section) if section else None)
-
-
-def from_bytes(data: bytes, name: str) -> Input:
-    # No threshold: Relay's punctuation and a log's colour codes look like noise beside prose.
-    reading = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    ).best()
-    assert reading is not None
-    text = str(reading)
-    if "\0" in text.rstrip("\0"):
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise NotTextError(
-            f"{name} is a binary file, or damaged UTF-16: line {line} has a NUL byte", line
-        )
-    found = from_text(text.rstrip("\0\x1a"), name)
-    if not reading.encoding.startswith("utf") and (odd := re.search(r"[^\0-\x7f]", text)):
-        line = text.count("\n", 0, odd.start()) + 1
-        found.notes = [Note(line, f"the file is not valid Unicode; read it as {reading.encoding}")]
-    return found
 
 
 def from_file(path: PathLike) -> Input:
@@ -80,64 +48,72 @@ def from_file(path: PathLike) -> Input:
 def from_stream(stream: BinaryIO, name: str) -> Input:
     if getattr(stream, "name", None) == name and os.path.isfile(name):
         status = os.fstat(stream.fileno())
-        offsets = status.st_size > _READ_WHOLE_UP_TO and _closing_section(stream)
-        stream.seek(0)
-        if offsets:
-            found, place = from_bytes(stream.read(offsets[0]), name), os.path.abspath(name)
-            found.metadata = Metadata(lambda: _read_from(place, offsets[1], status))
-            return found
-    chunks: list[bytes] = []
-    size, has_metadata = 0, False
+        if status.st_size > _READ_WHOLE_UP_TO:
+            data, spans = set_aside(stream, name)
+            read = partial(_read_again, os.path.abspath(name), status)
+            return _decoded(data, name, Weights(spans, read) if spans else None)
+    held = io.BytesIO()
+    has_weights, previous = False, b""
     while chunk := stream.read(_CHUNK):
-        has_metadata = has_metadata or MARKER.encode() in b"".join([*chunks[-1:], chunk])
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > limits.TEXT_BYTES and not has_metadata:
-            raise _too_large(name)
-    return from_bytes(b"".join(chunks), name)
+        has_weights, previous = has_weights or LIST_KEY.encode() in previous + chunk, chunk
+        held.write(chunk)
+        if held.tell() > limits.TEXT_BYTES and not has_weights:  # A pipe may never end.
+            raise too_large(name)
+    return from_bytes(held.getvalue(), name)
 
 
-def _closing_section(stream: BinaryIO) -> tuple[int, int] | None:
-    """Where the IR ends and its JSON starts, if that JSON ends the file."""
-    marker = f"\n{MARKER}".encode()
-    at = _find(stream, marker, 0, limits.TEXT_BYTES)
-    if at is None:
-        return None
-    start = at + len(marker)
-    end = _find(stream, b"\n}", start, os.fstat(stream.fileno()).st_size)
-    if end is None:
-        return None
-    stream.seek(end + 2)
-    rest = stream.read(_CHUNK)
-    return None if rest.strip() or len(rest) == _CHUNK else (at, start)
+def from_bytes(data: bytes, name: str) -> Input:
+    kept, spans = set_aside(io.BytesIO(data), name)
+    return _decoded(kept, name, Weights(spans, partial(_slice, data)) if spans else None)
 
 
-def _find(stream: BinaryIO, wanted: bytes, start: int, stop: int) -> int | None:
-    """In chunks: the pages of a memory map would count towards the process's memory."""
-    for offset in range(start, stop, _CHUNK):
-        stream.seek(offset)
-        chunk = stream.read(_CHUNK + len(wanted))
-        if not chunk:
-            break
-        if wanted[-1:] in chunk and (at := chunk.find(wanted)) >= 0:
-            return offset + at
-    return None
+def from_text(text: str, name: str = "<text>", weights: Weights | None = None) -> Input:
+    if weights is None and LIST_KEY in text:
+        data = text.encode(errors="surrogatepass")
+        kept, spans = set_aside(io.BytesIO(data), name)
+        text, weights = kept.decode(errors="surrogatepass"), Weights(spans, partial(_slice, data))
+    if len(text) > limits.TEXT_BYTES:
+        raise too_large(name)
+    text, weights = _with_plain_line_ends(text).removeprefix("\ufeff"), weights or Weights()
+    head, _, section = text.partition(f"\n{MARKER}\n")
+    # TVM indents all of the JSON but its last brace, so a second such brace means more follows.
+    end = section.find("\n}")
+    if not section.startswith("{") or end < 0 or section[end + 2 :].strip():
+        return Input(Source(text, name), weights)
+    return Input(Source(head, name), weights, Metadata(section, weights))
 
 
-def _read_from(name: str, offset: int, expected: os.stat_result) -> str:
+def _decoded(data: bytes, name: str, weights: Weights | None) -> Input:
+    # No threshold: Relay's punctuation and a log's colour codes look like noise beside prose.
+    reading = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    ).best()
+    assert reading is not None
+    text = str(reading).rstrip("\0\x1a")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        message = f"{name} is a binary file, or damaged UTF-16: line {line} has a NUL byte"
+        raise NotTextError(message, line)
+    found = from_text(text, name, weights)
+    if not reading.encoding.startswith("utf") and (odd := re.search(r"[^\0-\x7f]", text)):
+        line = text.count("\n", 0, odd.start()) + 1
+        found.notes = [Note(line, f"the file is not valid Unicode; read it as {reading.encoding}")]
+    return found
+
+
+def _slice(data: bytes, span: Span) -> bytes:
+    return data[span[0] : sum(span)]
+
+
+def _read_again(name: str, expected: os.stat_result, span: Span) -> bytes:
     with open_binary(name) as stream:
         now = os.fstat(stream.fileno())
         if (now.st_size, now.st_mtime_ns) != (expected.st_size, expected.st_mtime_ns):
             raise RelayIdxError(f"{name} has changed since it was loaded; load it again")
-        stream.seek(offset)
-        return _with_plain_line_ends(stream.read().decode(errors="replace"))
+        return read_span(stream, span)
 
 
 def _with_plain_line_ends(text: str) -> str:
     if "\r" not in text:
         return text
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _too_large(name: str) -> LimitError:
-    return LimitError(f"{name} is past the limit of {limits.TEXT_BYTES >> 20} MiB of IR text")

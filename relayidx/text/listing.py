@@ -154,6 +154,13 @@ class Listing:
     def line_of(self, expr: Expr) -> int:
         return self.source.line(expr.pos)
 
+    def offload_of(self, expr: Expr) -> str | None:
+        """The target that ``tvmc --dump-offloads`` wrote before its line: ``npu <- %3 = …``."""
+        at = self.source.origin(expr.pos)
+        before = self.source.original.text[max(at - 200, 0) : at].rpartition("\n")[2]
+        found = re.search(r"([\w.-]+)[ \t]*<-[ \t]+[^;<]*$", before) if "<-" in before else None
+        return found and found[1]
+
     def error(self, expr: Expr, message: str) -> RelayIdxError:
         return self.source.error(expr.pos, message, RelayIdxError)
 

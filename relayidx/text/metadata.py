@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from relayidx.errors import RelayIdxError, shortened
+from relayidx.text.weights import Weights
 
 if TYPE_CHECKING:
     from relayidx.tensors import Array
@@ -30,16 +31,18 @@ _PLACEHOLDER = "P6G0lvBAXt0AAAAAAAAAAAEAAAAAAAAAAAAAAAAIAQABAAAAAAAAAAA="  # The
 
 
 class Metadata:
-    def __init__(self, read: Callable[[], str]) -> None:
-        self._read = read
+    """``section`` is its JSON, with placeholders for the ``weights`` that were set aside."""
+
+    def __init__(self, section: str, weights: Weights | None = None) -> None:
+        self._section = section.strip()
+        self._weights = weights or Weights()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy holds the text itself, since the file may change."""
-        return Metadata, (partial(str, self.text),)
+        return Metadata, (self.text,)  # With the weights themselves, since the file may change.
 
-    @cached_property
+    @property
     def text(self) -> str:
-        return self._read().strip()
+        return self._weights.restored(self._section)
 
     def holds(self, reference: str) -> bool:
         return self._entry(reference) is not None
@@ -78,7 +81,7 @@ class Metadata:
         if "data" in node or "attrs" in node:
             seen[position] = len(seen)
         if node["type_key"] == _CONSTANT:
-            return self._document["b64ndarrays"][int(node["attrs"]["data"])]
+            return self._encoded(node)
         # The JSON does not say which numbers are references. A node's own parts follow it.
         start, stop = 0, len(self._nodes)
         if "attrs" in node["type_key"].lower():
@@ -143,7 +146,8 @@ class Metadata:
                 return self
             for slot in set(slots) - kept:
                 tensors[slot] = _PLACEHOLDER
-        return Metadata(lambda: json.dumps({**self._document, "b64ndarrays": tensors}, indent=1))
+        section = json.dumps({**self._document, "b64ndarrays": tensors}, indent=1)
+        return Metadata(section, self._weights)
 
     def _tensor_bytes(self, reference: str) -> bytes:
         import base64
@@ -152,7 +156,10 @@ class Metadata:
         if node is None or node.get("type_key") != _CONSTANT:
             raise RelayIdxError(f"the metadata has no constant {shortened(reference)}")
         with self._checked():
-            return base64.b64decode(self._document["b64ndarrays"][int(node["attrs"]["data"])])
+            return base64.b64decode(self._encoded(node))
+
+    def _encoded(self, constant: dict[str, Any]) -> str:
+        return self._weights.restored(self._document["b64ndarrays"][int(constant["attrs"]["data"])])
 
     def _position(self, reference: str) -> int | None:
         found = re.fullmatch(REFERENCE, reference)
@@ -169,7 +176,7 @@ class Metadata:
         import json
 
         with self._checked():
-            return json.loads(self.text)
+            return json.loads(self._section)
 
     @property
     def _nodes(self) -> Any:

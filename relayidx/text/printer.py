@@ -21,7 +21,7 @@ from relayidx.ir.nodes import (
     Tuple,
     Var,
 )
-from relayidx.ir.types import spell_tuple
+from relayidx.ir.types import VOID, spell_tuple
 from relayidx.ir.walk import Steps, run
 from relayidx.text.comments import Info, line_comment, split_comment
 from relayidx.text.listing import Listing
@@ -165,13 +165,13 @@ class Printer:
     def _function(self, node: Function, indent: str, lead: str, tail: str) -> Steps:
         self.starts[node] = len(self.lines)
         items = [*map(self._declaration, node.params), *filter(None, [node.attrs])]
-        returns = f"-> {node.returns} " if node.returns else ""
+        returns = f"-> {_spelled(node.returns)} " if node.returns else ""
         self.lines.append(f"{indent}{lead}{node.type_params}({', '.join(items)}) {returns}{{")
         yield self._scope(node.body, indent + _STEP)
         self.lines.append(f"{indent}}}{tail}")
 
     def _declaration(self, var: Var) -> str:
-        annotation = f": {var.annotation}" if var.annotation else ""
+        annotation = f": {_spelled(var.annotation)}" if var.annotation else ""
         device = f" {{{var.device}}}" if var.device else ""
         return f"{var.text}{device}{annotation}{self._comment(var)}"
 
@@ -186,3 +186,7 @@ class Printer:
         return str(
             Info(info.type if self._types else "", info.span if self._spans else "", info.digest)
         )
+
+
+def _spelled(type_text: str) -> str:
+    return "" if type_text == VOID else type_text

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from relayidx.errors import Note, ParseError, RelayIdxError, counted, shortened
 from relayidx.text.decoding import Input
 from relayidx.text.listing import Listing
-from relayidx.text.metadata import Metadata
+from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.parser import parse_dump
 from relayidx.text.source import Source
 
+if TYPE_CHECKING:
+    from relayidx.text.repairs.pieces import Piece
+
 _DUMPS_LISTED = 20
+_LOG_AFTER_MODULE = re.compile(r"\n(?:\}| \*/)\n\s*(?!type |extern )[\w\[][^%@{}]*\Z")
+_COMMENT_LINE = re.compile(r"\n[ \t]*(?:#(?!\[)|//|/\*(?! For ))")
+
+
+class TorchScriptError(ParseError):
+    """The text holds a TorchScript graph, and no Relay."""
 
 
 def read_all(given: Input, *, strict: bool) -> list[Listing]:
@@ -24,21 +35,18 @@ def read_one(given: Input, *, strict: bool, nth: int | None) -> Listing:
 
 
 def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[Listing]:
-    source = given.source
-    if "\x1b" not in source.text:  # A colour code could pass as part of a name or a comment.
-        clean = None
+    source, clean = given.source, None
+    if _may_be_clean(source.text):
         with suppress(ParseError):
             clean = read_clean(source, given.metadata, given.notes)
-        if clean:
-            _check_choice(source, 1, nth)
-            return [_vetted(clean, strict)]
-
-    if given.is_torch_graph:
-        raise ParseError(f"{source.name} is TorchScript, which only io, args and users read")
-
-    from relayidx.text.repairs import repair
-
-    pieces = repair(source)
+    # To the grammar, headings between excerpts are comments.
+    is_sure = clean and not (clean.program.body and _COMMENT_LINE.search(source.text))
+    pieces = [] if is_sure else _repaired(given)
+    if clean and len(pieces) <= 1:
+        _check_choice(source, 1, nth)
+        return [_vetted(clean, strict)]
+    if not pieces and re.search(r"(?m)^[ \t]*graph\((?:%|\):)", source.text):
+        raise TorchScriptError(f"{source.name} is TorchScript, which only io, args and users read")
     if not pieces:
         why = "found no Relay in it" if source.text.strip() else "it is empty"
         raise ParseError(f"{source.name}: {why}; expected text such as `%1 = nn.relu(%0);`")
@@ -56,6 +64,19 @@ def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[L
             _vetted(read_clean(piece.source, piece.metadata, given.notes + piece.notes), strict)
         )
     return dumps
+
+
+def _may_be_clean(text: str) -> bool:
+    if "\x1b" in text:  # A colour code could pass as part of a name or a comment.
+        return False
+    # The grammar would find these only at the very end, after all of its work.
+    return f"\n{MARKER}\n" not in text and not _LOG_AFTER_MODULE.search(text[-2000:])
+
+
+def _repaired(given: Input) -> list[Piece]:
+    from relayidx.text.repairs import repair
+
+    return repair(given.source, given.weights)
 
 
 def read_clean(

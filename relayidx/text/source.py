@@ -55,13 +55,14 @@ class Source:
             start = edit.end
         return Source("".join(pieces), self.name, self, runs)
 
-    def origin(self, offset: int) -> int:
-        """The offset in the user's file."""
-        if self._parent is None:
-            return offset
+    def in_parent(self, offset: int) -> int:
         after = bisect_right(self._runs, offset, key=itemgetter(0))
         start, first, last = self._runs[max(after - 1, 0)]
-        return self._parent.origin(min(first + offset - start, last))
+        return min(first + offset - start, last)
+
+    def origin(self, offset: int) -> int:
+        """The offset in the user's file."""
+        return offset if self._parent is None else self._parent.origin(self.in_parent(offset))
 
     def line(self, offset: int) -> int:
         return bisect_right(self.original.line_starts, self.origin(offset))

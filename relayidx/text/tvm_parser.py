@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from relayidx.ir.nodes import Alias, Call, Constant, Elided, Expr, Function, Name, Var
+from relayidx.ir.types import VOID, TensorType, flattened
 from relayidx.text.comments import split_comment
 from relayidx.text.metadata import REFERENCE
 from relayidx.text.parser import parse_type, split_attributes
@@ -72,7 +73,9 @@ def _scalar(constant: Constant, value: float, dtype: str) -> Expr:
 
 def _annotation(text: str) -> str:
     """TVM cannot read the type of a reference, void, or a type that is cut. It may infer them."""
-    return "" if "ref(" in text or ", ]" in text or parse_type(text) is None else text
+    parts = flattened(parse_type(text))
+    is_void = any(isinstance(part, TensorType) and part.dtype == VOID for part in parts)
+    return "" if "ref(" in text or is_void or None in parts else text
 
 
 def spelled(attrs: Mapping[str, bool | str]) -> str:

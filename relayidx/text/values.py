@@ -13,6 +13,7 @@ from relayidx import limits
 from relayidx.errors import LimitError
 from relayidx.ir.attributes import Unknown
 from relayidx.ir.types import (
+    VOID,
     Dim,
     FuncType,
     Int64,
@@ -114,7 +115,7 @@ class ValueRules:
         return Int64(number[0]) if token.endswith("i64") else number[0]
 
     def tensor_type(self, shape: tuple[Dim, ...], dtype: Token) -> Spelled:
-        meaning = TensorType(shape, str(dtype) or "void")
+        meaning = TensorType(shape, str(dtype) or VOID)
         return Spelled(str(meaning), meaning)
 
     def scalar_type(self, dtype: Token) -> Spelled:

@@ -1,14 +1,17 @@
 """The queries."""
 
 import base64
+import re
 import struct
 
 import numpy as np
 import pytest
-from support import DATA, YOLO, main, printed
+from damage import FORMS
+from support import DATA, ROOT, YOLO, main, printed, read
 
 import relayidx
 from relayidx import Port, RelayIdxError
+from relayidx.text.repairs.statements import Scanner
 
 
 @pytest.fixture(scope="module")
@@ -126,20 +129,34 @@ def test_constant():
         relayidx.parse(printed("models/qnn_constants")).constant("meta[relay.Constant][1]")
 
 
-def test_large_metadata_is_read_only_when_asked(tmp_path):
-    path = tmp_path / "large.relay"
-    text = printed("models/qnn_metadata").replace(
-        '"root": 1,', f'"pad": "{"x" * 5_000_000}", "root": 1,'
-    )
-    path.write_text(text)
-    early, late = relayidx.load(path), relayidx.load(path)
+@pytest.mark.parametrize("form", ["{}", "{}\nDone.\n", "Compiling\n{0}\n{0}\n"])
+def test_large_weights_are_read_only_when_asked(form, tmp_path):
+    path, text = tmp_path / "large.relay", printed("models/qnn_metadata")
+    text = text.replace('"b64ndarrays": [\n    "', f'"b64ndarrays": [\n    "{"A" * 5_000_000}')
+    path.write_text(form.format(text))
+    early, late = relayidx.load(path, nth=-1), relayidx.load(path, nth=-1)
     assert early.astext() == text
     path.write_text("gone")
     assert late.args_of(6) == [5, 0]
     with pytest.raises(RelayIdxError, match="has changed"):
         late.astext()
-    path.write_text(f"{text}\n{printed('models/mlp')}")
-    assert len(relayidx.load_all(path)) == 2
+
+
+@pytest.mark.parametrize("form", ["logger", "repr", "notebook", "crlf", "fence"])
+def test_no_repair_sees_a_weight(form, monkeypatch):
+    text, seen = read(ROOT / "samples/cnn/model.relay"), []
+    monkeypatch.setattr(
+        Scanner, "scan", lambda self, scan=Scanner.scan: seen.append(self._text) or scan(self)
+    )
+    module = relayidx.parse(FORMS[form](f"Hello\n{text}"))
+    assert module.astext() == text
+    assert seen and not any(re.search(r"[\w+/]{256}", each) for each in seen)
+
+
+def test_a_long_attribute_is_not_taken_for_a_weight():
+    stream = "A" * 300
+    log = printed("models/qnn_metadata") + f'\nNext:\n%0 = acme.run(%x, stream="{stream}");'
+    assert relayidx.parse(log, nth=1)[0].attrs == {"stream": stream}
 
 
 def test_inputs_and_outputs(yolo):

@@ -118,3 +118,31 @@ def test_a_vendor_rule(monkeypatch):
     assert inferred("abs(acme.pack(%x, lanes=4))", "%x: Tensor[(2), int32]")[
         "result"
     ].type == TensorType((2, 4), "int8")
+
+
+@pytest.mark.parametrize(
+    ("header", "body", "expected"),
+    [
+        ("v0.0.4", "expand_dims(12, axis=0)", None),
+        ("v0.0.4", "add(%long, 1)", "Tensor[(2), int64]"),
+        ("v0.0.4", "take(%q, 0, axis=0)", "Tensor[(3, 5), float32]"),
+        ("v0.0.4", "expand_dims(12 /* ty=int64 */, axis=0)", "Tensor[(1), int64]"),
+        ("", "expand_dims(12, axis=0)", None),
+        ("", "(expand_dims(12, axis=0), 1i64).0", "Tensor[(1), int32]"),
+        ("", "expand_dims(int64(12), axis=0)", "Tensor[(1), int64]"),
+        ("", "expand_dims(9223372036854775807, axis=0)", "Tensor[(1), int64]"),
+        ("v0.0.4", "nn.batch_matmul(%q, %q)", "Tensor[(2, 3, 3), float32]"),
+        ("", "nn.batch_matmul(%q, %q)", "Tensor[(2, 3, 3), float32]"),
+        ("", "nn.batch_matmul(%q, transpose(%q, axes=[0, 2, 1]))", "Tensor[(2, 3, 3), float32]"),
+        ("", "nn.batch_matmul(%q, %open)", None),
+        (
+            "",
+            "nn.contrib_dense_pack(sum(%q, axis=[0]), transpose(%q, axes=[0, 2, 1]))",
+            "Tensor[(3, 6), float32]",
+        ),
+    ],
+)
+def test_text_of_an_old_tvm_gets_the_right_type_or_none(header, body, expected):
+    params = "%long: Tensor[(2), int64], %q: Tensor[(2, 3, 5), float32], %open: Tensor[(2, ?, 5), float32]"
+    found = relayidx.infer_types(relayidx.parse(f"{header}\n{main(body, params)}"))["result"].type
+    assert (found and str(found)) == expected

@@ -5,7 +5,7 @@ import re
 
 from hypothesis import given
 from hypothesis import strategies as st
-from support import PRINTED, answers, each, printed, read, truth
+from support import DATA, PRINTED, answers, each, printed, read, truth
 
 import relayidx
 
@@ -73,3 +73,15 @@ def test_dropping_types_gives_the_lines_that_tvm_prints_without_them():
 def test_dropping_metadata_says_so_as_tvm_does():
     text = relayidx.parse(printed("models/qnn_metadata")).astext(metadata=False)
     assert text == printed("models/qnn_constants")
+
+
+@each("path", sorted(DATA.glob("forks/*/*.relay")))
+def test_text_of_forks(path):
+    module, order = relayidx.load(path, strict=True), "tvm-0.8" if "hhb" in str(path) else "tvm"
+    bindings = truth(path)["bindings"]
+    assert module.astext() == read(path)
+    assert {i: [o.index for o in module[i].operands] for i in bindings} == {
+        i: b["operands"] for i, b in bindings.items()
+    }
+    if path.with_suffix(".scrambled").exists():
+        assert relayidx.load(path.with_suffix(".scrambled")).renumber(order).astext() == read(path)

@@ -3,8 +3,24 @@
 import pytest
 from support import PRINTED, each, read
 
-from relayidx.text.repairs import PIPELINE, characters, prefixes, quoting, repair, spelling, wraps
+from relayidx.text.repairs import (
+    MENDING,
+    UNWRAPPING,
+    characters,
+    prefixes,
+    quoting,
+    repair,
+    spelling,
+    wraps,
+)
 from relayidx.text.source import Source
+from relayidx.text.weights import Weights
+
+
+def line_prefixes(text):
+    (edits,) = prefixes.by_writer(text)
+    return edits
+
 
 LONG = "%10 = nn.conv2d(%9, %weight, channels=16, kernel_size=[3, 3]);"
 
@@ -23,15 +39,15 @@ LONG = "%10 = nn.conv2d(%9, %weight, channels=16, kernel_size=[3, 3]);"
             '{"cells": [{"source": ["f()"], "text": ["%0 = f();"]}]}',
             "\n#\n%0 = f();\n",
         ),
-        (prefixes.line_prefixes, "> > %0 = f(%x,\n> %y);", "%0 = f(%x,\n%y);"),
+        (line_prefixes, "> > %0 = f(%x,\n> %y);", "%0 = f(%x,\n%y);"),
         (
-            prefixes.line_prefixes,
+            line_prefixes,
             "1 %0 = f(%x,\n7 /* ty=int32 */);",
             "%0 = f(%x,\n7 /* ty=int32 */);",
         ),
-        (prefixes.line_prefixes, "npu <- %0 = f();\ncpu <- %1 = g();", "%0 = f();\n%1 = g();"),
+        (line_prefixes, "npu <- %0 = f();\ncpu <- %1 = g();", "%0 = f();\n%1 = g();"),
         (
-            prefixes.line_prefixes,
+            line_prefixes,
             "[w1] %0 = f();\n[w2] %1 = g();\n[w2] %1",
             "%0 = f();\n%1 = g();\n%1",
         ),
@@ -57,7 +73,7 @@ def test_repair(find, before, after):
 @each("path", PRINTED[::3])
 def test_no_repair_touches_clean_text(path):
     text = read(path)
-    assert [find.__name__ for find, _ in PIPELINE if list(find(text))] == []
-    (piece,) = repair(Source(text))
+    assert [find.__name__ for find, _ in UNWRAPPING + MENDING if list(find(text))] == []
+    (piece,) = repair(Source(text), Weights())
     assert piece.notes == []
     assert piece.source.text == text.partition("\n#[metadata]")[0].rstrip()

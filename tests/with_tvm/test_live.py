@@ -120,6 +120,18 @@ def test_tvm_reads_tapped_text_that_it_could_not_read_before(name):
     assert len(fields) == len(relayidx.infer_types(model).outputs) + len(tapped.slots)
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("old-int64-literal-extract", "Tensor[(1), int64]"),
+        ("old-batch-matmul", "Tensor[(4, 10, 14), float32]"),
+    ],
+)
+def test_text_of_an_old_tvm_keeps_its_type_in_a_recent_one(name, expected):
+    part = debug.extract(relayidx.load(DATA / f"misread/{name}.txt"), 0)
+    assert str(relay.fromtext(part.text)["main"].ret_type) == expected
+
+
 def test_reserved_names_and_nan():
     model = relayidx.parse(
         main(

@@ -105,6 +105,34 @@ def test_the_generated_test_data_is_what_its_generator_writes():
     assert made == {path.name: read(path) for path in generator["FOLDER"].iterdir()}
 
 
+def test_void_and_constructors_as_values():
+    from tvm.relay.prelude import Prelude
+
+    prelude, x = Prelude(), relay.var("x", shape=(2,))
+    cons, some = (prelude.mod.get_type(name)[1] for name in ("List", "Option"))
+    void = relay.fromtext(
+        '#[version = "0.0.5"]\ndef @main(%x: Tensor[(2), int8]) {'
+        "let %y = ndarray_size(%x); (%y, shape_of(exp(%x)), %y) }"
+    )
+    for text in (relay.Tuple([cons, relay.exp(x), some]).astext(), void.astext()):
+        assert relayidx.parse(text, strict=True).renumber().astext() == text
+    assert [port.dtype for port in relayidx.parse(void.astext()).outputs] == ["void"] * 3
+
+
+def test_a_printed_dict_of_functions():
+    x, y = relay.var("x"), relay.var("y")
+    module = tvm.IRModule(
+        {
+            "f": relay.Function([x], relay.abs(relay.exp(x))),
+            "g": relay.Function([y], relay.abs(relay.log(y))),
+        }
+    )
+    assert sorted(each[0].op for each in relayidx.parse_all(str(module.functions))) == [
+        "exp",
+        "log",
+    ]
+
+
 def test_tvms_prelude():
     from tvm.relay.prelude import Prelude
 

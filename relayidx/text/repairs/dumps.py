@@ -1,102 +1,189 @@
-"""Dividing a log's statements into dumps, and its notes among them."""
+"""Where one dump ends and the next begins."""
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
+import re
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
-from relayidx.errors import Note, RelayIdxError, counted
-from relayidx.text.metadata import MARKER, Metadata
-from relayidx.text.repairs.statements import Found, Item, Repaired, Role
-from relayidx.text.source import Source
+from relayidx.text.repairs import cues
 
-# What can come next in the same dump.
+
+class Role(Enum):
+    HEADER = auto()
+    TYPE = auto()
+    DEFINITION = auto()
+    BINDING = auto()
+    RESULT = auto()
+    ENDING = auto()  # The metadata, or the comment that TVM writes in its place.
+
+
+# What can come next in the same dump, outside any block.
 _MAY_FOLLOW = {
     Role.HEADER: {Role.TYPE, Role.DEFINITION, Role.BINDING, Role.RESULT},
-    Role.TYPE: {Role.TYPE, Role.DEFINITION},
-    Role.DEFINITION: {Role.DEFINITION},
-    Role.BINDING: {Role.BINDING, Role.RESULT},
+    Role.TYPE: {Role.TYPE, Role.DEFINITION, Role.ENDING},
+    Role.DEFINITION: {Role.DEFINITION, Role.ENDING},
+    Role.BINDING: {Role.BINDING, Role.RESULT, Role.ENDING},
+    Role.RESULT: {Role.ENDING},
 }
-_ENDINGS = (Role.TRAILER, Role.METADATA)
+_MIXED = "the lines of two programs seem to be mixed here, or the head of a block is cut off"
+_LOOK_AHEAD = 20_000
 
 
 @dataclass
-class Piece:
-    """One dump, not yet parsed."""
+class Interlude:
+    """The other text since the last statement. ``title`` is its last line."""
 
-    source: Source
     title: str = ""
-    metadata: Metadata | None = None
-    fault: RelayIdxError | None = None
-    notes: list[Note] = field(default_factory=list)
+    has_prose: bool = False
+    has_heading: bool = False
+    has_dots: bool = False
+
+    def clear(self) -> None:
+        self.title = ""
+        self.has_prose = self.has_heading = self.has_dots = False
+
+    def add(self, line: str) -> None:
+        if cues.OMISSION.search(line):
+            self.has_dots = True
+            return
+        self.has_prose = True
+        self.has_heading |= line.endswith(":")
+        if re.search(r"\w", line) and "```" not in line:
+            self.title = line
+
+    @property
+    def may_part_excerpts(self) -> bool:
+        """Dots say that lines of one listing are left out, unless a heading says otherwise."""
+        return self.has_heading or (self.has_prose and not self.has_dots)
 
 
-def divide(source: Source, found: Found, done: list[Repaired]) -> list[Piece]:
-    groups = _grouped(found.items)
-    pieces = [_piece(source, found, items) for items in groups]
-    if not pieces:
-        return []
-    ends = [source.origin(items[-1].end) for items in groups]
-    done = done + [each._replace(at=source.origin(each.at)) for each in found.notes]
-    lines: dict[tuple[int, str, int], set[int]] = defaultdict(set)
-    for origin, message, is_routine in done:
-        owner = min(bisect_left(ends, origin), len(pieces) - 1)
-        line = source.original.line(origin)
-        lines[owner, message, 0 if is_routine else line].add(line)
-    for (owner, message, _), where in lines.items():
-        extent = f" ({counted(len(where), 'line')})" if len(where) > 1 else ""
-        pieces[owner].notes.append(Note(min(where), message + extent))
-    return pieces
+@dataclass
+class Dump:
+    """The stretch of text that holds one dump, as far as it has been scanned."""
+
+    start: int
+    title: str
+    last_role: Role
+    has_header: bool
+    follows_prose: bool
+    end: int = 0
+    names: set[str] = field(default_factory=set)  # Those of its definitions.
+    numbers: set[int] = field(default_factory=set)  # Those that it binds.
+    metadata: str | None = None
+    fault: tuple[int, str] | None = None
+    has_lost_block: bool = False  # One was left open for another dump, or its head may be cut.
+    stray_end: int | None = None  # Where a brace that closes nothing follows it.
+
+    def refuse(self, pos: int, message: str) -> None:
+        self.fault = self.fault or (pos, message)
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether it can be the beginning of a program."""
+        return self.last_role is not Role.HEADER and min(self.numbers, default=0) == 0
 
 
-def _grouped(items: list[Item]) -> list[list[Item]]:
-    groups: list[list[Item]] = []
-    names: set[str] = set()
-    for item, ahead in zip(items, _names_ahead(items), strict=True):
-        last = groups[-1][-1].role if groups else None
-        if item.role in _ENDINGS:
-            if last not in (None, Role.HEADER, *_ENDINGS):
-                groups[-1].append(item)
-            continue
-        if last and item.role in _MAY_FOLLOW.get(last, ()) and names.isdisjoint(ahead):
-            groups[-1].append(item)
-        else:
-            groups.append([item])
-            names = set()
-        names |= item.names
-    return [group for group in groups if group[-1].role is not Role.HEADER]
+class Dumps:
+    """Those found so far. The scanner tells it of each statement, and of the text ``between``."""
+
+    def __init__(self, text: str) -> None:
+        self.between = Interlude()
+        self._text = text
+        self._dumps: list[Dump] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._dumps)
+
+    @property
+    def last(self) -> Dump:
+        return self._dumps[-1]
+
+    def may_follow(self, role: Role) -> bool:
+        return bool(self) and role in _MAY_FOLLOW.get(self.last.last_role, ())
+
+    def continues(self, role: Role, pos: int, blocks: list[int]) -> bool:
+        """Whether a statement is of the last dump. ``blocks`` has where the open ones start."""
+        if not (blocks or self.may_follow(role)):
+            return False
+        text, dump, has_prose = self._text, self.last, self.between.has_prose
+        is_definition = role in (Role.DEFINITION, Role.TYPE)
+        if is_definition and (name := cues.DEFINED.match(text, pos)) and name[1] in dump.names:
+            return False
+        is_outdented = (
+            blocks and has_prose and cues.column(text, pos) <= cues.column(text, blocks[0])
+        )
+        if is_outdented and (cues.FUNCTION.match(text, pos) or not dump.numbers):
+            return False
+        # Within one listing, a repeated number is an error. If one dump has a header, all do.
+        may_restart = has_prose or (is_definition and not dump.has_header)
+        return not (may_restart and dump.numbers) or self._numbers_carry_on(role, pos, blocks)
+
+    def _numbers_carry_on(self, role: Role, pos: int, blocks: list[int]) -> bool:
+        seen, ahead = self.last.numbers, _numbers_ahead(self._text, pos)
+        if not seen.isdisjoint(ahead):
+            return False
+        if not self.between.may_part_excerpts:
+            return True
+        if not ahead:  # The result of a program uses its last binding.
+            used = cues.indices_on_line(self._text, pos)
+            return role is not Role.RESULT or bool(blocks) or not used or max(seen) in used
+        # The number of a block exceeds those inside it, but stands before them.
+        heads = (cues.BOUND_NUMBER.match(self._text, start) for start in blocks)
+        is_inside = any(head and min(ahead) < int(head[1]) for head in heads)
+        return is_inside or max(seen) + 1 in ahead or min(ahead) - 1 in seen
+
+    def start(self, role: Role, pos: int) -> None:
+        is_beside = self.may_follow(role) and self._text.find("\n", self.last.end, pos) < 0
+        between = self.between
+        self._dumps.append(Dump(pos, between.title, role, role is Role.HEADER, between.has_prose))
+        for dump in self._dumps[-2:] if is_beside and role is Role.BINDING else ():
+            dump.refuse(pos, "two programs stand side by side; give one of them")
+
+    def add(self, role: Role, pos: int, *, is_inner: bool) -> None:
+        if not is_inner:
+            self.last.last_role = role
+        if number := cues.BOUND_NUMBER.match(self._text, pos):
+            self.last.numbers.add(int(number[1]))
+        elif role in (Role.TYPE, Role.DEFINITION) and (name := cues.DEFINED.match(self._text, pos)):
+            self.last.names.add(name[1])
+        self.between.clear()
+
+    def finished(self) -> list[Dump]:
+        _refuse_mixed(self._dumps)
+        return [dump for dump in self._dumps if dump.last_role is not Role.HEADER]
 
 
-def _names_ahead(items: list[Item]) -> list[set[str]]:
-    """For each item, the names that start a new dump if they are taken already.
+def _refuse_mixed(dumps: list[Dump]) -> None:
+    """Without prefixes, the lines of two writers cannot be parted. But they leave signs: a brace
+    that closes a lost block, or a dump that follows another at once and starts in its middle.
 
-    A repeated definition always does. A repeated number does only after other text; within one
-    listing it is an error.
+    A sign puts in doubt all the dumps back to that lost block, and all that adjoin without prose.
     """
-    ahead = [{name for name in item.names if name[0] != "%"} for item in items]
-    run: set[str] = set()
-    for position in reversed(range(len(items))):
-        item = items[position]
-        run |= item.names
-        if item.title is not None:
-            ahead[position] = run
-        if item.title is not None or item.role in (Role.HEADER, *_ENDINGS):
-            run = set()
-        elif item.role is Role.RESULT:
-            run = set(item.names)
-    return ahead
+    lost: int | None = None
+    sign: int | None = None
+    adjoining = 0  # The first dump since prose, or since the last that was refused.
+    for position, dump in enumerate(dumps):
+        if dump.follows_prose:
+            adjoining, sign = position, None
+        if dump.has_lost_block and lost is None:
+            lost = position
+        if lost is not None and dump.stray_end is not None:
+            adjoining, sign, lost = min(lost, adjoining), dump.stray_end, position
+        elif position > adjoining and not dump.starts_afresh:
+            sign = dump.start
+        if sign is not None:
+            for each in dumps[adjoining : position + 1]:
+                each.refuse(sign, _MIXED)
+            adjoining = position
 
 
-def _piece(source: Source, found: Found, items: list[Item]) -> Piece:
-    metadata = None
-    if items[-1].role is Role.METADATA:
-        *items, last = items
-        section = source.text[last.start + len(MARKER) : last.end]
-        metadata = Metadata(lambda: section)
-    start, end = items[0].start, items[-1].end
-    first = bisect_left(found.edits, start, key=lambda edit: edit.start)
-    stop = bisect_right(found.edits, end, key=lambda edit: edit.start)
-    edits = [edit for edit in found.edits[first:stop] if start < edit.end <= end]
-    fault = next((source.error(*item.fault) for item in items if item.fault), None)
-    return Piece(source.edited(edits, start, end), items[0].title or "", metadata, fault)
+def _numbers_ahead(text: str, pos: int) -> set[int]:
+    """Those that are bound before the next prose, definition or repeat."""
+    numbers: set[int] = set()
+    code = cues.LINES_OF_CODE.match(text, pos, pos + _LOOK_AHEAD)
+    for number in map(int, cues.BOUND_NUMBER.findall(code[0] if code else "")):
+        if number in numbers:
+            break
+        numbers.add(number)
+    return numbers

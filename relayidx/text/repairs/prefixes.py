@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from functools import lru_cache
+from itertools import takewhile
 
-from relayidx.text.repairs.anchors import ANCHOR, lines_of
+from relayidx.text.repairs.anchors import ANCHOR
+from relayidx.text.repairs.writers import DIGITS_AS_ZEROS, Line, parted
 from relayidx.text.source import Edit
 
 Shape = tuple[str, ...]  # A pattern for each word of a prefix.
@@ -20,6 +21,7 @@ _NUMBER = r"\d{1,9}(?!\S)"
 _QUOTES = r">(?:[ \t]*>)*"
 _OFFLOAD = r"[\w.-]+[ \t]*<-"
 _COMMENTS = (r"\#+(?!\[)", r"//+!?")
+# These are a prefix even where they stand only once.
 _MARKS = (
     _OFFLOAD,
     _QUOTES,
@@ -30,77 +32,102 @@ _MARKS = (
     r"/?\*+(?!/)",
     r"[|`]",
 )
+_DIFF_SIGNS = (r"\+", r"\-", "<", "!")
 _TIME = r"\d+[:.]\d\S*"
 _WORD = re.compile(f"{_TIME}|" + "|".join(f"({mark})" for mark in _MARKS) + r"|\S+")
+_CODE = re.compile(r"[%{};]|\*/|ty=")
 _LONGEST = 200
+_MOST_SHAPES = 20
+_MOST_WORDS = 30
 
 
-def line_prefixes(text: str) -> Iterator[Edit]:
-    lines = list(lines_of(text))
-    shapes = _learn([line for _, line in lines])
+def by_writer(text: str) -> list[list[Edit]]:
+    """For each writer of lines, the edits that leave only its own, without their prefixes."""
+    lines = text.split("\n")
+    shapes = _learn(lines, text)
+    named = [shape for shape in dict.fromkeys(shapes.values()) if _leading_marks(shape) != shape]
+    del named[_MOST_SHAPES:]
     upcoming = iter(shapes.values())
     before: Shape = ()
     after = next(upcoming, ())
-    gutter = -1
-    for number, (offset, line) in enumerate(lines):
+    found, gutter, offset = [], -1, 0
+    for number, line in enumerate(lines):
         if number in shapes:
             before, after = after, next(upcoming, ())
             end, gutter = _strip(line, before, gutter, sure=True)
         else:
-            end, gutter = max(_strip(line, shape, gutter, sure=False) for shape in (before, after))
-        if end:
-            yield Edit(offset, offset + end)
+            tried = {before, after, *named}
+            end, gutter = max([_strip(line, shape, gutter, sure=False) for shape in tried])
+        found.append(Line(offset, line, end, number in shapes))
+        offset += len(line) + 1
+    return parted(found)
 
 
-def _learn(lines: list[str]) -> dict[int, Shape]:
+def _learn(lines: list[str], text: str) -> dict[int, Shape]:
     """The prefix of each line that starts a statement."""
     seen: dict[int, Shape] = {}
     for number, line in enumerate(lines):
         anchor = ANCHOR.search(line, 0, _LONGEST + 100)
-        if anchor and not re.search(r"[%{};]|\*/|ty=", prefix := line[: anchor.start()]):
-            seen[number] = tuple(map(_pattern, _WORD.finditer(prefix)))
-    counts = Counter(seen.values())
-    if (r"\+",) in counts and (r"\-",) in counts:  # A diff: two programs, not one with a prefix.
-        counts.clear()
+        if anchor and not _CODE.search(prefix := line[: anchor.start()]):
+            seen[number] = _shape(prefix.translate(DIGITS_AS_ZEROS))[:_MOST_WORDS]
+    unsigned = _without_diff_signs(set(seen.values()))
+    counts = Counter(map(unsigned.__getitem__, seen.values()))
     trusted = {
-        n: shape if counts[shape] > 1 else _leading_marks(shape) for n, shape in seen.items()
+        shape: shape if count > 1 else _leading_marks(shape) for shape, count in counts.items()
     }
-    live = [n for n, shape in trusted.items() if shape == seen[n] and not {*shape} & {*_COMMENTS}]
-    if live:  # Beside live code, a comment is a comment.
-        return {n: _before_comment(shape) for n, shape in trusted.items()}
-    return trusted
-
-
-def _pattern(word: re.Match[str]) -> str:
-    if word.lastindex:
-        return _MARKS[word.lastindex - 1]
-    return r"\d+".join(map(re.escape, re.split(r"\d+", word[0])))
-
-
-def _leading_marks(shape: Shape) -> Shape:
-    return shape[: next((i for i, word in enumerate(shape) if word not in _MARKS), None)]
-
-
-def _before_comment(shape: Shape) -> Shape:
-    return shape[: next((i for i, word in enumerate(shape) if word in _COMMENTS), None)]
+    for shape in [shape for shape, kept in trusted.items() if kept != shape][:_MOST_SHAPES]:
+        if len(re.findall(r"\n[ \t]*" + r"[ \t]*".join(shape), f"\n{text}")) > 1:
+            trusted[shape] = shape  # Its other lines hold a result or a brace.
+    if any(kept == shape and not {*shape} & {*_COMMENTS} for shape, kept in trusted.items()):
+        # Beside live code, a comment is a comment.
+        trusted = {shape: _before_comment(kept) for shape, kept in trusted.items()}
+    return {number: trusted[unsigned[shape]] for number, shape in seen.items()}
 
 
 @lru_cache(maxsize=256)
-def _compiled(word: str) -> re.Pattern[str]:
-    return re.compile(rf"[ \t]*({word}) ?")
+def _shape(prefix: str) -> Shape:
+    return tuple(
+        _MARKS[word.lastindex - 1]
+        if word.lastindex
+        else r"\d+".join(map(re.escape, re.split(r"\d+", word[0])))
+        for word in _WORD.finditer(prefix)
+    )
+
+
+def _without_diff_signs(shapes: set[Shape]) -> dict[Shape, Shape]:
+    """A sign that only some lines have is no prefix: it stays, so that the diff is noticed."""
+
+    def is_signed(shape: Shape) -> bool:
+        if not shape or shape[-1] not in _DIFF_SIGNS:
+            return False
+        rivals = {shape[:-1], *((*shape[:-1], sign) for sign in (*_DIFF_SIGNS, _QUOTES))}
+        return len(rivals & shapes) > 1
+
+    return {shape: shape[:-1] if is_signed(shape) else shape for shape in shapes}
+
+
+def _leading_marks(shape: Shape) -> Shape:
+    return tuple(takewhile(_MARKS.__contains__, shape))
+
+
+def _before_comment(shape: Shape) -> Shape:
+    return tuple(takewhile(lambda word: word not in _COMMENTS, shape))
+
+
+@lru_cache(maxsize=256)
+def _compiled(shape: Shape) -> re.Pattern[str]:
+    """It matches as many of the words as it can."""
+    return re.compile("".join(rf"(?:[ \t]*({word}) ?" for word in shape) + ")?" * len(shape))
 
 
 def _strip(line: str, shape: Shape, gutter: int, *, sure: bool) -> tuple[int, int]:
     """Where the prefix ends, and the latest line number."""
-    end = 0
-    for word in shape:
-        found = _compiled(word).match(line, end)
-        if not found:
-            break
-        if word == _NUMBER:
-            set_off = int(found[1]) > gutter and line.startswith((" ", "\t"), found.end())
-            if not (sure or set_off or int(found[1]) == gutter + 1):
-                break
-            gutter = int(found[1])
-        end = found.end()
-    return end, gutter
+    found = _compiled(shape).match(line)
+    assert found, "each word is optional"
+    if shape[-1:] == (_NUMBER,) and found[len(shape)]:  # It may be an operand.
+        number = int(found[len(shape)])
+        is_set_off = number > gutter and line.startswith((" ", "\t"), found.end())
+        if not (sure or is_set_off or number == gutter + 1):
+            return found.start(len(shape)) if len(shape) > 1 else 0, gutter
+        gutter = number
+    return found.end(), gutter

@@ -20,6 +20,20 @@ _COMMENT = re.compile(
 )
 
 
+# To its `return`; if it is cut, to the first line that is Relay or a fence.
+_TORCH_GRAPH = re.compile(
+    r"(?m)^[ \t]*(?:with \S+ = )?graph\((?:%|\):).*"
+    r"(?:\n(?![ \t]*(?:return \(|def @|fn \(|free_var %|%\d+ = [\w.@%]*\()|```).*)*"
+    r"(?:\n[ \t]*return \(.*)?"
+)
+
+
+def torch_graphs(text: str) -> Iterator[Edit]:
+    """A conversion log often has the TorchScript graph before the Relay."""
+    if "graph(" in text:
+        yield from (Edit(*found.span()) for found in _TORCH_GRAPH.finditer(text))
+
+
 def old_type_comments(text: str) -> Iterator[Edit]:
     """``# ty=T`` and ``// ty=T``, which TVM 0.6 also wrote in the middle of an argument list."""
     end = 0
@@ -58,7 +72,9 @@ def comment_stars(text: str) -> Iterator[Edit]:
 def dropped_at_signs(text: str) -> Iterator[Edit]:
     """Forums take ``@main`` for a mention. Only a ``def`` proves that a name was a global."""
     names = set(
-        re.findall(r"\bdef (\w+)(?:\[[\w, ]*\])?\((?:%[A-Za-z]|\) (?:\{|->.{0,2000}\{))", text)
+        re.findall(
+            r"def (?<!\wdef )(\w+)(?:\[[\w, ]*\])?\((?:%[A-Za-z]|\) (?:\{|->.{0,2000}\{))", text
+        )
     )
     if names:
         for found in re.finditer(r"(?<![\w@%.\"'/:=-])\w+(?=[(\[,])", text):

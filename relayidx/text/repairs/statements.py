@@ -6,75 +6,44 @@ drops nothing that starts like a statement, so a damaged binding is an error and
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass, field
-from enum import Enum, auto
-from typing import NamedTuple
+from dataclasses import dataclass
 
+from relayidx import limits
 from relayidx.errors import shortened
-from relayidx.text.repairs import cues
+from relayidx.text.metadata import MARKER
+from relayidx.text.repairs import cues, cuts, intact
+from relayidx.text.repairs.cuts import Statement
+from relayidx.text.repairs.dumps import Dumps, Role
+from relayidx.text.repairs.pieces import Found, Repaired
 from relayidx.text.source import Edit
 
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_LISTS = ("match", "type")  # Blocks that hold cases, not statements.
-
-
-class Role(Enum):
-    HEADER = auto()
-    TYPE = auto()
-    DEFINITION = auto()
-    BINDING = auto()
-    RESULT = auto()
-    TRAILER = auto()
-    METADATA = auto()
-
-
-@dataclass
-class Item:
-    """A statement. ``title`` is the last line of other text between it and the one before."""
-
-    role: Role
-    start: int
-    end: int = 0
-    title: str | None = None
-    names: set[str] = field(default_factory=set)  # Those it binds or defines, at any depth.
-    fault: tuple[int, str] | None = None
-    brackets: list[int] = field(default_factory=list)  # Where each open bracket stands.
-    last_comma: int = 0  # Directly inside the outermost bracket.
-    first_complete_at: int = 0  # Where an outermost round bracket first closed,
-    complete_at: int = 0  # and last closed.
-    resumed_at: int = 0  # Where the last block inside it closed,
-    last_block: str = ""  # and that block's keyword.
+_CUT = "the statement is cut off"
+_DIFF = "this is a diff of two programs; give one of them"
 
 
 @dataclass
 class _Block:
-    owner: Item
+    owner: Statement
     closer: str
     keyword: str
     has_result: bool = False
 
-
-class Repaired(NamedTuple):
-    at: int
-    message: str
-    is_routine: bool = False  # Then one note covers every line that it was done to.
+    @property
+    def holds_cases(self) -> bool:
+        return self.keyword in ("match", "type")
 
 
-@dataclass
-class Found:
-    items: list[Item] = field(default_factory=list)
-    edits: list[Edit] = field(default_factory=list)
-    notes: list[Repaired] = field(default_factory=list)
+class Scanner:
+    """Each step takes the offset at which it starts, and returns the one at which to go on."""
 
-
-class Statements:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, comments_are_prose: bool = False) -> None:
         self._text = text
-        self._found = Found()
+        self._comments_are_prose = comments_are_prose
+        self._semicolons = cues.has_semicolons(text)
+        self._dumps = Dumps(text)
+        self._edits: list[Edit] = []
+        self._notes: list[Repaired] = []
         self._blocks: list[_Block] = []
-        self._title: str | None = None
-        self._code_end = 0
         self._line_end = -1
 
     def scan(self) -> Found:
@@ -82,283 +51,327 @@ class Statements:
         while (pos := cues.skip_space(self._text, pos)) < len(self._text):
             pos = self._next(pos)
         self._close_blocks()
-        self._found.edits.sort(key=lambda edit: (edit.start, edit.end))
-        return self._found
+        self._edits.sort(key=lambda edit: (edit.start, edit.end))
+        return Found(self._dumps.finished(), self._edits, self._notes)
 
     # Between statements
 
     def _next(self, pos: int) -> int:
-        text, block = self._text, self._blocks[-1] if self._blocks else None
-        if block and text[pos] == block.closer:
-            self._blocks.pop()
-            block.owner.resumed_at = block.owner.complete_at = pos + 1
-            block.owner.last_block = block.keyword
-            if block.owner.role in (Role.DEFINITION, Role.TYPE):
-                return self._end(block.owner, pos + 1)
-            return self._follow(block.owner, pos + 1)
-        for cue, role in ((cues.HEADER, Role.HEADER), (cues.TIR, Role.DEFINITION)):
+        text = self._text
+        if self._blocks and text[pos] == self._blocks[-1].closer:
+            return self._leave_block(pos)
+        if lines := intact.BINDINGS.match(text, pos):
+            statement = self._begin(Role.BINDING, pos)
+            self._dumps.last.numbers.update(map(int, cues.BOUND_NUMBER.findall(lines[0])))
+            return self._end(statement, lines.end())
+        for cue, its_role in ((cues.HEADER, Role.HEADER), (cues.TIR, Role.DEFINITION)):
             if whole := cue.match(text, pos):
-                self._close_blocks()
-                return self._end(self._begin(role, pos), pos + len(whole[0].rstrip()))
-        if text.startswith("#[metadata]", pos):
+                return self._end(self._begin(its_role, pos), pos + len(whole[0].rstrip()))
+        if text.startswith(MARKER, pos):
             return self._metadata(pos)
-        if (trailer := cues.TRAILER.match(text, pos)) and not block and self._found.items:
-            return self._end(self._begin(Role.TRAILER, pos), trailer.end())
-        comment = cues.COMMENT.match(text, pos)
-        if comment and (self._expects_more() or not cues.BINDING_LINE.search(comment[0])):
-            self._title = comment[0].strip("#/*-= \n") or self._title or ""
+        if (
+            (trailer := cues.TRAILER.match(text, pos))
+            and not self._blocks
+            and self._dumps.may_follow(Role.ENDING)
+        ):
+            return self._end(self._begin(Role.ENDING, pos), trailer.end())
+        if not self._comments_are_prose and (comment := cues.COMMENT.match(text, pos)):
+            if (
+                not self._blocks
+                and cues.starts_line(text, pos)
+                and not cues.NUMBERED.search(comment[0])
+            ):
+                self._dumps.between.add(comment[0].strip("#/*-= \n"))
             return comment.end()
-        if cues.DEFINITION.match(text, pos):
-            self._close_blocks()
-            role = Role.DEFINITION if text.startswith("def", pos) else Role.TYPE
-            return self._follow(self._begin(role, pos), pos)
         if gap := cues.GAP.match(text, pos):
-            if not self._expects_more() or self._in_list():
-                return self._skip(pos)
-            if gap.end(1) < gap.end():
-                self._edit(Edit(gap.end(1), gap.end()), "skipped the text after the dots")
-            return self._end(self._begin(Role.BINDING, pos), gap.end())
+            return self._gap(pos, gap.end(1), gap.end())
         if cues.DIFF_LINE.match(text, pos):
-            item = self._begin(Role.BINDING, pos)
-            self._refuse(pos, "this is a diff of two programs; give one of them")
-            return self._end(item, self._end_of_line(pos))
+            return self._diff_line(pos)
+        role = self._role_at(pos)
+        if role is None:
+            return self._skip(pos)
+        return self._follow(self._begin(role, pos), pos + (role is Role.BINDING))
+
+    def _role_at(self, pos: int) -> Role | None:
+        text = self._text
         if cues.BINDING.match(text, pos):
-            return self._follow(self._begin(Role.BINDING, pos), pos + 1)
-        if (block and block.keyword == "type") or self._starts_result(pos):
-            return self._follow(self._begin(Role.RESULT, pos), pos)
-        return self._skip(pos)
+            return Role.BINDING
+        if cues.DEFINITION.match(text, pos):
+            return Role.DEFINITION if text.startswith("def", pos) else Role.TYPE
+        if self._blocks:
+            is_result = self._blocks[-1].keyword == "type" or cues.INNER_RESULT.match(text, pos)
+            return Role.RESULT if is_result else None
+        is_last_line = self._expects_more() and cues.OUTER_RESULT.match(text, pos)
+        return Role.RESULT if is_last_line or cues.FUNCTION.match(text, pos) else None
 
     def _expects_more(self) -> bool:
         if self._blocks:
             return not self._blocks[-1].has_result
-        items = self._found.items
-        return bool(items) and items[-1].role in (Role.HEADER, Role.BINDING)
+        return self._dumps.may_follow(Role.BINDING)
 
-    def _in_list(self) -> bool:
-        return bool(self._blocks) and self._blocks[-1].keyword in _LISTS
-
-    def _starts_result(self, pos: int) -> bool:
-        if self._blocks:
-            return bool(cues.INNER_RESULT.match(self._text, pos))
-        if cues.FUNCTION.match(self._text, pos):
-            return True
-        return self._expects_more() and bool(cues.OUTER_RESULT.match(self._text, pos))
+    def _among_cases(self) -> bool:
+        return bool(self._blocks) and self._blocks[-1].holds_cases
 
     def _skip(self, pos: int) -> int:
-        end = self._end_of_line(pos)
-        if code := cues.MID_LINE.search(self._text, pos + 1, end + 1):
-            end = code.start()
-        skipped = self._text[pos:end].strip()
+        text, end = self._text, self._end_of_line(pos)
+        starts_line = cues.starts_line(text, pos)
+        if starts_line or not cues.ARROW.match(text, pos):
+            end = (
+                cues.code_after_prose(text, pos + 1, end, in_comments=self._comments_are_prose)
+                or end
+            )
+        skipped = text[pos:end].strip()
         self._edit(Edit(pos, end), f"skipped `{shortened(skipped)}`")
-        self._title = (
-            skipped if re.search(r"\w", skipped) and "```" not in skipped else self._title or ""
-        )
+        if self._dumps and not self._blocks and cues.is_stray_end(text, pos):
+            self._dumps.last.stray_end = self._dumps.last.stray_end or pos
+        elif starts_line or end < self._end_of_line(pos):  # Else it remarks on the code before.
+            self._dumps.between.add(skipped)
         return end
+
+    def _gap(self, pos: int, dots_end: int, end: int) -> int:
+        if not self._expects_more() or self._among_cases():
+            return self._skip(pos)
+        if dots_end < end:
+            self._edit(Edit(dots_end, end), "skipped the text after the dots")
+        if not self._blocks:
+            self._dumps.last.last_role = Role.BINDING
+        self._dumps.between.has_dots = True
+        self._dumps.last.end = end
+        return end
+
+    def _diff_line(self, pos: int) -> int:
+        """Both the dump before it and the lines that follow are in doubt."""
+        if self._dumps and not self._dumps.between.has_prose:
+            self._dumps.last.refuse(pos, _DIFF)
+        statement = self._begin(Role.BINDING, pos)
+        self._dumps.last.refuse(pos, _DIFF)
+        return self._end(statement, self._end_of_line(pos))
 
     def _metadata(self, pos: int) -> int:
         self._close_blocks()
-        depth = 0
-        end = pos + len("#[metadata]")
-        while part := cues.JSON_PART.match(self._text, end):
-            end = part.end()
-            depth += (part[1] == "{") - (part[1] == "}")
-            if depth == 0:
-                break
-        if depth or not self._text.endswith("}", 0, end) or not self._found.items:
+        text, depth = self._text, 0
+        start = end = pos + len(MARKER)
+        if section := intact.METADATA.match(text, start):
+            end = section.end()
+        else:
+            while part := cues.JSON_PART.match(text, end):
+                end = part.end()
+                depth += (part[1] == "{") - (part[1] == "}")
+                if depth == 0:
+                    break
+        if depth or not text.endswith("}", start, end) or not self._dumps.may_follow(Role.ENDING):
             self._edit(Edit(pos, end), "skipped a metadata section that is not whole")
-            return end
-        return self._end(self._begin(Role.METADATA, pos), end)
+        else:
+            self._dumps.last.metadata, self._dumps.last.last_role = text[start:end], Role.ENDING
+            self._dumps.between.clear()
+        return end
 
-    def _begin(self, role: Role, pos: int) -> Item:
-        item = Item(role, pos, title=self._title, resumed_at=pos)
-        self._title = None
+    def _begin(self, role: Role, pos: int) -> Statement:
+        if role in (Role.HEADER, Role.TYPE, Role.DEFINITION) and self._blocks:
+            self._dumps.last.has_lost_block = True
+            self._close_blocks()
+        if not self._dumps.continues(role, pos, [block.owner.start for block in self._blocks[:3]]):
+            self._close_blocks()
+            self._dumps.start(role, pos)
+        self._dumps.add(role, pos, is_inner=bool(self._blocks))
+        return Statement(role, pos, resumed=pos)
+
+    def _end(self, statement: Statement, end: int) -> int:
+        self._dumps.last.end = end
         if not self._blocks:
-            self._found.items.append(item)
-        if role is not Role.RESULT and (name := cues.BOUND_NAME.match(self._text, pos)):
-            self._found.items[-1].names.add(name[1])
-        return item
-
-    def _end(self, item: Item, end: int) -> int:
-        item.end = self._code_end = end
-        self._title = None
-        if item.role is Role.RESULT and self._blocks:
-            self._blocks[-1].has_result = not self._in_list()
+            self._dumps.last.last_role = statement.role
+        elif statement.role is Role.RESULT:
+            self._blocks[-1].has_result = not self._among_cases()
         return end
 
     # Within a statement
 
-    def _follow(self, item: Item, pos: int) -> int:
-        """Go to the end of ``item``, or to the start of a block inside it."""
+    def _follow(self, statement: Statement, pos: int) -> int:
+        """Go to the end of ``statement``, or to the start of a block inside it."""
         text = self._text
         code_end = pos  # Leaves out a line comment.
-        while True:
+        while len(statement.brackets) <= limits.BRACKET_DEPTH:
             token = cues.TOKEN.search(text, pos)
             assert token, "the end of the text is a token"
             if gap := text[pos : token.start()].rstrip():
                 code_end = pos + len(gap)
             mark, at, pos = token[0], token.start(), token.end()
-            if token.lastgroup == "remark":
-                continue
-            if token.lastgroup == "line_end":
-                pos = cues.skip_space(text, pos)
-                if (end := self._at_line_end(item, code_end, pos)) is not None:
-                    return end
-                continue
-            if token.lastgroup == "open_comment":
-                return self._cut(item, code_end, cues.rest_of_line(text, at), whole=True)
-            if not item.brackets:
-                if mark == "," and self._in_list():
-                    return self._end(item, pos)
-                if mark == ";":
-                    item.role = Role.BINDING if item.role is Role.RESULT else item.role
-                    return self._end(item, pos)
-                closes_block = mark == (self._blocks[-1].closer if self._blocks else "}")
-                if closes_block or token.lastgroup == "binding":
-                    return self._terminate(item, max(code_end, item.start + 1))
-            if cues.opens_block(text, at, code_end, inside_brackets=bool(item.brackets)):
-                if item.brackets and text.endswith("...", 0, code_end):
-                    return self._cut(item, code_end, pos)
-                return self._open_block(item, at, _CLOSERS[mark])
-            self._track(item, mark, at)
-            code_end = pos
-            after_call = item.complete_at and not item.brackets and mark[-1] in ")/"
-            if after_call and (end := cues.end_of_message(text, pos)):
-                message = f"skipped `{shortened(text[pos:end].strip())}` after a call"
-                self._terminate(item, pos)
-                self._edit(Edit(pos, end), message)
-                return self._end(item, end)
+            end = None
+            match token.lastgroup:
+                case "comment":
+                    pass
+                case "remark":
+                    self._edit(Edit(at, pos), f"skipped `{shortened(mark)}`")
+                case "parameters":
+                    code_end = pos - 1
+                    statement.track(",", code_end - 1)
+                case "line_end":
+                    pos = cues.skip_space(text, pos)
+                    end = self._at_line_end(statement, code_end, pos)
+                case "open_comment":
+                    end = self._cut(
+                        statement, code_end, cues.rest_of_line(text, at), in_comment=True
+                    )
+                case _:
+                    end, code_end = self._at_mark(statement, mark, at, code_end), pos
+            if end is not None:
+                return end
+        return self._end(statement, len(text))  # The grammar says which limit it is past.
 
-    def _track(self, item: Item, mark: str, at: int) -> None:
-        if mark in _CLOSERS:
-            item.brackets.append(at)
-        elif mark in (")", "]", "}") and item.brackets:
-            item.brackets.pop()
-            if not item.brackets and mark == ")":
-                item.complete_at = at + 1
-                item.first_complete_at = item.first_complete_at or at + 1
-        elif mark == "," and len(item.brackets) == 1:
-            item.last_comma = at
-
-    def _open_block(self, item: Item, at: int, closer: str) -> int:
-        keywords = cues.BLOCK_KEYWORD.findall(cues.without_types(self._text[item.resumed_at : at]))
-        self._blocks.append(
-            _Block(item, closer, keywords[-1] if keywords and closer == "}" else "")
-        )
-        self._code_end = at + 1
-        return at + 1
-
-    def _at_line_end(self, item: Item, code_end: int, following: int) -> int | None:
-        """Where the statement ends, or None if it goes on."""
-        text = self._text
-        at_end = following == len(text) or bool(cues.NOT_CODE.match(text, following))
-        dotted = text.endswith("...", 0, code_end)
-        if cues.CONTINUES.match(text, following) and not at_end:
-            return None
-        if not item.brackets and not cues.UNFINISHED.search(text, max(code_end - 9, 0), code_end):
-            if dotted or (at_end and self._lacks_something(item, code_end, following)):
-                return self._cut(item, code_end, code_end)
-            return self._terminate(item, code_end)
-        if at_end or dotted:
-            return self._cut(item, code_end, code_end)
-        if cues.BINDING_LINE.match(text, following) and item.brackets:
-            self._refuse(item.brackets[-1], "this bracket is never closed")
-            return self._end(item, code_end)
+    def _at_mark(self, statement: Statement, mark: str, at: int, code_end: int) -> int | None:
+        """Where to go on if the statement ends or a block opens here; else None."""
+        text, after = self._text, at + len(mark)
+        if not statement.brackets:
+            if mark == "," and self._among_cases():
+                return self._end(statement, after)
+            if mark == ";":
+                statement.role = Role.BINDING if statement.role is Role.RESULT else statement.role
+                return self._end(statement, after)
+            # A comma after a function is that of a printed dict or list.
+            closers = (
+                self._blocks[-1].closer if self._blocks else "}," if statement.last_block else "}"
+            )
+            if mark in closers or mark[0] == "%":
+                return self._terminate(statement, max(code_end, statement.start + 1))
+        if cues.opens_block(text, at, code_end, inside_brackets=bool(statement.brackets)):
+            if statement.brackets and text.endswith("...", 0, code_end):
+                return self._cut(statement, code_end, after)
+            keywords = cues.block_keywords(text[statement.resumed : at]) if mark == "{" else []
+            self._blocks.append(_Block(statement, cues.CLOSERS[mark], (keywords or [""])[-1]))
+            self._dumps.last.end = after
+            return after
+        statement.track(mark, at)
+        is_after_call = statement.last_closed and not statement.brackets and mark[-1] in ")/"
+        end = cues.end_of_message(text, after) if is_after_call else None
+        if end and cues.is_value(text[statement.resumed : after]):
+            if not cuts.is_whole(
+                text, statement, after, goes_on=statement.role is Role.RESULT, semicolons=False
+            ):
+                return self._drop(statement, end)
+            self._terminate(statement, after)
+            message = f"skipped `{shortened(text[after:end].strip())}` after a call"
+            self._edit(Edit(after, end), message)
+            return self._end(statement, end)
         return None
 
-    def _lacks_something(self, item: Item, code_end: int, following: int) -> bool:
-        """Whether the last statement of a listing stops short although its brackets are closed."""
-        text = self._text
-        if cues.BLOCK_KEYWORD.search(cues.without_types(text[item.resumed_at : code_end])):
-            return True
-        if item.last_block == "if" or (self._in_list() and not item.last_block):
-            return True
-        # A last word may be the first half of a longer one.
-        whole = item.complete_at or cues.WHOLE_WITHOUT_CALL.match(text, item.start, code_end)
-        in_doubt = bool(self._blocks) or item.role is Role.BINDING
-        return following == len(text) and in_doubt and not whole
+    def _leave_block(self, pos: int) -> int:
+        block = self._blocks.pop()
+        owner = block.owner
+        owner.resumed = owner.last_closed = pos + 1
+        owner.last_block = block.keyword
+        self._dumps.between.clear()
+        if owner.role in (Role.DEFINITION, Role.TYPE):
+            return self._end(owner, pos + 1)
+        return self._follow(owner, pos + 1)
 
-    def _terminate(self, item: Item, end: int) -> int:
-        if item.role is Role.BINDING:
+    def _at_line_end(self, statement: Statement, code_end: int, following: int) -> int | None:
+        """Where the statement ends, or None if it goes on."""
+        text = self._text
+        is_half_a_comment = text.endswith(" /", 0, code_end) and not cues.CODE.match(
+            text, following
+        )
+        is_last = is_half_a_comment or bool(cues.NOT_CODE.match(text, following))
+        if cues.CONTINUES.match(text, following) and not is_last:
+            return None
+        if not statement.brackets and not cues.UNFINISHED.search(
+            text, max(code_end - 9, 0), code_end
+        ):
+            if self._ends_unseen_block(statement, following):
+                return self._leave_out(statement, cues.rest_of_line(text, following))
+            if self._is_whole(statement, code_end, following):
+                return self._terminate(statement, code_end)
+            return self._cut(statement, code_end, code_end)
+        if is_last or text.endswith("...", 0, code_end):
+            return self._cut(statement, code_end, code_end)
+        if cues.BINDING_LINE.match(text, following) and statement.brackets:
+            if cues.FUNCTION_HEAD.match(text, statement.start, code_end):  # Its body starts.
+                return self._cut(statement, code_end, code_end)
+            self._dumps.last.refuse(statement.brackets[-1], "this bracket is never closed")
+            return self._end(statement, code_end)
+        return None
+
+    def _ends_unseen_block(self, statement: Statement, following: int) -> bool:
+        """An excerpt may start inside a block, whose result is not that of the program."""
+        is_outermost = (
+            statement.role is Role.RESULT and not self._blocks and not statement.last_block
+        )
+        return is_outermost and bool(cues.INNER_END.match(self._text, following))
+
+    def _leave_out(self, statement: Statement, end: int) -> int:
+        self._edit(
+            Edit(statement.start, end, "..."), "skipped the end of a block whose start is not shown"
+        )
+        self._dumps.last.stray_end = self._dumps.last.stray_end or end
+        statement.role = Role.BINDING
+        return self._end(statement, end)
+
+    def _is_whole(self, statement: Statement, code_end: int, following: int) -> bool:
+        text = self._text
+        goes_on = bool(cues.MORE_CODE.match(text, following))
+        if self._among_cases():
+            return statement.last_block is not None or not cues.NOT_CODE.match(text, following)
+        if statement.role is Role.RESULT:  # Outside a block, the grammar's rules have their doubts.
+            goes_on = not self._blocks or text.startswith(
+                (self._blocks[-1].closer, "//"), following
+            )
+        return cuts.is_whole(
+            text, statement, code_end, goes_on=goes_on, semicolons=self._semicolons
+        )
+
+    def _terminate(self, statement: Statement, end: int) -> int:
+        if statement.role is Role.BINDING:
             self._edit(Edit(end, end, ";"), "added missing semicolons", is_routine=True)
-        return self._end(item, end)
+        return self._end(statement, end)
 
     # Text that stops short
 
-    def _cut(self, item: Item, code_end: int, end: int, *, whole: bool = False) -> int:
-        """Replace the unfinished part of ``item`` with dots. ``whole``: its last word is whole."""
-        if self._in_list():
-            return self._drop(item, end)
-        text, message = self._text, "the statement is cut off"
-        head = text[
-            item.start : item.brackets[0] if item.brackets else item.complete_at or code_end
-        ]
-        is_function = item.resumed_at == item.start and bool(cues.FUNCTION_HEAD.match(head))
-        if (
-            item.brackets
-            and (is_function or cues.CALL_HEAD.fullmatch(head))
-            and not item.complete_at
-        ):
-            start = max(item.brackets[0], item.last_comma) + 1
-            key = cues.KEY.match(text, start, code_end)
-            start, patch = key.end() if key else start, "...)"
-        elif is_function and item.complete_at:
-            start, patch = item.first_complete_at, ""
-        elif not item.brackets and (
-            item.last_block or ((whole or item.complete_at) and cues.is_value(head))
-        ):
-            start, patch, is_function = item.complete_at or code_end, "", False
-            if item.last_block == "if":
-                patch = " else { ... }"
-        else:
-            return self._drop(item, end)
-        item.brackets.clear()
-        self._edit(Edit(start, end, patch + (" {" if is_function else "")), message)
-        if is_function:
-            self._blocks.append(_Block(item, "}", "fn"))
-            self._code_end = end
-            return end
-        return self._terminate(item, end)
+    def _cut(
+        self, statement: Statement, code_end: int, end: int, *, in_comment: bool = False
+    ) -> int:
+        """Replace the unfinished part of ``statement`` with dots."""
+        remains = cuts.remains_of(self._text, statement, code_end, in_comment=in_comment)
+        if remains is None or self._among_cases():
+            return self._drop(statement, end)
+        statement.brackets.clear()
+        self._edit(Edit(remains.start, end, remains.patch + " {" * remains.opens_body), _CUT)
+        if not remains.opens_body:
+            return self._terminate(statement, end)
+        self._blocks.append(_Block(statement, "}", "fn"))
+        self._dumps.last.end = end
+        return end
 
-    def _drop(self, item: Item, end: int) -> int:
-        if item.resumed_at > item.start:  # It holds blocks, so leave it for the grammar to refuse.
-            return self._end(item, end)
-        label = cues.NUMBERED.match(self._text, item.start)
-        patch = "" if self._in_list() or item.role in (Role.DEFINITION, Role.TYPE) else "..."
-        self._edit(
-            Edit(item.start, end, f"{label[0]} ...;" if label else patch),
-            "the statement is cut off",
-        )
-        if item.role is Role.RESULT:
-            item.role = Role.BINDING
-        return self._end(item, end)
+    def _drop(self, statement: Statement, end: int) -> int:
+        self._dumps.last.has_lost_block = True  # It may have opened one.
+        if statement.last_block is None:  # Else it is left for the grammar to refuse.
+            patch = "" if self._among_cases() else cuts.stand_in(self._text, statement)
+            self._edit(Edit(statement.start, end, patch), _CUT)
+            statement.role = Role.BINDING if statement.role is Role.RESULT else statement.role
+        return self._end(statement, end)
 
     def _close_blocks(self) -> None:
         if not self._blocks:
             return
-        patch = ""
-        has_result = self._blocks[-1].has_result or self._text.endswith("...", 0, self._code_end)
+        patch, end = "", self._dumps.last.end
+        has_result = self._blocks[-1].has_result or self._text.endswith("...", 0, end)
         while self._blocks:
             block = self._blocks.pop()
-            if not has_result and block.keyword not in _LISTS:
+            if not has_result and not block.holds_cases:
                 patch += "\n..."
             patch += f"\n{block.closer}" + (" else { ... }" if block.keyword == "if" else "")
-            patch += "".join(
-                f", ...{_CLOSERS[self._text[at]]}" for at in reversed(block.owner.brackets)
-            )
+            brackets = reversed(block.owner.brackets)
+            patch += "".join(f", ...{cues.CLOSERS[self._text[at]]}" for at in brackets)
             has_result = block.owner.role is not Role.BINDING
             patch += "" if has_result else ";"
-            block.owner.end = self._code_end
-        self._edit(
-            Edit(self._code_end, self._code_end, patch), "the text stops before its closing brace"
-        )
-
-    def _refuse(self, pos: int, message: str) -> None:
-        top = self._found.items[-1]
-        top.fault = top.fault or (pos, message)
+        self._edit(Edit(end, end, patch), "the text stops before its closing brace")
 
     def _edit(self, edit: Edit, message: str, *, is_routine: bool = False) -> None:
-        self._found.edits.append(edit)
-        self._found.notes.append(Repaired(edit.start, message, is_routine))
+        edits = self._edits
+        while (
+            edits and edit.start <= edits[-1].start < edits[-1].end <= edit.end
+        ):  # A remark in a part that is cut.
+            edits.pop()
+        edits.append(edit)
+        self._notes.append(Repaired(edit.start, message, is_routine))
 
     def _end_of_line(self, pos: int) -> int:
         if pos > self._line_end:  # Remembered, because a whole dump can be one line.

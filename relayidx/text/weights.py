@@ -1,0 +1,85 @@
+"""Leaving the weights of a metadata section where they are, until one of them is asked for.
+
+They can be thousands of times the size of the program. Each is replaced by a short placeholder
+before the text is decoded, so nothing that reads or repairs text ever sees one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import BinaryIO
+
+from relayidx import limits
+from relayidx.errors import LimitError
+
+LIST_KEY = "b64ndarrays"
+_SHORTEST = 256
+_CHUNK = 1 << 14
+_LONG_CHUNK = 1 << 18
+_BEFORE_LIST = re.compile(LIST_KEY.encode())
+# A `%` is Relay again, where a long string is an attribute and must stay.
+_IN_LIST = re.compile(rb'(")[A-Za-z0-9+/]{%d}|%%' % _SHORTEST)
+_PLACEHOLDER = re.compile(r"~weight (\d{1,9})~")
+
+Span = tuple[int, int]  # An offset and a size, in bytes.
+
+
+class Weights:
+    def __init__(self, spans: Sequence[Span] = (), read: Callable[[Span], bytes] | None = None):
+        self._spans = spans
+        self._read = read
+
+    def restored(self, text: str) -> str:
+        return _PLACEHOLDER.sub(self._weight, text)
+
+    def _weight(self, placeholder: re.Match[str]) -> str:
+        position = int(placeholder[1])
+        if self._read is None or position >= len(self._spans):
+            return placeholder[0]
+        return self._read(self._spans[position]).decode(errors="replace")
+
+
+def set_aside(stream: BinaryIO, name: str) -> tuple[bytes, list[Span]]:
+    """The stream's bytes with placeholders, and where each weight is.
+
+    It reads in chunks: the pages of a memory map would count towards the process's memory.
+    """
+    kept, spans = bytearray(), list[Span]()
+    wanted, at = _BEFORE_LIST, 0
+    while chunk := read_span(stream, (at, _CHUNK + _SHORTEST)):
+        found = wanted.search(chunk)
+        size = min(len(chunk), _CHUNK) if found is None else found.end(found.lastindex or 0)
+        kept += chunk[:size]
+        at += size
+        if found and found.lastindex:
+            end = _end_of_string(stream, at)
+            kept += b"~weight %d~" % len(spans)
+            spans.append((at, end - at))
+            at = end
+        elif found:
+            wanted = _IN_LIST if wanted is _BEFORE_LIST else _BEFORE_LIST
+        if len(kept) > limits.TEXT_BYTES:
+            raise too_large(name)
+    return bytes(kept), spans
+
+
+def read_span(stream: BinaryIO, span: Span) -> bytes:
+    stream.seek(span[0])
+    return stream.read(span[1])
+
+
+def _end_of_string(stream: BinaryIO, start: int) -> int:
+    """Before its closing quote, which may be escaped, or at the end of a line that is cut."""
+    at, size = start, _CHUNK
+    while chunk := read_span(stream, (at, size)):
+        if ends := [end for end in map(chunk.find, b'"\n') if end >= 0]:
+            at += min(ends)
+            break
+        at, size = at + len(chunk), _LONG_CHUNK
+    tail = read_span(stream, (at - 8, 8))
+    return at - (len(tail) - len(tail.rstrip(b"\\\r")))
+
+
+def too_large(name: str) -> LimitError:
+    return LimitError(f"{name} is past the limit of {limits.TEXT_BYTES >> 20} MiB of IR text")
