@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import BinaryIO
 
 from relayidx.errors import RelayIdxError
@@ -28,20 +29,38 @@ def seekable(stream: BinaryIO) -> BinaryIO:
     return stream if stream.seekable() else io.BytesIO(stream.read())
 
 
+def require_regular(path: str, why: str) -> None:
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise RelayIdxError(f"{path} is a pipe or a device, but {why}; save it to a file first")
+
+
 def write_atomically(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) -> None:
     """Replace ``path`` whole or not at all, and never when it is one of ``inputs``."""
     name = os.fspath(path)
-    exists = os.path.exists(name)
-    if exists and any(os.path.exists(each) and os.path.samefile(each, name) for each in inputs):
+    is_file = os.path.isfile(name)
+    if is_file and any(os.path.exists(each) and os.path.samefile(each, name) for each in inputs):
         raise RelayIdxError(f"{name} is an input; choose another output file")
     try:
-        if exists and not os.path.isfile(name):  # A device or a pipe must not be replaced.
-            with open(name, "wb") as stream:
-                stream.write(text.encode())
-        else:
+        descriptor = _open_as(name)
+        if descriptor is None and (is_file or not os.path.exists(name)):
             _replace(os.path.realpath(name), text.encode())
+        else:  # A device, a pipe, or a file that the shell is appending to must not be replaced.
+            with open(name if descriptor is None else os.dup(descriptor), "wb") as stream:
+                stream.write(text.encode())
     except OSError as error:
         raise RelayIdxError(f"cannot write {name}: {error.strerror}") from None
+
+
+def _open_as(name: str) -> int | None:
+    """The descriptor that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    folder, last = os.path.split(name)
+    if last.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+        return int(last)
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(os.stat(name), os.fstat(descriptor)):
+                return descriptor
+    return None
 
 
 def _replace(target: str, data: bytes) -> None:

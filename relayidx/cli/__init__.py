@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import gc
-import io
-import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
+from relayidx.cli import streams
 from relayidx.cli.arguments import build_parser
 from relayidx.errors import RelayIdxError
 
@@ -21,34 +22,34 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # The process is ours, and nearly all that it makes stays alive to the end.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    streams.prepare()
     try:
-        words = sys.argv[1:] if argv is None else argv
-        options = build_parser(words[0] if words else None).parse_args(words)
-        status: int | None = options.handler(options)
-        sys.stdout.flush()
+        status = _run(sys.argv[1:] if argv is None else argv)
     except RelayIdxError as error:
         return _failed(str(error))
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        _abandon_output()
+        streams.abandon_output()
         return _PIPE_CLOSED
     except OSError as error:
-        _abandon_output()
-        return _failed(f"{error.filename or 'input or output failed'}: {error.strerror}")
+        why = "a standard stream is closed" if error.errno == errno.EBADF else error.strerror
+        return _failed(f"{error.filename or 'input or output failed'}: {why}")
     except MemoryError:
         return _failed("out of memory")
-    return status or 0
+    return status
+
+
+def _run(words: Sequence[str]) -> int:
+    try:
+        options = build_parser(words[0] if words else None).parse_args(words)
+        return options.handler(options) or 0
+    finally:
+        sys.stdout.flush()
 
 
 def _failed(message: str) -> int:
-    print(f"error: {message}", file=sys.stderr)
+    with suppress(OSError):
+        print(f"error: {message}", file=sys.stderr)
+    streams.abandon_output()
     return _BAD_INPUT
-
-
-def _abandon_output() -> None:
-    """Python would try to flush it again on the way out, and complain."""
-    if sys.__stdout__ and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())

@@ -29,6 +29,11 @@ def opened(path: str) -> Iterator[tuple[BinaryIO, str]]:
             yield stream, path
 
 
+def as_path(path: str) -> str:
+    """For an argument that the library opens by name."""
+    return "/dev/stdin" if path == "-" else path
+
+
 def read_input(path: str) -> decoding.Input:
     with opened(path) as (stream, name):
         return decoding.from_stream(stream, name)

@@ -120,7 +120,7 @@ def compare(options: Namespace) -> int:
 
 def load_runs(options: Namespace, module: Module, paths: list[str]) -> list[debug.Run]:
     """The second run is of ``--other``, if that is given."""
-    fused = _optional(options, options.fused)
+    fused, paths = _optional(options, options.fused), [*map(console.as_path, paths)]
     runs = [debug.load_run(module, path, fused=fused) for path in paths[:1]]
     for path in paths[1:]:
         other = _optional(options, options.other)

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from relayidx.cli import console
 from relayidx.cli.arguments import OUTPUT, Option, command, switch
-from relayidx.text.metadata import MARKER
+from relayidx.text import decoding
 
 
 @command(
@@ -20,7 +20,12 @@ from relayidx.text.metadata import MARKER
     switch("--check", "print nothing; exit 1 if FILE differs"),
 )
 def fmt(options: Namespace) -> int:
-    given = console.read_input(options.file)
+    if options.check:
+        with console.opened(options.file) as (stream, name):
+            written = stream.read()
+    given = (
+        decoding.from_bytes(written, name) if options.check else console.read_input(options.file)
+    )
     module = console.parse_input(options, given, options.nth)
     if options.infer:
         from relayidx import infer_types
@@ -35,10 +40,10 @@ def fmt(options: Namespace) -> int:
     if not options.check:
         console.deliver(options, text)
         return 0
-    written = given.source.text + (f"\n{MARKER}\n{given.metadata.text}" if given.metadata else "")
-    if text.rstrip("\n") == written.rstrip("\n"):
+    formatted = text.encode(errors="replace").rstrip(b"\n")
+    if formatted == written.rstrip(b"\n"):
         return 0
-    pairs = zip([*text.split("\n"), None], [*written.split("\n"), None], strict=False)
+    pairs = zip([*formatted.split(b"\n"), None], [*written.split(b"\n"), None], strict=False)
     line = next(number for number, (new, old) in enumerate(pairs, 1) if new != old)
     console.tell(f"{given.source.name} would change, from line {line}")
     return 1

@@ -30,10 +30,11 @@ from relayidx.ir.types import shape_text
 )
 def io(options: Namespace) -> None:
     dims = dict(map(_sized, options.dim))
+    params, names = (
+        each and console.as_path(each) for each in (options.params, options.names_from)
+    )
     with console.opened(options.file) as (stream, name):
-        found = of_stream(
-            stream, name, options.params, options.names_from, dims, options.strict, options.nth
-        )
+        found = of_stream(stream, name, params, names, dims, options.strict, options.nth)
     console.report(options, found.notes)
     if options.json:
         console.print_json(asdict(found))

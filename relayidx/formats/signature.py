@@ -56,7 +56,7 @@ def of_stream(
     if params is not None:
         with open_binary(params) as weights:
             found = graph_json.with_weights(
-                found, TensorStream(weights, os.fspath(params)).params()
+                found, TensorStream(seekable(weights), os.fspath(params)).params()
             )
     if names_from is not None:
         found = _with_names(found, names_from)

@@ -10,7 +10,7 @@ from typing import Any
 
 from relayidx.edit.tap import tappable
 from relayidx.errors import RelayIdxError, counted
-from relayidx.files import PathLike, open_binary
+from relayidx.files import PathLike, open_binary, require_regular
 from relayidx.graph.module import Module, Reference, mentioned
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
@@ -76,6 +76,7 @@ def load_run(module: Module, path: PathLike, *, fused: Module | None = None) -> 
     if fused is not None:
         run = load_run(fused, name)
         return Run(module, joined(module, run.module, run.tensors))
+    require_regular(name, "a run is read one tensor at a time")
     if os.path.isdir(name) or os.path.basename(name) == executor.TENSORS:
         tensors = executor.read_dump(module, name)
     else:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -141,3 +142,71 @@ def test_a_query_loads_nothing_heavy():
         "print(*{'numpy', 'pytest', 'tvm', 'relayidx.text.repairs'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
+
+
+def shell(line, tmp_path, **environment):
+    """Runs a line in which `relayidx` is the command, and $M a model."""
+    script = f'relayidx() {{ {shlex.join(RELAYIDX)} "$@"; }}; {line}'
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", "M": str(YOLO), **environment}
+    return subprocess.run(
+        ["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_does_not_fit_is_an_error(unbuffered, tmp_path):
+    done = shell(
+        "trap '' XFSZ; ulimit -f 4; relayidx fmt $M > out", tmp_path, PYTHONUNBUFFERED=unbuffered
+    )
+    assert (done.returncode, done.stderr) == (2, "error: input or output failed: File too large\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "out", "err"),
+    [
+        ("relayidx args $M 13 >&-", 2, "", "a standard stream is closed"),
+        ("relayidx args - 13 <&-", 2, "", "a standard stream is closed"),
+        ("relayidx args $M 99 2>&-", 2, "", ""),
+        ("relayidx args $M 99 2>/dev/full", 2, "", ""),
+        ("echo '> %1 = f(%0)' | relayidx args - 1 2>&-", 0, "0\n", ""),
+        ("relayidx fmt $M -o out >&- && cmp out $M", 0, "", ""),
+    ],
+)
+def test_closed_streams(line, status, out, err, tmp_path):
+    done = shell(line, tmp_path)
+    assert (done.returncode, done.stdout) == (status, out)
+    assert err in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("redirection", ["/dev/stdout >>", "/dev/fd/3 3>>"])
+def test_a_log_is_appended_to(redirection, tmp_path):
+    shell(f"echo first > log; relayidx fmt $M -o {redirection} log", tmp_path)
+    assert read(tmp_path / "log") == f"first\n{read(YOLO)}"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("relayidx diff <(cat $M) <(cat $M)", "no differences"),
+        (
+            "relayidx io <(cat $R/graph.json) --params <(cat $R/params.bin) --names-from <(cat $R/model.relay)",
+            "weights",
+        ),
+        ("cat $R/params.bin | relayidx io $R/graph.json --params -", "weights"),
+        ("relayidx annotate $R/model.relay --run <(cat $R/values.npz)", "is a pipe"),
+        ("cat $R/values.npz | relayidx annotate $R/model.relay --run -", "is a pipe"),
+    ],
+)
+def test_a_file_argument_takes_a_pipe_or_says_that_it_cannot(line, expected, tmp_path):
+    done = shell(line, tmp_path, R=str(DATA / "runs/branched_cnn"))
+    assert expected in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    "encoded",
+    [lambda text: text.replace("\n", "\r\n").encode(), lambda text: text.encode("utf-8-sig")],
+)
+def test_fmt_check_sees_line_ends_and_encodings(encoded, cli, tmp_path):
+    (tmp_path / "saved").write_bytes(encoded(read(YOLO)))
+    assert "would change, from line 1" in cli("fmt", tmp_path / "saved", "--check", status=1).err
