@@ -48,6 +48,11 @@ class TensorStream:
         return {name: self.next_tensor() for name in names}
 
     def next_tensor(self) -> StoredTensor:
+        tensor = self.header()
+        self._stream.seek(self._require(tensor.size) + tensor.size)
+        return tensor
+
+    def header(self) -> StoredTensor:
         magic, _, _, _, rank, code, bits, lanes = self._unpack("<QQiiiBBH")
         if magic != _TENSOR_MAGIC or not 0 <= rank <= _MAX_RANK:
             raise self._damaged("no tensor starts here")
@@ -55,8 +60,7 @@ class TensorStream:
         if min(shape, default=0) < 0 or size != math.prod(shape) * ((bits * lanes + 7) // 8):
             raise self._damaged(f"a tensor of shape {tuple(shape)} claims {size} bytes")
         dtype = "bool" if (code, bits) == (1, 1) else f"{_TYPE_CODES.get(code, 'custom')}{bits}"
-        offset = self._require(size)
-        self._stream.seek(offset + size)
+        offset = self._stream.tell()
         return StoredTensor(tuple(shape), dtype + (f"x{lanes}" if lanes > 1 else ""), offset, size)
 
     def array(self, tensor: StoredTensor) -> Array:

@@ -27,6 +27,7 @@ _REFERRING_FIELDS = {
     "relay.attrs.ScanopAttrs": ("axis", "exclusive"),
 }
 _PLAIN_NUMBERS = ("value", "device_type_int", "virtual_device_id", "default_device_type", "index")
+_HEADER_CHARACTERS = 512  # Of base64; enough for a tensor's type at any rank.
 _PLACEHOLDER = "P6G0lvBAXt0AAAAAAAAAAAEAAAAAAAAAAAAAAAAIAQABAAAAAAAAAAA="  # The int8 scalar 0.
 
 
@@ -59,7 +60,8 @@ class Metadata:
     def constant_type(self, reference: str) -> tuple[tuple[int, ...], str]:
         from relayidx.tensors import TensorStream
 
-        stored = TensorStream(io.BytesIO(self._tensor_bytes(reference)), reference).next_tensor()
+        start = self._tensor_bytes(reference, _HEADER_CHARACTERS)
+        stored = TensorStream(io.BytesIO(start), reference).header()
         return stored.shape, stored.dtype
 
     def digest(self, reference: str) -> str:
@@ -149,17 +151,19 @@ class Metadata:
         section = json.dumps({**self._document, "b64ndarrays": tensors}, indent=1)
         return Metadata(section, self._weights)
 
-    def _tensor_bytes(self, reference: str) -> bytes:
+    def _tensor_bytes(self, reference: str, most: int | None = None) -> bytes:
         import base64
 
         node = self._entry(reference)
         if node is None or node.get("type_key") != _CONSTANT:
             raise RelayIdxError(f"the metadata has no constant {shortened(reference)}")
         with self._checked():
-            return base64.b64decode(self._encoded(node))
+            return base64.b64decode(self._encoded(node, most))
 
-    def _encoded(self, constant: dict[str, Any]) -> str:
-        return self._weights.restored(self._document["b64ndarrays"][int(constant["attrs"]["data"])])
+    def _encoded(self, constant: dict[str, Any], most: int | None = None) -> str:
+        return self._weights.restored(
+            self._document["b64ndarrays"][int(constant["attrs"]["data"])], most
+        )
 
     def _position(self, reference: str) -> int | None:
         found = re.fullmatch(REFERENCE, reference)

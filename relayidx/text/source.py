@@ -44,12 +44,14 @@ class Source:
         runs: list[_Run] = []
         size = 0
         for edit in (*edits, Edit(end, end)):
-            for piece, first in (
-                (self.text[start : edit.start], start),
-                (edit.replacement, edit.start),
+            # A replacement of the same length keeps its places; any other stands at its start.
+            is_in_place = len(edit.replacement) == edit.end - edit.start
+            for piece, first, last in (
+                (self.text[start : edit.start], start, edit.start),
+                (edit.replacement, edit.start, edit.end if is_in_place else edit.start),
             ):
                 if piece or not pieces:
-                    runs.append((size, first, edit.start))
+                    runs.append((size, first, last))
                     pieces.append(piece)
                     size += len(piece)
             start = edit.end

@@ -30,14 +30,16 @@ class Weights:
         self._spans = spans
         self._read = read
 
-    def restored(self, text: str) -> str:
-        return _PLACEHOLDER.sub(self._weight, text)
+    def restored(self, text: str, most: int | None = None) -> str:
+        """With each weight, or at ``most`` so many of its characters, for its placeholder."""
 
-    def _weight(self, placeholder: re.Match[str]) -> str:
-        position = int(placeholder[1])
-        if self._read is None or position >= len(self._spans):
-            return placeholder[0]
-        return self._read(self._spans[position]).decode(errors="replace")
+        def weight(placeholder: re.Match[str]) -> str:
+            if self._read is None or int(placeholder[1]) >= len(self._spans):
+                return placeholder[0]
+            offset, size = self._spans[int(placeholder[1])]
+            return self._read((offset, min(size, most or size))).decode(errors="replace")
+
+        return _PLACEHOLDER.sub(weight, text)
 
 
 def set_aside(stream: BinaryIO, name: str) -> tuple[bytes, list[Span]]:

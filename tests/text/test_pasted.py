@@ -97,9 +97,9 @@ def test_every_repair_is_noted_at_the_users_line():
     )
     assert [(note.line, note.message) for note in module.notes] == [
         (1, "skipped `Hello`"),
-        (2, "removed line prefixes (3 lines)"),
+        (2, "removed line prefixes (to line 4)"),
         (2, "mended comments"),
-        (2, "added missing semicolons (2 lines)"),
+        (2, "added missing semicolons (to line 3)"),
         (2, "%0 is mentioned but not shown"),
         (3, "the statement is cut off"),
         (3, "operands are left out here"),
@@ -223,3 +223,10 @@ class TestLogs:
 
     def test_a_bad_dump_does_not_hide_the_others(self):
         assert relayidx.parse(main("exp($)") + main("%0 = abs(%x);\n%0"), nth=1)[0].op == "abs"
+
+
+@pytest.mark.parametrize("form", ["logger", "mail", "cat -n"])
+def test_a_long_run_of_prefixed_lines_keeps_its_places(form):
+    clean = relayidx.parse(printed("models/mobilenet"))
+    module = relayidx.parse(FORMS[form](clean.astext()))
+    assert [(node.text, node.line) for node in module] == [(node.text, node.line) for node in clean]

@@ -81,15 +81,15 @@ class _Draft(NamedTuple):
             edits = [
                 Edit(view.in_parent(start), view.in_parent(end), new) for start, end, new in edits
             ]
-        notes = [Repaired(self.source.origin(edit.start), message, True) for edit in edits]
-        return _Draft(self.source.edited(edits), self.done + notes)
+        repaired = Repaired(self.source, edits, message)
+        return _Draft(self.source.edited(edits), [*self.done, repaired])
 
     def pieces(self, weights: Weights) -> list[Piece]:
         # An intact line can call a global too, so this repair alone sees all of the text.
         at_signs = list(spelling.dropped_at_signs(self.source.text))
         source, done = self.edited(self.source, at_signs, "restored the @ of global functions")
-        found = Scanner(source.text).scan()
+        found = Scanner(source).scan()
         if not found.dumps:  # Only now can code that a sentence or a comment quotes be the dump.
             source = source.edited(quoting.inline_code(source.text))
-            found = Scanner(source.text, comments_are_prose=True).scan()
+            found = Scanner(source, comments_are_prose=True).scan()
         return pieces_of(source, found, done, weights)

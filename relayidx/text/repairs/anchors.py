@@ -11,7 +11,10 @@ FUNCTION = r"\bfn ?(?:\[[\w, ]*\])?\((?:\s*%[A-Za-z]|\)\s*(?:\{|->\s*[^\s/][^\n/
 HEADER = r'#\[version\s*=\s*"[\d.]+"\]|\bv0\.0\.[1-5][ \t]*(?=\n|def |fn |$)'
 DTYPE = r"(?:(?:u?int|b?float)\d+|bool)\b"
 
-ANCHOR = re.compile(rf"{BINDING}|{DEFINITION}|{FUNCTION}|{HEADER}|#\[version|\b(?:let|free_var) %")
+ANCHOR = re.compile(
+    r"(?=[%#dflv])"  # Their first letters, which makes a search several times faster.
+    rf"(?:{BINDING}|{DEFINITION}|{FUNCTION}|{HEADER}|#\[version|\b(?:let|free_var) %)"
+)
 
 
 def lines_of(text: str) -> Iterator[tuple[int, str]]:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from relayidx.errors import Note, RelayIdxError, counted
+from relayidx.errors import Note, RelayIdxError
 from relayidx.text.metadata import Metadata
 from relayidx.text.repairs.dumps import Dump
 from relayidx.text.source import Edit, Source
@@ -15,16 +15,18 @@ from relayidx.text.weights import Weights
 
 
 class Repaired(NamedTuple):
-    at: int
+    """One thing that was done to ``source``, and where. It makes one note for each dump."""
+
+    source: Source
+    edits: list[Edit]
     message: str
-    is_routine: bool = False  # Then one note covers every line that it was done to.
 
 
 @dataclass
 class Found:
     dumps: list[Dump] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
-    notes: list[Repaired] = field(default_factory=list)
+    done: list[Repaired] = field(default_factory=list)
 
 
 @dataclass
@@ -39,19 +41,29 @@ class Piece:
 
 
 def pieces_of(source: Source, found: Found, done: list[Repaired], weights: Weights) -> list[Piece]:
-    """``done`` has offsets in the user's file, and ``found`` has them in ``source``."""
     pieces = [_piece(source, found.edits, dump, weights) for dump in found.dumps]
-    ends = [source.origin(dump.end) for dump in found.dumps]
-    done = done + [each._replace(at=source.origin(each.at)) for each in found.notes]
-    lines: dict[tuple[int, str, int], set[int]] = defaultdict(set)
-    for at, message, is_routine in done if pieces else ():
-        owner = min(bisect_left(ends, at), len(pieces) - 1)
-        line = source.original.line(at)
-        lines[owner, message, 0 if is_routine else line].add(line)
-    for (owner, message, _), where in lines.items():
-        extent = f" ({counted(len(where), 'line')})" if len(where) > 1 else ""
-        pieces[owner].notes.append(Note(min(where), message + extent))
+    ends = [source.origin(dump.end) for dump in found.dumps[:-1]]
+    for repaired in done + found.done if pieces else ():
+        for owner, note in _notes(repaired, ends):
+            pieces[owner].notes.append(note)
     return pieces
+
+
+def _notes(repaired: Repaired, ends: list[int]) -> Iterator[tuple[int, Note]]:
+    """Each with the position of its dump. ``ends`` are those of the dumps in the user's file."""
+    source, edits, message = repaired
+
+    def owner_of(edit: Edit) -> int:
+        return bisect_left(ends, source.origin(edit.start))
+
+    start = 0
+    while start < len(edits):
+        owner = owner_of(edits[start])
+        stop = bisect_right(edits, owner, start, key=owner_of)
+        last = edits[stop - 1]
+        lines = source.line(edits[start].start), source.line(max(last.start, last.end - 1))
+        yield owner, Note(lines[0], message + (f" (to line {lines[1]})" * (lines[1] > lines[0])))
+        start = stop
 
 
 def _piece(source: Source, edits: list[Edit], dump: Dump, weights: Weights) -> Piece:

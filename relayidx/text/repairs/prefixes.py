@@ -12,7 +12,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from relayidx.text.repairs.anchors import ANCHOR
-from relayidx.text.repairs.writers import DIGITS_AS_ZEROS, Line, parted
+from relayidx.text.repairs.writers import DIGITS_AS_ZEROS, Lines, parted, split_lines
 from relayidx.text.source import Edit
 
 Shape = tuple[str, ...]  # A pattern for each word of a prefix.
@@ -43,14 +43,14 @@ _MOST_WORDS = 30
 
 def by_writer(text: str) -> list[list[Edit]]:
     """For each writer of lines, the edits that leave only its own, without their prefixes."""
-    lines = text.split("\n")
+    lines = split_lines(text)
     shapes = _learn(lines, text)
     named = [shape for shape in dict.fromkeys(shapes.values()) if _leading_marks(shape) != shape]
     del named[_MOST_SHAPES:]
     upcoming = iter(shapes.values())
     before: Shape = ()
     after = next(upcoming, ())
-    found, gutter, offset = [], -1, 0
+    ends, gutter = [], -1
     for number, line in enumerate(lines):
         if number in shapes:
             before, after = after, next(upcoming, ())
@@ -58,9 +58,8 @@ def by_writer(text: str) -> list[list[Edit]]:
         else:
             tried = {before, after, *named}
             end, gutter = max([_strip(line, shape, gutter, sure=False) for shape in tried])
-        found.append(Line(offset, line, end, number in shapes))
-        offset += len(line) + 1
-    return parted(found)
+        ends.append(end)
+    return parted(Lines(lines, ends, shapes))
 
 
 def _learn(lines: list[str], text: str) -> dict[int, Shape]:

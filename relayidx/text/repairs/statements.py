@@ -15,7 +15,7 @@ from relayidx.text.repairs import cues, cuts, intact
 from relayidx.text.repairs.cuts import Statement
 from relayidx.text.repairs.dumps import Dumps, Role
 from relayidx.text.repairs.pieces import Found, Repaired
-from relayidx.text.source import Edit
+from relayidx.text.source import Edit, Source
 
 _CUT = "the statement is cut off"
 _DIFF = "this is a diff of two programs; give one of them"
@@ -36,13 +36,15 @@ class _Block:
 class Scanner:
     """Each step takes the offset at which it starts, and returns the one at which to go on."""
 
-    def __init__(self, text: str, *, comments_are_prose: bool = False) -> None:
-        self._text = text
+    def __init__(self, source: Source, *, comments_are_prose: bool = False) -> None:
+        self._source = source
+        self._text = text = source.text
         self._comments_are_prose = comments_are_prose
         self._semicolons = cues.has_semicolons(text)
         self._dumps = Dumps(text)
         self._edits: list[Edit] = []
-        self._notes: list[Repaired] = []
+        self._terminated = Repaired(source, [], "added missing semicolons")
+        self._done = [self._terminated]
         self._blocks: list[_Block] = []
         self._line_end = -1
 
@@ -52,7 +54,7 @@ class Scanner:
             pos = self._next(pos)
         self._close_blocks()
         self._edits.sort(key=lambda edit: (edit.start, edit.end))
-        return Found(self._dumps.finished(), self._edits, self._notes)
+        return Found(self._dumps.finished(), self._edits, self._done)
 
     # Between statements
 
@@ -320,7 +322,8 @@ class Scanner:
 
     def _terminate(self, statement: Statement, end: int) -> int:
         if statement.role is Role.BINDING:
-            self._edit(Edit(end, end, ";"), "added missing semicolons", is_routine=True)
+            self._edits.append(Edit(end, end, ";"))
+            self._terminated.edits.append(self._edits[-1])
         return self._end(statement, end)
 
     # Text that stops short
@@ -364,14 +367,14 @@ class Scanner:
             patch += "" if has_result else ";"
         self._edit(Edit(end, end, patch), "the text stops before its closing brace")
 
-    def _edit(self, edit: Edit, message: str, *, is_routine: bool = False) -> None:
+    def _edit(self, edit: Edit, message: str) -> None:
         edits = self._edits
         while (
             edits and edit.start <= edits[-1].start < edits[-1].end <= edit.end
         ):  # A remark in a part that is cut.
             edits.pop()
         edits.append(edit)
-        self._notes.append(Repaired(edit.start, message, is_routine))
+        self._done.append(Repaired(self._source, [edit], message))
 
     def _end_of_line(self, pos: int) -> int:
         if pos > self._line_end:  # Remembered, because a whole dump can be one line.

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from relayidx.text.source import Edit
@@ -23,42 +24,70 @@ _SAYS_NOTHING = re.compile(
     r"|[\w.-]+[ \t]*<-"  # The target in the report of tvmc --dump-offloads.
 )
 DIGITS_AS_ZEROS = str.maketrans("123456789", "000000000")
+_SAME_PREFIX = re.compile(
+    r"(?m)^([^%\n]{1,200})%0+ = .*\n\1%0+ = .*\n(\1%0+ = .*(?:\n\1%0+ = .*){8,2000})(?=\n)"
+)
 _BOUND = re.compile(r"%(\d{1,9}) *=")
 
 
-class Line(NamedTuple):
-    offset: int
-    text: str
-    prefix_end: int
-    starts_statement: bool
+class Lines(NamedTuple):
+    """A text's lines, where the prefix of each ends, and which of them start a statement.
+
+    Many lines with the same prefix may stand as one; see ``split_lines``.
+    """
+
+    texts: list[str]
+    prefix_ends: list[int]
+    statements: Iterable[int]
 
 
-def parted(lines: list[Line]) -> list[list[Edit]]:
+def parted(lines: Lines) -> list[list[Edit]]:
     """For each writer, the edits that remove its prefixes and all of the others' lines."""
     writers = _writers(lines)
-    code = [
-        (writer, line) for writer, line in zip(writers, lines, strict=True) if line.starts_statement
-    ]
-    known = dict.fromkeys(writer for writer, _ in code if writer)
-    if len(known) < 2 or _is_one_listing(code):
+    starts = [0, *accumulate(len(text) + 1 for text in lines.texts)]
+    speakers = dict.fromkeys(writers[number] for number in lines.statements)
+    if len(speakers.keys() - {()}) < 2 or _is_one_listing(lines, writers):
         return [
-            [Edit(each.offset, each.offset + each.prefix_end) for each in lines if each.prefix_end]
+            [edit for each in zip(starts, *lines[:2], strict=False) for edit in _stripped(*each)]
         ]
     edits: dict[Writer, list[Edit]] = defaultdict(list)
     kept_to: dict[Writer, int] = defaultdict(int)
     current: Writer = ()
-    for writer, line in zip(writers, lines, strict=True):
-        current = writer or current
-        if kept_to[current] < line.offset + line.prefix_end:
-            edits[current].append(Edit(kept_to[current], line.offset + line.prefix_end))
-        kept_to[current] = line.offset + len(line.text) + 1
-    end = lines[-1].offset + len(lines[-1].text)
-    speakers = dict.fromkeys(writer for writer, _ in code)
+    for number, writer in enumerate(writers):
+        current, start = writer or current, starts[number]
+        if kept_to[current] < start:
+            edits[current].append(Edit(kept_to[current], start))
+        edits[current] += _stripped(start, lines.texts[number], lines.prefix_ends[number])
+        kept_to[current] = starts[number + 1]
+    end = starts[-1] - 1
     return [edits[writer] + [Edit(min(kept_to[writer], end), end)] for writer in speakers]
 
 
-def _writers(lines: list[Line]) -> list[Writer]:
-    writers = [_words(line.text[: line.prefix_end]) if line.prefix_end else () for line in lines]
+def split_lines(text: str) -> list[str]:
+    """Bindings whose prefixes differ only in the time are kept together, to be handled at once."""
+    lines, at = [], 0
+    for run in _SAME_PREFIX.finditer(text.translate(DIGITS_AS_ZEROS)):
+        start, end = run.span(2)
+        prefix = text[start : start + len(run[1])]
+        is_one_writer = "0" not in "".join(_words_in(run[1]))
+        if is_one_writer or text.count(f"\n{prefix}", start, end) == text.count("\n", start, end):
+            lines += [*text[at : start - 1].split("\n"), text[start:end]]
+            at = end + 1
+    return lines + text[at:].split("\n")
+
+
+def _stripped(start: int, text: str, size: int) -> list[Edit]:
+    if size and "\n" in text:  # Spaces keep every place as it is, so one edit serves all the lines.
+        blank = re.sub(rf"(?m)^.{{{size}}}", " " * size, text)
+        return [Edit(start, start + len(text), blank)]
+    return [Edit(start, start + size)] if size else []
+
+
+def _writers(lines: Lines) -> list[Writer]:
+    writers = [
+        _words(text[:end]) if end else ()
+        for text, end in zip(lines.texts, lines.prefix_ends, strict=True)
+    ]
     if not any(word.isdecimal() for each in set(writers) for word in each):
         return writers
     columns: dict[int, list[int]] = defaultdict(list)
@@ -90,10 +119,10 @@ def _only_counts(numbers: list[int]) -> bool:
     return not restarts or (0 not in steps and len(set(numbers)) > restarts + 1)
 
 
-def _is_one_listing(code: list[tuple[Writer, Line]]) -> bool:
+def _is_one_listing(lines: Lines, writers: list[Writer]) -> bool:
     """Whether the prefixes merely label the parts of one dump, as layers' names would: none of
     them comes back, and the numbers run on without a gap or a repeat."""
-    turns = [writer for writer, _ in groupby(writer for writer, _ in code if writer)]
-    bound = (_BOUND.search(line.text, line.prefix_end) for _, line in code)
+    turns = [writer for writer, _ in groupby(writers[n] for n in lines.statements if writers[n])]
+    bound = (_BOUND.search(lines.texts[n], lines.prefix_ends[n]) for n in lines.statements)
     numbers = sorted(int(found[1]) for found in bound if found)
     return len(turns) == len(set(turns)) and all(a + 1 == b for a, b in pairwise(numbers))
