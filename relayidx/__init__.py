@@ -25,18 +25,21 @@ __all__ = [
     "TensorType",
     "TupleType",
     "Use",
+    "UserCodeError",
     "diff",
+    "evaluate",
     "infer_types",
     "load",
     "load_all",
     "parse",
     "parse_all",
+    "register_op",
     "register_rule",
     "signature",
 ]
 
 _HOMES = {
-    "errors": ("LimitError", "Note", "ParseError", "RelayIdxError"),
+    "errors": ("LimitError", "Note", "ParseError", "RelayIdxError", "UserCodeError"),
     "formats.signature": ("Signature", "signature"),
     "graph.module": ("Module",),
     "graph.node": ("Function", "Node", "Scope", "Use"),
@@ -47,13 +50,14 @@ _HOMES = {
     "interpret.inference": ("infer_types",),
     "ir.types": ("FuncType", "TensorType", "TupleType"),
     "matching.diff": ("Diff", "diff"),
-    "ops": ("register_rule",),
+    "ops": ("register_op", "register_rule"),
+    "runs.evaluation": ("evaluate",),
 }
 
 if TYPE_CHECKING:
     from relayidx import debug as debug
     from relayidx import live as live
-    from relayidx.errors import LimitError, Note, ParseError, RelayIdxError
+    from relayidx.errors import LimitError, Note, ParseError, RelayIdxError, UserCodeError
     from relayidx.formats.signature import Signature, signature
     from relayidx.graph.module import Module
     from relayidx.graph.node import Function, Node, Scope, Use
@@ -64,7 +68,8 @@ if TYPE_CHECKING:
     from relayidx.interpret.inference import infer_types
     from relayidx.ir.types import FuncType, TensorType, TupleType
     from relayidx.matching.diff import Diff, diff
-    from relayidx.ops import register_rule
+    from relayidx.ops import register_op, register_rule
+    from relayidx.runs.evaluation import evaluate
 else:
 
     def __getattr__(name: str) -> object:

@@ -25,6 +25,10 @@ class LimitError(RelayIdxError):
     """Input past one of the limits in :mod:`relayidx.limits`."""
 
 
+class UserCodeError(RelayIdxError):
+    """A registered rule or function, or a plugin, raised the exception in its ``__cause__``."""
+
+
 @dataclass(frozen=True, slots=True)
 class Note:
     """Something that was repaired, skipped, missing or assumed."""

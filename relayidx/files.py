@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from relayidx.errors import RelayIdxError
@@ -35,6 +35,12 @@ def require_regular(path: str, why: str) -> None:
 
 
 def write_atomically(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) -> None:
+    with replacing(path, inputs) as stream:
+        stream.write(text.encode())
+
+
+@contextmanager
+def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
     """Replace ``path`` whole or not at all, and never when it is one of ``inputs``."""
     name = os.fspath(path)
     is_file = os.path.isfile(name)
@@ -43,10 +49,10 @@ def write_atomically(path: PathLike, text: str, *, inputs: Iterable[PathLike] = 
     try:
         descriptor = _open_as(name)
         if descriptor is None and (is_file or not os.path.exists(name)):
-            _replace(os.path.realpath(name), text.encode())
+            yield from _draft_of(os.path.realpath(name))
         else:  # A device, a pipe, or a file that the shell is appending to must not be replaced.
             with open(name if descriptor is None else os.dup(descriptor), "wb") as stream:
-                stream.write(text.encode())
+                yield stream
     except OSError as error:
         raise RelayIdxError(f"cannot write {name}: {error.strerror}") from None
 
@@ -63,11 +69,11 @@ def _open_as(name: str) -> int | None:
     return None
 
 
-def _replace(target: str, data: bytes) -> None:
+def _draft_of(target: str) -> Iterator[BinaryIO]:
     draft = f"{target}.{os.urandom(4).hex()}.tmp"
     try:
         with open(draft, "xb") as stream:
-            stream.write(data)
+            yield stream
         if os.path.exists(target):
             os.chmod(draft, os.stat(target).st_mode)
         os.replace(draft, target)

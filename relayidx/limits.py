@@ -9,3 +9,5 @@ NUMBER_LENGTH = 100
 NAME_LENGTH = 2000
 TEXT_BYTES = 256 << 20  # The weights in a metadata section do not count.
 OUTPUTS = 100_000  # Shared tuples can flatten to exponentially many fields.
+TENSOR_BYTES = 4 << 30  # For one value that is computed.
+CALL_DEPTH = 100_000  # A loop is a recursion, so this bounds its iterations too.

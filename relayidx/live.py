@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from relayidx import Module, RelayIdxError, parse
 
-__all__ = ["Numbers", "capture", "fused_text", "number", "register", "stamp"]
+__all__ = ["Numbers", "capture", "exact_text", "fused_text", "number", "register", "stamp"]
 
 
 class _NeedsTvmError(RelayIdxError, ImportError):
@@ -28,6 +29,7 @@ _NUMBERED = (
     *(relay.Call, relay.Tuple, relay.TupleGetItem, relay.Function, relay.If, relay.Let),
     *(relay.Match, relay.RefCreate, relay.RefRead, relay.RefWrite),
 )
+_FLOAT = re.compile(r'/\*.*?\*/|"[^"\n]*"|(?<![\w.%@])(-?[\d.]+(?:e[-+]\d+)?)f(64)?\b(?:<(\d+)>)?')
 
 
 class Numbers:
@@ -216,6 +218,32 @@ def _top_level_tensors(mod: Any, printed: Module) -> list[int]:
 
 def _arrays(value: Any) -> Any:
     return value.numpy() if hasattr(value, "numpy") else tuple(map(_arrays, value))
+
+
+def exact_text(mod: Any, *, show_meta_data: bool = True) -> str:
+    """``mod.astext()``, with all the digits of each float scalar; TVM prints only six."""
+    scalars: list[Any] = []
+
+    def mark(expr: Any) -> str:
+        if not (isinstance(expr, relay.Constant) and not expr.data.shape):
+            return ""
+        scalars.append(expr.data.numpy())
+        return f"<{len(scalars) - 1}>"
+
+    text, gap, metadata = str(mod.astext(show_meta_data=show_meta_data)).partition("\n#[metadata]")
+    marks = (
+        found[3]
+        for found in _FLOAT.finditer(mod.astext(show_meta_data=False, annotate=mark))
+        if found[1]
+    )
+
+    def in_full(found: re.Match[str]) -> str:
+        if not found[1] or (slot := next(marks)) is None:  # A comment, a string or an attribute.
+            return found[0]
+        value = float(scalars[int(slot)])
+        return f"{value!r}f64" if found[2] else f"{value:.9g}f"
+
+    return _FLOAT.sub(in_full, text) + gap + metadata
 
 
 def fused_text(lib: Any) -> str:

@@ -11,14 +11,66 @@ from typing import IO, TYPE_CHECKING, Any
 from relayidx.errors import RelayIdxError
 
 if TYPE_CHECKING:
+    import numpy
     from numpy.typing import NDArray
 
     Array = NDArray[Any]
+    DType = numpy.dtype[Any]
 
 PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _TENSOR_MAGIC = 0xDD5E40F096B4A13F
-_TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
+_TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "e4m3_float", 7: "e5m2_float"}
 _MAX_RANK = 32
+_ML_DTYPES = {"bfloat16": "bfloat16", "e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}
+_TVM_NAMES = {theirs: ours for ours, theirs in _ML_DTYPES.items()}
+
+
+def numpy_dtype(dtype: str) -> DType:
+    """For TVM's name of a data type. It raises TypeError if numpy has none."""
+    import numpy as np
+
+    if dtype not in _ML_DTYPES and dtype not in _TVM_NAMES:
+        return np.dtype(dtype)
+    import ml_dtypes
+
+    scalar: type[np.generic] = getattr(ml_dtypes, _ML_DTYPES.get(dtype, dtype))
+    return np.dtype(scalar)
+
+
+def tvm_dtype(dtype: DType) -> str:
+    return _TVM_NAMES.get(dtype.name, dtype.name)
+
+
+def is_narrow_float(dtype: DType) -> bool:
+    """Whether it has fewer bits than float32."""
+    return dtype.itemsize < 4 and (dtype.kind == "f" or dtype.name in _TVM_NAMES)
+
+
+def as_array(value: Any, name: str) -> Array:
+    """For an array of numpy, TVM or another framework, or plain numbers."""
+    import numpy as np
+
+    try:
+        array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind not in "biuf" and not is_narrow_float(array.dtype):
+        raise RelayIdxError(f"the value for {name} is not an array of numbers")
+    return array
+
+
+def holds_bits(stored: str, wanted: str) -> bool:
+    """numpy has no bfloat16 or float8, so TVM and files give their bits as another type."""
+    width = 16 if wanted == "bfloat16" else 8
+    return wanted in _ML_DTYPES and stored in (f"uint{width}", f"void{width}")
+
+
+def from_bits(array: Array, dtype: str) -> Array:
+    return array.view(numpy_dtype(dtype)) if holds_bits(array.dtype.name, dtype) else array
+
+
+def to_bits(array: Array) -> Array:
+    return array.view(f"u{array.itemsize}") if array.dtype.name in _TVM_NAMES else array
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,12 +120,8 @@ class TensorStream:
 
         self._stream.seek(tensor.offset)
         data = bytearray(self._take(tensor.size))
-        if tensor.dtype == "bfloat16":  # numpy has none; it is the top half of a float32.
-            widened = np.frombuffer(data, "<u2").astype("<u4") << 16
-            return np.asarray(widened.view("<f4")).reshape(tensor.shape)
         try:
-            dtype = np.dtype(tensor.dtype).newbyteorder("<")
-            return np.frombuffer(data, dtype).reshape(tensor.shape)
+            return np.frombuffer(data, numpy_dtype(tensor.dtype)).reshape(tensor.shape)
         except (TypeError, ValueError):
             raise RelayIdxError(
                 f"{self._name}: numpy cannot hold a {tensor.dtype} tensor"

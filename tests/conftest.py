@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from support import ROOT
 
 from relayidx.cli import main
+from relayidx.ops import OPERATORS
 
 pytest_plugins = ["pytester"]
 
@@ -44,6 +45,15 @@ def _without_skips(report):
             f"skipped where nothing may be: {report.longrepr}",
         )
     return report
+
+
+@pytest.fixture(autouse=True)
+def _built_in_operators():
+    """What a test registers ends with it."""
+    built_in = dict(OPERATORS)
+    yield
+    OPERATORS.clear()
+    OPERATORS.update(built_in)
 
 
 @dataclass

@@ -5,7 +5,10 @@ import inspect
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from relayidx.runs.files import read_arrays
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests/data"
@@ -24,6 +27,12 @@ def printed(name):
 
 def truth(path):
     return json.loads(read(Path(path).with_suffix(".json")))
+
+
+def recorded_inputs(folder):
+    """The inputs of a run in RUNS, and those of its weights that are parameters."""
+    weights = {each.key: each.load() for each in read_arrays(str(folder / "params.bin"))}
+    return {**weights, **np.load(folder / "inputs.npz")}
 
 
 def each(name, paths):

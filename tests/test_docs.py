@@ -9,17 +9,13 @@ from examples import PAGES, blocks
 from support import ROOT, each, read
 
 from relayidx.cli import main
-from relayidx.ops.rules import RULES
+from relayidx.ops import OPERATORS
 
 
 @pytest.fixture
 def workplace(tmp_path, monkeypatch):
     (tmp_path / "samples").symlink_to(ROOT / "samples")
     monkeypatch.chdir(tmp_path)
-    rules = dict(RULES)
-    yield
-    RULES.clear()
-    RULES.update(rules)
 
 
 def run_shell_examples(page, capsys):
@@ -63,4 +59,5 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_count_of_rules():
-    assert f"{len(RULES)} operators" in read(ROOT / "docs/inputs-and-outputs.md")
+    count = sum(each.function is not None for each in OPERATORS.values())
+    assert f"{count} operators" in read(ROOT / "docs/inputs-and-outputs.md")

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from relayidx.cli import streams
 from relayidx.cli.arguments import build_parser
-from relayidx.errors import RelayIdxError
+from relayidx.errors import RelayIdxError, UserCodeError
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -25,6 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     streams.prepare()
     try:
         status = _run(sys.argv[1:] if argv is None else argv)
+    except UserCodeError as error:
+        from relayidx.cli.plugins import explained
+
+        return _failed(explained(error))
     except RelayIdxError as error:
         return _failed(str(error))
     except KeyboardInterrupt:
@@ -43,6 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(words: Sequence[str]) -> int:
     try:
         options = build_parser(words[0] if words else None).parse_args(words)
+        for path in options.plugin:
+            from relayidx.cli.plugins import run_plugin
+
+            run_plugin(path)
         return options.handler(options) or 0
     finally:
         sys.stdout.flush()

@@ -17,6 +17,7 @@ _MODULES = {
     "printing": ("fmt",),
     "comparing": ("diff", "textconv"),
     "editing": ("tap", "extract"),
+    "evaluating": ("run", "check"),
     "debugging": ("annotate", "compare"),
     "signatures": ("io",),
     "viewing": ("view",),
@@ -66,7 +67,7 @@ def build_parser(chosen: str | None = None) -> ArgumentParser:
     parser = ArgumentParser(
         prog="relayidx",
         description="Read TVM Relay text without TVM, and query it by the printer's %N indices.",
-        epilog="Exit status: 0; 1 if a difference was found; 2 for bad input or usage.",
+        epilog="Exit status: 0; 1 if a difference or a fault was found; 2 for bad input or usage.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -89,3 +90,10 @@ def _declare(found: Command, parser: ArgumentParser, name: str) -> None:
     reading.add_argument("--nth", type=int, metavar="N", help="which dump of a log: 0, 1, -1")
     reading.add_argument("--strict", action="store_true", help="make every note an error")
     reading.add_argument("--notes", action="store_true", help="list every note")
+    reading.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="PY",
+        help="run this file of yours first, to register operators",
+    )

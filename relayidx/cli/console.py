@@ -92,11 +92,11 @@ def _coloured(text: str) -> str:
     return highlight(text, RelayLexer(stripnl=False), TerminalFormatter())
 
 
-def progress(items: Sequence[T], unit: str) -> Iterable[T]:
+def progress(items: Iterable[T], unit: str, total: int | None = None) -> Iterable[T]:
     """A progress bar on a terminal, once the work proves to be slow."""
     from tqdm import tqdm
 
-    return tqdm(items, unit=unit, delay=_QUIET_SECONDS, leave=False, disable=None)
+    return tqdm(items, unit=unit, total=total, delay=_QUIET_SECONDS, leave=False, disable=None)
 
 
 def deliver(

@@ -19,7 +19,7 @@ from relayidx.runs.joining import origin
 from relayidx.runs.statistics import Summary, first_nan, summaries
 from relayidx.text.comments import line_comment
 
-_RUN = "a debug executor's folder, an .npz keyed by index, or the outputs of a tapped model"
+RUN_HELP = "a debug executor's folder, an .npz keyed by index, or the outputs of a tapped model"
 FUSED = Option("--fused", metavar="TEXT", help="the text that was run, if FILE is not")
 COMPARING = (
     Option("--other", metavar="TEXT", help="the second run's text, if it is another"),
@@ -32,7 +32,7 @@ COMPARING = (
     "the IR with each value's statistics",
     "model.relay --run values.npz",
     JSON,
-    Option("--run", required=True, help=_RUN),
+    Option("--run", required=True, help=RUN_HELP),
     FUSED,
 )
 def annotate(options: Namespace) -> None:
@@ -85,7 +85,7 @@ def _record(summary: Summary, is_original: bool) -> dict[str, Any]:
     "where two runs part",
     "model.relay good.npz bad.npz",
     JSON,
-    Option("run_a", metavar="RUN_A", help=_RUN),
+    Option("run_a", metavar="RUN_A", help=RUN_HELP),
     Option("run_b", metavar="RUN_B", help="the run to check against it"),
     FUSED,
     *COMPARING,

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from relayidx.edit.draft import with_numbers
 from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.names import Key
 from relayidx.graph.node import Graph, Node, unwrap
+from relayidx.interpret.attributes import attributes_of
 from relayidx.interpret.inference import typed
-from relayidx.ir.attributes import Unknown
 from relayidx.ir.edges import children
 from relayidx.ir.names import UniqueNames
 from relayidx.ir.nodes import Call, Constant, Definition, Expr, Function, Name, Program, Var
 from relayidx.ir.renumber import in_printed_order, number
 from relayidx.ir.rewrite import Rewrite
 from relayidx.ir.walk import postorder
-from relayidx.ops.history import CHANGED_OPERATORS, implied_attrs
+from relayidx.ops.implied import IMPLYING
 from relayidx.text import tvm_parser
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import Metadata
@@ -58,6 +59,7 @@ class _Assembly:
         if not self._listing.metadata:
             self._lift_constants()
         self._note_doubtful_integers()
+        self._note_unreadable_attributes()
         self._names = self._legal_names()
 
     def _cut(self, expr: Expr) -> Var | None:
@@ -111,11 +113,8 @@ class _Assembly:
         graph, rewrite = self._graph, self._rewritten()
         rewrite.program.functions["@main"].params += tuple(self._cuts.values())
 
-        # TVM's order of lines, which its parser can follow, with the user's numbers.
-        numbering = number(rewrite.program)
         written = rewrite.carried(self._listing.numbering.index)
-        spare = max([*graph.names.by_index, *graph.names.missing], default=-1) + 1
-        numbering.index = {e: written.get(e, spare + i) for i, e in enumerate(numbering.index)}
+        numbering = with_numbers(number(rewrite.program), written, graph)
         listing = Listing(rewrite.program, numbering, self._listing.source)
         listing.metadata = self._metadata_for(Printer(listing).write().text())
 
@@ -146,7 +145,7 @@ class _Assembly:
             elif isinstance(new, Name) and new.is_global:
                 new.text = names[new.text]
             elif isinstance(new, Call) and old in implied:
-                new.attrs = ", ".join(filter(None, [new.attrs, implied[old]]))
+                new.attrs = implied[old]
             return tvm_parser.respelled(new)
 
         whole = Program(in_printed_order(definitions), versioned=True, bracketed=True)
@@ -156,17 +155,16 @@ class _Assembly:
         return Rewrite(whole, edit, inputs | others)
 
     def _implied_attrs(self) -> dict[Expr, str]:
-        """What an old TVM left unsaid, and a recent one would take otherwise."""
-        calls = [e for e in self._needed if isinstance(e, Call) and e.op in CHANGED_OPERATORS]
+        """New attributes for calls that rely on an old default, or on metadata that is absent."""
+        calls = [e for e in self._needed if isinstance(e, Call) and e.op in IMPLYING]
         twin = graph_of(typed(Module(self._graph))) if calls else self._graph
         implied = {}
         for call in map(twin.node, calls):
-            types = [operand.type for operand in call.operands]
-            attrs = implied_attrs(call.op or "", call.attrs, types, self._listing.era)
-            if any(isinstance(value, Unknown) for value in attrs.values()):
-                self._notes.append(f"{call} means another thing to TVM 0.8 and later than before")
-            elif attrs:
+            attrs = attributes_of(call, [operand.type for operand in call.operands])
+            if attrs != call.attrs and all(map(attrs.is_known, attrs)):
                 implied[unwrap(call)[1]] = tvm_parser.spelled(attrs)
+            elif attrs != call.attrs:
+                self._notes.append(f"{call} means another thing to TVM 0.8 and later than before")
         return implied
 
     def _note_doubtful_integers(self) -> None:
@@ -177,6 +175,11 @@ class _Assembly:
                 f"TVM will take {counted(len(doubtful), 'integer')} for int32, from line "
                 f"{listing.line_of(doubtful[0])}; before 0.9 it printed an int64 in the same way"
             )
+
+    def _note_unreadable_attributes(self) -> None:
+        calls = (e for e in self._needed if isinstance(e, Call) and "meta[" not in (e.attrs or ""))
+        for op in sorted({call.op for call in calls} & {*tvm_parser.NEEDING_METADATA}, key=str):
+            self._notes.append(f"TVM's parser will reject this {op}; {tvm_parser.WITH_METADATA}")
 
     def _metadata_for(self, text: str) -> Metadata | None:
         metadata, references = self._listing.metadata, tvm_parser.references_in(text)

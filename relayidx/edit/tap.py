@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, replace
 from typing import ClassVar
 
 from relayidx.edit.compilable import Edited, compilable, fresh_names
+from relayidx.edit.surfacing import by_name, can_inline, functions_around, surfaced
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference, mentioned
 from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.graph.ports import tuple_fields
+from relayidx.graph.scales import scale_notes
 from relayidx.interpret.inference import typed
 from relayidx.ir import nodes as ir
 from relayidx.ir.types import TensorType, flattened
@@ -53,46 +55,145 @@ class Tapped:
 
 
 def tap(module: Module, references: Iterable[Reference] | None = None) -> Tapped:
-    """Add nodes to the outputs, after the model's own; by default every tensor that can be."""
+    """Add nodes to the outputs, after the model's own; by default every top-level tensor.
+
+    A partition returns a value from inside it as one more result. Other functions are inlined.
+    """
     twin = typed(module)
-    result = twin.main.result
-    if result is None:
+    if twin.main.result is None:
         raise RelayIdxError("the text stops before its result, so it cannot be compiled")
-    if references is None:
-        nodes = tappable(twin)
-    else:
-        nodes = flow.in_index_order({top_level(twin, each) for each in references})
-    is_spread = result.kind == "tuple" and result.index is None
-    own = flow.shown_operands(result) if is_spread else [result]
+    chosen = (
+        tappable(twin) if references is None else flow.in_index_order({twin[e] for e in references})
+    )
+    around = dict.fromkeys(f for node in chosen for f in functions_around(node, twin.main))
+    flat = _Flat(module, twin, chosen, [f for f in around if can_inline(f) and not f.compiler])
+    main, nodes = flat.module.main, {node.key: flat[node] for node in chosen}
+    result = main.result
+    assert result
+    own = (
+        flow.shown_operands(result) if result.kind == "tuple" and result.index is None else [result]
+    )
     slots, notes = _slots(own, nodes)
-    outputs = ir.Tuple(flow.position(result), tuple(_expr(_named(n)) for n in (*own, *nodes)))
-    main = _function(twin.main, twin.main.params, None, outputs)
-    return _tapped(compilable(module, main, {}), slots, notes)
+    notes += [
+        f"the composite {f.composite} was inlined" for f in around if f.composite and can_inline(f)
+    ]
+    outputs = ir.Tuple(
+        flow.position(result), tuple(_expr(by_name(n)) for n in (*own, *nodes.values()))
+    )
+    return flat.tapped(_function(main, main.params, None, outputs), {}, slots, notes)
 
 
 def extract(module: Module, reference: Reference, *, start: Iterable[Reference] = ()) -> Tapped:
-    """The part that computes one node, from the model's inputs or from the nodes in ``start``."""
+    """The part that computes one node, from the model's inputs or from the nodes in ``start``.
+
+    For a function, such as a partition, this is its body as a model of its own.
+    """
     twin = typed(module)
-    target = top_level(twin, reference)
-    cuts = dict.fromkeys(mentioned(twin, each) for each in start)
+    wanted, starts = twin[reference], [mentioned(twin, each) for each in start]
+    if isinstance(wanted, Function):
+        return _extract_function(module, twin, wanted, starts)
+    shown = (node for node in starts if node.kind != "missing" and node.owner)
+    around = dict.fromkeys(
+        f for node in (wanted, *shown) for f in functions_around(node, twin.main)
+    )
+    flat = _Flat(module, twin, [wanted], _with_composites(filter(can_inline, around)))
+    return _extracted(flat, flat.module.main, wanted, starts)
+
+
+def _extract_function(
+    module: Module, twin: Module, function: Function, starts: list[Node]
+) -> Tapped:
+    if function.result is None:
+        raise flow.error_at(function, f"the text of {function} stops before its result")
+    inline: list[Node] = [function] if function.parent else []
+    for node in postorder(inline, lambda each: each.dependencies):
+        if (
+            node.name is not None
+            and node.function == function.function
+            and function not in flow.enclosing(node)
+        ):
+            raise flow.error_at(
+                function, f"{function} is no model of its own, since it uses {node}"
+            )
+    flat = _Flat(module, twin, [], _with_composites([function])[1:])
+    own = flat[function]
+    assert isinstance(own, Function)
+    return _extracted(flat, own, function.result, starts)
+
+
+def _with_composites(functions: Iterable[Function]) -> list[Function]:
+    """And those that they call: TVM cannot build a composite that is outside its partition."""
+
+    def called(function: Function) -> list[Function]:
+        targets = (call.target for call in function.calls)
+        return [each for each in targets if each and each.composite and can_inline(each)]
+
+    return list(postorder(functions, called))[::-1]
+
+
+def _extracted(flat: _Flat, function: Function, wanted: Node, starts: list[Node]) -> Tapped:
+    target, cuts = flat[wanted], {flat[node]: node for node in starts}
     needed = set(postorder([target], lambda node: () if node in cuts else node.dependencies))
-    names = fresh_names(twin)
+    names = fresh_names(flat.module)
     inputs: dict[ir.Expr, ir.Var] = {}
-    for node in cuts:
+    for node, named in cuts.items():
         if node not in needed or node is target:
-            raise RelayIdxError(f"{target} is not computed from {node}")
-        if node.type is None:
-            raise flow.error_at(node, f"{node} cannot become an input: its type is not known")
-        name = names.fresh(legal_name(f"%in_{str(node).removeprefix('%')}"))
-        inputs[_expr(node)] = ir.Var(flow.position(node), name, annotation=str(node.type))
-    writes = [node for node in twin.walk() if node.kind == "ref_write" and node not in needed]
+            raise RelayIdxError(f"{wanted} is not computed from {named}")
+        if named.type is None:
+            raise flow.error_at(named, f"{named} cannot become an input: its type is not known")
+        name = names.fresh(legal_name(f"%in_{str(named).removeprefix('%')}"))
+        inputs[_expr(node)] = ir.Var(flow.position(node), name, annotation=str(named.type))
+    writes = [n for n in flat.module.walk() if n.kind == "ref_write" and n not in needed]
     if writes and any(node.kind == "ref_read" for node in needed):
         raise flow.error_at(
             writes[0], "cannot extract: this write to a reference would be left out"
         )
-    params = [param for param in twin.main.params if param in needed and param not in cuts]
-    main = _function(twin.main, params, needed, _expr(target))
-    return _tapped(compilable(module, main, inputs), {target.key: 0}, [])
+    params = [param for param in function.params if param in needed and param not in cuts]
+    return flat.tapped(
+        _function(function, params, needed, _expr(target)), inputs, {wanted.key: 0}, []
+    )
+
+
+class _Flat:
+    """The typed module in which the wanted nodes are at the top level; mostly the original."""
+
+    def __init__(
+        self, module: Module, twin: Module, wanted: list[Node], inlined: list[Function]
+    ) -> None:
+        self._original = self._untyped = module
+        self.module = twin
+        self._moved: dict[Node, Node] | None = None
+        if inlined or any(node.owner is not twin.main for node in wanted):
+            self._untyped, self._moved = surfaced(twin, wanted, inlined)
+            self.module = typed(self._untyped)
+        self._notes = [note.message for note in twin.notes if note not in module.notes]
+
+    def __getitem__(self, node: Node) -> Node:
+        if self._moved is None:
+            return node
+        if node not in self._moved:
+            raise flow.error_at(node, f"{node} is not part of the new program")
+        return mentioned(self.module, self._moved[node])
+
+    def tapped(
+        self,
+        main: ir.Function,
+        cuts: dict[ir.Expr, ir.Var],
+        slots: dict[Key, int],
+        notes: list[str],
+    ) -> Tapped:
+        edited = compilable(self._untyped, main, cuts)
+        if self._moved is not None:
+            kept = {
+                old: edited.nodes[new] for old, new in self._moved.items() if new in edited.nodes
+            }
+            edited = replace(
+                edited, nodes={mentioned(self._original, old): new for old, new in kept.items()}
+            )
+        notes = [*self._notes, *notes, *edited.notes, *scale_notes(edited.module)]
+        return Tapped(
+            edited.module.astext(), slots, edited.renamed, edited.new_inputs, notes, edited
+        )
 
 
 def tappable(module: Module) -> list[Node]:
@@ -102,29 +203,8 @@ def tappable(module: Module) -> list[Node]:
     return flow.in_index_order(node for node in inside if isinstance(node.type, TensorType))
 
 
-def top_level(module: Module, reference: Reference) -> Node:
-    """The node, if it is a value that every run computes exactly once."""
-    node = module[reference]
-    if isinstance(node, Function):
-        raise flow.error_at(node, f"{node} is a function, not a value; choose a call of it")
-    if node.owner is not module.main:
-        place = f"the {node.owner.kind} {node.owner}" if node.owner else "another scope"
-        raise flow.error_at(
-            node,
-            f"{node} is inside {place}, where it may run many times or never; only values at the "
-            "top level of the main function can become outputs",
-        )
-    return node
-
-
 def _expr(node: Node) -> ir.Expr:
     return unwrap(node)[1]
-
-
-def _named(node: Node) -> Node:
-    """A let's value that has no number is reached through its variable."""
-    names = (use.user for use in node.uses if use.user.name is not None)
-    return next(names, node) if node.index is None and flow.has_line(node) else node
 
 
 def _function(
@@ -137,18 +217,14 @@ def _function(
     return ir.Function(old.pos, variables, ir.Scope(lets, result, []))
 
 
-def _tapped(edited: Edited, slots: dict[Key, int], notes: list[str]) -> Tapped:
-    text = edited.module.astext()
-    return Tapped(text, slots, edited.renamed, edited.new_inputs, notes + edited.notes, edited)
-
-
-def _slots(own: list[Node], added: list[Node]) -> tuple[dict[Key, int], list[str]]:
+def _slots(own: list[Node], added: dict[Key, Node]) -> tuple[dict[Key, int], list[str]]:
     slots: dict[Key, int] = {}
     assumed = []
     position = 0
-    for count, node in enumerate([*own, *added], 1):
+    keys = iter(added)
+    for count, node in enumerate([*own, *added.values()], 1):
         if count > len(own):
-            slots[node.key] = position
+            slots[next(keys)] = position
         for field, type_ in tuple_fields([node]):
             position += len(flattened(type_))
             if type_ is None and count < len(own) + len(added):

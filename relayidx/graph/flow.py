@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph.node import Function, Node, unwrap
-from relayidx.ir.nodes import Elided
+from relayidx.ir.nodes import Call, Constant, Elided, Match, Name, Var
 from relayidx.ir.walk import postorder
 
 
@@ -48,6 +48,28 @@ def has_line(node: Node) -> bool:
     return node.kind not in ("var", "constant", "name", "missing") or bool(shown_operands(node))
 
 
+def is_held(constant: Node) -> bool:
+    """Whether the text has a constant's value; this does not decode it."""
+    graph, expr = unwrap(constant)
+    if not (isinstance(expr, Constant) and expr.text.startswith("meta")):
+        return True
+    return bool(graph.listing.metadata and graph.listing.metadata.holds_constant(expr.text))
+
+
+def is_constructor(node: Node) -> bool:
+    """Whether it is, or calls, a constructor of a data type that the text defines."""
+    graph, expr = unwrap(node)
+    name = expr.callee if isinstance(expr, Call) else expr
+    return isinstance(name, Name) and name.text.partition("(")[0] in graph.links.constructors
+
+
+def patterns_of(node: Node) -> list[list[str | Node]]:
+    """Each pattern of a match, as its names, marks and variables."""
+    graph, expr = unwrap(node)
+    patterns = expr.patterns if isinstance(expr, Match) else ()
+    return [[graph.node(p) if isinstance(p, Var) else p for p in each] for each in patterns]
+
+
 def callee_of(node: Node) -> Node | None:
     """What is written before a call's brackets, unless that is an operator or an unknown global."""
     graph, expr = unwrap(node)
@@ -67,6 +89,12 @@ def only_call(function: Function) -> Node | None:
     graph, expr = unwrap(function)
     call = graph.calls.only_calls.get(expr)
     return graph.node(call) if call else None
+
+
+def enclosing(node: Node) -> Iterator[Node]:
+    """The functions, branches and blocks around it, from the inside out."""
+    while owner := node.owner:
+        yield (node := owner)
 
 
 def consumers(node: Node) -> list[Node]:

@@ -6,6 +6,7 @@ declared twice. Everything here speaks of the one expression that stands for the
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -132,6 +133,11 @@ class Links:
     def is_in_place(self, expr: Expr) -> bool:
         """Whether it is written out without a number, as a result or a let's value is."""
         return not isinstance(expr, Leaf) and expr not in self.numbering.index
+
+    @cached_property
+    def constructors(self) -> set[str]:
+        types = (each.value for each in self.program.definitions if each.is_data_type)
+        return {name for text in types for name in re.findall(r"(?m)^\s+(\w+)", str(text))}
 
     # Lets
 

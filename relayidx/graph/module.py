@@ -186,10 +186,13 @@ class Module:
         return list(matches(Module(Graph(listing)).main, self.find()))
 
     def constant(self, text: str) -> Array:
-        """The value of ``meta[relay.Constant][0]``, or of a scalar such as ``0.5f``."""
+        """The value of ``meta[relay.Constant][0]``, or of a scalar such as ``0.5f``.
+
+        A bfloat16 is widened to float32; ``Node.value`` keeps its type.
+        """
         value = self._graph.listing.value_of(ir.Constant(0, text))
         if value is not None:
-            return value
+            return value.astype("float32") if value.dtype.name == "bfloat16" else value
         if self._graph.listing.metadata:
             raise RelayIdxError(f"the metadata has no constant {shortened(text)}")
         raise RelayIdxError(

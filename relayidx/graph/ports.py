@@ -37,6 +37,11 @@ class TensorRef(NamedTuple):
     node: Node
     field: int | None = None
 
+    @property
+    def type(self) -> TensorType | None:
+        types = flattened(self.node.type)[self.field or 0 :]
+        return types[0] if types and isinstance(types[0], TensorType) else None
+
 
 def inputs_of(function: Function) -> list[Port]:
     return [_port(param, param.name, param.type) for param in function.params]

@@ -8,21 +8,23 @@ from dataclasses import replace
 from functools import reduce
 
 from relayidx import limits
-from relayidx.errors import Note, RelayIdxError, counted, shortened
+from relayidx.errors import Note, RelayIdxError, UserCodeError, counted, shortened
 from relayidx.graph import flow
-from relayidx.graph.module import Module, graph_of
+from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.graph.node import Function, Graph, Node, unwrap
 from relayidx.graph.ports import named_shape
+from relayidx.interpret.attributes import attributes_of
 from relayidx.ir.dims import bound_shapes
 from relayidx.ir.nodes import Expr
 from relayidx.ir.types import Dim, FuncType, RefType, TensorType, TupleType, Type
 from relayidx.ir.walk import postorder
-from relayidx.ops import RULES, OpCall, UnknownError
-from relayidx.ops.history import implied_attrs
-from relayidx.ops.rules import SOME_INT, has_unknown_width
+from relayidx.ops import OPERATORS, UnknownError, op_call
+from relayidx.ops.dims import SOME_INT, has_unknown_width
+from relayidx.ops.registry import MISFITS, misfit_text
 from relayidx.text.retyping import with_written_types
 
 _MOST_PARTS = 10_000  # Tuples of tuples can grow exponentially; past this a type is left unknown.
+_MOST_ROUNDS = 5  # For the types of recursive functions to settle.
 
 
 def infer_types(module: Module, *, dims: Mapping[str, int] | None = None) -> Module:
@@ -31,6 +33,8 @@ def infer_types(module: Module, *, dims: Mapping[str, int] | None = None) -> Mod
     ``dims`` gives sizes to the inputs' dims: by symbol, by ``"input:axis"``, or every ``"?"``.
     """
     inference = Inference(module, dims)
+    for node, conflict in inference.conflicts.items():
+        raise flow.error_at(node, conflict)
     listing = replace(
         graph_of(module).listing,
         inferred=inference.by_expr(),
@@ -42,28 +46,70 @@ def infer_types(module: Module, *, dims: Mapping[str, int] | None = None) -> Mod
 def typed(module: Module) -> Module:
     """For jobs that can do without types: the module's twin, which has those that can be inferred.
 
-    Its text is the same, and each of the two accepts the other's Nodes as references.
+    Its text is the same, and each of the two accepts the other's Nodes as references. A conflict
+    leaves its node untyped, with a note.
     """
     graph = graph_of(module)
     try:
-        inferred = Inference(module).by_expr()
-    except RelayIdxError:
+        inference = Inference(module)
+    except UserCodeError:
+        raise
+    except RelayIdxError:  # A type or an attribute cannot be read.
         return module
-    return Module(graph.with_listing(replace(graph.listing, inferred=inferred)))
+    conflicts = [Note(node.line, why) for node, why in inference.conflicts.items()]
+    notes = list(dict.fromkeys(module.notes + conflicts))
+    return Module(
+        graph.with_listing(replace(graph.listing, inferred=inference.by_expr(), notes=notes))
+    )
 
 
 class Inference:
+    """A recursive call is met before its function's result is known. The first round lets the other
+    branch decide, and each further round assumes what the last one found, until that holds."""
+
     def __init__(self, module: Module, sizes: Mapping[str, int] | None = None) -> None:
         self.types: dict[Node, Type] = {}
-        self._untyped_calls: dict[str, list[Node]] = defaultdict(list)  # By the reason.
         self._measures: dict[int, tuple[Type, int, int]] = {}
         self._arguments = _first_arguments(module)
         self._bound = _bound_inputs(module.main, sizes) if sizes else {}
-        for node in postorder(module.walk(), self._decided_by):
+        starts = [*filter(None, [main_of(module)]), *module.walk()]
+        order = list(postorder(starts, self._decided_by))
+        self._assumed: dict[Node, Type | None] = {}
+        for _ in range(_MOST_ROUNDS):
+            if (found := self._round(order)) == self._assumed:
+                break
+            self._assumed = found
+        else:
+            self._assumed = dict.fromkeys(self._assumed)
+            self._round(order)
+        self.types = {n: type_ for n, type_ in self.types.items() if not has_unknown_width(type_)}
+
+    def _round(self, order: list[Node]) -> dict[Node, Type | None]:
+        """Type every node, and return the results and parameters of the recursive functions."""
+        self.types = {}
+        self.conflicts: dict[Node, str] = {}
+        self._untyped_calls: dict[str, list[Node]] = defaultdict(list)  # By the reason.
+        self._done: set[Node] = set()
+        self._waiting: set[Node] = set()  # For the result of a recursive call.
+        self._recursive_calls: list[Node] = []
+        for node in order:
             type_ = _refined(self._bound.get(node) or node.type, self._computed(node))
             if type_ and self._is_moderate(type_):
                 self.types[node] = type_
-        self.types = {n: type_ for n, type_ in self.types.items() if not has_unknown_width(type_)}
+            elif self._waiting and not self._waiting.isdisjoint(node.dependencies):
+                self._waiting.add(node)
+            self._done.add(node)
+        found: dict[Node, Type | None] = {}
+        for call in self._recursive_calls:
+            assert call.target
+            found[call.target] = self._of_result(call.target)
+            for param, argument in zip(
+                call.target.params, flow.arguments_of(call) or (), strict=False
+            ):
+                before = found.get(param, self.types.get(param))
+                is_late = argument in self._waiting
+                found[param] = before if is_late else _either(before, self.types.get(argument))
+        return found
 
     def by_expr(self) -> dict[Expr, Type]:
         return {unwrap(node)[1]: type_ for node, type_ in self.types.items()}
@@ -113,10 +159,13 @@ class Inference:
                 return known[0].value if isinstance(known[0], RefType) else None
             case "ref_write":
                 return TupleType(())
-        results = [self.types.get(scope.result) if scope.result else None for scope in node.scopes]
+        ends = [scope.result for scope in node.scopes if scope.result not in self._waiting]
+        results = [self.types.get(end) if end else None for end in ends]
         return reduce(_either, results) if results else None
 
     def _of_variable(self, variable: Node) -> Type | None:
+        if variable in self._assumed:
+            return self._assumed[variable]
         source = self._arguments.get(variable) or flow.let_value(variable)
         return self.types.get(source) if source else None
 
@@ -130,45 +179,56 @@ class Inference:
         if isinstance(whole, TupleType) and field < len(whole.fields):
             return whole.fields[field]
         if isinstance(whole, TensorType | TupleType):
-            why = f"{shortened(str(whole), 200)} has no field {field}"
-            raise flow.error_at(node, f"type conflict at {node}: {why}")
-        return self.types.get(
-            flow.through_tuples(node)
-        )  # One unknown field need not hide the rest.
+            self._conflict(node, f"{shortened(str(whole), 200)} has no field {field}")
+            return None
+        # One unknown field need not hide the rest.
+        return self.types.get(flow.through_tuples(node))
 
     def _of_call(self, call: Node, known: list[Type | None]) -> Type | None:
         if target := call.target:
-            is_opaque = target.type_params or call.op == "vm.invoke_tvm_op"
-            return None if is_opaque else self._of_result(target)
+            if target.type_params or call.op == "vm.invoke_tvm_op":
+                return None
+            if target in self._done:
+                return self._of_result(target)
+            self._recursive_calls.append(call)
+            type_ = self._assumed.get(target) or self._of_result(target)
+            if not (type_ or target in self._assumed):
+                self._waiting.add(call)
+            return type_
         if call.op is None:
             callee = flow.callee_of(call)
-            type_ = callee and self.types.get(callee)
+            type_ = self.types.get(callee) if callee else None
             return type_.returns if isinstance(type_, FuncType) and not type_.type_params else None
         if call.type and not self._bound:
             return None
         why = f"no type rule for {shortened(call.op)}"
-        if call.op in RULES:
+        has_rule = call.op in OPERATORS and OPERATORS[call.op].type_rule
+        if has_rule:
             if type_ := self._applied(call, call.op, known):
                 return type_
             why = f"the text does not say enough about {call.op}"
-        is_inherited = call.op in RULES and None in known and not flow.is_cut(call)
-        if not call.type and not is_inherited:
+        is_inherited = has_rule and None in known and not flow.is_cut(call)
+        if not (call.type or is_inherited or call in self.conflicts):
             self._untyped_calls[why].append(call)
         return None
 
     def _applied(self, call: Node, op: str, known: list[Type | None]) -> Type | None:
-        if flow.is_cut(call):
+        rule = OPERATORS[op].type_rule
+        if rule is None or flow.is_cut(call):
             return None
         try:
-            return RULES[op](op_call(call, known))
+            attrs = attributes_of(call, known)
+            return rule(
+                op_call(op, known, attrs, lambda at: flow.through_lets(call.operands[at]).value)
+            )
         except UnknownError:
             return None
-        except ValueError as error:
-            why = str(error)
-        except (TypeError, LookupError, ArithmeticError, AttributeError, StopIteration):
-            why = "its attributes do not fit its operands"
-        operands = shortened(", ".join(str(type_ or "?") for type_ in known), 300)
-        raise flow.error_at(call, f"type conflict at {call}: {op}({operands}): {why}")
+        except MISFITS as error:
+            self._conflict(call, misfit_text(op, known, error))
+            return None
+
+    def _conflict(self, node: Node, why: str) -> None:
+        self.conflicts[node] = f"type conflict at {node}: {why}"
 
     def _is_moderate(self, type_: Type) -> bool:
         count, depth = self._measure(type_)
@@ -185,28 +245,20 @@ class Inference:
         return self._measures[id(type_)][1:]
 
 
-def op_call(call: Node, types: list[Type | None]) -> OpCall:
-    """A call of an operator as its rule sees it, with the attributes that an old TVM implied."""
-    op, attrs = call.op or "", call.attrs
-    attrs.update(implied_attrs(op, attrs, types, unwrap(call)[0].listing.era))
-    return OpCall(op, types, attrs, lambda at: flow.through_lets(call.operands[at]).value)
-
-
 def _first_arguments(module: Module) -> dict[Node, Node]:
     """The argument from which each parameter takes its type.
 
     Without type parameters every call of a function has the same types, so the first will do. But
     a written type with open dims allows many sizes, so only a single call may fill those in.
     """
-    return {
-        param: argument
-        for function in module.walk()
-        if isinstance(function, Function) and function.callers and not function.type_params
-        for param, argument in zip(
-            function.params, flow.arguments_of(function.callers[0]) or (), strict=False
-        )
-        if len(function.callers) == 1 or not param.type
-    }
+    arguments: dict[Node, Node] = {}
+    for function in module.walk():
+        if isinstance(function, Function) and not function.type_params:
+            callers = function.callers
+            first = next((call for call in callers if function not in flow.enclosing(call)), None)
+            pairs = zip(function.params, (first and flow.arguments_of(first)) or (), strict=False)
+            arguments.update(pair for pair in pairs if len(callers) == 1 or not pair[0].type)
+    return arguments
 
 
 def _bound_inputs(main: Function, sizes: Mapping[str, int]) -> dict[Node, Type]:
@@ -250,4 +302,7 @@ def _either(a: Type | None, b: Type | None) -> Type | None:
         case TensorType(), TensorType() if (len(a.shape), a.dtype) == (len(b.shape), b.dtype):
             pairs = zip(a.shape, b.shape, strict=True)
             return TensorType(tuple(x if x == y else None for x, y in pairs), a.dtype)
+        case TupleType(), TupleType() if len(a.fields) == len(b.fields):
+            fields = tuple(filter(None, map(_either, a.fields, b.fields)))
+            return TupleType(fields) if len(fields) == len(a.fields) else None
     return a if a == b else None

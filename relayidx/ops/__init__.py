@@ -1,7 +1,33 @@
-"""What relayidx knows of TVM's operators, by family. Nothing here knows of a graph."""
+"""What relayidx knows of TVM's operators: one record for each, filed by family.
 
-from relayidx.ops import elementwise, indexing, layers, reshaping, windows  # noqa: F401
-from relayidx.ops.declarations import argument_names, default_attrs
-from relayidx.ops.rules import RULES, OpCall, UnknownError, register_rule
+Nothing here knows of a graph. An operator's attributes default to None unless its record says
+otherwise, and its arguments have the names that TVM registers; ``a|b`` is one with two names.
+"""
 
-__all__ = ["RULES", "OpCall", "UnknownError", "argument_names", "default_attrs", "register_rule"]
+from relayidx.ops import (  # noqa: F401
+    convolution,
+    detection,
+    dynamic,
+    elementwise,
+    indexing,
+    layers,
+    pooling,
+    quantized,
+    reductions,
+    resampling,
+    reshaping,
+)
+from relayidx.ops.calls import OpCall, UnknownError
+from relayidx.ops.custom import register_op, register_rule
+from relayidx.ops.registry import OPERATORS, Operator, op_call, run_op
+
+__all__ = [
+    "OPERATORS",
+    "OpCall",
+    "Operator",
+    "UnknownError",
+    "op_call",
+    "register_op",
+    "register_rule",
+    "run_op",
+]

@@ -1,117 +1,142 @@
-"""Operators that keep or broadcast shapes, change data types, or reduce axes."""
+"""Operators that work on each element, after broadcasting."""
 
 from __future__ import annotations
 
-from relayidx.ir.types import TensorType, TupleType, Type
-from relayidx.ops.rules import OpCall, axis_in, broadcast, product, rule, same_dtype, with_dim
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from relayidx.ir.types import TensorType, Type
+from relayidx.ops.arrays import Array, erf, is_integer, quotient, rounded
+from relayidx.ops.calls import OpCall, like_first
+from relayidx.ops.dims import broadcast, same_dtype
+from relayidx.ops.registry import Rule, operator
+from relayidx.tensors import numpy_dtype
 
 
-@rule("""
-    abs acos acosh asin asinh atan atanh bitwise_not ceil clip copy cos cosh erf exp fast_erf
-    fast_exp fast_tanh fixed_point_multiply floor full_like log log10 log2 logical_not negative
-    ones_like reverse reverse_sequence round rsqrt scatter_elements scatter_nd sigmoid sign sin sinh
-    sort sqrt tan tanh trilu trunc zeros_like
-    nn.fast_softmax nn.group_norm nn.instance_norm nn.l2_normalize nn.layer_norm nn.leaky_relu
-    nn.log_softmax nn.lrn nn.prelu nn.relu nn.softmax
-    qnn.abs qnn.erf qnn.exp qnn.hardswish qnn.leaky_relu qnn.log qnn.rsqrt qnn.sigmoid qnn.softmax
-    qnn.sqrt qnn.tanh
-""")
-def _like_first(call: OpCall) -> Type:
-    return call.tensor()
+def _define(arguments: str, rule: Rule, table: Mapping[str, Callable[..., Any]]) -> None:
+    for names, function in table.items():
+        operator(names, arguments, rule)(lambda _, *operands, f=function: f(*operands))
 
 
-@rule(
-    "annotation.compiler_begin annotation.compiler_end annotation.stop_fusion device_copy on_device"
+def sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _whole(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    return lambda x: x if is_integer(x) else function(x)
+
+
+_define(
+    "data",
+    like_first,
+    {
+        **{name: getattr(np, name) for name in ("abs", "cos", "cosh", "log", "log10", "log2")},
+        **{name: getattr(np, name) for name in ("sign", "sin", "sinh", "sqrt", "tan", "negative")},
+        **{
+            f"a{name}": getattr(np, f"arc{name}")
+            for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")
+        },
+        **{name: _whole(getattr(np, name)) for name in ("ceil", "floor", "trunc")},
+        "round": _whole(rounded),
+        "exp fast_exp": np.exp,
+        "erf fast_erf": erf,
+        "tanh fast_tanh": np.tanh,
+        "rsqrt": lambda x: 1 / np.sqrt(x),
+        "sigmoid": sigmoid,
+        "nn.relu": lambda x: np.maximum(x, x.dtype.type(0)),
+        "bitwise_not": np.invert,
+        "logical_not": np.logical_not,
+        "ones_like": np.ones_like,
+        "zeros_like": np.zeros_like,
+        "copy": lambda x: x,
+    },
 )
-def _identity(call: OpCall) -> Type:
-    return call.known(0)
+_define(
+    "data|body",
+    lambda call: call.known(0),
+    {
+        """annotation.cast_hint annotation.compiler_begin annotation.compiler_end
+        annotation.stop_fusion device_copy on_device""": lambda x: x
+    },
+)
+_define(
+    "data",
+    lambda call: TensorType(call.shape(), "bool"),
+    {"isfinite": np.isfinite, "isinf": np.isinf, "isnan": np.isnan},
+)
 
 
-@rule("""
-    add bitwise_and bitwise_or bitwise_xor divide floor_divide floor_mod left_shift logical_and
-    logical_or logical_xor maximum minimum mod multiply power right_shift subtract trunc_divide
-    trunc_mod qnn.add qnn.mul qnn.subtract
-""")
-def _binary(call: OpCall) -> TensorType:
+def binary_type(call: OpCall) -> TensorType:
     left, right = call.tensor(0), call.tensor(1)
     return TensorType(broadcast(left.shape, right.shape), same_dtype(left, right))
 
 
-@rule("equal greater greater_equal less less_equal not_equal")
-def _comparison(call: OpCall) -> Type:
-    left, right = call.tensor(0), call.tensor(1)
-    same_dtype(left, right)
-    return TensorType(broadcast(left.shape, right.shape), "bool")
+_define(
+    "lhs rhs",
+    binary_type,
+    {
+        **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "power")},
+        **{name: getattr(np, name) for name in ("maximum", "minimum", "left_shift", "right_shift")},
+        **{f"bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")},
+        **{f"logical_{name}": getattr(np, f"logical_{name}") for name in ("and", "or", "xor")},
+        "divide": quotient,
+        "trunc_divide": lambda a, b: quotient(a, b) if is_integer(a) else np.trunc(a / b),
+        "floor_divide": lambda a, b: a // b if is_integer(a) else np.floor(a / b),
+        "mod trunc_mod": np.fmod,
+        "floor_mod": np.mod,
+    },
+)
+_define(
+    "lhs rhs",
+    lambda call: TensorType(binary_type(call).shape, "bool"),
+    {
+        name: getattr(np, name)
+        for name in ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")
+    },
+)
 
 
-@rule("isfinite isinf isnan")
-def _predicate(call: OpCall) -> Type:
-    return TensorType(call.tensor().shape, "bool")
-
-
-@rule("where")
-def _where(call: OpCall) -> Type:
+def _where_type(call: OpCall) -> Type:
     condition, left, right = map(call.tensor, range(3))
     return TensorType(broadcast(condition.shape, left.shape, right.shape), same_dtype(left, right))
 
 
-@rule("cast reinterpret")
-def _cast(call: OpCall) -> Type:
-    return TensorType(call.tensor().shape, call.need("dtype"))
+_define("condition x y", _where_type, {"where": np.where})
 
 
-@rule("cast_like")
-def _cast_like(call: OpCall) -> Type:
-    return TensorType(call.tensor().shape, call.tensor(1).dtype)
+@operator("clip", "data", like_first)
+def _clip(call: OpCall, data: Array) -> Any:
+    low, high = call["a_min"], call["a_max"]
+    if is_integer(data):
+        bounds = np.iinfo(data.dtype)
+        low, high = (int(min(max(each, bounds.min), bounds.max)) for each in (low, high))
+    return np.maximum(np.minimum(data, data.dtype.type(high)), data.dtype.type(low))
 
 
-@rule("qnn.quantize qnn.requantize")
-def _quantize(call: OpCall) -> Type:
-    return TensorType(call.tensor().shape, call.need("out_dtype"))
+@operator("nn.leaky_relu", "data", like_first, alpha=0.25)
+def _leaky_relu(call: OpCall, data: Array) -> Any:
+    return np.where(data > 0, data, data * call["alpha"])
 
 
-@rule("qnn.dequantize")
-def _dequantize(call: OpCall) -> Type:
-    return TensorType(call.tensor().shape, call.get("out_dtype", "float32"))
+@operator("full_like", "data fill_value", like_first)
+def _full_like(_: OpCall, data: Array, value: Array) -> Any:
+    return np.full_like(data, value.item())
 
 
-@rule("all any argmax argmin max mean min prod sum variance")
-def _reduction(call: OpCall) -> Type:
-    data, listed = call.tensor(), call.get("axis")
-    rank = len(data.shape)
-    axes = set(range(rank))
-    if listed is not None:
-        chosen = {
-            axis_in(axis, rank) for axis in (listed if isinstance(listed, list) else [listed])
-        }
-        axes = axes - chosen if call.get("exclude") else chosen
-    if call.get("keepdims"):
-        shape = [1 if axis in axes else dim for axis, dim in enumerate(data.shape)]
-    else:
-        shape = [dim for axis, dim in enumerate(data.shape) if axis not in axes]
-    return TensorType(tuple(shape), "int32" if call.op.startswith("arg") else data.dtype)
+def _cast_type(call: OpCall) -> Type:
+    return TensorType(call.shape(), call["dtype"])
 
 
-@rule("cumprod cumsum")
-def _scan(call: OpCall) -> Type:
-    data, dtype = call.tensor(), call.get("dtype", "void")
-    shape = (product(data.shape),) if call.get("axis") is None else data.shape
-    return TensorType(shape, data.dtype if dtype == "void" else dtype)
+@operator("cast", "data", _cast_type)
+@operator(
+    "cast_like", "data dtype_like", lambda call: TensorType(call.shape(), call.tensor(1).dtype)
+)
+def _cast(_: OpCall, data: Array, *like: Array) -> Any:
+    return data  # Every result is converted to its type.
 
 
-@rule("argsort")
-def _argsort(call: OpCall) -> Type:
-    return TensorType(call.tensor().shape, call.need("dtype"))
-
-
-@rule("topk")
-def _topk(call: OpCall) -> Type:
-    data, k = call.tensor(), call.need("k")
-    shape = data.shape if k < 1 else with_dim(data.shape, call.get("axis", -1), k)
-    values, indices = call.reshaped(shape), TensorType(shape, call.need("dtype"))
-    choices: dict[str, Type] = {
-        "both": TupleType((values, indices)),
-        "values": values,
-        "indices": indices,
-    }
-    return choices[call.get("ret_type", "both")]
+@operator("reinterpret", "data", _cast_type)
+def _reinterpret(call: OpCall, _: Array) -> Any:
+    return call.value(0).view(numpy_dtype(call["dtype"]))

@@ -1,64 +1,173 @@
-"""Operators that slice and gather."""
+"""Operators that slice, gather and scatter."""
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from relayidx.ir.types import TensorType, Type
-from relayidx.ops.rules import OpCall, axis_in, broadcast, rule, with_dim
+from relayidx.ops.arrays import Array, quotient
+from relayidx.ops.calls import OpCall, like_first
+from relayidx.ops.dims import axis_in, broadcast, with_dim
+from relayidx.ops.registry import operator
 
 
-@rule("strided_slice")
-def _strided_slice(call: OpCall) -> Type:
-    shape = list(call.tensor().shape)
-    begins, ends, strides = call.need("begin"), call.need("end"), call.get("strides", [])
-    for position, listed in enumerate(call.get("axes") or range(len(shape))):
-        axis = axis_in(listed, len(shape))
+def _slices(call: OpCall) -> list[slice]:
+    rank = len(call.shape())
+    slices = [slice(None)] * rank
+    begins, ends, strides = call["begin"], call["end"], call.get("strides", [])
+    for position, listed in enumerate(call.get("axes") or range(rank)):
         begin, end, stride = (
             v[position] if position < len(v) else None for v in (begins, ends, strides)
         )
-        if call.get("slice_mode") == "size":
+        if call["slice_mode"] == "size":
             end, stride = None if end is None or end < 0 else (begin or 0) + end, 1
-        size = shape[axis]
-        shape[axis] = len(range(size)[begin:end:stride]) if isinstance(size, int) else None
-    return call.reshaped(shape)
+        slices[axis_in(listed, rank)] = slice(begin, end, stride)
+    return slices
 
 
-@rule("slice_like")
-def _slice_like(call: OpCall) -> Type:
-    shape, like = list(call.tensor().shape), call.tensor(1).shape
+def _strided_slice_type(call: OpCall) -> Type:
+    sliced = {
+        axis_in(axis, len(call.shape())) for axis in call.get("axes") or range(len(call.shape()))
+    }
+    return call.reshaped(
+        len(range(dim)[part]) if isinstance(dim, int) else None if axis in sliced else dim
+        for axis, (dim, part) in enumerate(zip(call.shape(), _slices(call), strict=True))
+    )
+
+
+@operator("strided_slice", "data", _strided_slice_type, slice_mode="end")
+def _strided_slice(call: OpCall, data: Array) -> Any:
+    return data[tuple(_slices(call))]
+
+
+def _slice_like_type(call: OpCall) -> Type:
+    shape, like = list(call.shape()), call.shape(1)
     for listed in call.get("axes") or range(min(len(shape), len(like))):
         axis = axis_in(listed, len(shape))
         shape[axis] = like[axis]
     return call.reshaped(shape)
 
 
-@rule("take")
-def _take(call: OpCall) -> Type:
-    indices, axis, batch = call.tensor(1).shape, call.get("axis"), call.get("batch_dims", 0)
+@operator("slice_like", "data shape_like", _slice_like_type)
+def _slice_like(call: OpCall, data: Array, _: Array) -> Any:
+    return data[tuple(map(slice, call.out_shape))]
+
+
+def _take_type(call: OpCall) -> Type:
+    indices, axis = call.shape(1), call.get("axis")
     if axis is None:
         return call.reshaped(indices)
-    return call.reshaped(with_dim(call.tensor().shape, axis, *indices[batch:]))
+    return call.reshaped(with_dim(call.shape(), axis, *indices[call["batch_dims"] :]))
 
 
-@rule("gather")
-def _gather(call: OpCall) -> Type:
-    return call.reshaped(call.tensor(1).shape)
+@operator("take", "data indices", _take_type, batch_dims=0, mode="clip")
+def _take(call: OpCall, data: Array, indices: Array) -> Any:
+    axis, batch = call.get("axis"), data.shape[: call["batch_dims"]]
+    size = data.size if axis is None else data.shape[axis]
+    indices = indices.astype("int64")
+    if call["mode"] != "fast":
+        indices = indices % size if call["mode"] == "wrap" else np.clip(indices, 0, size - 1)
+    if axis is None or not batch:
+        return np.take(data, indices, axis)
+    inner = axis_in(axis, data.ndim) - len(batch)
+    taken = [np.take(data[at], indices[at], inner) for at in np.ndindex(batch)]
+    return np.reshape(taken, call.out_shape)
 
 
-@rule("gather_nd")
-def _gather_nd(call: OpCall) -> Type | None:
+def _coordinates(indices: Array, axis: int) -> tuple[Array, ...]:
+    """Each element's own place, but with ``indices`` along ``axis``."""
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
+    places[axis] = indices.astype("int64")
+    return tuple(places)
+
+
+@operator("gather", "data indices", lambda call: call.reshaped(call.shape(1)))
+def _gather(call: OpCall, data: Array, indices: Array) -> Any:
+    return data[_coordinates(indices, call["axis"])]
+
+
+def _gather_nd_type(call: OpCall) -> Type | None:
     indexed, *picks = call.shape(1, least=1)
     if not isinstance(indexed, int):
         return None
-    return call.reshaped([*picks, *call.tensor().shape[indexed + call.get("batch_dims", 0) :]])
+    return call.reshaped([*picks, *call.shape()[indexed + call["batch_dims"] :]])
 
 
-@rule("adv_index")
-def _advanced_index(call: OpCall) -> Type:
+@operator("gather_nd", "data indices", _gather_nd_type, batch_dims=0)
+def _gather_nd(call: OpCall, data: Array, indices: Array) -> Any:
+    batch = np.indices(indices.shape[1:], sparse=True)[: call["batch_dims"]]
+    return data[(*batch, *indices.astype("int64"))]
+
+
+def _advanced_index_type(call: OpCall) -> Type:
     data, *indices = call.tensors()
     picks = broadcast(*(index.shape for index in indices))
     return TensorType((*picks, *data.shape[len(indices) :]), data.dtype)
 
 
-@rule("argwhere")
-def _argwhere(call: OpCall) -> Type:
-    return TensorType((None, len(call.tensor().shape)), "int32")
+@operator("adv_index", "inputs", _advanced_index_type)
+def _advanced_index(_: OpCall, inputs: tuple[Array, ...]) -> Any:
+    return inputs[0][inputs[1:]]
+
+
+@operator("argwhere", "condition", lambda call: TensorType((None, len(call.shape())), "int32"))
+def _argwhere(_: OpCall, condition: Array) -> Any:
+    return np.argwhere(condition)
+
+
+def _scattered(data: Array, places: tuple[Array, ...], updates: Array, how: str) -> Array:
+    """Of several updates to one place, the last counts."""
+    result = data.copy()
+    if how == "update":
+        result[places] = updates
+    elif how == "mean":  # As TVM has it: of the value so far and the next update.
+        arrays = np.broadcast_arrays(*places, updates)
+        for *place, update in zip(*(each.flat for each in arrays), strict=True):
+            result[tuple(place)] = quotient(result[tuple(place)] + update, 2)
+    else:
+        combine = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}[how]
+        combine.at(result, places, updates)
+    return result
+
+
+@operator("scatter_elements", "data indices updates", like_first, axis=0, reduction="update")
+@operator("scatter", "data indices updates", like_first, axis=0, reduction="update")
+@operator("scatter_add", "data indices updates", like_first, axis=0, reduction="add")
+def _scatter_elements(call: OpCall, data: Array, indices: Array, updates: Array) -> Any:
+    return _scattered(data, _coordinates(indices, call["axis"]), updates, call["reduction"])
+
+
+@operator("scatter_nd", "data indices updates", like_first, mode="update")
+def _scatter_nd(call: OpCall, data: Array, indices: Array, updates: Array) -> Any:
+    return _scattered(data, tuple(indices.astype("int64")), updates, call["mode"])
+
+
+def _sparse_to_dense_type(call: OpCall) -> Type:
+    return TensorType(tuple(call["output_shape"]), call.tensor(1).dtype)
+
+
+@operator("sparse_to_dense", "sparse_indices sparse_values default_value", _sparse_to_dense_type)
+def _sparse_to_dense(call: OpCall, indices: Array, values: Array, default: Array) -> Any:
+    places = tuple(indices.reshape(-1, len(call.out_shape)).T)
+    return _scattered(np.full(call.out_shape, default), places, values, "update")
+
+
+@operator("reverse", "data", like_first)
+def _reverse(call: OpCall, data: Array) -> Any:
+    return np.flip(data, call["axis"])
+
+
+@operator("reverse_sequence", "data seq_lengths", like_first, seq_axis=1, batch_axis=0)
+def _reverse_sequence(call: OpCall, data: Array, lengths: Array) -> Any:
+    result = data.copy()
+    sequences = np.moveaxis(result, (call["batch_axis"], call["seq_axis"]), (0, 1))
+    for sequence, length in zip(sequences, np.maximum(lengths, 0), strict=True):
+        sequence[:length] = sequence[:length][::-1]
+    return result
+
+
+@operator("trilu", "data k", like_first, upper=True)
+def _trilu(call: OpCall, data: Array, k: Array) -> Any:
+    return (np.triu if call["upper"] else np.tril)(data, k.item())

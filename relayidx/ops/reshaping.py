@@ -5,30 +5,35 @@ from __future__ import annotations
 import math
 from functools import reduce
 from itertools import pairwise
+from typing import Any
+
+import numpy as np
 
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
-from relayidx.ops.rules import (
-    OpCall,
+from relayidx.ops.arrays import Array, relaid
+from relayidx.ops.calls import OpCall, UnknownError
+from relayidx.ops.dims import (
     Shape,
-    UnknownError,
     agreed,
     applied,
     axis_in,
     broadcast,
+    by_letter,
     divided,
+    in_layout,
     product,
-    rule,
     same_dtype,
     with_dim,
 )
+from relayidx.ops.registry import operator
 
+MOST_AXES = 64
 _MOST_SECTIONS = 100_000
 
 
-@rule("reshape")
-def _reshape(call: OpCall) -> Type:
+def _reshape_type(call: OpCall) -> Type:
     """0 copies a dim, -1 takes what is left, -2 copies the rest, -3 joins two, -4 splits one."""
-    old, codes = call.tensor().shape, iter(call.need("newshape"))
+    old, codes = call.shape(), iter(call["newshape"])
     new: list[Dim] = []
     spent: set[int] = set()  # Input axes that have been carried over whole,
     made: list[Dim] = []  # and output dims that have not come from them.
@@ -58,52 +63,16 @@ def _reshape(call: OpCall) -> Type:
     return call.reshaped(new)
 
 
-@rule("reshape_like")
-def _reshape_like(call: OpCall) -> Type:
-    old, like = call.tensor().shape, call.tensor(1).shape
-    middle = like[call.get("rhs_begin", 0) : call.get("rhs_end")]
+def _reshape_like_type(call: OpCall) -> Type:
+    old, like = call.shape(), call.shape(1)
+    middle = like[call["rhs_begin"] : call.get("rhs_end")]
     return call.reshaped(
-        [*old[: call.get("lhs_begin", 0)], *middle, *old[call.get("lhs_end", len(old)) :]]
+        [*old[: call["lhs_begin"]], *middle, *old[call.get("lhs_end", len(old)) :]]
     )
 
 
-@rule("broadcast_to_like")
-def _broadcast_to_like(call: OpCall) -> Type:
-    return call.reshaped(broadcast(call.tensor().shape, call.tensor(1).shape))
-
-
-@rule("collapse_sum_like")
-def _collapse_sum_like(call: OpCall) -> Type:
-    return call.tensor(1)
-
-
-@rule("broadcast_to")
-def _broadcast_to(call: OpCall) -> Type:
-    shape = tuple(call.need("shape"))
-    broadcast(call.tensor().shape, shape)
-    return call.reshaped(shape)
-
-
-@rule("dyn.broadcast_to dyn.reshape")
-def _shaped_at_run_time(call: OpCall) -> Type:
-    (rank,) = call.shape(1, rank=1)
-    if not isinstance(rank, int) or rank > _MOST_SECTIONS:
-        raise UnknownError
-    return call.reshaped([None] * rank)
-
-
-@rule("transpose")
-def _transpose(call: OpCall) -> Type:
-    shape = call.tensor().shape
-    axes = [axis_in(axis, len(shape)) for axis in call.get("axes", range(len(shape))[::-1])]
-    if sorted(axes) != list(range(len(shape))):
-        raise ValueError(f"{axes} is not an order of {len(shape)} axes")
-    return call.reshaped(shape[axis] for axis in axes)
-
-
-@rule("squeeze")
-def _squeeze(call: OpCall) -> Type:
-    shape, listed = call.tensor().shape, call.get("axis")
+def _squeeze_type(call: OpCall) -> Type:
+    shape, listed = call.shape(), call.get("axis")
     if listed is None:
         if not all(isinstance(dim, int) for dim in shape):
             raise UnknownError
@@ -114,15 +83,66 @@ def _squeeze(call: OpCall) -> Type:
     return call.reshaped(dim for axis, dim in enumerate(shape) if axis not in axes)
 
 
-def _inserted(shape: Shape, axis: int, *dims: Dim) -> Shape:
+def inserted(shape: Shape, axis: int, *dims: Dim) -> Shape:
     axis = axis_in(axis, len(shape) + 1)
     return (*shape[:axis], *dims, *shape[axis:])
 
 
-@rule("expand_dims")
-def _expand_dims(call: OpCall) -> Type:
-    count = min(call.get("num_newaxis", 1), _MOST_SECTIONS)
-    return call.reshaped(_inserted(call.tensor().shape, call.need("axis"), *[1] * count))
+def _expand_dims_type(call: OpCall) -> Type:
+    count = min(call["num_newaxis"], MOST_AXES)
+    return call.reshaped(inserted(call.shape(), call["axis"], *[1] * count))
+
+
+def _batch_flatten_type(call: OpCall) -> Type:
+    batch, *rest = call.shape(least=1)
+    return call.reshaped([batch, product(rest)])
+
+
+@operator("reshape", "data", _reshape_type, allowzero=False)
+@operator("reshape_like", "data shape_like", _reshape_like_type, lhs_begin=0, rhs_begin=0)
+@operator("squeeze", "data", _squeeze_type)
+@operator("expand_dims", "data", _expand_dims_type, num_newaxis=1)
+@operator("nn.batch_flatten", "data", _batch_flatten_type)
+def _reshape(call: OpCall, data: Array, *like: Array) -> Any:
+    return data.reshape(call.out_shape)
+
+
+def _broadcast_to_like_type(call: OpCall) -> Type:
+    return call.reshaped(broadcast(call.shape(), call.shape(1)))
+
+
+def _broadcast_to_type(call: OpCall) -> Type:
+    shape = tuple(call["shape"])
+    broadcast(call.shape(), shape)
+    return call.reshaped(shape)
+
+
+@operator("broadcast_to", "data", _broadcast_to_type)
+@operator("broadcast_to_like", "data broadcast_type", _broadcast_to_like_type)
+def _broadcast_to(call: OpCall, data: Array, *like: Array) -> Any:
+    return np.broadcast_to(data, call.out_shape)
+
+
+def _transpose_type(call: OpCall) -> Type:
+    shape = call.shape()
+    axes = [axis_in(axis, len(shape)) for axis in call.get("axes", range(len(shape))[::-1])]
+    if sorted(axes) != list(range(len(shape))):
+        raise ValueError(f"{axes} is not an order of {len(shape)} axes")
+    return call.reshaped(shape[axis] for axis in axes)
+
+
+@operator("transpose", "data", _transpose_type)
+def _transpose(call: OpCall, data: Array) -> Any:
+    return data.transpose(call.get("axes"))
+
+
+def _layout_transform_type(call: OpCall) -> Type:
+    return call.reshaped(in_layout(by_letter(call.shape(), call["src_layout"]), call["dst_layout"]))
+
+
+@operator("layout_transform", "data", _layout_transform_type)
+def _layout_transform(call: OpCall, data: Array) -> Any:
+    return relaid(data, call["src_layout"], call["dst_layout"])
 
 
 def _common(shapes: list[Shape]) -> Shape:
@@ -134,9 +154,8 @@ def _common(shapes: list[Shape]) -> Shape:
     )
 
 
-@rule("concatenate qnn.concatenate")
-def _concatenate(call: OpCall) -> Type:
-    parts, axis = call.tensors(), call.get("axis", 0)
+def concatenate_type(call: OpCall) -> Type:
+    parts, axis = call.tensors(), call["axis"]
     others = _common([with_dim(part.shape, axis, None) for part in parts])
     total = applied(lambda *sizes: sum(sizes), *(part.shape[axis] for part in parts))
     if total is not None:  # TVM lets one operand settle another's open dim only if the sum is open.
@@ -145,18 +164,26 @@ def _concatenate(call: OpCall) -> Type:
     return TensorType(with_dim(others, axis, total), same_dtype(*parts))
 
 
-@rule("stack")
-def _stack(call: OpCall) -> Type:
+@operator("concatenate", "data", concatenate_type, axis=0)
+def _concatenate(call: OpCall, parts: tuple[Array, ...]) -> Any:
+    return np.concatenate(parts, call["axis"])
+
+
+def _stack_type(call: OpCall) -> Type:
     parts = call.tensors()
     _common([part.shape for part in parts])
-    shape = _inserted(parts[0].shape, call.get("axis", 0), len(parts))
+    shape = inserted(parts[0].shape, call["axis"], len(parts))
     return TensorType(shape, same_dtype(*parts))
 
 
-@rule("split")
-def _split(call: OpCall) -> Type:
-    shape, how = call.tensor().shape, call.need("indices_or_sections")
-    axis = axis_in(call.get("axis", 0), len(shape))
+@operator("stack", "data", _stack_type, axis=0)
+def _stack(call: OpCall, parts: tuple[Array, ...]) -> Any:
+    return np.stack(parts, call["axis"])
+
+
+def _split_type(call: OpCall) -> Type:
+    shape, how = call.shape(), call["indices_or_sections"]
+    axis = axis_in(call["axis"], len(shape))
     if isinstance(how, list):
         sizes = [applied(lambda a, b: b - a, *ends) for ends in pairwise([0, *how, shape[axis]])]
     elif how > _MOST_SECTIONS:
@@ -166,9 +193,13 @@ def _split(call: OpCall) -> Type:
     return TupleType(tuple(call.reshaped(with_dim(shape, axis, size)) for size in sizes))
 
 
-@rule("tile")
-def _tile(call: OpCall) -> Type:
-    shape, counts = call.tensor().shape, call.need("reps")
+@operator("split", "data", _split_type, axis=0)
+def _split(call: OpCall, data: Array) -> Any:
+    return np.split(data, call["indices_or_sections"], call["axis"])
+
+
+def _tile_type(call: OpCall) -> Type:
+    shape, counts = call.shape(), call["reps"]
     rank = max(len(shape), len(counts))
     pairs = zip(
         [1] * (rank - len(shape)) + [*shape], [1] * (rank - len(counts)) + counts, strict=True
@@ -176,39 +207,82 @@ def _tile(call: OpCall) -> Type:
     return call.reshaped(map(product, pairs))
 
 
-@rule("repeat")
-def _repeat(call: OpCall) -> Type:
-    shape = call.tensor().shape
-    axis = axis_in(call.need("axis"), len(shape))
-    return call.reshaped(with_dim(shape, axis, product([shape[axis], call.need("repeats")])))
+@operator("tile", "data", _tile_type)
+def _tile(call: OpCall, data: Array) -> Any:
+    return np.tile(data, call["reps"])
 
 
-@rule("full ones zeros")
-def _filled(call: OpCall) -> Type:
-    dtype = call.get("dtype", "void")
-    return TensorType(tuple(call.need("shape")), call.tensor().dtype if dtype == "void" else dtype)
+def _repeat_type(call: OpCall) -> Type:
+    shape = call.shape()
+    axis = axis_in(call["axis"], len(shape))
+    return call.reshaped(with_dim(shape, axis, product([shape[axis], call["repeats"]])))
 
 
-@rule("arange")
-def _arange(call: OpCall) -> Type:
-    start, stop, step = (None if (v := call.value(at)) is None else v.item() for at in range(3))
+@operator("repeat", "data", _repeat_type)
+def _repeat(call: OpCall, data: Array) -> Any:
+    return np.repeat(data, call["repeats"], call["axis"])
+
+
+def _meshgrid_type(call: OpCall) -> Type:
+    parts = call.tensors()
+    shape = [product(part.shape) for part in parts]
+    if call["indexing"] == "xy":
+        shape[:2] = shape[:2][::-1]
+    return TupleType((TensorType(tuple(shape), same_dtype(*parts)),) * len(parts))
+
+
+@operator("meshgrid", "data", _meshgrid_type, indexing="ij")
+def _meshgrid(call: OpCall, parts: tuple[Array, ...]) -> Any:
+    return np.meshgrid(*parts, indexing=call["indexing"], copy=False)
+
+
+def _filled_type(call: OpCall) -> Type:
+    return TensorType(tuple(call["shape"]), call.get("dtype") or call.tensor().dtype)
+
+
+@operator("full", "fill_value", _filled_type)
+@operator("ones zeros", "", _filled_type)
+def _filled(call: OpCall, value: Array | None = None) -> Any:
+    return np.broadcast_to(call.op == "ones" if value is None else value, call.out_shape)
+
+
+def _arange_type(call: OpCall) -> Type:
+    bounds = [call.value(position) for position in range(3)]
+    if any(each is None for each in bounds):
+        return TensorType((None,), call["dtype"])
+    start, stop, step = (each.item() for each in bounds)
     # A printed float has six digits, which may be too few to count the steps.
-    if start is None or stop is None or not step or any(v != int(v) for v in (start, stop, step)):
+    if not call.is_running and any(each != int(each) for each in (start, stop, step)):
         raise UnknownError
-    return TensorType((math.ceil((stop - start) / step),), call.need("dtype"))
+    return TensorType((max(math.ceil((stop - start) / step), 0),), call["dtype"])
 
 
-@rule("one_hot")
-def _one_hot(call: OpCall) -> Type:
-    shape = _inserted(call.tensor().shape, call.get("axis", -1), call.get("depth", 1))
-    return TensorType(shape, call.need("dtype"))
+@operator("arange", "start end|stop step", _arange_type)
+def _arange(call: OpCall, start: Array, _: Array, step: Array) -> Any:
+    return start.reshape(()) + step.reshape(()) * np.arange(*call.out_shape).astype(step.dtype)
 
 
-@rule("shape_of")
-def _shape_of(call: OpCall) -> Type:
-    return TensorType((len(call.tensor().shape),), call.need("dtype"))
+def one_hot_type(call: OpCall, depth: int | None) -> Type:
+    return TensorType(inserted(call.shape(), call["axis"], depth), call["dtype"])
 
 
-@rule("ndarray_size")
-def _size(call: OpCall) -> Type:
-    return TensorType((), call.need("dtype"))
+@operator(
+    "one_hot",
+    "indices on_value off_value",
+    lambda call: one_hot_type(call, call["depth"]),
+    depth=1,
+    axis=-1,
+)
+def _one_hot(call: OpCall, indices: Array, on: Array, off: Array) -> Any:
+    is_hot = indices[..., None] == np.arange(call["depth"])
+    return np.moveaxis(np.where(is_hot, on, off), -1, call["axis"])
+
+
+@operator("shape_of", "data", lambda call: TensorType((len(call.shape()),), call["dtype"]))
+def _shape_of(_: OpCall, data: Array) -> Any:
+    return data.shape
+
+
+@operator("ndarray_size", "data", lambda call: TensorType((), call["dtype"]))
+def _size(_: OpCall, data: Array) -> Any:
+    return data.size

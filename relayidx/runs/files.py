@@ -7,15 +7,15 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 from relayidx.errors import RelayIdxError, shortened
-from relayidx.files import open_binary
-from relayidx.tensors import StoredTensor, TensorStream
+from relayidx.files import open_binary, replacing, require_regular
+from relayidx.tensors import PARAMS_MAGIC, StoredTensor, TensorStream, to_bits, tvm_dtype
 
 if TYPE_CHECKING:
     from relayidx.tensors import Array
@@ -31,10 +31,33 @@ class Saved:
     load: Callable[[], Array]
 
 
+def in_memory(key: str, array: Array) -> Saved:
+    return Saved(key, array.shape, tvm_dtype(array.dtype), lambda: array)
+
+
+def read_arrays(path: str) -> list[Saved]:
+    """An .npz, or TVM's params file."""
+    require_regular(path, "tensors are read one at a time")
+    with open_binary(path) as stream:
+        is_params = stream.read(len(PARAMS_MAGIC)) == PARAMS_MAGIC
+    return read_params(path) if is_params else read_npz(path)
+
+
+def write_npz(path: str, arrays: Iterable[tuple[str, Array]], inputs: Iterable[str] = ()) -> None:
+    """One array at a time, which ``np.savez`` cannot do."""
+    import numpy as np
+
+    with replacing(path, inputs) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for key, array in arrays:
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, to_bits(array), allow_pickle=False)
+
+
 def read_params(path: str) -> list[Saved]:
     def load(stored: StoredTensor) -> Array:
         with open_binary(path) as stream:
-            return TensorStream(stream, path).array(stored)
+            array = TensorStream(stream, path).array(stored)
+        return array.astype("float32") if stored.dtype == "bfloat16" else array
 
     with open_binary(path) as stream:
         table = TensorStream(stream, path).params()

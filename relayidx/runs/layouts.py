@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from typing import TYPE_CHECKING
 
 from relayidx.graph import flow
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType, flattened
-from relayidx.ops.rules import by_letter, in_layout, layout_axes
+from relayidx.ops.arrays import relaid
+from relayidx.ops.dims import by_letter, in_layout, layout_axes
 from relayidx.runs.files import Saved
 from relayidx.runs.recorded import fits, maker
-
-if TYPE_CHECKING:
-    from relayidx.tensors import Array
 
 _LAYOUT_KEYS = ("dst_layout", "out_layout", "data_layout", "layout")
 _NCHW_BY_DEFAULT = re.compile(r"(?:q?nn|image)\.\w*(?:conv2d|pool2d|resize2d|upsampling$)")
@@ -53,7 +50,7 @@ def in_layout_of(wanted: TensorRef, held: TensorRef, saved: Saved) -> Saved | No
 
 
 def _relaid(saved: Saved, before: str, after: str) -> Saved | None:
-    old, new = layout_axes(before), layout_axes(after)
+    new = layout_axes(after)
     sizes = by_letter(saved.shape, before)
     if sizes.keys() != {letter.upper() for letter, _ in new}:
         return None
@@ -61,13 +58,4 @@ def _relaid(saved: Saved, before: str, after: str) -> Saved | None:
     if math.prod(shape) != math.prod(saved.shape):  # One side is padded.
         return None
 
-    def unpacking(axes: list[tuple[str, int]]) -> list[int]:
-        """An order in which each axis is followed by its inner part."""
-        return sorted(range(len(axes)), key=lambda i: (axes[i][0].upper(), axes[i][0].islower()))
-
-    def load() -> Array:
-        order = unpacking(new)
-        split = saved.load().transpose(unpacking(old)).reshape([shape[i] for i in order])
-        return split.transpose([order.index(i) for i in range(len(order))])
-
-    return Saved(saved.key, shape, saved.dtype, load)
+    return Saved(saved.key, shape, saved.dtype, lambda: relaid(saved.load(), before, after))

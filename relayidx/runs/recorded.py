@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from relayidx.errors import RelayIdxError, shortened
 from relayidx.graph import flow
@@ -11,6 +12,7 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType, TupleType, flattened
 from relayidx.runs.files import Saved
+from relayidx.tensors import from_bits, holds_bits
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,33 @@ class Recorded:
     @property
     def ref(self) -> TensorRef | None:
         return TensorRef(self.node, self.field) if self.node else None
+
+
+def by_node(tensors: Iterable[Recorded]) -> dict[Node, dict[int | None, Recorded]]:
+    """The tensors of each node, by field."""
+    found: dict[Node, dict[int | None, Recorded]] = {}
+    for tensor in tensors:
+        if tensor.node:
+            found.setdefault(tensor.node, {}).setdefault(tensor.field, tensor)
+    return found
+
+
+def file_key(tensor: Recorded) -> str:
+    """``12``, ``12.0`` for a field, ``result``, or an input's name."""
+    name = str(tensor.node).removeprefix("%")
+    return name if tensor.field is None else f"{name}.{tensor.field}"
+
+
+def with_true_dtype(tensor: Recorded) -> Recorded:
+    """Read the bits of a bfloat16 or a float8 as what the text says they are."""
+    saved, type_ = tensor.saved, tensor.ref and tensor.ref.type
+    wanted = type_.dtype if type_ else ""
+    if not holds_bits(saved.dtype, wanted):
+        return tensor
+    widened = replace(
+        saved, dtype=wanted, load=lambda: from_bits(saved.load(), wanted).astype("float32")
+    )
+    return replace(tensor, saved=widened)
 
 
 def maker(node: Node, field: int | None) -> Node | None:

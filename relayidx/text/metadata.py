@@ -20,11 +20,28 @@ REFERENCE = r"meta\[([\w.:]+)\]\[(\d{1,9})\]"
 _CONSTANT = "relay.Constant"
 # Entries of these kinds never lead to a constant.
 _SELF_CONTAINED = r"relay\.Constant|runtime\.Box\w+|tir\.\w*Var|VirtualDevice|Executor|Runtime"
-# Common attributes that TVM prints as a reference, with those of their fields that are nodes.
+# The attributes that TVM prints as a reference, with those of their fields that are nodes. The JSON
+# does not say which of its numbers are.
 _REFERRING_FIELDS = {
-    "relay.attrs.CompilerAttrs": (),
-    "relay.attrs.DensePackAttrs": ("units", "weight_layout"),
-    "relay.attrs.ScanopAttrs": ("axis", "exclusive"),
+    f"relay.attrs.{name}Attrs": fields.split()
+    for name, fields in {
+        "AllClassNonMaximumSuppression": "",
+        "BatchMatmul": "",
+        "Compiler": "",
+        "DensePack": "units weight_layout",
+        "DynExpandDims": "",
+        "GetValidCounts": "score_threshold",
+        "NonMaximumSuppression": "max_output_size iou_threshold",
+        "ROIAlign": "pooled_size",
+        "ROIPool": "pooled_size",
+        "RegularNonMaximumSuppression": "",
+        "Scanop": "axis exclusive",
+        "Scatter": "axis",
+        "ScatterAdd": "axis",
+        "ScatterElements": "axis reduction",
+        "ScatterND": "mode",
+        "Trilu": "",
+    }.items()
 }
 _PLAIN_NUMBERS = ("value", "device_type_int", "virtual_device_id", "default_device_type", "index")
 _HEADER_CHARACTERS = 512  # Of base64; enough for a tensor's type at any rank.
@@ -119,13 +136,15 @@ class Metadata:
                 return float.fromhex(number) if "x" in number else float(number)
             if type_key == "IntImm":
                 return int(node["attrs"]["value"])
+            if type_key == "Array" and otherwise is None:
+                return [self._meaning(self._nodes[item], None) for item in node.get("data", [])]
             if type_key == "runtime.String":
                 return str(node.get("repr_str", ""))
             if type_key in _REFERRING_FIELDS:
                 return {
                     key: self._meaning(self._nodes[int(text)], None)
                     if key in _REFERRING_FIELDS[type_key]
-                    else text
+                    else _number_or_text(text)
                     for key, text in node["attrs"].items()
                 }
             if type_key in ("tir.Var", "tir.SizeVar"):
@@ -200,3 +219,9 @@ class Metadata:
         except (LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
             why = shortened(f"{type(error).__name__}: {error}", 120)
             raise RelayIdxError(f"the {MARKER} section is damaged or cut short ({why})") from None
+
+
+def _number_or_text(text: str) -> int | float | str:
+    if re.fullmatch(r"-?\d{1,19}", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"-?\d+\.?\d*(?:e[-+]\d+)?", text) else text

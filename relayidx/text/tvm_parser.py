@@ -18,6 +18,28 @@ _RESERVED = re.compile(
 )
 # A build sets these anew, and their printed form cannot be read back.
 _PLANNING = ("virtual_device", "executor", "runtime", "result_virtual_device")
+# These operators do not register the class of their attributes, so the text has to name it.
+_ATTRS_CLASSES = {
+    "annotation.cast_hint": "CastHint",
+    "annotation.compiler_begin": "Compiler",
+    "annotation.compiler_end": "Compiler",
+    "cumprod": "Scanop",
+    "cumsum": "Scanop",
+    "dyn.expand_dims": "DynExpandDims",
+    "scatter_elements": "ScatterElements",
+    "scatter_nd": "ScatterND",
+    "trilu": "Trilu",
+    "vision.get_valid_counts": "GetValidCounts",
+    "vision.non_max_suppression": "NonMaximumSuppression",
+    "vision.regular_non_max_suppression": "RegularNonMaximumSuppression",
+    "vision.roi_align": "ROIAlign",
+    "vision.roi_pool": "ROIPool",
+}
+# It reads the attributes of these into the wrong class, or none, unless they are in the metadata.
+NEEDING_METADATA = (
+    "relay.op.annotation.simulated_quantize",
+    "vision.all_class_non_max_suppression",
+)
 
 
 def legal_name(name: str) -> str:
@@ -50,6 +72,8 @@ def respelled(expr: Expr) -> Expr:
         return Call(expr.pos, Name(expr.pos, "sqrt"), (minus_one,), "")
     elif isinstance(expr, Constant) and (literal := scalar(expr.text)):
         return _scalar(expr, literal[0], info.type or literal[1])
+    elif isinstance(expr, Call) and expr.attrs and not expr.attrs.startswith("meta["):
+        return _call(expr)
     elif isinstance(expr, Name):
         expr.text = expr.text.partition("(")[0]  # A constructor, without its types.
     elif isinstance(expr, Function):
@@ -58,6 +82,19 @@ def respelled(expr: Expr) -> Expr:
         expr.attrs = ", ".join(item.text for item in attrs)
         expr.returns = _annotation(expr.returns)
     return expr
+
+
+def _call(call: Call) -> Expr:
+    attrs = {item.key: item.text for item in split_attributes(call.attrs or "")}
+    if call.op in _ATTRS_CLASSES and "attrs_type_key" not in attrs:
+        call.attrs = f'{call.attrs}, attrs_type_key="relay.attrs.{_ATTRS_CLASSES[call.op]}Attrs"'
+    elif call.op == "nn.contrib_dense_pack" and "weight_layout" in attrs and len(call.args) == 2:
+        # It takes these for the attributes of nn.dense, which has no layout.
+        layouts = attrs.pop("weight_layout").replace("weight", "src", 1) + ', dst_layout="NC"'
+        plain = Call(call.pos, Name(call.pos, "layout_transform"), call.args[1:], layouts)
+        call.callee, call.args = Name(call.pos, "nn.dense"), (call.args[0], plain)
+        call.attrs = ", ".join(attrs.values())
+    return call
 
 
 def _scalar(constant: Constant, value: float, dtype: str) -> Expr:
@@ -78,7 +115,7 @@ def _annotation(text: str) -> str:
     return "" if "ref(" in text or is_void or None in parts else text
 
 
-def spelled(attrs: Mapping[str, bool | str]) -> str:
+def spelled(attrs: Mapping[str, object]) -> str:
     return ", ".join(f'{k}="{v}"' if isinstance(v, str) else f"{k}={v}" for k, v in attrs.items())
 
 

@@ -42,8 +42,14 @@ def test_tap_command(cli, snapshot):
     ("job", "why"),
     [
         (
-            lambda: debug.tap(relayidx.load(YOLO), [18]),
-            "%18 is inside the function @tvmgen_default_npu_main_0",
+            lambda: debug.tap(
+                relayidx.parse("def @f(%y) { %0 = abs(%y); exp(%0) }" + main("@f(@f(%x))")), [0]
+            ),
+            "%0 is inside the function @f, where it may run many times",
+        ),
+        (
+            lambda: debug.extract(relayidx.parse(main("%0 = fn (%y) { add(%y, %x) }; %0(%x)")), 0),
+            "%0 is no model of its own, since it uses %x",
         ),
         (
             lambda: debug.tap(relayidx.parse(printed("language/while_loop")), [1]),
@@ -51,7 +57,12 @@ def test_tap_command(cli, snapshot):
         ),
         (lambda: debug.tap(relayidx.load(CNN / "fused.relay"), [8]), "%8 is a function"),
         (
-            lambda: debug.tap(relayidx.parse(printed("models/detector")), [0]),
+            lambda: debug.tap(
+                relayidx.parse(
+                    main("%0 = split(%x, indices_or_sections=meta[runtime.BoxInt][0]); %0.1")
+                ),
+                [0],
+            ),
             r"needs meta\[runtime.BoxInt\]\[0\]",
         ),
         (lambda: debug.tap(relayidx.parse("%1 = exp(%0);\nlog(%1)"), [1]), "%0 is mentioned"),
@@ -78,3 +89,10 @@ def test_a_weight_can_become_an_input():
     model = relayidx.load(CNN / "model.relay")
     part = debug.extract(model, 0, start=[model[0].operand("weight")])
     assert part.module["result"].operands == part.module.main.params
+
+
+def test_a_conflict_leaves_the_rest_to_tap(cli):
+    body = "%0 = abs(%x); %1 = reshape(%0, newshape=[3]); %2 = exp(%0); (%1, %2)"
+    told = cli("tap", "-", "--all", stdin=main(body, "%x: Tensor[(2), float32]")).err
+    assert "output 2 is %0, output 3 is %2" in told
+    assert "type conflict at %1" in told

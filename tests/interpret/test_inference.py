@@ -7,7 +7,6 @@ from support import DATA, PRINTED, each, main, printed, read, truth
 
 import relayidx
 from relayidx import RelayIdxError, TensorType
-from relayidx.ops.rules import RULES
 
 TYPED = [
     p for p in PRINTED if p.parent.name in ("models", "passes", "generated") and "ty=" in read(p)
@@ -111,7 +110,6 @@ def test_binding_a_dim_gives_the_static_model(folder, dim):
 
 
 def test_a_vendor_rule(monkeypatch):
-    monkeypatch.setitem(RULES, "acme.pack", None)
     relayidx.register_rule(
         "acme.pack", lambda args, attrs: TensorType((*args[0].shape, attrs["lanes"]), "int8")
     )
@@ -146,3 +144,27 @@ def test_text_of_an_old_tvm_gets_the_right_type_or_none(header, body, expected):
     params = "%long: Tensor[(2), int64], %q: Tensor[(2, 3, 5), float32], %open: Tensor[(2, ?, 5), float32]"
     found = relayidx.infer_types(relayidx.parse(f"{header}\n{main(body, params)}"))["result"].type
     assert (found and str(found)) == expected
+
+
+LOOP = "let %f = fn (%i, %y) { if (less(%i, 3)) { %f(add(%i, 1), GROWN) } else { (%i, %y) } }; %f(0, %x).1"
+
+
+@pytest.mark.parametrize(
+    ("grown", "expected"),
+    [
+        ("exp(%y)", "Tensor[(2), float32]"),
+        ("concatenate((%y, %y))", "Tensor[(?), float32]"),
+        ("expand_dims(%y, axis=0)", "None"),
+        ("acme.step(%y)", "None"),
+    ],
+)
+def test_a_recursive_loop_gets_the_type_of_all_its_rounds(grown, expected):
+    assert (
+        str(inferred(LOOP.replace("GROWN", grown), "%x: Tensor[(2), float32]")["result"].type)
+        == expected
+    )
+
+
+def test_inferred_types_survive_renumbering():
+    module = inferred("%7 = abs(%x); exp(%7)", "%x: Tensor[(2), float32]").renumber()
+    assert module[0].type == TensorType((2,), "float32")

@@ -1,0 +1,93 @@
+"""The arrays for a program's inputs and weights: the user's own, or random ones."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from relayidx.errors import RelayIdxError, shortened
+from relayidx.graph.node import Function, Node
+from relayidx.ir.types import TensorType, TupleType, Type
+from relayidx.ops.arrays import Array, require_moderate
+from relayidx.tensors import as_array, from_bits, numpy_dtype
+
+
+class Feed:
+    """Called with an input or a constant, it gives the array, or None to leave it to the text."""
+
+    def __init__(self, main: Function, given: Mapping[Any, Any], seed: int | None = None) -> None:
+        if seed is not None and seed < 0:
+            raise RelayIdxError("the seed must not be negative")
+        self._given, self._seed, self._params = given, seed, main.params
+        self._keys = {str(key).removeprefix("%"): key for key in given}
+
+    def key_of(self, node: Node) -> Any:
+        """TVM prints the input `0` as %v0."""
+        name = str(node).removeprefix("%")
+        if name not in self._keys and name[0] == "v" and not name[1:2].isalpha():
+            name = name[1:]
+        return self._keys.get(name) if node.name or "[" in name else None
+
+    def missing(self) -> list[Node]:
+        used = (param for param in self._params if param.uses and self._seed is None)
+        return [param for param in used if self.key_of(param) is None]
+
+    def __call__(self, node: Node) -> Any:
+        if (key := self.key_of(node)) is not None:
+            return _conformed(self._given[key], node.type, node)
+        if self._seed is None or node.value is not None:
+            return None
+        # Seeded by name, so that two programs get the same value for the same input.
+        generator = np.random.default_rng([self._seed, zlib.crc32(str(node).encode())])
+        return _random(generator, node.type, is_data=node in self._params[:1])
+
+
+def _conformed(value: Any, type_: Type | None, node: Node) -> Any:
+    if isinstance(type_, TupleType):
+        if not isinstance(value, tuple | list) or len(value) != len(type_.fields):
+            raise RelayIdxError(f"{node} needs a tuple for its type {shortened(str(type_), 200)}")
+        return tuple(_conformed(*pair, node) for pair in zip(value, type_.fields, strict=True))
+    array = as_array(value, str(node))
+    if not isinstance(type_, TensorType):
+        return array
+    sizes = zip(array.shape, type_.shape, strict=False)
+    if array.ndim == len(type_.shape) and all(a == b or not isinstance(b, int) for a, b in sizes):
+        array = from_bits(array, type_.dtype)
+        with np.errstate(all="ignore"):
+            cast = array.astype(_dtype(type_), copy=False)
+        if "float" in type_.dtype or np.array_equal(cast, array):
+            return cast
+    found = TensorType(array.shape, array.dtype.name)
+    raise RelayIdxError(f"{node} is {type_}, but the array for it is {found}")
+
+
+def _dtype(tensor: TensorType) -> Any:
+    try:
+        return numpy_dtype(tensor.dtype)
+    except TypeError:
+        raise RelayIdxError(f"numpy cannot hold a {tensor}") from None
+
+
+def _random(generator: np.random.Generator, type_: Type | None, is_data: bool) -> Any:
+    """Values with which a deep model neither overflows nor indexes out of range."""
+    if isinstance(type_, TupleType):
+        return tuple(_random(generator, each, is_data) for each in type_.fields)
+    if not isinstance(type_, TensorType):
+        return None
+    shape, dtype = tuple(dim if isinstance(dim, int) else 1 for dim in type_.shape), _dtype(type_)
+    require_moderate(TensorType(shape, "float32" if dtype.itemsize < 4 else type_.dtype))
+    array: Array
+    if dtype.kind in "iub":  # A wider integer may be an index or a mask.
+        low, high = {"int8": (-127, 127), "uint8": (0, 255)}.get(dtype.name, (0, 1))
+        array = generator.integers(low, high, shape, dtype, endpoint=True)
+    elif is_data:
+        array = generator.standard_normal(shape, "float32")
+    elif sum(dim > 1 for dim in shape) <= 1:  # A variance or a scale must be positive.
+        array = generator.random(shape, "float32") + 0.5
+    else:  # For a square matrix, this keeps the size of the activations.
+        array = generator.standard_normal(shape, "float32") * max(math.prod(shape), 1) ** -0.25
+    return np.asarray(array, dtype)

@@ -1,0 +1,227 @@
+"""Running a program with NumPy, one node at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from relayidx import limits
+from relayidx.errors import LimitError, shortened
+from relayidx.graph import flow
+from relayidx.graph.node import Function, Node, Scope
+from relayidx.interpret.attributes import attributes_of
+from relayidx.interpret.values import (
+    Cell,
+    Closure,
+    Constructed,
+    Stopped,
+    bindings,
+    first_stopped,
+    is_operand,
+)
+from relayidx.ops import OPERATORS, UnknownError, run_op
+from relayidx.ops.arrays import type_of
+from relayidx.ops.registry import MISFITS, misfit_text
+
+# A step yields the steps whose values it needs, and the values that it has to show.
+Step = Generator["Step | Computed", Any, Any]
+
+
+@dataclass(slots=True)
+class Computed:
+    """The program goes on with whatever ``value`` the receiver leaves here."""
+
+    node: Node
+    value: Any
+
+
+@dataclass(eq=False, slots=True)
+class _Frame:
+    """One call of a function. ``outer`` is the frame in which the function was written."""
+
+    function: Function
+    outer: _Frame | None = None
+    depth: int = 0
+    runs_once: bool = True
+    values: dict[Node, Any] = field(default_factory=dict)
+    reads_left: dict[Node, int] = field(default_factory=dict)
+
+    def home_of(self, node: Node) -> _Frame:
+        frame, parent = self, node.parent
+        while frame.function is not parent and frame.outer:
+            frame = frame.outer
+        return frame if frame.function is parent else self
+
+    def hold(self, node: Node, value: Any) -> None:
+        """What another function uses may be read any number of times, and so is never dropped."""
+        users = [use.user for use in node.uses]
+        readers = (user if isinstance(user, Function) else user.parent for user in users)
+        self.values[node] = value
+        self.reads_left[node] = len(users) if all(each is self.function for each in readers) else 0
+
+    def bind(self, params: list[Node], values: Iterable[Any]) -> None:
+        for param, value in zip(params, values, strict=True):
+            self.hold(param, value)
+
+    def read(self, node: Node) -> Any:
+        self.reads_left[node] -= 1
+        return self.values[node] if self.reads_left[node] else self.values.pop(node)
+
+
+def interpret(main: Function, given: Callable[[Node], Any]) -> Iterator[Computed]:
+    """The value of each node that runs exactly once, in the order of execution.
+
+    ``given`` has the array of an input or a constant, or None. A value that cannot be computed is
+    a Stopped. Each value is dropped after its last use.
+    """
+    stack, sent = [_Interpreter(given).scope(main.scopes[0], _Frame(main))], None
+    while stack:
+        try:
+            step, sent = stack[-1].send(sent), None
+        except StopIteration as finished:
+            stack.pop()
+            sent = finished.value
+            continue
+        if isinstance(step, Computed):
+            yield step
+        else:
+            stack.append(step)
+
+
+class _Interpreter:
+    def __init__(self, given: Callable[[Node], Any]) -> None:
+        self._given = given
+        self._spoiled_cells: Stopped | None = None  # A write may have been missed.
+
+    def scope(self, scope: Scope, frame: _Frame) -> Step:
+        for variable, value in scope.lets:
+            frame.hold(variable, (yield self._value(value, frame)))
+        result = (yield self._value(scope.result, frame)) if scope.result else None
+        for node in scope.unused:
+            yield self._value(node, frame)
+        return (
+            Stopped(frame.function, "the text stops before its result")
+            if result is None
+            else result
+        )
+
+    def _value(self, node: Node, user: _Frame) -> Step:
+        frame = user.home_of(node)
+        if node not in frame.values:
+            computed = Computed(node, (yield from self._computed(node, frame)))
+            if frame.runs_once and not isinstance(node, Function):
+                yield computed
+            frame.hold(node, computed.value)
+        return frame.read(node)
+
+    def _computed(self, node: Node, frame: _Frame) -> Step:
+        if isinstance(node, Function):
+            return Closure(node, frame if node.parent else None)
+        if not flow.has_line(node):
+            return self._leaf(node)
+        if flow.is_cut(node):
+            return Stopped(node, "its operands are cut short")
+        if node.kind == "call":
+            return (yield from self._call(node, frame))
+        operands = yield from self._values(node.operands, frame)
+        match node.kind, operands:
+            case "tuple", _:
+                return tuple(operands)
+            case "let", _:
+                return (yield self.scope(node.scopes[0], frame))
+            case "if" | "match", [subject]:
+                return (yield from self._branch(node, subject, frame))
+            case "ref", [value]:
+                return Cell(value)
+            case "ref_write", [Cell() as cell, value]:
+                cell.value = value
+                return ()
+            case "ref_read", [Cell() as cell]:
+                return self._spoiled_cells or cell.value
+            case "getitem", [tuple() as fields] if (node.field or 0) < len(fields):
+                return fields[node.field or 0]
+            case "var" | "constant", [value]:
+                return value
+        return self._missed(node, operands[0], "its operand is of the wrong kind")
+
+    def _values(self, nodes: list[Node], frame: _Frame) -> Step:
+        values = []
+        for node in nodes:
+            values.append((yield self._value(node, frame)))
+        return values
+
+    def _leaf(self, node: Node) -> Any:
+        if flow.is_constructor(node):
+            return Constructed(node.text.partition("(")[0], ())
+        if node.kind in ("name", "missing"):
+            return Stopped(node, "the text does not define it")
+        value = self._given(node)
+        value = node.value if value is None else value
+        if value is not None:
+            return value
+        is_weight = node.kind == "constant"
+        return Stopped(node, "the text has no metadata for it" if is_weight else "it was not given")
+
+    def _branch(self, node: Node, subject: Any, frame: _Frame) -> Step:
+        if node.kind == "if" and isinstance(subject, np.ndarray) and subject.size == 1:
+            return (yield self.scope(node.scopes[0 if subject.item() else 1], frame))
+        if node.kind == "match" and not isinstance(subject, Stopped):
+            for pattern, scope in zip(flow.patterns_of(node), node.scopes, strict=True):
+                bound = bindings(pattern, subject)
+                if isinstance(bound, Stopped):
+                    return self._missed(node, bound, "")
+                if bound is not None:
+                    frame.bind(scope.params, bound)
+                    return (yield self.scope(scope, frame))
+        return self._missed(node, subject, "no branch fits its operand")
+
+    def _missed(self, node: Node, cause: Any, reason: str) -> Stopped:
+        """Code that did not run may have written to a reference."""
+        self._spoiled_cells = cause if isinstance(cause, Stopped) else Stopped(node, reason)
+        return self._spoiled_cells
+
+    def _call(self, call: Node, frame: _Frame) -> Step:
+        if call.op == "call_lowered" and flow.arguments_of(call) is not None:
+            callee, operands = yield from self._values(call.operands[:2], frame)
+        else:
+            operands = yield from self._values(call.operands, frame)
+            if (written := flow.callee_of(call)) is None:
+                return _named_call(call, operands)
+            callee = yield self._value(written, frame)
+        if isinstance(callee, Constructed) and not callee.fields:
+            return Constructed(callee.name, tuple(operands))
+        if not isinstance(callee, Closure) or len(callee.function.params) != len(operands):
+            return self._missed(call, callee, "it does not call a function of these operands")
+        if frame.depth >= limits.CALL_DEPTH:
+            raise LimitError(f"{call} recurses past the limit of {limits.CALL_DEPTH:,} calls")
+        function = callee.function
+        runs_once = frame.runs_once and flow.only_call(function) is call
+        inner = _Frame(function, callee.frame, frame.depth + 1, runs_once)
+        inner.bind(function.params, operands)
+        del operands
+        return (yield self.scope(function.scopes[0], inner))
+
+
+def _named_call(call: Node, operands: list[Any]) -> Any:
+    op = call.op or ""
+    if op not in OPERATORS or not OPERATORS[op].function:
+        if flow.is_constructor(call):
+            return Constructed(op, tuple(operands))
+        lack = "definition of" if call.symbol else "function for"
+        return Stopped(call, f"there is no {lack} {shortened(op)}")
+    if stopped := first_stopped(tuple(operands)):
+        return stopped
+    if not all(map(is_operand, operands)):
+        return Stopped(call, "its operands are not tensors")
+    types = [*map(type_of, operands)]
+    try:
+        return run_op(op, operands, attributes_of(call, [*types]))
+    except UnknownError as error:
+        return Stopped(call, f"the text does not give the {str(error) or 'attributes'} of {op}")
+    except LimitError as error:
+        raise LimitError(f"{call} on line {call.line}: {error}", call.line) from None
+    except MISFITS as error:
+        return Stopped(call, misfit_text(op, [*types], error))

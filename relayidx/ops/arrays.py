@@ -1,0 +1,113 @@
+"""What the operators' functions are written with."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayidx import limits
+from relayidx.errors import LimitError
+from relayidx.ir.types import TensorType, TupleType, Type, byte_size
+from relayidx.ops.dims import layout_axes
+from relayidx.tensors import is_narrow_float, tvm_dtype
+
+Array = NDArray[Any]
+Value = Array | tuple[Any, ...]
+
+
+def type_of(value: Value) -> Type:
+    if isinstance(value, tuple):
+        return TupleType(tuple(map(type_of, value)))
+    return TensorType(value.shape, tvm_dtype(value.dtype))
+
+
+def widened(value: Value) -> Value:
+    if isinstance(value, tuple):
+        return tuple(map(widened, value))
+    return value.astype("float32") if is_narrow_float(value.dtype) else value
+
+
+def require_moderate(type_: Type | None) -> None:
+    if (size := byte_size(type_) or 0) > limits.TENSOR_BYTES:
+        limit = f"the limit of {limits.TENSOR_BYTES >> 30} GiB"
+        raise LimitError(f"a {type_} would take {size / 2**30:,.1f} GiB, which is past {limit}")
+
+
+def is_integer(array: Array) -> bool:
+    return array.dtype.kind in "iub"
+
+
+def rounded(x: Array) -> Array:
+    """Halves go away from zero, as with C's ``round``."""
+    whole = np.trunc(x)
+    return np.asarray(whole + np.where(np.abs(x - whole) >= 0.5, np.sign(x), 0).astype(x.dtype))
+
+
+def quotient(a: Any, b: Any) -> Any:
+    """C's division: integers are truncated towards zero."""
+    a, b = np.asarray(a), np.asarray(b)
+    return (a - np.fmod(a, b)) // b if is_integer(a) else a / b
+
+
+def erf(x: Array) -> Array:
+    return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """Integers wrap as int64. They go through BLAS whenever float64 holds every sum exactly."""
+    if not is_integer(a):
+        return np.asarray(a @ b)
+    largest = (max(abs(int(x.min(initial=0))), int(x.max(initial=0))) for x in (a, b))
+    dtype = "float64" if math.prod(largest) * a.shape[-1] < 2**53 else "int64"
+    return np.asarray(a.astype(dtype) @ b.astype(dtype)).astype("int64")
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """One value, or one for each channel, shaped to broadcast along ``axis``."""
+    if values.size == 1:
+        return values.reshape(())
+    return values.reshape([-1] + [1] * (rank - 1 - axis % rank))
+
+
+def padded(
+    x: Array, widths: list[tuple[int, int]], mode: Any = "constant", value: Any = 0
+) -> Array:
+    """A negative width crops."""
+    sizes = (
+        size + max(before, 0) + max(after, 0)
+        for size, (before, after) in zip(x.shape, widths, strict=True)
+    )
+    require_moderate(TensorType(tuple(sizes), tvm_dtype(x.dtype)))
+    if any(width > 0 for pair in widths for width in pair):
+        options = {"constant_values": value} if mode == "constant" else {}
+        x = np.pad(x, np.maximum(widths, 0), mode, **options)
+    return x[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in widths)]
+
+
+def relaid(x: Array, source: str, target: str) -> Array:
+    """From one layout to another, either of which may be packed, as ``NCHW4c`` is."""
+    if source == target:
+        return x
+
+    def unpacking(axes: list[tuple[str, int]]) -> list[int]:
+        """An order in which each axis is followed by its inner parts."""
+        return sorted(range(len(axes)), key=lambda i: (axes[i][0].upper(), axes[i][0].islower()))
+
+    old, new = layout_axes(source), layout_axes(target)
+    letters = sorted(letter for letter, factor in old if not factor)
+    if len(old) != x.ndim or letters != sorted(letter for letter, factor in new if not factor):
+        raise ValueError(f"a tensor of rank {x.ndim} cannot go from {source} to {target}")
+    sizes = [
+        math.prod(n for (a, _), n in zip(old, x.shape, strict=True) if a.upper() == each)
+        for each in letters
+    ]
+    blocks = [math.prod(f for a, f in new if f and a.upper() == each) for each in letters]
+    whole = x.transpose(unpacking(old)).reshape(sizes)
+    whole = padded(whole, [(0, -size % block) for size, block in zip(sizes, blocks, strict=True)])
+    outer = {a: n // block for a, n, block in zip(letters, whole.shape, blocks, strict=True)}
+    order = unpacking(new)
+    split = whole.reshape([new[i][1] or outer[new[i][0]] for i in order])
+    return split.transpose(np.argsort(order))

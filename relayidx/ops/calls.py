@@ -1,0 +1,112 @@
+"""A call of an operator, as its type rule and its function see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from relayidx.ir.attributes import Attributes
+from relayidx.ir.types import VOID, Dim, TensorType, TupleType, Type
+from relayidx.ops.dims import Shape
+
+
+class UnknownError(Exception):
+    """The text does not say enough. The argument, if there is one, is what it lacks."""
+
+
+@dataclass(slots=True)
+class OpCall:
+    """``value`` gives an operand's array: while running any, and before that a constant's.
+
+    A rule or a function raises ValueError for operands that do not fit.
+    """
+
+    op: str
+    args: list[Type | None]
+    attrs: Attributes
+    defaults: Mapping[str, Any]
+    value: Callable[[int], Any]
+    is_running: bool = False
+    type: Type | None = None  # That of the result, once the rule has given it.
+
+    # Operands
+
+    def known(self, position: int) -> Type:
+        if position >= len(self.args):
+            raise ValueError(f"it needs more than {len(self.args)} operands")
+        type_ = self.args[position]
+        if type_ is None:
+            raise UnknownError
+        return type_
+
+    def tensor(self, position: int = 0) -> TensorType:
+        return _as_tensor(self.known(position))
+
+    def tensors(self) -> list[TensorType]:
+        type_ = self.known(0)
+        if not isinstance(type_, TupleType) or not type_.fields:
+            raise ValueError(f"it needs a tuple of tensors, not {type_}")
+        return [_as_tensor(field) for field in type_.fields]
+
+    def shape(self, position: int = 0, *, rank: int | None = None, least: int = 0) -> Shape:
+        """An operand's shape, which must have ``rank`` axes, or at ``least`` so many."""
+        shape = self.tensor(position).shape
+        if rank not in (None, len(shape)) or len(shape) < least:
+            raise ValueError(f"operand {position} has the wrong rank")
+        return shape
+
+    def shape_if_known(self, position: int) -> Shape | None:
+        """For weights, whose shapes TVM would work out from the attributes."""
+        is_unknown = position < len(self.args) and self.args[position] is None
+        return None if is_unknown else self.shape(position)
+
+    # Attributes
+
+    def get(self, key: str, otherwise: Any = None) -> Any:
+        """An attribute, or its default; ``otherwise`` if that is None or empty."""
+        if not self.attrs.is_known(key):
+            raise UnknownError(key)
+        value = self.attrs.get(key)
+        value = self.defaults.get(key) if value is None else value
+        return otherwise if value is None or value in ("", VOID) else value
+
+    def __getitem__(self, key: str) -> Any:
+        """An attribute that must have a value."""
+        if (value := self.get(key)) is None:
+            raise UnknownError(key)
+        return value
+
+    def per_axis(self, key: str, count: int) -> list[int]:
+        """An attribute with one value for each of ``count`` axes, or one for all."""
+        value = self[key]
+        values = list(value) if isinstance(value, list) else [value]
+        if len(values) not in (1, count):
+            raise ValueError(f"{key} has {len(values)} values for {count} axes")
+        return values * count if len(values) == 1 else values
+
+    # Results
+
+    def out_dtype(self) -> str:
+        return str(self.get("out_dtype") or self.tensor().dtype)
+
+    def reshaped(self, shape: Iterable[Dim]) -> TensorType:
+        return TensorType(tuple(shape), self.tensor().dtype)
+
+    @property
+    def out_shape(self) -> tuple[int, ...]:
+        """While running, the shape that the rule gave."""
+        assert isinstance(self.type, TensorType)
+        return tuple(dim for dim in self.type.shape if isinstance(dim, int))
+
+
+def like_first(call: OpCall) -> Type:
+    return call.tensor()
+
+
+def _as_tensor(type_: Type) -> TensorType:
+    if isinstance(type_, TupleType):
+        raise ValueError(f"it needs a tensor, not {type_}")
+    if not isinstance(type_, TensorType):
+        raise UnknownError
+    return type_

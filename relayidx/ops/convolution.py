@@ -1,0 +1,140 @@
+"""Convolutions, in any layout."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from relayidx.ir.types import Dim, TensorType, Type
+from relayidx.ops.arrays import Array, matmul, relaid, require_moderate
+from relayidx.ops.calls import OpCall, UnknownError
+from relayidx.ops.dims import agreed, by_letter, divided, in_layout
+from relayidx.ops.registry import operator
+from relayidx.ops.windows import SPATIAL, Window, patches, spatial_axes, window_defaults, windows_of
+
+_BAND = 1 << 24  # How many elements of patches are copied at a time.
+
+
+def convolution_defaults(rank: int) -> dict[str, Any]:
+    axes = SPATIAL[rank]
+    layouts = {"data_layout": f"NC{axes}", "kernel_layout": f"OI{axes}"}
+    return {**window_defaults(rank), "padding": [0] * max(rank, 2), "groups": 1, **layouts}
+
+
+def transposed_defaults(rank: int) -> dict[str, Any]:
+    own = {"kernel_layout": f"IO{SPATIAL[rank]}", "output_padding": [0] * rank}
+    return {**convolution_defaults(rank), **window_defaults(rank), **own}
+
+
+def _kernel(call: OpCall) -> tuple[list[Window], dict[str, Dim]]:
+    """The windows, and the weight's sizes if its type is known."""
+    letters, shape = spatial_axes(call), call.shape_if_known(1)
+    weight = {} if shape is None else by_letter(shape, call["kernel_layout"])
+    sizes = [size for letter in letters if isinstance(size := weight.get(letter), int)]
+    if len(sizes) < len(letters) or call.get("kernel_size"):
+        sizes = call.per_axis("kernel_size", len(letters))
+    for letter, size in zip(letters, sizes, strict=True):
+        agreed(weight.get(letter), size, "the weight's size and kernel_size")
+    return windows_of(call, sizes), weight
+
+
+def _out_layout(call: OpCall) -> str:
+    return str(call.get("out_layout", call["data_layout"]))
+
+
+def convolution_type(call: OpCall) -> Type:
+    sizes, groups = by_letter(call.shape(), call["data_layout"]), call["groups"]
+    windows, weight = _kernel(call)
+    channels = call.get("channels") or (weight["O"] if weight else call["channels"])
+    # A depthwise weight may be (channels, multiplier) rather than (channels * multiplier, 1).
+    is_depthwise = groups > 1 and groups == sizes["C"] == weight.get("O")
+    if weight and not is_depthwise and "contrib" not in call.op:
+        agreed(divided(sizes["C"], groups), weight["I"], "the input channels of data and weight")
+        agreed(channels, weight["O"], "channels and the weight's output channels")
+    sizes.update({each.letter: each.steps(sizes[each.letter]) for each in windows}, C=channels)
+    return TensorType(in_layout(sizes, _out_layout(call)), call.out_dtype())
+
+
+def plain_weight(call: OpCall, weight: Array) -> Array:
+    """As (output channels, input channels of a group, *window)."""
+    plain = relaid(weight, call["kernel_layout"], "OI" + spatial_axes(call))
+    channels = by_letter(call.shape(), call["data_layout"])["C"]
+    is_depthwise = 1 < call["groups"] == channels == len(plain)
+    return plain.reshape(-1, 1, *plain.shape[2:]) if is_depthwise else plain
+
+
+def convolved(call: OpCall, data: Array, plain: Array) -> Array:
+    layout = "NC" + spatial_axes(call)
+    x = relaid(data, call["data_layout"], layout)
+    return relaid(
+        _correlated(x, plain, _kernel(call)[0], call["groups"]), layout, _out_layout(call)
+    )
+
+
+def _correlated(x: Array, weight: Array, windows: list[Window], groups: int) -> Array:
+    """Each patch becomes a column, so that a matrix product does the work."""
+    view, rank = patches(x, windows), len(windows)
+    batch, _, *places = view.shape[:-rank]
+    view = np.moveaxis(view, range(-rank, 0), range(2, 2 + rank))
+    rows = weight.reshape(groups, len(weight) // groups, -1)
+    height = max(_BAND * places[0] // max(view.size, 1), 1)
+    bands = []
+    for top in range(0, places[0], height):
+        band = view[(slice(None),) * (2 + rank) + (slice(top, top + height),)]
+        sizes = band.shape[2 + rank :]
+        columns = band.reshape(batch, groups, rows.shape[-1], math.prod(sizes))
+        bands.append(matmul(rows, columns).reshape(batch, len(weight), *sizes))
+    return np.concatenate(bands, 2)
+
+
+def _convolution(call: OpCall, data: Array, weight: Array) -> Any:
+    return convolved(call, data, plain_weight(call, weight))
+
+
+def transposed_type(call: OpCall) -> Type:
+    sizes = by_letter(call.shape(), call["data_layout"])
+    windows, weight = _kernel(call)
+    # Going by the weight, TVM's type ignores groups and, in 3-D, swaps height and width, so that
+    # it contradicts its own kernel.
+    is_doubtful = not weight or call["groups"] > 1 or len({w.reach for w in windows[1:]}) > 1
+    if is_doubtful and not (call.get("channels") and call.get("kernel_size")):
+        raise UnknownError("channels or kernel_size")
+    sizes["C"] = call.get("channels") or weight["O"]
+    for each, extra in zip(windows, call.per_axis("output_padding", len(windows)), strict=True):
+        size, margin = sizes[each.letter], each.reach - each.before - each.after + extra
+        sizes[each.letter] = each.stride * (size - 1) + margin if isinstance(size, int) else None
+    return TensorType(in_layout(sizes, _out_layout(call)), call.out_dtype())
+
+
+def transposed_convolution(call: OpCall, data: Array, weight: Array) -> Any:
+    """A plain convolution of the data, spread out by the strides, with the flipped weight."""
+    axes, groups, windows = spatial_axes(call), call["groups"], _kernel(call)[0]
+    x = relaid(data, call["data_layout"], f"NC{axes}")
+    sizes = ((size - 1) * each.stride + 1 for size, each in zip(x.shape[2:], windows, strict=True))
+    shape = (*x.shape[:2], *sizes)
+    require_moderate(call.reshaped(shape))
+    spread = np.zeros(shape, x.dtype)
+    steps = (1, 1, *(each.stride for each in windows))
+    spread[tuple(slice(None, None, step) for step in steps)] = x
+    kernel = relaid(weight, call["kernel_layout"], f"IO{axes}")
+    kernel = kernel.reshape(groups, -1, *kernel.shape[1:]).swapaxes(1, 2)
+    kernel = np.flip(kernel.reshape(-1, *kernel.shape[2:]), tuple(range(2, x.ndim)))
+    full = [
+        each._replace(
+            stride=1, before=each.reach - 1 - each.before, after=each.reach - 1 - each.after + extra
+        )
+        for each, extra in zip(windows, call.per_axis("output_padding", len(axes)), strict=True)
+    ]
+    return relaid(_correlated(spread, kernel, full, groups), f"NC{axes}", _out_layout(call))
+
+
+for _rank in SPATIAL:
+    _packed = "nn.contrib_conv2d_NCHWc nn.contrib_depthwise_conv2d_NCHWc" if _rank == 2 else ""
+    operator(
+        f"nn.conv{_rank}d {_packed}", "data weight", convolution_type, **convolution_defaults(_rank)
+    )(_convolution)
+    operator(
+        f"nn.conv{_rank}d_transpose", "data weight", transposed_type, **transposed_defaults(_rank)
+    )(transposed_convolution)

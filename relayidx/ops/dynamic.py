@@ -1,0 +1,102 @@
+"""The dyn operators. Each is a static one whose attributes are operands, known only at run time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from relayidx.ir.attributes import Attributes
+from relayidx.ir.types import Dim, TensorType, Type
+from relayidx.ops import indexing, layers, resampling  # noqa: F401  # They define the static ones.
+from relayidx.ops.arrays import Array
+from relayidx.ops.calls import OpCall, UnknownError
+from relayidx.ops.pooling import resized_type
+from relayidx.ops.reductions import topk_type
+from relayidx.ops.registry import OPERATORS, Rule, operator, run_op
+from relayidx.ops.reshaping import MOST_AXES, one_hot_type
+
+
+def _dynamic(static: str, arguments: str, attributes: str, rule: Rule) -> None:
+    """``attributes`` are those of the ``arguments`` that the static operator has as attributes."""
+    names = [set(each.split("|")) & set(attributes.split()) for each in arguments.split()]
+
+    @operator(f"dyn.{static}", arguments, rule, **OPERATORS[static].defaults)
+    def function(call: OpCall, *_: Array) -> Any:
+        attrs, operands = Attributes(call.attrs), []
+        attrs.is_partial = call.attrs.is_partial
+        for position, keys in enumerate(names):
+            value = call.value(position)
+            operands += [] if keys else [value]
+            attrs.update(dict.fromkeys(keys, value.item() if keys & _SINGLE else value.tolist()))
+        return run_op(static, operands, attrs)
+
+
+def _length(call: OpCall, position: int) -> int:
+    (length,) = call.shape(position, rank=1)
+    if not isinstance(length, int) or length > MOST_AXES:
+        raise UnknownError
+    return length
+
+
+def _open(rank: int) -> tuple[Dim, ...]:
+    return (None,) * rank
+
+
+def _of_rank(extra: Any) -> Rule:
+    """Every dim is open, and there are ``extra(call)`` more than the operand has."""
+    return lambda call: call.reshaped(_open(len(call.shape()) + extra(call)))
+
+
+def _shaped_by(position: int) -> Rule:
+    return lambda call: TensorType(
+        _open(_length(call, position)), call.get("dtype") or call.tensor().dtype
+    )
+
+
+def _resized(call: OpCall) -> Type:
+    return resized_type(call, _open(3), call.out_dtype())
+
+
+def _sparse_to_dense_type(call: OpCall) -> Type:
+    return TensorType(_open(_length(call, 3)), call.tensor(1).dtype)
+
+
+def _tile_type(call: OpCall) -> Type:
+    return call.reshaped(_open(max(len(call.shape()), _length(call, 1))))
+
+
+def _slice_type(call: OpCall) -> Type:
+    sliced = _length(call, 1)
+    return call.reshaped([*_open(sliced), *call.shape()[sliced:]])
+
+
+_SINGLE = {"k", "depth", "axis", "scale_d", "scale_h", "scale_w"}
+
+_dynamic("reshape", "data newshape", "newshape", _shaped_by(1))
+_dynamic("broadcast_to", "data shape", "shape", _shaped_by(1))
+_dynamic("full", "fill_value shape", "shape", _shaped_by(1))
+_dynamic("ones", "shape", "shape", _shaped_by(0))
+_dynamic("zeros", "shape", "shape", _shaped_by(0))
+_dynamic("tile", "data reps", "reps", _tile_type)
+_dynamic("strided_slice", "data begin end strides", "begin end strides", _slice_type)
+_dynamic(
+    "expand_dims", "data axis", "axis", _of_rank(lambda call: min(call["num_newaxis"], MOST_AXES))
+)
+_dynamic("nn.pad", "data pad_width pad_val", "pad_width", _of_rank(lambda call: 0))
+_dynamic("topk", "data k", "k", lambda call: topk_type(call, None))
+_dynamic(
+    "one_hot", "indices on_value off_value depth", "depth", lambda call: one_hot_type(call, None)
+)
+_dynamic("image.resize2d", "data size roi", "size roi", _resized)
+_dynamic("nn.upsampling", "data scale_h scale_w", "scale_h scale_w", _resized)
+_dynamic("nn.upsampling3d", "data scale_d scale_h scale_w", "scale_d scale_h scale_w", _resized)
+_dynamic(
+    "sparse_to_dense",
+    "sparse_indices sparse_values default_value output_shape",
+    "output_shape",
+    _sparse_to_dense_type,
+)
+
+
+@operator("dyn.squeeze", "data axes", _of_rank(lambda call: -_length(call, 1)))
+def _squeeze(call: OpCall, _: Array, axes: Array) -> Any:
+    return run_op("squeeze", [call.value(0)], {"axis": axes.tolist()})

@@ -1,0 +1,111 @@
+"""Pooling, in any layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from relayidx.ir.types import Dim, TensorType, Type
+from relayidx.ops.arrays import Array, is_integer, padded, quotient, relaid
+from relayidx.ops.calls import OpCall
+from relayidx.ops.dims import by_letter, in_layout
+from relayidx.ops.registry import operator
+from relayidx.ops.windows import SPATIAL, Window, patches, spatial_axes, window_defaults, windows_of
+
+
+def pooling_defaults(rank: int) -> dict[str, Any]:
+    return {**window_defaults(rank), "layout": f"NC{SPATIAL[rank]}", "ceil_mode": False}
+
+
+def resized_type(call: OpCall, new: Sequence[Dim], dtype: str | None = None) -> Type:
+    """The operand with ``new`` sizes along its spatial axes."""
+    sizes = by_letter(call.shape(), call["layout"])
+    sizes.update(zip(spatial_axes(call), new, strict=False))
+    return TensorType(in_layout(sizes, call["layout"]), dtype or call.tensor().dtype)
+
+
+def channels_first(call: OpCall, data: Array) -> Array:
+    return relaid(data, call["layout"], "NC" + spatial_axes(call))
+
+
+def in_own_layout(call: OpCall, x: Array) -> Array:
+    return relaid(x, "NC" + spatial_axes(call), call["layout"])
+
+
+def _windows(call: OpCall, *, overhanging: bool = True) -> list[Window]:
+    """With ``ceil_mode``, the last window may hang over the padding."""
+    windows = windows_of(call, call.per_axis("pool_size", len(spatial_axes(call))))
+    if not (overhanging and call["ceil_mode"]):
+        return windows
+    return [each._replace(after=each.after + each.stride - 1) for each in windows]
+
+
+def pooling_type(call: OpCall) -> Type:
+    sizes = by_letter(call.shape(), call["layout"])
+    return resized_type(call, [each.steps(sizes[each.letter]) for each in _windows(call)])
+
+
+def _folded(x: Array, windows: list[Window], combine: Any, fill: Any = 0) -> Any:
+    view = patches(x, windows, fill)
+    return reduce(combine, (view[(..., *at)] for at in np.ndindex(view.shape[-len(windows) :])))
+
+
+def _max_pool(call: OpCall, data: Array) -> Any:
+    lowest = np.iinfo(data.dtype).min if is_integer(data) else np.finfo(data.dtype).min
+    return in_own_layout(
+        call, _folded(channels_first(call, data), _windows(call), np.maximum, lowest)
+    )
+
+
+def average_pool(call: OpCall, data: Array) -> Any:
+    x, windows = channels_first(call, data), _windows(call)
+    counted, counting = np.ones((1, 1, *x.shape[2:]), "int32"), windows
+    if call["count_include_pad"]:
+        pads = [(each.before, each.after) for each in _windows(call, overhanging=False)]
+        counted = padded(counted, [(0, 0), (0, 0), *pads], value=1)
+        pairs = zip(windows, pads, strict=True)
+        counting = [each._replace(before=0, after=each.after - pad[1]) for each, pad in pairs]
+    counts = np.maximum(_folded(counted, counting, np.add), 1)
+    return in_own_layout(call, quotient(_folded(x, windows, np.add), counts))
+
+
+def _adaptive_type(call: OpCall) -> Type:
+    given = call.get("output_size")
+    return resized_type(
+        call, call.per_axis("output_size", len(spatial_axes(call))) if given else []
+    )
+
+
+def _adaptive_pool(call: OpCall, data: Array) -> Any:
+    """The bins of an axis start at floor(i * size / count), and may overlap by one."""
+    x, counts = channels_first(call, data), np.ones((), "int64")
+    wanted = by_letter(call.out_shape, call["layout"])
+    for axis, letter in enumerate(spatial_axes(call), 2):
+        size, count = x.shape[axis], int(wanted[letter] or 0)
+        bins = [range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+        parts = [x[(slice(None),) * axis + (slice(each.start, each.stop),)] for each in bins]
+        x = np.stack(
+            [p.max(axis) if "max" in call.op else p.sum(axis, p.dtype) for p in parts], axis
+        )
+        counts = np.multiply.outer(counts, [len(each) for each in bins])
+    return in_own_layout(call, x if "max" in call.op else quotient(x, counts))
+
+
+for _rank, _axes in SPATIAL.items():
+    _defaults = pooling_defaults(_rank)
+    operator(f"nn.max_pool{_rank}d", "data", pooling_type, **_defaults)(_max_pool)
+    operator(f"nn.avg_pool{_rank}d", "data", pooling_type, **_defaults, count_include_pad=False)(
+        average_pool
+    )
+    _adaptive = f"nn.adaptive_avg_pool{_rank}d nn.adaptive_max_pool{_rank}d"
+    operator(_adaptive, "data", _adaptive_type, layout=f"NC{_axes}")(_adaptive_pool)
+
+operator(
+    "nn.global_avg_pool2d nn.global_max_pool2d",
+    "data",
+    lambda call: resized_type(call, [1, 1]),
+    layout="NCHW",
+)(_adaptive_pool)

@@ -1,0 +1,82 @@
+"""check, on runs that TVM recorded. tests/with_tvm/test_values.py has other precisions."""
+
+import json
+
+import numpy as np
+import pytest
+from support import DATA, RUNS, each, main, recorded_inputs
+
+import relayidx
+from relayidx import RelayIdxError, debug
+
+CNN = DATA / "runs/branched_cnn"
+
+
+def checked(body, params, values, **options):
+    return debug.check(debug.load_run(relayidx.parse(main(body, params)), values), **options)
+
+
+@each("folder", RUNS)
+def test_a_correct_run_has_no_fault(folder):
+    values = debug.load_run(relayidx.load(folder / "model.relay"), folder / "values.npz")
+    found = debug.check(values, recorded_inputs(folder))
+    assert (found.faulty, found.skipped, set(found.checked)) == ([], {}, set(values))
+    found = debug.check(debug.load_run(relayidx.load(folder / "fused.relay"), folder / "debug"))
+    assert (bool(found), found.skipped) == (False, {})
+
+
+def test_errors_do_not_accumulate(cli):
+    words = (
+        "check",
+        CNN / "model.relay",
+        CNN / "values_perturbed.npz",
+        "--inputs",
+        CNN / "inputs.npz",
+    )
+    found = json.loads(cli(*words, "--json", status=1).out)
+    assert (found["faulty"], found["errors"][0]["node"]) == ([12], 12)
+    assert cli(*words, status=1).out.startswith("%12 is wrong: ")
+    assert "no fault" in cli(*words, "--atol", 9).out
+
+
+def test_a_few_taps_blame_the_first_one_after_the_fault():
+    values = np.load(CNN / "values_perturbed.npz")
+    run = debug.load_run(
+        relayidx.load(CNN / "model.relay"), {k: values[k] for k in ("3", "19", "25")}
+    )
+    found = debug.check(run)
+    assert (found.faulty, found.checked) == ([19], [19, 25])
+    assert found.skipped == {3: "it needs %data: it was not given"}
+
+
+def test_it_goes_on_behind_an_unknown_operator():
+    values = {"x": [1.0], 0: [-5.0], 1: [5.0], "result": [7.0]}
+    found = checked("%0 = acme.pack(%x); %1 = abs(%0); negative(%1)", "%x", values)
+    assert (found.faulty, list(found.skipped)) == (["result"], [0])
+    with pytest.raises(RelayIdxError, match=r"no node can be checked \(%0: there is no function"):
+        checked("%0 = acme.pack(%x); abs(%0)", "%x", {0: [1.0]})
+
+
+@pytest.mark.parametrize("wrong", [np.nan, np.inf, 1.01])
+def test_one_wrong_element_is_a_fault(wrong):
+    ones = np.ones(10_000)
+    assert checked("abs(%x)", "%x", {"x": ones, "result": np.r_[ones[1:], wrong]})
+
+
+def test_integers_are_exact_beyond_the_bits_of_a_float():
+    assert (
+        checked("abs(%x)", "%x", {"x": [2**60], "result": [2**60 + 1]}).errors[0].max_abs_error == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("scale", "off", "verdict"),
+    [("0.25f", 3, "checked"), ("0.25f", 500, "faulty"), ("0.250001f", 500, "skipped")],
+)
+def test_a_rounding_may_flip_a_few_elements(scale, off, verdict):
+    steps = np.arange(1000) % 100
+    values = {"x": np.float32(steps / 4), 0: np.int8(steps + (np.arange(1000) < off))}
+    values["result"] = values[0]
+    found = checked(f'%0 = qnn.quantize(%x, {scale}, 0, out_dtype="int8"); abs(%0)', "%x", values)
+    assert 0 in getattr(found, verdict)
+    assert bool(found) == (verdict == "faulty")
