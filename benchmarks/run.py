@@ -124,6 +124,21 @@ def in_process(name: str, path: Path, rounds: int) -> None:
     )
 
 
+def values() -> None:
+    import numpy as np
+    from tvm.relay import testing
+
+    import relayidx.live
+
+    mod, params = testing.resnet.get_workload(num_layers=18)
+    feed = {name: value.numpy() for name, value in params.items()}
+    feed["data"], text = np.random.default_rng(0).random((1, 3, 224, 224), "float32"), mod.astext()
+    ours = fastest(lambda: relayidx.evaluate(relayidx.parse(text), feed), 3)
+    theirs = fastest(lambda: relayidx.live.capture(mod, feed), 1)
+    table("Every value", "`relayidx.evaluate`", "`live.capture`", "Ratio")
+    row("ResNet-18", f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.0f}x")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model, weights, small, large = (Path(folder, name) for name in ("a", "b", "c", "d"))
@@ -142,6 +157,7 @@ def main() -> None:
         )
         in_process("Inception-v3, 415 bindings", model, 15)
         in_process("10,000 bindings", small, 3)
+    values()
 
 
 if __name__ == "__main__":
