@@ -11,3 +11,4 @@ TEXT_BYTES = 256 << 20  # The weights in a metadata section do not count.
 OUTPUTS = 100_000  # Shared tuples can flatten to exponentially many fields.
 TENSOR_BYTES = 4 << 30  # For one value that is computed.
 CALL_DEPTH = 100_000  # A loop is a recursion, so this bounds its iterations too.
+PROBED_VALUES = 20_000  # Matching by value is quadratic; structure and spans match the rest.

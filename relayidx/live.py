@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from relayidx import Module, RelayIdxError, parse
+from relayidx import Module, RelayIdxError, debug, parse
+from relayidx.interpret.feed import conformed
 
-__all__ = ["Numbers", "capture", "exact_text", "fused_text", "number", "register", "stamp"]
+__all__ = ["Numbers", "capture", "exact_text", "fused_text", "number", "register", "run", "stamp"]
 
 
 class _NeedsTvmError(RelayIdxError, ImportError):
@@ -132,7 +135,7 @@ def stamp(mod: Any) -> Any:
     stamper = Stamper()
     for expr in _postorder(whole):  # Leaves first, or a deep model overflows Python's stack.
         stamper.visit(expr)
-    stamped = tvm.IRModule(dict(whole.functions), whole.type_definitions, whole.attrs)
+    stamped = _copy(whole)
     for name, function in _functions(whole).items():
         stamped.update_func(stamped.get_global_var(name), stamper.visit(function))
     return stamped
@@ -145,8 +148,17 @@ def _with_span(expr: Any, name: str) -> Any:
     if isinstance(expr, relay.Tuple):
         return relay.Tuple(expr.fields, span)
     if isinstance(expr, relay.TupleGetItem):
-        return relay.TupleGetItem(expr.tuple_value, expr.index, span)
+        with suppress(TypeError):  # On some forks it takes no span.
+            return relay.TupleGetItem(expr.tuple_value, expr.index, span)
     return expr
+
+
+def _copy(mod: Any) -> Any:
+    """On older TVMs, Python cannot give a module attributes."""
+    takes_attrs = "attrs" in inspect.signature(tvm.IRModule.__init__).parameters
+    return tvm.IRModule(
+        dict(mod.functions), mod.type_definitions, *[mod.attrs] if takes_attrs else []
+    )
 
 
 def capture(
@@ -156,20 +168,23 @@ def capture(
     params: Mapping[str, Any] | None = None,
     indices: Iterable[int | str] | None = None,
     target: Any = "llvm",
-) -> dict[int, Any]:
+) -> dict[Any, Any]:
     """Run the model and return arrays by index; by default those of every top-level tensor.
 
-    It works on the live objects, since text rounds float scalars to six digits.
+    ``"result"`` may be among the ``indices``. It works on the live objects, since text rounds
+    float scalars to six digits.
     """
     (printed, exprs), whole = _marked(mod), _as_module(mod)
     main = whole["main"]
+    wanted: list[int | str] = []
     if indices is None:
-        wanted = _top_level_tensors(mod, printed)
+        wanted += _top_level_tensors(mod, printed)
     else:
-        wanted = [_top_level_index(printed, each) for each in indices]
+        wanted += [_top_level_index(printed, each) for each in indices]
     if not wanted:
         return {}
-    body = relay.Tuple([exprs[index] for index in wanted])
+    result = _lets_and_result(main)[1]
+    body = relay.Tuple([exprs[key] if isinstance(key, int) else result for key in wanted])
     for let in reversed(_lets_and_result(main)[0]):
         body = relay.Let(let.var, let.value, body)
     function = relay.Function(main.params, body)
@@ -178,12 +193,12 @@ def capture(
     names = [var.name_hint for var in function.params]
     if missing := [name for name in names if name not in inputs]:
         raise RelayIdxError(f"no value was given for the inputs {', '.join(missing)}")
-    tapped = tvm.IRModule(dict(whole.functions), whole.type_definitions, whole.attrs)
+    tapped = _copy(whole)
     tapped.update_func(tapped.get_global_var("main"), function)
     tapped = relay.transform.InferType()(tapped)
     flow = any(isinstance(e, relay.If | relay.Let | relay.Match) for e in _postorder(tapped))
     kind = "vm" if flow or relay.ty.is_dynamic(tapped["main"].checked_type) else "graph"
-    device = tvm.device(tvm.target.Target(target).get_target_device_type())
+    device = _device(target)
     with tvm.transform.PassContext(opt_level=1):  # Higher levels rewrite the arithmetic.
         values = relay.create_executor(kind, tapped, device, target).evaluate()(
             *map(inputs.get, names)
@@ -191,7 +206,34 @@ def capture(
     return {index: _arrays(value) for index, value in zip(wanted, values, strict=True)}
 
 
-def _top_level_index(printed: Module, reference: int | str) -> int:
+def run(
+    mod: Any,
+    inputs: Mapping[str, Any],
+    params: Mapping[str, Any] | None = None,
+    target: Any = "llvm",
+) -> debug.Run:
+    """A run by TVM, for ``debug.compare``: the inputs, every top-level tensor and the result."""
+    given = {**(params or {}), **inputs}
+    indices: list[int | str] = [*_top_level_tensors(mod, _marked(mod)[0]), "result"]
+    values = capture(mod, inputs, params=params, indices=indices, target=target)
+    module = parse(exact_text(mod))
+    variables = zip(_as_module(mod)["main"].params, module.main.params, strict=True)
+    for var, param in variables:
+        if var.name_hint in given:
+            values[param.key] = conformed(given[var.name_hint], param.type, param)
+    return debug.load_run(module, values)
+
+
+def _device(target: Any) -> Any:
+    target = tvm.target.Target(target)
+    if hasattr(target, "get_target_device_type"):
+        return tvm.device(target.get_target_device_type())
+    return tvm.device(target.kind.device_type)  # As older TVMs have it.
+
+
+def _top_level_index(printed: Module, reference: int | str) -> int | str:
+    if reference == "result":
+        return reference
     node = printed[reference]
     if node.kind == "function":
         raise RelayIdxError(f"{node} is a function, not a value; choose a call of it")

@@ -6,7 +6,7 @@ import io
 import math
 import struct
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from relayidx.errors import RelayIdxError
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     Array = NDArray[Any]
     DType = numpy.dtype[Any]
 
+T = TypeVar("T")
 PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _TENSOR_MAGIC = 0xDD5E40F096B4A13F
 _TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "e4m3_float", 7: "e5m2_float"}
@@ -35,6 +36,12 @@ def numpy_dtype(dtype: str) -> DType:
 
     scalar: type[np.generic] = getattr(ml_dtypes, _ML_DTYPES.get(dtype, dtype))
     return np.dtype(scalar)
+
+
+def without_lanes(shape: tuple[T, ...], dtype: str) -> tuple[tuple[T | int, ...], str]:
+    """An array holds the lanes of a vector type, such as ``float32x4``, as its last axis."""
+    scalar, _, lanes = dtype.rpartition("x")
+    return ((*shape, int(lanes)), scalar) if scalar and lanes.isdecimal() else (shape, dtype)
 
 
 def tvm_dtype(dtype: DType) -> str:
@@ -120,8 +127,9 @@ class TensorStream:
 
         self._stream.seek(tensor.offset)
         data = bytearray(self._take(tensor.size))
+        shape, dtype = without_lanes(tensor.shape, tensor.dtype)
         try:
-            return np.frombuffer(data, numpy_dtype(tensor.dtype)).reshape(tensor.shape)
+            return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
         except (TypeError, ValueError):
             raise RelayIdxError(
                 f"{self._name}: numpy cannot hold a {tensor.dtype} tensor"

@@ -31,7 +31,7 @@ def truth(path):
 
 def recorded_inputs(folder):
     """The inputs of a run in RUNS, and those of its weights that are parameters."""
-    weights = {each.key: each.load() for each in read_arrays(str(folder / "params.bin"))}
+    weights = {each.key: each.load() for each in read_arrays(str(folder / "params.bin")).saved}
     return {**weights, **np.load(folder / "inputs.npz")}
 
 

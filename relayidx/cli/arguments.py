@@ -15,10 +15,11 @@ _MODULES = {
     "query": ("args", "users", "show", "find"),
     "codegen": ("partitions", "schedule", "export"),
     "printing": ("fmt",),
-    "comparing": ("diff", "textconv"),
+    "diffing": ("diff", "textconv"),
     "editing": ("tap", "extract"),
     "evaluating": ("run", "check"),
-    "debugging": ("annotate", "compare"),
+    "debugging": ("annotate",),
+    "comparing": ("compare",),
     "signatures": ("io",),
     "viewing": ("view",),
 }

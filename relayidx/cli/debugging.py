@@ -1,144 +1,96 @@
-"""annotate and compare."""
+"""annotate, and the options and helpers of every command that reads a run."""
 
 from __future__ import annotations
 
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from relayidx import Module, Node, debug
+from relayidx import Module, debug
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, Option, command
-from relayidx.errors import counted
-from relayidx.graph import flow
-from relayidx.graph.names import label
-from relayidx.runs.comparison import comparison
-from relayidx.runs.joining import origin
-from relayidx.runs.statistics import Summary, first_nan, summaries
-from relayidx.text.comments import line_comment
+from relayidx.errors import counted, shortened
+from relayidx.graph.names import Key, label
+from relayidx.runs.annotation import annotation
+from relayidx.runs.files import read_arrays
+from relayidx.runs.loading import named_after
 
 RUN_HELP = "a debug executor's folder, an .npz keyed by index, or the outputs of a tapped model"
-FUSED = Option("--fused", metavar="TEXT", help="the text that was run, if FILE is not")
-COMPARING = (
-    Option("--other", metavar="TEXT", help="the second run's text, if it is another"),
-    Option("--rtol", type=float, default=1e-4, help="default: 1e-4"),
-    Option("--atol", type=float, default=1e-5, help="default: 1e-5"),
+PARAMS = Option("--params", metavar="P", help="the weights: an .npz, or TVM's params file")
+PROFILE = Option("--profile", help="the CSV or JSON of TVM's profiler")
+RUNS = (
+    Option("--fused", metavar="TEXT", help="the text that was run, if FILE is not"),
+    Option("--names-from", metavar="ONNX", help="the model whose tensors' names key a run"),
+    PARAMS,
 )
+_REASONS_SHOWN = 10
 
 
 @command(
-    "the IR with each value's statistics",
+    "the IR with each value's statistics and each kernel's time",
     "model.relay --run values.npz",
     JSON,
-    Option("--run", required=True, help=RUN_HELP),
-    FUSED,
+    Option("--run", help=RUN_HELP),
+    PROFILE,
+    *RUNS,
 )
 def annotate(options: Namespace) -> None:
-    (run,) = load_runs(options, console.load(options), [options.run])
-    found = summarise(run)
-    culprit = first_nan(found)
-    if untied := sum(each.tensor.node is None for each in found):
-        console.tell(f"{counted(untied, 'tensor')} could not be tied to a node; --json lists them")
-    if options.json:
-        tensors = [_record(each, bool(options.fused)) for each in found]
-        console.print_json({"tensors": tensors, "first_nan": culprit and culprit.key})
-        return
-    remarks: dict[Node, list[str]] = defaultdict(list)
-    for each in found:
-        if node := each.tensor.node:
-            source = origin(node, each.tensor.field)
-            remarks[node].append(
-                each.text() + ("" if source is None else f" (was {label(source)})")
-            )
-    if culprit:
-        remarks[culprit].append("<-- the first NaN")
-        console.tell(f"the first NaN is in {culprit}, on line {culprit.line}")
-    heading = "".join(
-        line_comment(f"{node}: {' '.join(texts)}").lstrip() + "\n"
-        for node, texts in remarks.items()
-        if not flow.has_line(node)
-    )
-    text = run.module.astext(
-        types=False, metadata=False, annotate=lambda node: "  ".join(remarks.get(node, ()))
-    )
-    console.print_relay(heading + text)
-
-
-def _record(summary: Summary, is_original: bool) -> dict[str, Any]:
-    tensor, node = summary.tensor, summary.tensor.node
-    key = node and node.key
-    return {
-        "key": tensor.saved.key,
-        "node": key,
-        "field": tensor.field,
-        "origin": key if is_original else node and origin(node, tensor.field),
-        "shape": tensor.saved.shape,
-        "dtype": tensor.saved.dtype,
-        **{name: getattr(summary, name) for name in ("min", "max", "mean", "nan", "inf")},
-        "microseconds": tensor.microseconds,
-    }
-
-
-@command(
-    "where two runs part",
-    "model.relay good.npz bad.npz",
-    JSON,
-    Option("run_a", metavar="RUN_A", help=RUN_HELP),
-    Option("run_b", metavar="RUN_B", help="the run to check against it"),
-    FUSED,
-    *COMPARING,
-)
-def compare(options: Namespace) -> int:
     module = console.load(options)
-    found = compare_runs(options, *load_runs(options, module, [options.run_a, options.run_b]))
+    run = load_runs(options, module, [options.run])[0] if options.run else None
+    fused = None if run and run.join else optional(options, options.fused)
+    found = annotation(module, run, options.profile, fused, progress)
+    report(found.notes)
     if options.json:
-        console.print_json(asdict(found))
-        return int(bool(found))
-    if found.first is not None:
-        statement = module[found.first].text
-        console.print_relay(f"first to differ: {label(found.first)}\n    {statement}\n")
-    for title, keys in (
-        ("weights", found.weights),
-        ("inputs", found.inputs),
-        ("values", found.diverging),
-    ):
-        listed = set(keys)
-        rows = [
-            (label(each.node) + ("" if each.field is None else f".{each.field}"), str(each))
-            for each in found.errors
-            if each.node in listed
-        ]
-        if rows:
-            print(f"{title} that differ:")
-            console.print_table(rows, "    ")
-    differing = len({each.node for each in found.errors})
-    print(f"{differing} of {counted(len(found.compared), 'node')} in both runs differ")
-    return int(bool(found))
+        console.print_json({key: value for key, value in asdict(found).items() if key != "text"})
+    else:
+        console.print_relay(found.text)
 
 
 def load_runs(options: Namespace, module: Module, paths: list[str]) -> list[debug.Run]:
-    """The second run is of ``--other``, if that is given."""
-    fused, paths = _optional(options, options.fused), [*map(console.as_path, paths)]
-    runs = [debug.load_run(module, path, fused=fused) for path in paths[:1]]
-    for path in paths[1:]:
-        other = _optional(options, options.other)
-        runs.append(debug.load_run(other or module, path, fused=None if other else fused))
+    """The second run is of ``--other``, if that is given. A run of ONNX Runtime is of FILE."""
+    paths, params = [*map(console.as_path, paths)], arrays(options.params)
+    onnx = named_after(options.names_from, paths) if options.names_from else []
+    fused, runs = optional(options, options.fused), []
+    for position, path in enumerate(paths):
+        other = optional(options, options.other) if position else None
+        names_from = options.names_from if path in onnx else None
+        built = None if other or names_from else fused
+        runs.append(debug.load_run(other or module, path, built, names_from, params=params))
     return runs
 
 
-def compare_runs(options: Namespace, a: debug.Run, b: debug.Run) -> debug.Comparison:
-    return comparison(a, b, options.rtol, options.atol, progress)
-
-
-def summarise(run: debug.Run) -> list[Summary]:
-    return list(summaries(run, progress))
-
-
-def _optional(options: Namespace, path: str | None) -> Module | None:
+def optional(options: Namespace, path: str | None) -> Module | None:
     return console.load_other(options, path) if path else None
+
+
+def arrays(path: str | None) -> Mapping[str, Any]:
+    return {each.key: each.load() for each in read_arrays(path).saved} if path else {}
 
 
 def progress(tensors: list[Any]) -> Iterable[Any]:
     return console.progress(tensors, "tensor")
+
+
+def report(notes: list[str]) -> None:
+    for note in notes:
+        console.tell(note)
+
+
+def skipped_records(skipped: Mapping[Key, str]) -> list[dict[str, Key]]:
+    return [{"node": key, "reason": reason} for key, reason in skipped.items()]
+
+
+def tell_skipped(skipped: Mapping[Key, str]) -> None:
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for key, reason in skipped.items():
+        by_reason[reason].append(label(key))
+    for reason, labels in list(by_reason.items())[:_REASONS_SHOWN]:
+        console.tell(f"skipped {shortened(', '.join(labels))}: {reason}")
+    if (more := len(by_reason) - _REASONS_SHOWN) > 0:
+        console.tell(f"--json lists {counted(more, 'more reason')} for skipping")
+
+
+def tensor_name(key: Key, field: int | None) -> str:
+    return label(key) + ("" if field is None else f".{field}")

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from relayidx import Module, RelayIdxError
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command
-from relayidx.errors import Note, counted, shortened
+from relayidx.errors import counted
 from relayidx.graph.names import Key, label
 from relayidx.runs.checking import Checker
 from relayidx.runs.evaluation import Evaluation
-from relayidx.runs.files import read_arrays, write_npz
+from relayidx.runs.files import write_npz
 from relayidx.runs.recorded import file_key
 
-INPUTS = (
-    Option("--inputs", metavar="X", help="an .npz with the inputs by name"),
-    Option("--params", metavar="P", help="the weights: an .npz, or TVM's params file"),
-)
+INPUTS = Option("--inputs", metavar="X", help="an .npz with the inputs by name")
 
 
 @command(
@@ -29,7 +25,8 @@ INPUTS = (
     "model.relay --inputs inputs.npz -o values.npz",
     JSON,
     Option("-o", "--output", metavar="OUT", required=True, help="the .npz to write"),
-    *INPUTS,
+    INPUTS,
+    debugging.PARAMS,
     Option(
         "--random",
         type=int,
@@ -39,9 +36,9 @@ INPUTS = (
     Option("--keep", metavar="NODE", nargs="+", action="extend", help="write only these values"),
 )
 def run(options: Namespace) -> None:
-    module, params = console.load(options), _arrays(options.params)
+    module, params = console.load(options), debugging.arrays(options.params)
     evaluation = Evaluation(
-        module, {**params, **_arrays(options.inputs)}, options.random, options.keep
+        module, {**params, **debugging.arrays(options.inputs)}, options.random, options.keep
     )
     written: dict[Key, None] = {}
 
@@ -58,11 +55,13 @@ def run(options: Namespace) -> None:
     write_npz(
         options.output, arrays(), filter(None, (options.file, options.inputs, options.params))
     )
-    console.report(options, [Note(None, each) for each in evaluation.notes])
+    debugging.report(evaluation.notes)
     if options.json:
-        console.print_json({"values": list(written), "skipped": _skipped(evaluation.skipped)})
+        console.print_json(
+            {"values": list(written), "skipped": debugging.skipped_records(evaluation.skipped)}
+        )
     else:
-        _tell_skipped(evaluation.skipped)
+        debugging.tell_skipped(evaluation.skipped)
         console.tell(f"wrote {counted(len(written), 'value')} to {options.output}")
 
 
@@ -71,51 +70,29 @@ def run(options: Namespace) -> None:
     "model.relay values.npz",
     JSON,
     Option("run", metavar="RUN", help=debugging.RUN_HELP),
-    *INPUTS,
-    debugging.FUSED,
+    INPUTS,
+    *debugging.RUNS,
     Option("--rtol", type=float, help="default: by the data types and roundings on the way"),
     Option("--atol", type=float, help="default: 1e-6"),
 )
 def check(options: Namespace) -> int:
     (recorded,) = debugging.load_runs(options, console.load(options), [options.run])
-    found = Checker(recorded, given_arrays(options), options.rtol, options.atol).checked(
+    found = Checker(recorded, debugging.arrays(options.inputs), options.rtol, options.atol).checked(
         debugging.progress
     )
-    console.report(options, [Note(None, each) for each in found.notes])
+    debugging.report(found.notes)
     if options.json:
-        console.print_json({**asdict(found), "skipped": _skipped(found.skipped)})
+        console.print_json({**asdict(found), "skipped": debugging.skipped_records(found.skipped)})
         return int(bool(found))
     for error in found.errors:
         _print_fault(recorded.module, error.node, error.field, str(error))
-    _tell_skipped(found.skipped)
+    debugging.tell_skipped(found.skipped)
     total = counted(len(found.checked) + len(found.skipped), "recorded node")
     verdict = counted(len(found.faulty), "fault") if found else "no fault"
     print(f"checked {len(found.checked):,} of {total}: {verdict}")
     return int(bool(found))
 
 
-def given_arrays(options: Namespace) -> dict[str, Any]:
-    return {**_arrays(options.params), **_arrays(options.inputs)}
-
-
-def _arrays(path: str | None) -> Mapping[str, Any]:
-    return {each.key: each.load() for each in read_arrays(path)} if path else {}
-
-
 def _print_fault(module: Module, key: Key, field: int | None, error: str) -> None:
-    print(f"{label(key)}{'' if field is None else f'.{field}'} is wrong: {error}")
+    print(f"{debugging.tensor_name(key, field)} is wrong: {error}")
     console.print_relay(f"    {module[key].text}\n" if key in module else "")
-
-
-def _skipped(skipped: Mapping[Key, str]) -> list[dict[str, Key]]:
-    return [{"node": key, "reason": reason} for key, reason in skipped.items()]
-
-
-def _tell_skipped(skipped: Mapping[Key, str]) -> None:
-    by_reason: dict[str, list[str]] = defaultdict(list)
-    for key, reason in skipped.items():
-        by_reason[reason].append(label(key))
-    for reason, labels in list(by_reason.items())[:10]:
-        console.tell(f"skipped {shortened(', '.join(labels))}: {reason}")
-    if len(by_reason) > 10:
-        console.tell(f"--json lists {counted(len(by_reason) - 10, 'more reason')} for skipping")

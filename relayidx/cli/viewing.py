@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from relayidx.cli import console, debugging
+from relayidx.cli import comparing, console, debugging
 from relayidx.cli.arguments import OUTPUT, Option, command
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.interpret.inference import typed
 from relayidx.matching.changes import changes_between
-from relayidx.runs.statistics import first_nan
+from relayidx.runs.statistics import first_nan, summaries
 from relayidx.view import render
 from relayidx.view.overlays import Overlay
 
@@ -33,8 +33,8 @@ _FORMS = {".html": "html", ".htm": "html", ".svg": "svg", ".dot": "dot", ".gv": 
         help="one run shows its values; two show where they part",
     ),
     Option("--diff", metavar="OTHER", help="mark what OTHER changes"),
-    debugging.FUSED,
-    *debugging.COMPARING,
+    *debugging.RUNS,
+    *comparing.COMPARING,
 )
 def view(options: Namespace) -> None:
     ending = ".dot" if options.output in (None, "-") else os.path.splitext(options.output)[1]
@@ -46,7 +46,14 @@ def view(options: Namespace) -> None:
     module = console.load(options)
     module, overlay = _overlaid(options, module)
     text = render(module, form, around=options.around, depth=options.depth, overlay=overlay)
-    others = (*options.run, options.diff, options.fused, options.other)
+    others = (
+        *options.run,
+        options.diff,
+        options.fused,
+        options.other,
+        options.params,
+        options.names_from,
+    )
     console.deliver(options, text, relay=False, inputs=filter(None, others))
 
 
@@ -57,10 +64,11 @@ def _overlaid(options: Namespace, module: Module) -> tuple[Module, Overlay | Non
     overlay, runs = Overlay(), debugging.load_runs(options, module, options.run)
     module = runs[0].module if runs else typed(module)
     if len(runs) == 1:
-        found = debugging.summarise(runs[0])
+        found = list(summaries(runs[0], debugging.progress))
+        debugging.report(runs[0].notes)
         overlay.show_values(found, first_nan(found))
     elif runs:
-        overlay.show_divergence(module, debugging.compare_runs(options, *runs))
+        overlay.show_divergence(module, comparing.compare_runs(options, *runs))
     if options.diff:
         other = typed(console.load_other(options, options.diff))
         overlay.show_changes(changes_between(module, other))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 from relayidx.errors import Note, RelayIdxError, shortened
@@ -16,28 +18,71 @@ from relayidx.ir.types import Dim
 _ALIAS = re.compile(r"\brelayidx_\d+\b")
 
 
-def read(stream: BinaryIO, name: str, dims: Mapping[str, int]) -> Signature:
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """A node of the graph, under the name that TVM's importer writes into spans."""
+
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Layers:
+    """A model's wiring, by the names of its tensors."""
+
+    inputs: list[str]
+    layers: list[Layer]
+    outputs: list[str]
+
+
+def layers_of(stream: BinaryIO, name: str) -> Layers:
+    graph, unnamed = _proto(stream, name).graph, Counter[str]()
+    layers = []
+    for node in graph.node:
+        layers.append(
+            Layer(
+                node.name or f"{node.op_type}_{unnamed[node.op_type]}",
+                [*node.input],
+                [*node.output],
+            )
+        )
+        unnamed[node.op_type] += not node.name
+    return Layers([e.name for e in graph.input], layers, [e.name for e in graph.output])
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        import onnx
-        import onnx_ir
-        from onnx_shape_inference import infer_symbolic_shapes
+        yield
     except ImportError as error:
         raise RelayIdxError(
             f"reading ONNX needs the onnx extra ({error}); "
             'in a clone of relayidx: pip install ".[onnx]"'
         ) from None
-
-    # These libraries raise all manner of exceptions for a bad model.
-    try:
-        proto = onnx.load_model_from_string(stream.read())  # So no external data is opened.
-        if not proto.graph.output or not proto.opset_import:
-            raise ValueError("it has no outputs or no opset")
-        model = onnx_ir.from_proto(proto)
-    except Exception as error:
+    except Exception as error:  # These libraries raise all manner of exceptions for a bad model.
         raise RelayIdxError(
             f"{name} is a damaged ONNX model: {shortened(str(error), 200)}"
         ) from None
 
+
+def _proto(stream: BinaryIO, name: str) -> Any:
+    with _reading(name):
+        import onnx
+
+        proto = onnx.load_model_from_string(stream.read())  # So no external data is opened.
+        if not proto.graph.output or not proto.opset_import:
+            raise ValueError("it has no outputs or no opset")
+    return proto
+
+
+def read(stream: BinaryIO, name: str, dims: Mapping[str, int]) -> Signature:
+    proto = _proto(stream, name)
+    with _reading(name):
+        import onnx_ir
+        from onnx_shape_inference import infer_symbolic_shapes
+
+        model = onnx_ir.from_proto(proto)
     graph = model.graph
     declared = [_port(value, {}) for value in graph.outputs]
     inputs = [replace(_port(v, {}), is_weight=v.name in graph.initializers) for v in graph.inputs]

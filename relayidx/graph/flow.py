@@ -103,11 +103,16 @@ def consumers(node: Node) -> list[Node]:
     return graph.nodes(graph.links.consumers(expr))
 
 
+def upstream(node: Node) -> list[Node]:
+    """Its dependencies or, for a parameter of a function that is called once, its argument."""
+    return node.dependencies or ([] if node.source is node else [node.source])
+
+
 def earliest(affected: set[Node]) -> list[Node]:
     """The affected nodes that no affected node leads to, in the order of the text."""
     downstream: set[Node] = set()
-    for node in postorder(affected, lambda each: each.dependencies):
-        if any(each in affected or each in downstream for each in node.dependencies):
+    for node in postorder(affected, upstream):
+        if any(each in affected or each in downstream for each in upstream(node)):
             downstream.add(node)
     return in_text_order(affected - downstream)
 

@@ -8,10 +8,19 @@ from typing import NamedTuple
 
 from relayidx import limits
 from relayidx.errors import LimitError
-from relayidx.graph.flow import is_dots, shown_operands, through_lets
+from relayidx.graph.flow import (
+    consumers,
+    has_line,
+    is_cut,
+    is_dots,
+    shown_operands,
+    through_lets,
+    upstream,
+)
 from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.ir.types import Dim, TensorType, TupleType, Type, flattened
+from relayidx.ir.walk import postorder
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +51,29 @@ class TensorRef(NamedTuple):
         types = flattened(self.node.type)[self.field or 0 :]
         return types[0] if types and isinstance(types[0], TensorType) else None
 
+    @property
+    def source(self) -> TensorRef:
+        """As ``Node.source``; a field of an operator's result is that operator's own tensor."""
+        node, field = self
+        while True:
+            node = node.source
+            operands = [each.source for each in shown_operands(node)]
+            if field is None and node.kind == "getitem" and _is_flat(operands[0]):
+                return TensorRef(operands[0], node.field)
+            if field is None or node.kind != "tuple" or not _is_flat(node, field):
+                return TensorRef(node, field)
+            node, field = operands[field], None
+
+
+def _is_flat(node: Node, field: int = 0) -> bool:
+    """Whether a tuple's fields and its tensors are counted alike."""
+    if node.kind == "tuple":
+        fields = shown_operands(node)
+        nests = any(e.source.kind == "tuple" or isinstance(e.type, TupleType) for e in fields)
+        return field < len(fields) and not nests and not is_cut(node)
+    types = node.type.fields if isinstance(node.type, TupleType) else ()
+    return not any(isinstance(each, TupleType) for each in types)
+
 
 def inputs_of(function: Function) -> list[Port]:
     return [_port(param, param.name, param.type) for param in function.params]
@@ -70,6 +102,21 @@ def tensors_of(nodes: Iterable[Node]) -> Iterator[tuple[TensorRef, Type | None]]
     for node, type_ in tuple_fields(nodes):
         for field, tensor in enumerate(flattened(type_)):
             yield TensorRef(node, field if isinstance(type_, TupleType) else None), tensor
+
+
+def tensors_in(node: Node) -> list[TensorRef]:
+    """Its value, or each tensor of that. Without a type, its projections say if it is a tuple."""
+    if isinstance(node.type, TupleType):
+        return [TensorRef(node, field) for field in range(len(flattened(node.type)))]
+    fields = {user.field for user in consumers(node) if user.field is not None}
+    return [TensorRef(node, field) for field in sorted(fields)] or [TensorRef(node)]
+
+
+def tensors_made_in(function: Node) -> list[TensorRef]:
+    """Each tensor that it computes, as its own ``source``, in the order of execution."""
+    nodes = (node for node in postorder([function], upstream) if has_line(node))
+    refs = (ref for node in nodes if not isinstance(node, Function) for ref in tensors_in(node))
+    return [ref for ref in refs if ref.source == ref and ref.node.kind != "tuple"]
 
 
 def tuple_fields(nodes: Iterable[Node]) -> Iterator[tuple[Node, Type | None]]:

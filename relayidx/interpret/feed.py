@@ -11,7 +11,7 @@ import numpy as np
 
 from relayidx.errors import RelayIdxError, shortened
 from relayidx.graph.node import Function, Node
-from relayidx.ir.types import TensorType, TupleType, Type
+from relayidx.ir.types import TensorType, TupleType, Type, admits
 from relayidx.ops.arrays import Array, require_moderate
 from relayidx.tensors import as_array, from_bits, numpy_dtype
 
@@ -38,7 +38,7 @@ class Feed:
 
     def __call__(self, node: Node) -> Any:
         if (key := self.key_of(node)) is not None:
-            return _conformed(self._given[key], node.type, node)
+            return conformed(self._given[key], node.type, node)
         if self._seed is None or node.value is not None:
             return None
         # Seeded by name, so that two programs get the same value for the same input.
@@ -46,16 +46,15 @@ class Feed:
         return _random(generator, node.type, is_data=node in self._params[:1])
 
 
-def _conformed(value: Any, type_: Type | None, node: Node) -> Any:
+def conformed(value: Any, type_: Type | None, node: Node) -> Any:
     if isinstance(type_, TupleType):
         if not isinstance(value, tuple | list) or len(value) != len(type_.fields):
             raise RelayIdxError(f"{node} needs a tuple for its type {shortened(str(type_), 200)}")
-        return tuple(_conformed(*pair, node) for pair in zip(value, type_.fields, strict=True))
+        return tuple(conformed(*pair, node) for pair in zip(value, type_.fields, strict=True))
     array = as_array(value, str(node))
     if not isinstance(type_, TensorType):
         return array
-    sizes = zip(array.shape, type_.shape, strict=False)
-    if array.ndim == len(type_.shape) and all(a == b or not isinstance(b, int) for a, b in sizes):
+    if admits(type_, array.shape):
         array = from_bits(array, type_.dtype)
         with np.errstate(all="ignore"):
             cast = array.astype(_dtype(type_), copy=False)

@@ -81,6 +81,14 @@ def spell_tuple(fields: list[str]) -> str:
     return f"({fields[0]},)" if len(fields) == 1 else f"({', '.join(fields)})"
 
 
+def admits(tensor: TensorType, shape: tuple[Dim, ...]) -> bool:
+    """Whether an array of this shape can be that tensor."""
+    pairs = zip(shape, tensor.shape, strict=False)
+    return len(shape) == len(tensor.shape) and all(
+        a == b or not isinstance(b, int) for a, b in pairs
+    )
+
+
 def flattened(type_: Type | None) -> list[Type | None]:
     """The fields of nested tuples from left to right, as the runtime counts outputs."""
     if isinstance(type_, TupleType):

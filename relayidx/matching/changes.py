@@ -24,19 +24,20 @@ _LONGEST_DETOUR = 200
 def changes_between(a: Module, b: Module) -> Changes:
     digests = all(graph_of(each).listing.has_digests for each in (a, b))
     old, new = Vertices(a, digests), Vertices(b, digests)
-    by_structure = Changes(old, new, Pairing(old, new, trust_spans=False).partner)
+    by_structure = Changes(old, new, Pairing(old, new, trust_spans=False))
     if not (len(by_structure) and old.by_span and new.by_span):
         return by_structure
     # Spans survive a pass, but an importer's (`aten::relu_3`) shift when a layer is inserted.
-    by_span = Changes(old, new, Pairing(old, new, trust_spans=True).partner)
+    by_span = Changes(old, new, Pairing(old, new, trust_spans=True))
     return by_span if len(by_span) <= len(by_structure) else by_structure
 
 
 class Changes:
     """``reasons`` says what changed in each vertex of ``a``; ``retyped`` merely follow suit."""
 
-    def __init__(self, a: Vertices, b: Vertices, partner: dict[Vertex, Vertex]) -> None:
-        self.a, self.b, self.partner = a, b, partner
+    def __init__(self, a: Vertices, b: Vertices, pairing: Pairing) -> None:
+        self.a, self.b, self.evidence = a, b, pairing.evidence
+        self.partner = partner = pairing.partner
         self.added = _in_text_order(y for y in b.all if y not in partner)
         self.removed = _in_text_order(x for x in a.all if x not in partner)
         self.matched = _in_text_order(x for x in a.all if x in partner)

@@ -18,6 +18,7 @@ class Diff:
 
     ``matched`` has every pair of corresponding nodes, the changed ones too. ``reasons`` says what
     changed, by the node in a. ``retyped`` are the pairs whose type merely follows from a change.
+    ``evidence`` says why two nodes were paired, by the node in a.
     """
 
     added: list[Key]
@@ -27,6 +28,7 @@ class Diff:
     retyped: list[tuple[Key, Key]]
     reasons: dict[Key, list[str]]
     _changes: Changes = field(repr=False, compare=False)
+    evidence: dict[Key, str] = field(default_factory=dict, repr=False, compare=False)
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
@@ -52,4 +54,5 @@ def diff(a: Module, b: Module) -> Diff:
         retyped=keys(changes.retyped),
         reasons={vertex.key: reasons for vertex, reasons in changes.reasons.items()},
         _changes=changes,
+        evidence={vertex.key: changes.evidence[vertex] for vertex in changes.matched},
     )

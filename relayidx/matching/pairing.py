@@ -40,10 +40,15 @@ def _anyhow(left: int, right: int) -> bool:
 
 
 class Pairing:
-    """``partner`` leads from each paired vertex to the other side's."""
+    """``partner`` leads from each paired vertex to the other side's.
+
+    ``evidence`` has the reason for each pair, by its vertex in ``a``: ``name``, ``span``,
+    ``position``, ``structure``, or ``order`` if nothing else tells look-alikes apart.
+    """
 
     def __init__(self, a: Vertices, b: Vertices, *, trust_spans: bool) -> None:
         self.partner: dict[Vertex, Vertex] = {}
+        self.evidence: dict[Vertex, str] = {}
         self._a, self._b = a, b
         self._left, self._right = a.all, b.all
         # Names: these are what the user would call the same, whatever else has changed.
@@ -76,9 +81,10 @@ class Pairing:
         self._walk_forward(lambda v: v.kind)
         self._walk_back(weigh=True)
 
-    def _pair(self, x: Vertex, y: Vertex) -> None:
+    def _pair(self, x: Vertex, y: Vertex, evidence: str = "structure") -> None:
         if x not in self.partner and y not in self.partner:
             self.partner[x], self.partner[y] = y, x
+            self.evidence[x] = evidence
 
     def _unpaired(self) -> tuple[list[Vertex], list[Vertex]]:
         self._left = [x for x in self._left if x not in self.partner]
@@ -93,14 +99,19 @@ class Pairing:
         self._pair_groups(*self._unpaired(), key, sure)
 
     def _pair_groups(
-        self, left: list[Vertex], right: list[Vertex], key: KeyOf, sure: Sureness = _unique
+        self,
+        left: list[Vertex],
+        right: list[Vertex],
+        key: KeyOf,
+        sure: Sureness = _unique,
+        evidence: str = "structure",
     ) -> None:
         others = _grouped(right, key)
         for found, xs in _grouped(left, key).items():
             ys = others.get(found, [])
             if sure(len(xs), len(ys)):
                 for x, y in zip(xs, ys, strict=False):
-                    self._pair(x, y)
+                    self._pair(x, y, evidence if _unique(len(xs), len(ys)) else "order")
 
     # Anchors
 
@@ -108,26 +119,26 @@ class Pairing:
         a, b = self._a.definitions, self._b.definitions
         for name in a.keys() & b.keys():
             if (a[name].node is None) == (b[name].node is None):
-                self._pair(a[name], b[name])
+                self._pair(a[name], b[name], "name")
         if self._a.main and self._b.main:
-            self._pair(self._a.main, self._b.main)
+            self._pair(self._a.main, self._b.main, "name")
 
     def _pair_inputs(self) -> None:
         xs, ys = ([graph.of[var] for var in graph.inputs] for graph in (self._a, self._b))
         same_stems = [stem(str(x.key)) for x in xs] == [stem(str(y.key)) for y in ys]
         if not same_stems or {x.key for x in xs} == {y.key for y in ys}:
-            self._pair_groups(xs, ys, lambda v: v.key)
+            self._pair_groups(xs, ys, lambda v: v.key, evidence="name")
         if len(xs) == len(ys):
             for x, y in zip(xs, ys, strict=True):
-                self._pair(x, y)
+                self._pair(x, y, "position")
 
     def _pair_spans(self) -> None:
         """A pass may rewrite a node into several with its span; the last has its value."""
         for span in self._a.by_span.keys() & self._b.by_span.keys():
             xs, ys = self._a.by_span[span], self._b.by_span[span]
-            self._pair_groups(xs, ys, lambda v: v.op)
+            self._pair_groups(xs, ys, lambda v: v.op, evidence="span")
             if len(xs) == 1 or len(ys) == 1:
-                self._pair(xs[-1], ys[-1])
+                self._pair(xs[-1], ys[-1], "span")
 
     def _by_weights(self, vertex: Vertex) -> Hashable:
         """Layers differ in their weights, however alike they are otherwise."""
@@ -156,10 +167,12 @@ class Pairing:
         """Pair vertices that are alike and whose inputs are partners."""
         left, right = self._unpaired()
         waiting = _grouped(reversed(right), lambda y: (key(y), *y.inputs) if y.inputs else None)
+        crowded = {found for found, ys in waiting.items() if len(ys) > 1}
         for x in left:
-            ys = waiting.get((key(x), *map(self.partner.get, x.inputs)))
+            ys = waiting.get(found := (key(x), *map(self.partner.get, x.inputs)))
             if ys and (len(ys) == 1 or not only_unique):
-                self._pair(x, ys.pop())
+                is_guess = found in crowded or "order" in map(self.evidence.get, x.inputs)
+                self._pair(x, ys.pop(), "order" if is_guess else "structure")
 
     def _walk_back(self, *, weigh: bool) -> None:
         """Pair vertices that stand in the same place in partners. Users are decided first."""

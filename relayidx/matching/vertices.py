@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -88,12 +89,12 @@ class Vertices:
         self.all: list[Vertex] = []  # Inputs before their users.
         self.by_span: dict[str, list[Vertex]] = defaultdict(list)
         self.let_bound: set[Node] = set()  # The values that have a let's name and no number.
-        for node in module.walk():
+        for node in self._nodes(module):
             self._add(node)
         for vertex in self.all:
             self._link(vertex)
         self.main = self._main and self.of[self._main]
-        self.definitions = {name: self.of[function] for name, function in functions.items()}
+        self.definitions = {name: self.of[f] for name, f in functions.items() if f in self.of}
         for each in program.definitions:
             if isinstance(each.value, str):
                 text = self._normalised(each.value)
@@ -124,6 +125,9 @@ class Vertices:
                 ):
                     arguments[self.of[param]].append(self.of.get(passed) or vertex)
         return arguments
+
+    def _nodes(self, module: Module) -> Iterable[Node]:
+        return module.walk()
 
     def _add(self, node: Node) -> None:
         if node.name is not None:
@@ -164,18 +168,20 @@ class Vertices:
                 return f"match{'' if expr.complete else '?'} {' | '.join(cases)}", ""
         return expr.kind, ""
 
+    def _parts(self, node: Node) -> list[Node]:
+        if node.name is not None:
+            return node.dependencies
+        callee, scopes = None if node.op else flow.callee_of(node), node.scopes
+        parts = [*filter(None, [callee]), *flow.shown_operands(node)]
+        parts += [scope.result for scope in scopes if scope.result]
+        if node is not self._main:  # The model's inputs go by name.
+            parts += [param for scope in scopes for param in scope.params]
+        return parts
+
     def _link(self, vertex: Vertex) -> None:
         node = vertex.node
         assert node is not None
-        scopes = node.scopes
-        if node.name is not None:
-            vertex.parts = node.dependencies
-        else:
-            callee = None if node.op else flow.callee_of(node)
-            vertex.parts = [*filter(None, [callee]), *flow.shown_operands(node)]
-        vertex.parts += [scope.result for scope in scopes if scope.result]
-        if node is not self._main:  # The model's inputs go by name.
-            vertex.parts += [param for scope in scopes for param in scope.params]
+        vertex.parts = self._parts(node)
         vertex.slots = [self._slot(part) for part in vertex.parts]
         past = [hash(stem(str(node)))] if node in self.input_set else []
         for position, slot in enumerate(vertex.slots):
@@ -185,9 +191,10 @@ class Vertices:
         literals = (slot if isinstance(slot, Literal) else None for slot in vertex.slots)
         vertex.label = hash((vertex.op, vertex.attrs, *literals))
         vertex.history = hash((vertex.label, *past))
-        for scope in scopes:
+        for scope in node.scopes:
             for held in (*scope.unused, *(variable for variable, _ in scope.lets)):
-                self.of[held].owner = vertex
+                if held in self.of:
+                    self.of[held].owner = vertex
 
     def _slot(self, part: Node) -> Vertex | Literal:
         if part in self.of and part not in self._globals:  # A global goes by its name.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,18 +13,15 @@ from relayidx.graph import flow
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.scales import scale_notes
-from relayidx.interpret.feed import Feed
-from relayidx.interpret.interpreter import interpret
-from relayidx.interpret.values import Stopped, leaves
+from relayidx.interpret.values import Stopped
 from relayidx.ops import OPERATORS
-from relayidx.ops.arrays import Array
 from relayidx.runs import tolerance
 from relayidx.runs.evaluation import why_not_run
 from relayidx.runs.metrics import Divergence, divergence, require_tolerances
-from relayidx.runs.recorded import Recorded, by_node, maker
+from relayidx.runs.recorded import Recorded
+from relayidx.runs.replay import Replay, loaded
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
-from relayidx.tensors import numpy_dtype
 
 
 @dataclass(frozen=True)
@@ -65,19 +62,16 @@ class Checker:
         self, run: Run, inputs: Mapping[str, Any], rtol: float | None, atol: float | None
     ) -> None:
         require_tolerances(rtol or 0, atol or 0)
-        self._run, self._rtol, self._atol = run, rtol, atol
-        self._feed = Feed(run.module.main, inputs)
-        self._recorded = by_node(run.tensors)
-        self._check = Check(notes=scale_notes(run.module))
+        self._rtol, self._atol = rtol, atol
+        self._replay = Replay(run, inputs)
+        self._check = Check(notes=[*run.notes, *scale_notes(run.module)])
 
     def checked(self, progress: Progress) -> Check:
-        found, main = self._check, self._run.module.main
-        left = dict.fromkeys(filter(flow.has_line, self._recorded))
-        steps = (each for each in interpret(main, self._given) if each.node in left)
-        for _, each in zip(progress(list(left)), steps, strict=False):
-            self._judge(each.node, each.value)
-            each.value = self._substituted(each.node, each.value)
-            del left[each.node]
+        found = self._check
+        left = dict.fromkeys(filter(flow.has_line, self._replay.recorded))
+        for _, (node, pairs) in zip(progress(list(left)), self._replay, strict=False):
+            self._judge(node, pairs)
+            del left[node]
         found.skipped.update({node.key: why_not_run(node) for node in left})
         if not found.checked:
             why = next(
@@ -86,39 +80,9 @@ class Checker:
             raise RelayIdxError(f"no node can be checked ({'%' * why[0].isdigit()}{why})")
         return found
 
-    def _given(self, node: Node) -> Any:
-        is_recorded = node in self._recorded and self._feed.key_of(node) is None
-        return (
-            self._substituted(node, Stopped(node, "it was not recorded"))
-            if is_recorded
-            else self._feed(node)
-        )
-
-    def _substituted(self, node: Node, value: Any) -> Any:
-        """``value``, with the recorded tensors in place of its own."""
-        recorded = self._recorded[node]
-        if None in recorded:
-            return _loaded(recorded[None])
-        if not isinstance(value, tuple):
-            value = (value,) * (max(field or 0 for field in recorded) + 1)
-        fields = iter(range(len([*leaves(value)])))
-
-        def replaced(part: Any) -> Any:
-            if isinstance(part, tuple):
-                return tuple(map(replaced, part))
-            tensor = recorded.get(next(fields))
-            return _loaded(tensor) if tensor else part
-
-        return replaced(value)
-
-    def _pairs(self, node: Node, value: Any) -> Iterator[tuple[Recorded, Any]]:
-        parts = dict(enumerate(leaves(value)))
-        for at, tensor in self._recorded[node].items():
-            yield tensor, value if isinstance(value, Stopped) else parts.get(at or 0)
-
-    def _judge(self, node: Node, value: Any) -> None:
-        path = tolerance.path_to(node, self._recorded.__contains__)
-        verdicts = [self._verdict(node, *pair, path) for pair in self._pairs(node, value)]
+    def _judge(self, node: Node, pairs: list[tuple[Recorded, Any]]) -> None:
+        path = tolerance.path_to(node, self._replay.recorded.__contains__)
+        verdicts = [self._verdict(node, *pair, path) for pair in pairs]
         errors = [each for each in verdicts if isinstance(each, Divergence)]
         if not errors and (doubts := [each for each in verdicts if isinstance(each, str)]):
             self._check.skipped[node.key] = doubts[0]
@@ -135,11 +99,11 @@ class Checker:
             return expected.explained(node)
         if not isinstance(expected, np.ndarray):
             return "its value is not such a tensor"
-        made = maker(node.source, None)
-        if made and made.op in OPERATORS and OPERATORS[made.op].pads_with_garbage:
+        made = node.source
+        if made.op in OPERATORS and OPERATORS[made.op].pads_with_garbage:
             return f"{made.op} leaves a part of its result unwritten"
         allowed = tolerance.allowed_error(expected, path, self._rtol, self._atol)
-        found = divergence(node.key, tensor.field, expected, _loaded(tensor), allowed)
+        found = divergence(node.key, tensor.field, expected, loaded(tensor), allowed)
         if not found.differing:
             return None
         if self._rtol is not None or self._atol is not None or found.relative_error is None:
@@ -152,7 +116,3 @@ class Checker:
         if is_one_step and path.has_rounded_scales:
             return "it is one step off, which a scale of six digits can cause where values tie"
         return found
-
-
-def _loaded(tensor: Recorded) -> Array:
-    return tensor.saved.load().astype(numpy_dtype(tensor.saved.dtype), copy=False)

@@ -2,27 +2,48 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.module import are_twins, mentioned
+from relayidx.graph.module import main_of
 from relayidx.graph.names import Key
-from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef
-from relayidx.runs.joining import joined
+from relayidx.graph.node import Function, Node
+from relayidx.graph.ports import TensorRef, output_tensors
+from relayidx.ir.walk import postorder
+from relayidx.runs.blame import added_errors, size_of
+from relayidx.runs.files import Saved
 from relayidx.runs.metrics import Divergence, divergence, require_tolerances
-from relayidx.runs.recorded import Recorded
+from relayidx.runs.pairs import Counterpart, Pairs
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
+
+
+@dataclass(frozen=True, slots=True)
+class Pair(Divergence):
+    """One tensor of both runs. ``other`` is its node in the second, and ``evidence`` says why.
+
+    ``added_error`` is the part of the relative error that the node did not get from its inputs.
+    """
+
+    other: Key | None = None
+    evidence: tuple[str, ...] = ()
+    added_error: float | None = None
 
 
 @dataclass(frozen=True)
 class Comparison:
     """True if the runs differ. Nodes are those of the first run's module.
 
-    ``first`` differs though no computed value before it does. ``weights`` (constants) and
-    ``inputs`` (parameters) that differ are listed apart. ``compared`` were found in both runs.
+    ``first`` differs though no computed value before it does. If ``unseen`` nodes lead to it that
+    were not compared, the fault may lie in those: after the ones in ``last_agreeing``.
+    ``suspects`` are the nodes that add error, the worst first. ``weights`` (constants) and
+    ``inputs`` (parameters) that differ are listed apart.
+
+    ``pairs`` has the metrics of all that was ``compared``, and ``errors`` of what differs.
+    ``skipped`` says why a node was left out. ``untied`` are nodes of the second run's module that
+    have no twin in the first.
     """
 
     first: Key | None
@@ -31,42 +52,94 @@ class Comparison:
     inputs: list[Key]
     errors: list[Divergence]
     compared: list[Key]
+    suspects: list[Key] = field(default_factory=list)
+    pairs: list[Pair] = field(default_factory=list)
+    skipped: dict[Key, str] = field(default_factory=dict)
+    untied: list[Key] = field(default_factory=list)
+    outputs_compared: bool = False
+    unseen: list[Key] = field(default_factory=list)
+    last_agreeing: list[Key] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.errors)
 
 
 def compare(a: Run, b: Run, *, rtol: float = 1e-4, atol: float = 1e-5) -> Comparison:
-    """Values agree if ``|a - b| <= atol + rtol * |a|``. The runs may be of different programs."""
+    """Values agree if ``|a - b| <= atol + rtol * |a|``. ``a`` is the reference.
+
+    The runs may be of different programs, in other layouts and precisions.
+    """
     return comparison(a, b, rtol, atol, iter)
 
 
 def comparison(a: Run, b: Run, rtol: float, atol: float, progress: Progress) -> Comparison:
     require_tolerances(rtol, atol)
-    if are_twins(a.module, b.module):
-        theirs = {TensorRef(mentioned(a.module, t.node), t.field): t for t in b.tensors if t.node}
-    else:
-        theirs = {t.ref: t for t in joined(a.module, b.module, b.tensors) if t.ref}
-    ours: dict[Node, dict[int | None, Recorded]] = {}
-    for tensor in a.tensors:
-        if tensor.node and tensor.ref in theirs:
-            ours.setdefault(tensor.node, {})[tensor.field] = tensor
-    if not ours:
+    pairs = Pairs(a, b)
+    if not pairs.of:
         raise RelayIdxError("the two runs have no node in common, so there is nothing to compare")
-    errors: dict[Node, list[Divergence]] = {}
-    for node in progress(flow.in_index_order(ours)):
-        for field, tensor in ours[node].items():
-            other = theirs[TensorRef(node, field)].saved
-            found = divergence(node.key, field, tensor.saved.load(), other.load(), atol, rtol)
-            if found.differing:
-                errors.setdefault(node, []).append(found)
-    computed = [node for node in errors if flow.has_line(node)]
-    first = flow.earliest(set(computed))
+    compared = flow.in_index_order({ref.node for ref in pairs.of})
+    places = {node: place for place, node in enumerate(compared)}
+    refs = sorted(pairs.of, key=lambda ref: (places[ref.node], ref.field or 0))
+    found = {ref: _worst(ref, pairs.of[ref], rtol, atol) for ref in progress(refs)}
+    errors = {ref: error for ref, (_, error) in found.items() if error.differing}
+    differing = list(dict.fromkeys(ref.node for ref in errors))
+    computed = list(filter(flow.has_line, differing))
+    earliest, added = flow.earliest(set(computed)), added_errors(a, found)
+    suspects = [*earliest, *(node for node in computed if added[node] > rtol)]
+    unseen, last_agreeing = _before(earliest[0], set(compared)) if earliest else ([], [])
     return Comparison(
-        first=first[0].key if first else None,
-        diverging=[node.key for node in computed],
-        weights=[node.key for node in errors if node.kind == "constant" and node.index is None],
-        inputs=[node.key for node in errors if node.name is not None],
-        errors=[each for found in errors.values() for each in found],
-        compared=list(dict.fromkeys(node.key for node in ours)),
+        first=earliest[0].key if earliest else None,
+        diverging=_keys(computed),
+        weights=_keys(n for n in differing if n.kind == "constant" and n.index is None),
+        inputs=_keys(node for node in differing if node.name is not None),
+        errors=list(errors.values()),
+        compared=_keys(compared),
+        suspects=_keys(sorted(suspects, key=lambda node: -added[node])),
+        pairs=[
+            Pair(
+                **asdict(error),
+                other=other.ref.node.key,
+                evidence=other.evidence,
+                added_error=added.get(ref.node),
+            )
+            for ref, (other, error) in found.items()
+        ],
+        skipped={node.key: why for node, why in pairs.skipped.items()},
+        untied=pairs.untied,
+        outputs_compared=_has_outputs(main_of(a.module), refs),
+        unseen=_keys(unseen),
+        last_agreeing=_keys(last_agreeing),
+        notes=list(dict.fromkeys([*a.notes, *b.notes, *pairs.notes])),
     )
+
+
+def _worst(
+    ref: TensorRef, pairs: list[tuple[Saved, Counterpart]], rtol: float, atol: float
+) -> tuple[Counterpart, Divergence]:
+    def measured(ours: Saved, other: Counterpart) -> tuple[Counterpart, Divergence]:
+        x, y = other.conversion.from_a(ours.load()), other.conversion.from_b(other.saved.load())
+        return other, divergence(ref.node.key, ref.field, x, y, atol, rtol)
+
+    found = (measured(*pair) for pair in pairs)
+    return max(found, key=lambda each: (bool(each[1].differing), size_of(each[1])))
+
+
+def _before(first: Node, compared: set[Node]) -> tuple[list[Node], list[Node]]:
+    """The calls between it and the nearest compared nodes, and those nodes."""
+    seen = {node.source for node in compared} - {first.source}
+    ends = {node for node in compared if node.source is not first.source} | seen
+    nodes = [*postorder([first], lambda node: () if node in ends else flow.upstream(node))]
+    calls = (node for node in nodes if node.kind == "call" and node not in ends)
+    unseen = [n for n in calls if n.parent is first.parent and n.source is not first.source]
+    agreeing = (node for node in nodes if node in ends and node.kind != "constant")
+    return flow.in_index_order(unseen), flow.in_index_order(agreeing)
+
+
+def _has_outputs(main: Function | None, refs: list[TensorRef]) -> bool:
+    outputs = main and output_tensors(main)
+    return bool(outputs) and {ref.source for ref in refs} >= {r.source for r, _ in outputs or ()}
+
+
+def _keys(nodes: Iterable[Node]) -> list[Key]:
+    return list(dict.fromkeys(node.key for node in nodes))

@@ -10,6 +10,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from relayidx.errors import RelayIdxError, counted
@@ -22,6 +23,7 @@ from relayidx.runs.recorded import Recorded, mismatch
 
 TENSORS = "output_tensors.params"
 _KEY = re.compile(r"____topo-index:(\d{1,9})____output-num:(\d{1,9})$")
+_OLD_KEY = re.compile(r"____(\d{1,9})$")  # TVM 0.8 wrote no position.
 _MARKERS = ("on_device",)  # Calls that make no node.
 
 
@@ -38,12 +40,17 @@ def read_dump(module: Module, path: str) -> list[Recorded]:
     graph = _read_graph(os.path.join(folder, "_tvmdbg_graph_dump.json"))
     times = _read_times(os.path.join(folder, "_tvmdbg_execution_trace.json"), len(graph))
     tied = _aligned(module, graph, path)
+    named = Counter(node.name for node in graph)
+    unique = {node.name: at for at, node in enumerate(graph) if named[node.name] == 1}
     tensors = []
     for saved in read_params(os.path.join(folder, TENSORS)):
-        found = _KEY.search(saved.key)
-        position, field = map(int, found.groups()) if found else (len(graph), 0)
-        if found and (position >= len(graph) or graph[position].name != saved.key[: found.start()]):
-            raise RelayIdxError(f"the tensors and the graph in {folder} are of different runs")
+        position, field = len(graph), 0
+        if found := _KEY.search(saved.key):
+            position, field = map(int, found.groups())
+            if position >= len(graph) or graph[position].name != saved.key[: found.start()]:
+                raise RelayIdxError(f"the tensors and the graph in {folder} are of different runs")
+        elif (found := _OLD_KEY.search(saved.key)) and saved.key[: found.start()] in unique:
+            position, field = unique[saved.key[: found.start()]], int(found[1])
         node = tied.get(position)
         is_tuple = node is not None and isinstance(node.type, TupleType)
         time = times.get(position) if node and node.kind == "call" else None
@@ -97,7 +104,7 @@ def _read_times(path: str, count: int) -> dict[int, float]:
 
 
 def _aligned(module: Module, graph: list[_GraphNode], path: str) -> dict[int, Node]:
-    params, calls = module.main.params, _calls(module)
+    params, calls = module.main.params, kernel_calls(module)
     if not is_fused(module):
         raise RelayIdxError(
             f"{module.name} is not fused, but a debug executor's dump belongs to the fused "
@@ -125,10 +132,13 @@ def _aligned(module: Module, graph: list[_GraphNode], path: str) -> dict[int, No
     return tied
 
 
-def _calls(module: Module) -> list[Node]:
+def kernel_calls(module: Module) -> list[Node]:
+    """The calls of a fused text, in the order in which the graph executor runs them."""
     return [call for call in module.main.calls if call.op not in _MARKERS]
 
 
 def is_fused(module: Module) -> bool:
     """Whether the main function calls only kernels, and no operator directly."""
-    return all(call.target or call.symbol or call.op == "device_copy" for call in _calls(module))
+    return all(
+        call.target or call.symbol or call.op == "device_copy" for call in kernel_calls(module)
+    )

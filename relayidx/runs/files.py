@@ -11,11 +11,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from relayidx.errors import RelayIdxError, shortened
 from relayidx.files import open_binary, replacing, require_regular
-from relayidx.tensors import PARAMS_MAGIC, StoredTensor, TensorStream, to_bits, tvm_dtype
+from relayidx.tensors import (
+    PARAMS_MAGIC,
+    StoredTensor,
+    TensorStream,
+    to_bits,
+    tvm_dtype,
+    without_lanes,
+)
 
 if TYPE_CHECKING:
     from relayidx.tensors import Array
@@ -31,16 +38,23 @@ class Saved:
     load: Callable[[], Array]
 
 
+class Arrays(NamedTuple):
+    """What a file holds. ``others`` are the keys of the entries that are not tensors."""
+
+    saved: list[Saved]
+    others: list[str]
+
+
 def in_memory(key: str, array: Array) -> Saved:
     return Saved(key, array.shape, tvm_dtype(array.dtype), lambda: array)
 
 
-def read_arrays(path: str) -> list[Saved]:
+def read_arrays(path: str) -> Arrays:
     """An .npz, or TVM's params file."""
     require_regular(path, "tensors are read one at a time")
     with open_binary(path) as stream:
         is_params = stream.read(len(PARAMS_MAGIC)) == PARAMS_MAGIC
-    return read_params(path) if is_params else read_npz(path)
+    return Arrays(read_params(path), []) if is_params else _read_npz(path)
 
 
 def write_npz(path: str, arrays: Iterable[tuple[str, Array]], inputs: Iterable[str] = ()) -> None:
@@ -56,38 +70,60 @@ def write_npz(path: str, arrays: Iterable[tuple[str, Array]], inputs: Iterable[s
 def read_params(path: str) -> list[Saved]:
     def load(stored: StoredTensor) -> Array:
         with open_binary(path) as stream:
+            _require_unchanged(stream, version, path)
             array = TensorStream(stream, path).array(stored)
         return array.astype("float32") if stored.dtype == "bfloat16" else array
 
     with open_binary(path) as stream:
-        table = TensorStream(stream, path).params()
-    return [Saved(key, t.shape, t.dtype, partial(load, t)) for key, t in table.items()]
+        version, table = _version(stream), TensorStream(stream, path).params()
+    return [
+        Saved(key, *without_lanes(stored.shape, stored.dtype), partial(load, stored))
+        for key, stored in table.items()
+    ]
 
 
-def read_npz(path: str) -> list[Saved]:
+def _read_npz(path: str) -> Arrays:
     import numpy as np
 
-    def load(member: zipfile.ZipInfo) -> Array:
+    def load(member: zipfile.ZipInfo, dtype: str) -> Array:
+        _require_unchanged(archive.fp, version, path)
         # Opened by its entry, not by name: reading the directory for each tensor is quadratic.
         with _checked(path), archive.open(member) as stream:
-            return np.lib.format.read_array(stream, allow_pickle=False)
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+        return array.view(dtype) if array.dtype.kind == "V" else array
 
     open_binary(path).close()
-    saved = []
+    found = Arrays([], [])
     with _checked(path):
         archive = zipfile.ZipFile(path)  # Closes when the last tensor that needs it is dropped.
+        version = _version(archive.fp)
         for member in archive.infolist():
-            with archive.open(member) as stream:
-                shape, dtype = _header(stream)
-                size = stream.tell() + math.prod(shape) * dtype.itemsize
             name = member.filename.removesuffix(".npy")
+            with archive.open(member) as stream:
+                shape, dtype = _header(stream) if name != member.filename else ((), np.dtype("O"))
+                size = stream.tell() + math.prod(shape) * dtype.itemsize
+            if dtype.name in ("void8", "void16"):  # numpy saves a float8 or a bfloat16 as bytes.
+                dtype = np.dtype(f"u{dtype.itemsize}")
             if dtype.kind not in "biuf":
-                raise ValueError(f"`{name}` holds {dtype}, not numbers")
+                found.others.append(name)
+                continue
             most = min(member.compress_size, os.path.getsize(path)) * _BEST_DEFLATE_RATIO
             if min(shape, default=0) < 0 or size != member.file_size or size > most:
                 raise ValueError(f"`{name}` claims the shape {shape}, which its data does not fill")
-            saved.append(Saved(name, shape, dtype.name, partial(load, member)))
-    return saved
+            found.saved.append(Saved(name, shape, dtype.name, partial(load, member, dtype.name)))
+    return found
+
+
+def _version(stream: Any) -> tuple[int, ...]:
+    status = os.fstat(stream.fileno())
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _require_unchanged(stream: Any, version: tuple[int, ...], path: str) -> None:
+    if _version(stream) != version:
+        raise RelayIdxError(
+            f"{path} was overwritten after it was loaded; give each run its own file or dump root"
+        )
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], Any]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from relayidx.errors import RelayIdxError, shortened
@@ -10,9 +11,10 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
-from relayidx.ir.types import TensorType, TupleType, flattened
+from relayidx.ir.types import TensorType, TupleType, admits, flattened
+from relayidx.ops.arrays import Array
 from relayidx.runs.files import Saved
-from relayidx.tensors import from_bits, holds_bits
+from relayidx.tensors import from_bits, holds_bits, without_lanes
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,14 @@ def by_node(tensors: Iterable[Recorded]) -> dict[Node, dict[int | None, Recorded
     return found
 
 
+def loaders(tensors: Iterable[Recorded]) -> dict[Node, Callable[[], Array]]:
+    """What loads each input and constant among them."""
+    given = (each for each in tensors if each.field is None)
+    return {
+        each.node: each.saved.load for each in given if each.node and not flow.has_line(each.node)
+    }
+
+
 def file_key(tensor: Recorded) -> str:
     """``12``, ``12.0`` for a field, ``result``, or an input's name."""
     name = str(tensor.node).removeprefix("%")
@@ -54,19 +64,6 @@ def with_true_dtype(tensor: Recorded) -> Recorded:
         saved, dtype=wanted, load=lambda: from_bits(saved.load(), wanted).astype("float32")
     )
     return replace(tensor, saved=widened)
-
-
-def maker(node: Node, field: int | None) -> Node | None:
-    """The operator call whose value this is: a kernel's output is its function's result."""
-    passed = set()
-    while (target := node.target) and target.result and target not in passed:
-        passed.add(target)
-        node = flow.through_lets(target.result)
-    if field is None:
-        return node
-    fields = flow.shown_operands(node) if node.kind == "tuple" else []
-    is_flat = not any(isinstance(each.type, TupleType) for each in fields)
-    return maker(fields[field], None) if is_flat and field < len(fields) else None
 
 
 def require_fit(module: Module, tensor: Recorded, path: str) -> None:
@@ -92,8 +89,9 @@ def mismatch(module: Module, path: str, why: str) -> RelayIdxError:
 
 
 def fits(saved: Saved, tensor: TensorType) -> bool:
-    # numpy has no bfloat16, so people save it as another type.
-    if len(saved.shape) != len(tensor.shape) or tensor.dtype not in (saved.dtype, "bfloat16"):
-        return False
-    pairs = zip(saved.shape, tensor.shape, strict=True)
-    return all(a == b or not isinstance(b, int) for a, b in pairs)
+    shape, dtype = without_lanes(tensor.shape, tensor.dtype)
+    # numpy lacks the narrowest floats, so people save them as another type.
+    is_widened = re.fullmatch(r"bfloat16|.*float8", dtype) and "float" in saved.dtype
+    return bool(dtype == saved.dtype or is_widened) and admits(
+        TensorType(shape, dtype), saved.shape
+    )

@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from relayidx.edit.tap import tappable
-from relayidx.errors import RelayIdxError, counted
-from relayidx.files import PathLike
-from relayidx.graph.module import Module, Reference, mentioned
+from relayidx.errors import RelayIdxError
+from relayidx.graph.module import Module, Reference
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef, output_tensors
-from relayidx.interpret.inference import typed
-from relayidx.interpret.values import leaves
-from relayidx.ir.types import TupleType
-from relayidx.runs import executor
-from relayidx.runs.files import Saved, in_memory, read_arrays
-from relayidx.runs.joining import joined
-from relayidx.runs.recorded import Recorded, by_node, mismatch, require_fit, with_true_dtype
-from relayidx.tensors import as_array
+from relayidx.graph.ports import output_tensors
+from relayidx.runs.joining import Join
+from relayidx.runs.recorded import Recorded, by_node
 
 
 class _NotInRunError(RelayIdxError, KeyError):
@@ -48,6 +38,8 @@ class Run(Mapping[Key, Any]):
         self.tensors = tensors
         self.skipped = dict(skipped or {})
         self.notes = list(notes)
+        self.params: Mapping[str, Any] = {}  # The weights that were given beside it.
+        self.join: Join | None = None  # What leads here from the text that was really run.
         self._by_node = by_node(tensors)
         # Two functions may each have a let of one name.
         named = Counter(node.key for node in self._by_node if node.kind != "constant")
@@ -99,72 +91,3 @@ class Run(Mapping[Key, Any]):
     def _by_source(self) -> dict[Node, dict[int | None, Recorded]]:
         """A parameter, a let or a field has the very value of the node that makes it."""
         return {node.source: fields for node, fields in self._by_node.items()}
-
-
-def load_run(
-    module: Module, path: PathLike | Mapping[Any, Any], *, fused: Module | None = None
-) -> Run:
-    """Read a debug executor's folder, or arrays keyed by index or as a tapped model's outputs.
-
-    The arrays may be an ``.npz``, a params file or a mapping. ``module`` is the text that was run.
-    If that was another text, such as the fused one, give it as ``fused``: the tensors are then tied
-    to ``module`` by span, and unpacked.
-    """
-    module = typed(module)
-    if fused is not None:
-        run = load_run(fused, path)
-        return Run(module, joined(module, run.module, run.tensors))
-    name = "the mapping" if isinstance(path, Mapping) else os.fspath(path)
-    if isinstance(path, Mapping):
-        tensors = _keyed(module, [*_listed(path)], name)
-    elif os.path.isdir(name) or os.path.basename(name) == executor.TENSORS:
-        tensors = executor.read_dump(module, name)
-    else:
-        tensors = _keyed(module, read_arrays(name), name)
-    tensors = [*map(with_true_dtype, tensors)]
-    for tensor in tensors:
-        require_fit(module, tensor, name)
-    if not any(tensor.node for tensor in tensors):
-        raise mismatch(module, name, "none of its keys is an index, an input's name or output_N")
-    return Run(module, tensors)
-
-
-def _listed(arrays: Mapping[Any, Any]) -> Iterator[Saved]:
-    for key, value in arrays.items():
-        if isinstance(value, tuple):
-            fields = (pair for pair in enumerate(leaves(value)) if pair[1] is not None)
-            yield from _listed({f"{key}.{at}": array for at, array in fields})
-        else:
-            yield in_memory(str(key), as_array(value, f"`{key}`"))
-
-
-def _keyed(module: Module, saved: list[Saved], path: str) -> list[Recorded]:
-    outputs = [each for each in saved if re.fullmatch(r"output_\d{1,9}", each.key)]
-    refs = _outputs(module, len(outputs), path) if outputs else {}
-    return [Recorded(each, *refs.get(each.key) or _named(module, each.key, path)) for each in saved]
-
-
-def _outputs(module: Module, count: int, path: str) -> dict[str, TensorRef]:
-    refs = [ref for ref, _ in output_tensors(module.main) or ()]
-    if count != len(refs):
-        own = len(refs)
-        refs += [TensorRef(node) for node in tappable(module)]  # As `tap --all` does.
-        if count != len(refs):
-            why = f"it has {counted(count, 'output')} and the text has {own}"
-            raise mismatch(module, path, f"{why}; after a tap, give the tapped text")
-    return {f"output_{position}": ref for position, ref in enumerate(refs)}
-
-
-def _named(module: Module, key: str, path: str) -> tuple[Node | None, int | None]:
-    numbered = re.fullmatch(r"%?(\d+|result)(?:\.(\d{1,9}))?", key)
-    try:
-        node = mentioned(module, numbered[1] if numbered else key)
-    except RelayIdxError as error:
-        if numbered:
-            raise mismatch(module, path, str(error)) from None
-        name, _, field = key.rpartition(".")
-        is_field = re.fullmatch(r"\d{1,9}", field) and name in module
-        if is_field and isinstance(module[name].type, TupleType):
-            return module[name], int(field)
-        return None, None
-    return node, int(numbered[2]) if numbered and numbered[2] else None

@@ -11,6 +11,7 @@ from relayidx.graph.node import Node
 from relayidx.ir.types import shape_text
 from relayidx.runs.recorded import Recorded
 from relayidx.runs.run import Run
+from relayidx.tensors import is_narrow_float
 
 Progress = Callable[[list[Any]], Iterable[Any]]
 
@@ -26,7 +27,7 @@ class Summary:
     nan: int
     inf: int
 
-    def text(self, *, with_shape: bool = True) -> str:
+    def text(self, *, with_shape: bool = True, with_time: bool = True) -> str:
         field, time = self.tensor.field, self.tensor.microseconds
         parts = [] if field is None else [f".{field}"]
         if with_shape:
@@ -36,7 +37,7 @@ class Summary:
         parts += [
             f"{count} {name}" for count, name in ((self.nan, "NaN"), (self.inf, "inf")) if count
         ]
-        if time is not None and not field:
+        if with_time and time is not None and not field:
             parts.append(f"{time:.1f} us")
         return " ".join(parts)
 
@@ -46,6 +47,7 @@ def summaries(run: Run, progress: Progress = iter) -> Iterator[Summary]:
 
     for tensor in progress(run.tensors):
         values = tensor.saved.load()
+        values = values.astype("float32") if is_narrow_float(values.dtype) else values
         nan = inf = 0
         if values.dtype.kind == "f":
             nan, inf = int(np.isnan(values).sum()), int(np.isinf(values).sum())

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from relayidx.graph.node import Function, Node
+from relayidx.graph import flow
+from relayidx.graph.node import Node
 from relayidx.graph.scales import is_rounded
 from relayidx.ir.types import TensorType, flattened
 from relayidx.ir.walk import postorder
@@ -43,10 +44,7 @@ class Path:
 
 def path_to(end: Node, is_recorded: Callable[[Node], bool]) -> Path:
     def needs(node: Node) -> list[Node]:
-        if node is not end and is_recorded(node):
-            return []
-        is_param = node.name is not None and isinstance(node.owner, Function)
-        return [node.source] if is_param and node.source is not node else node.dependencies
+        return [] if node is not end and is_recorded(node) else flow.upstream(node)
 
     paths: dict[Node, Path] = {}
     for node in postorder([end], needs):

@@ -1,0 +1,48 @@
+"""How a tensor of one program is brought to the layout and the units of its twin in another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from relayidx.graph.ports import TensorRef
+from relayidx.ir.types import admits
+from relayidx.matching.layouts import Relayout, Shape, relaid_shape, stated_relayout
+from relayidx.matching.quantization import Quantization, quantization_of
+from relayidx.ops.arrays import Array, relaid
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    """``relayout`` takes b's tensor to a's layout. A side with a quantization is dequantized."""
+
+    relayout: Relayout | None = None
+    of_a: Quantization | None = None
+    of_b: Quantization | None = None
+
+    def from_a(self, array: Array) -> Array:
+        return self.of_a.real(array) if self.of_a else array
+
+    def from_b(self, array: Array) -> Array:
+        array = self.of_b.real(array) if self.of_b else array
+        return relaid(array, *self.relayout) if self.relayout else array
+
+    def shape_from_b(self, shape: Shape) -> Shape | None:
+        return relaid_shape(shape, self.relayout) if self.relayout else shape
+
+
+def stated_conversion(a: TensorRef, b: TensorRef) -> Conversion | None:
+    """What the two texts say; None if by their types the tensors cannot be one value."""
+    ours, theirs, relayout = a.type, b.type, stated_relayout(b, a)
+    if not (ours and theirs):
+        return Conversion(relayout)
+    shape = tuple(dim for dim in theirs.shape if isinstance(dim, int))
+    if len(shape) == len(theirs.shape):
+        relayout = relayout if relayout and relaid_shape(shape, relayout) else None
+        if not admits(ours, Conversion(relayout).shape_from_b(shape) or ()):
+            return None
+    of_a, of_b = quantization_of(a), quantization_of(b)
+    if "float" in ours.dtype + theirs.dtype:
+        are_real = all(q or "float" in t.dtype for q, t in ((of_a, ours), (of_b, theirs)))
+        return Conversion(relayout, of_a, of_b) if are_real else None
+    is_rescaled = of_a and of_b and of_a != of_b
+    return Conversion(relayout, of_a, of_b) if is_rescaled else Conversion(relayout)

@@ -1,0 +1,131 @@
+"""What structure and spans say about which tensor of one program is which of another."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from relayidx.graph.module import Module
+from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef, tensors_in, tensors_made_in
+from relayidx.ir.walk import postorder
+from relayidx.matching.dataflow import Arithmetic, family, lossy_steps
+from relayidx.matching.pairing import Pairing
+from relayidx.matching.spans import by_span
+from relayidx.matching.vertices import Vertex
+
+_SCALES = ("multiply", "batch_norm")
+_PASSES_A_SCALE = ("relu", "leaky_relu", "add", "subtract")
+_TAKES_A_SCALE = re.compile(r"conv\dd|dense")
+
+
+class Hint(NamedTuple):
+    """``refs`` are tensors of a, the likeliest first. A hint that is not sure needs values."""
+
+    refs: list[TensorRef]
+    evidence: tuple[str, ...]
+    is_sure: bool
+
+
+class Hints:
+    """Called with a tensor of b. ``inputs`` has the parameter of a for each one of b."""
+
+    def __init__(self, a: Module, b: Module) -> None:
+        self._a, self._b = Arithmetic(a, _bound_in(b, a)), Arithmetic(b, _bound_in(a, b))
+        self._pairing = Pairing(self._a, self._b, trust_spans=False)
+        self._partner = self._pairing.partner
+        self.inputs = {
+            y.node: x.node
+            for y in map(self._b.of.__getitem__, self._b.inputs)
+            if (x := self._partner.get(y)) and y.node and x.node in self._a.input_set
+        }
+        self._carriers: dict[TensorRef, list[TensorRef]] = defaultdict(list)
+        for ref in tensors_made_in(a.main):
+            self._carriers[self._a.base(ref)].append(ref)
+        self._rescaled = {v for each in (*self._a.all, *self._b.all) for v in self._rescales(each)}
+        self._rescaled |= {self._partner[v] for v in self._rescaled if v in self._partner}
+        self._hints = self._agreed(
+            {y: x for y, x in by_span(a, b).items() if (self._a.base(x), self._b.base(y)) == (x, y)}
+        )
+
+    def __call__(self, ref: TensorRef) -> Hint | None:
+        """A change of layout or precision goes with what it carries."""
+        base = self._b.base(ref)
+        if base in self._hints:
+            (twin,), evidence, is_sure = self._hints[base]
+        elif base.node in self.inputs:
+            twin, evidence, is_sure = TensorRef(self.inputs[base.node]), ("structure",), True
+        else:
+            return None
+        carriers, steps = self._carriers.get(twin, []), lossy_steps(ref.node)
+        alike = [each for each in carriers if lossy_steps(each.node) == steps]
+        if not alike:  # A quantization may have taken over the work of the node after it.
+            alike = [twin] * (twin in carriers)
+            vertex = self._a.of.get(twin.node)
+            is_sure = is_sure and bool(vertex and not self._is_before_a_rewrite(vertex))
+        alike.sort(key=lambda each: (each.node.op != ref.node.op, each.type != ref.type))
+        return Hint(alike, evidence, is_sure) if alike else None
+
+    def is_rescaled(self, ref: TensorRef) -> bool:
+        """Whether a tensor of a may differ from b's by a factor that a pass has moved."""
+        return self._a.of.get(self._a.base(ref).node) in self._rescaled
+
+    def _agreed(self, spanned: dict[TensorRef, TensorRef]) -> dict[TensorRef, Hint]:
+        hints = dict(self._by_structure())
+        claimed = {hint.refs[0]: ref for ref, hint in hints.items()}
+        disputed = {
+            ref
+            for y, x in spanned.items()
+            if claimed.get(x, y) != y or (y in hints and hints[y].refs != [x])
+            for ref in (y, claimed.get(x))
+        }
+        for y, x in spanned.items():
+            is_alike = family(x.node.op or "") == family(y.node.op or "")
+            is_sure = is_alike and not self.is_rescaled(x)
+            if y in hints:
+                hints[y] = Hint([x], ("structure", "span"), is_sure or hints[y].is_sure)
+            else:  # Spans that are wrong in one place are counters, or those of another model.
+                hints[y] = Hint([x], ("span",), is_sure and not disputed)
+        return {ref: hint for ref, hint in hints.items() if ref not in disputed}
+
+    def _by_structure(self) -> Iterator[tuple[TensorRef, Hint]]:
+        for x, evidence in self._pairing.evidence.items():
+            y = self._partner[x]
+            if x.node and y.node and {x.kind, y.kind}.isdisjoint(("var", "tuple", "function")):
+                # Inside a rewrite, such as `a / sqrt(b)` to `a * rsqrt(b)`, only the last is kept.
+                is_inside = self._is_rewritten(x) and self._is_before_a_rewrite(x)
+                is_sure = not (is_inside or evidence == "order" or x in self._rescaled)
+                for ours, theirs in zip(tensors_in(x.node), tensors_in(y.node), strict=False):
+                    yield theirs.source, Hint([ours.source], ("structure",), is_sure)
+
+    def _is_rewritten(self, x: Vertex) -> bool:
+        y = self._partner.get(x)
+        return not y or x.label != y.label or [*map(self._partner.get, x.inputs)] != y.inputs
+
+    def _is_before_a_rewrite(self, x: Vertex) -> bool:
+        return any(self._is_rewritten(user) for user, _ in x.users)
+
+    def _rescales(self, scale: Vertex) -> list[Vertex]:
+        """The nodes whose values change if ``scale`` was folded into weights, as FoldScaleAxis
+        does: those between it and the convolutions before it, or else after it."""
+        if scale.op not in _SCALES or len(scale.inputs) != 1:
+            return []
+        twin = self._partner.get(scale.inputs[0])
+        if twin and any(user.op in _SCALES for user, _ in twin.users):
+            return []
+        before = [*postorder(scale.inputs, lambda v: v.inputs * (v.op in _PASSES_A_SCALE))]
+        ends = (each for each in before if each.op not in _PASSES_A_SCALE)
+        if all(_TAKES_A_SCALE.fullmatch(v.op) for v in ends) and all(
+            len(v.users) == 1 for v in before
+        ):
+            return before
+        return [*postorder([scale], lambda v: (u for u, _ in v.users if u.op in _PASSES_A_SCALE))]
+
+
+def _bound_in(built: Module, module: Module) -> set[Node]:
+    """The parameters of ``module`` that were bound to their weights when it was ``built``."""
+    names = {param.name for param in built.main.params}
+    lacking = {param for param in module.main.params if param.name not in names}
+    return lacking if len(module.main.params) - len(lacking) == len(names) else set()

@@ -1,0 +1,71 @@
+"""The layout in which a tensor is held: what the text says, and what passes usually choose."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+from relayidx.graph import flow
+from relayidx.graph.ports import TensorRef
+from relayidx.ops.dims import by_letter, in_layout, layout_axes
+
+Shape = tuple[int, ...]
+Relayout = tuple[str, str]  # From the first layout to the second.
+
+_LAYOUT_KEYS = ("dst_layout", "out_layout", "data_layout", "layout")
+_NCHW_BY_DEFAULT = re.compile(r"(?:q?nn|image)\.\w*(?:conv2d|pool2d|resize2d|upsampling$)")
+_MOVES_AXES = re.compile(r"transpose|reshape|einsum")
+_REACH = 50
+
+
+def layout_of(ref: TensorRef) -> str | None:
+    """The layout that the text gives a value, or the operand from which it keeps its axes."""
+    for _ in range(_REACH):
+        node = ref.source.node
+        if layout := next(filter(None, map(node.attrs.get, _LAYOUT_KEYS)), None):
+            return str(layout)
+        op, operands = node.op or "", flow.shown_operands(node)
+        if _NCHW_BY_DEFAULT.match(op):
+            return "NCHW"
+        if _MOVES_AXES.search(op) or not operands:
+            return None
+        ref = TensorRef(operands[0])
+    return None
+
+
+def stated_relayout(held: TensorRef, wanted: TensorRef) -> Relayout | None:
+    """How the texts say that one tensor is laid out as the other."""
+    before, after = layout_of(held), layout_of(wanted)
+    if not before or before == after:
+        return None
+    after = after or "".join(letter for letter, factor in layout_axes(before) if not factor)
+    return None if before == after else (before, after)
+
+
+def likely_relayouts(held: TensorRef, shape: Shape, wanted: Shape) -> Iterator[Relayout]:
+    """The ways from ``shape`` to ``wanted`` that are worth trying, for values to confirm."""
+    for before in dict.fromkeys([*filter(None, [layout_of(held)]), *_usual(shape)]):
+        for after in _usual(wanted):
+            if before != after and relaid_shape(shape, (before, after)) == wanted:
+                yield before, after
+
+
+def _usual(shape: Shape) -> Iterator[str]:
+    for space in ("W", "HW", "DHW"):
+        if len(shape) == len(space) + 2:
+            yield from (f"NC{space}", f"N{space}C")
+        elif len(shape) == len(space) + 3:
+            yield f"NC{space}{shape[-1]}c"
+
+
+def relaid_shape(shape: Shape, relayout: Relayout) -> Shape | None:
+    """None if the layouts do not fit the shape, or one of them pads it."""
+    before, after = relayout
+    if len(layout_axes(before)) != len(shape):
+        return None
+    sizes = by_letter(shape, before)
+    if sizes.keys() != {letter.upper() for letter, _ in layout_axes(after)}:
+        return None
+    relaid = tuple(dim for dim in in_layout(sizes, after) if isinstance(dim, int))
+    return relaid if math.prod(relaid) == math.prod(shape) else None

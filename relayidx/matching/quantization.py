@@ -1,0 +1,123 @@
+"""The real numbers that an integer tensor stands for, as the ``qnn`` operators around it say."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from relayidx.errors import RelayIdxError
+from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef
+from relayidx.ops import OPERATORS
+from relayidx.ops.arrays import Array, along
+
+_KEEPS_AXES = re.compile(
+    r"clip|cast|copy|on_device|annotation\..*|nn\.(bias_add|relu|\w*pool\dd|(mirror_)?pad)"
+)
+_KEEPS_NUMBERS = re.compile(
+    r"reshape|squeeze|expand_dims|(layout_)?trans(pose|form)|strided_slice|split|take|max|min|mean"
+    r"|image\.resize.*|nn\.(batch_flatten|upsampling|depth_to_space|space_to_depth)"
+)
+_REACH = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Quantization:
+    """``real = scale * (stored - zero_point)``, with one of each or one for each along ``axis``."""
+
+    scale: tuple[float, ...]
+    zero_point: tuple[float, ...]
+    axis: int
+
+    def real(self, stored: Array) -> Array:
+        scale, zero_point = self._against(stored)
+        return np.asarray((stored - zero_point) * scale, "float32")
+
+    def stored(self, real: Array, dtype: str) -> Array:
+        (scale, zero_point), bounds = self._against(real), np.iinfo(dtype)
+        steps = np.nan_to_num(np.round(real / scale) + zero_point)
+        return np.asarray(steps.clip(bounds.min, bounds.max), dtype)
+
+    def _against(self, array: Array) -> list[Array]:
+        parts = map(np.array, (self.scale, self.zero_point))
+        return [along(p, self.axis, array.ndim) if p.size > 1 else p.reshape(()) for p in parts]
+
+    @property
+    def channels(self) -> int:
+        return max(len(self.scale), len(self.zero_point))
+
+
+def quantization_of(ref: TensorRef) -> Quantization | None:
+    """None for a float, and for an integer whose scale the text does not hold."""
+    type_ = ref.type
+    if not (type_ and re.fullmatch(r"u?int\d+", type_.dtype)):
+        return None
+    try:
+        found = _as_made(ref) or next(filter(None, map(_as_read, _readers(ref))), None)
+    except RelayIdxError:  # The operands are cut short.
+        return None
+    if found and found.channels > 1:
+        has_axis = -len(type_.shape) <= found.axis < len(type_.shape)
+        sizes = {len(found.scale), len(found.zero_point)} - {1}
+        return found if has_axis and sizes == {type_.shape[found.axis]} else None
+    return found
+
+
+def _as_made(ref: TensorRef) -> Quantization | None:
+    keeps_axes = True
+    for _ in range(_REACH):
+        node = ref.source.node
+        op = node.op or ""
+        if op.startswith("qnn."):
+            found = _of_result(node)
+            return found if found and (keeps_axes or found.channels == 1) else None
+        if not (_KEEPS_AXES.fullmatch(op) or _KEEPS_NUMBERS.fullmatch(op)) or not node.operands:
+            return None
+        keeps_axes = keeps_axes and bool(_KEEPS_AXES.fullmatch(op))
+        ref = TensorRef(node.operands[0])
+    return None
+
+
+def _of_result(call: Node) -> Quantization | None:
+    if _has(call, "output_scale"):
+        return _declared(call, "output")
+    names = (
+        ("input_scale", "kernel_scale") if _has(call, "kernel_scale") else ("x_scale", "y_scale")
+    )
+    data, weight = (_numbers(call, name) for name in names)
+    if not (data and weight and len(data) == 1):
+        return None
+    layout = call.attrs.get("out_layout") or call.attrs.get("data_layout") or "NCHW"
+    axis = str(layout).find("C") if "conv" in (call.op or "") else -1
+    return Quantization(tuple(data[0] * each for each in weight), (0,), axis)
+
+
+def _readers(ref: TensorRef) -> list[tuple[Node, int | None]]:
+    uses = ref.node.uses if ref.field is None else []
+    return [use for use in uses if (use.user.op or "").startswith("qnn.")]
+
+
+def _as_read(use: tuple[Node, int | None]) -> Quantization | None:
+    call, position = use
+    roles = {0: ("input", "lhs", "x"), 1: ("rhs", "y")}.get(
+        -1 if position is None else position, ()
+    )
+    return next(filter(None, (_declared(call, role) for role in roles)), None)
+
+
+def _declared(call: Node, role: str) -> Quantization | None:
+    scale, zero_point = _numbers(call, f"{role}_scale"), _numbers(call, f"{role}_zero_point")
+    axis = call.attrs.get("axis", -1)
+    is_known = scale and zero_point and isinstance(axis, int)
+    return Quantization(scale, zero_point, axis) if is_known else None
+
+
+def _has(call: Node, operand: str) -> bool:
+    return call.op in OPERATORS and operand in OPERATORS[call.op].positions
+
+
+def _numbers(call: Node, operand: str) -> tuple[float, ...]:
+    value = call.operand(operand).source.value if _has(call, operand) else None
+    return () if value is None else tuple(value.ravel().tolist())

@@ -1,0 +1,187 @@
+"""The text of a model, with the statistics of its values and the times of its kernels."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from relayidx.errors import RelayIdxError, counted
+from relayidx.files import PathLike
+from relayidx.graph import flow
+from relayidx.graph.module import Module, are_twins
+from relayidx.graph.names import Key, label
+from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef, tensors_in
+from relayidx.interpret.inference import typed
+from relayidx.matching.spans import origin
+from relayidx.runs.joining import Join
+from relayidx.runs.profile import read_profile
+from relayidx.runs.run import Run
+from relayidx.runs.statistics import Progress, Summary, first_nan, summaries
+from relayidx.text.comments import line_comment
+
+
+@dataclass(frozen=True, slots=True)
+class Statistics:
+    """One tensor of a run, under its ``key`` in the file. ``node`` is None if it is not tied.
+
+    ``origin`` is its index in the original. The range and the mean are of the finite values.
+    """
+
+    key: str
+    node: Key | None
+    field: int | None
+    origin: Key | None
+    shape: tuple[int, ...]
+    dtype: str
+    min: float | None
+    max: float | None
+    mean: float | None
+    nan: int
+    inf: int
+    microseconds: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class KernelTime:
+    """One call in a profile, with its ``share`` of the whole. ``node`` is None if not tied."""
+
+    node: Key | None
+    kernel: str
+    microseconds: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """``text``, which ``str`` gives too, is the module with a comment on each line."""
+
+    text: str = field(repr=False)
+    tensors: list[Statistics]
+    first_nan: Key | None
+    times: list[KernelTime]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def annotate(
+    module: Module,
+    run: Run | None = None,
+    *,
+    profile: PathLike | None = None,
+    fused: Module | None = None,
+) -> Annotation:
+    """Put the values of a ``run`` of this module and the times of a ``profile`` on their lines.
+
+    A profile is the CSV or JSON of TVM's profiler. If ``module`` is the original, give the text
+    that was profiled as ``fused``, unless the run was loaded with it.
+    """
+    return annotation(module, run, profile, fused, iter)
+
+
+def annotation(
+    module: Module,
+    run: Run | None,
+    profile: PathLike | None,
+    fused: Module | None,
+    progress: Progress,
+) -> Annotation:
+    if run is None and profile is None:
+        raise RelayIdxError("give a run, a profile or both")
+    if run is not None and not are_twins(module, run.module):
+        raise RelayIdxError(f"the run was not loaded for this Module of {module.name}")
+    module, join, notes = (
+        (typed(module), None, []) if run is None else (run.module, run.join, run.notes)
+    )
+    if fused and not join:
+        join = Join(module, typed(fused), run.tensors if run else ())
+        notes = [*notes, *join.notes]
+    found = list(summaries(run, progress)) if run else []
+    culprit, times = first_nan(found), kernel_times(module, profile, join) if profile else []
+    remarks: dict[Node, list[str]] = defaultdict(list)
+    for each in found:
+        if ref := each.tensor.ref:
+            was = "" if (index := origin(ref)) is None else f" (was {label(index)})"
+            remarks[ref.node].append(each.text(with_time=not times) + was)
+    for node, time in times:
+        if node:
+            remarks[node].append(time_text(time))
+    if culprit:
+        remarks[culprit].append("<-- the first NaN")
+        notes = [*notes, f"the first NaN is in {culprit}, on line {culprit.line}"]
+    return Annotation(
+        _with_remarks(module, remarks),
+        [_statistics(each, bool(run and run.join)) for each in found],
+        culprit.key if culprit else None,
+        [time for _, time in times],
+        [*notes, *untied_time([time for _, time in times])],
+    )
+
+
+def kernel_times(
+    module: Module, profile: PathLike, join: Join | None
+) -> list[tuple[Node | None, KernelTime]]:
+    rows = read_profile(join.built if join else module, profile)
+    total = sum(row.microseconds for row, _ in rows) or 1
+    nodes = (_last_original(call, join) if call and join else call for _, call in rows)
+    return [
+        (
+            node,
+            KernelTime(
+                node.key if node else None, row.kernel, row.microseconds, row.microseconds / total
+            ),
+        )
+        for node, (row, _) in zip(nodes, rows, strict=True)
+    ]
+
+
+def _last_original(kernel: Node, join: Join) -> Node | None:
+    """The last node of the original that the kernel computes."""
+    calls = [*(kernel.target.calls if kernel.target else ()), kernel]
+    refs: Iterator[TensorRef] = (ref for call in reversed(calls) for ref in tensors_in(call))
+    return next((twin.node for twin in map(join.twin, refs) if twin), None)
+
+
+def time_text(time: KernelTime) -> str:
+    return f"{time.microseconds:.1f} us ({time.share:.1%})"
+
+
+def untied_time(times: list[KernelTime]) -> list[str]:
+    if not (untied := [time for time in times if time.node is None]):
+        return []
+    share, slowest = sum(time.share for time in untied), max(untied, key=lambda time: time.share)
+    kernels = counted(len(untied), "kernel")
+    return [f"{share:.1%} of the time is on no line: {kernels}, such as {slowest.kernel}"]
+
+
+def _with_remarks(module: Module, remarks: dict[Node, list[str]]) -> str:
+    heading = "".join(
+        line_comment(f"{node}: {' '.join(texts)}").lstrip() + "\n"
+        for node, texts in remarks.items()
+        if not flow.has_line(node)
+    )
+    return heading + module.astext(
+        types=False, metadata=False, annotate=lambda node: "  ".join(remarks.get(node, ()))
+    )
+
+
+def _statistics(summary: Summary, is_original: bool) -> Statistics:
+    tensor, saved = summary.tensor, summary.tensor.saved
+    key = tensor.node.key if tensor.node else None
+    return Statistics(
+        saved.key,
+        key,
+        tensor.field,
+        key if is_original else tensor.ref and origin(tensor.ref),
+        saved.shape,
+        saved.dtype,
+        summary.min,
+        summary.max,
+        summary.mean,
+        summary.nan,
+        summary.inf,
+        tensor.microseconds,
+    )

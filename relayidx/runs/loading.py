@@ -1,0 +1,120 @@
+"""Reading a run that was recorded elsewhere."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from relayidx.errors import RelayIdxError, counted, shortened
+from relayidx.files import PathLike, open_binary
+from relayidx.formats.onnx_model import Layers, layers_of
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.interpret.inference import typed
+from relayidx.interpret.values import leaves
+from relayidx.runs import executor, keys
+from relayidx.runs.files import Arrays, Saved, in_memory, read_arrays
+from relayidx.runs.joining import Join, given_as_params
+from relayidx.runs.recorded import mismatch, require_fit, with_true_dtype
+from relayidx.runs.run import Run
+from relayidx.tensors import as_array
+
+
+def load_run(
+    module: Module,
+    path: PathLike | Mapping[Any, Any],
+    fused: Module | None = None,
+    names_from: PathLike | None = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+) -> Run:
+    """Read a debug executor's folder, or arrays keyed by index, by layer or as a model's outputs.
+
+    The arrays may be an ``.npz``, a params file or a mapping. ``module`` is the text that was run.
+    If that was another text, such as the fused one, give it as ``fused``: the tensors are then tied
+    to ``module``, in its layouts and data types. If the keys are the names of an ONNX model's
+    tensors, give its file as ``names_from``. ``params`` has the weights that are parameters.
+    """
+    module = typed(module)
+    if fused is None:
+        run = _read(module, path, names_from)
+    else:
+        run = _as_original(module, _read(typed(fused), path, names_from), params or {})
+    run.params = params or {}
+    return run
+
+
+def _read(module: Module, path: PathLike | Mapping[Any, Any], names_from: PathLike | None) -> Run:
+    name, notes = "the mapping" if isinstance(path, Mapping) else os.fspath(path), []
+    if not isinstance(path, Mapping) and is_dump(name):
+        tensors = executor.read_dump(module, name)
+        why = "none of its kernels has a name of its own"
+    else:
+        saved, others = (
+            Arrays([*_listed(path)], []) if isinstance(path, Mapping) else read_arrays(name)
+        )
+        if others:
+            notes.append(f"left out, since they are not numbers: {shortened(', '.join(others))}")
+        if names_from is None:
+            tensors = keys.by_key(module, saved, name)
+            why = "none of its keys is an index, output_N, or the name of an input or a layer"
+        else:
+            tensors = keys.by_onnx_name(module, saved, _layers(names_from))
+            why = f"none of its keys is a tensor of {os.fspath(names_from)} that the text has"
+    tensors = [*map(with_true_dtype, tensors)]
+    for tensor in tensors:
+        require_fit(module, tensor, name)
+    if not any(tensor.node for tensor in tensors):
+        raise mismatch(module, name, "; ".join([why, *notes]))
+    if untied := [tensor.saved.key for tensor in tensors if not tensor.node]:
+        count, first = counted(len(untied), "tensor"), shortened(untied[0], 100)
+        notes.append(f"{count} of {name} could not be tied to a node, such as `{first}`")
+    if names_from is not None and not any(node.span for node in module.find()):
+        notes.append(f"{module.name} has no spans, so only its inputs and outputs are tied")
+    return Run(module, tensors, notes=notes)
+
+
+def _as_original(module: Module, built: Run, params: Mapping[str, Any]) -> Run:
+    join = Join(module, built.module, [*built.tensors, *given_as_params(module, params)])
+    run = Run(module, [*map(join.moved, built.tensors)], notes=built.notes)
+    run.join = join
+    pairs = zip(built.tensors, run.tensors, strict=True)
+    found = [bool(moved.node) for each, moved in pairs if each.node and flow.has_line(each.node)]
+    if not all(found):
+        values = counted(len(found), "computed value")
+        run.notes.append(f"{sum(found):,} of {values} have a twin in {module.name}")
+    run.notes += join.notes
+    return run
+
+
+def is_dump(path: str) -> bool:
+    return os.path.isdir(path) or os.path.basename(path) == executor.TENSORS
+
+
+def named_after(names_from: str, paths: list[str]) -> list[str]:
+    """The runs whose keys are the names of this model's tensors.
+
+    Such names may be numbers, as indices are. So a second run counts only if it has the same keys.
+    """
+    model = _layers(names_from)
+    names = {*model.inputs, *(name for layer in model.layers for name in layer.outputs)}
+    keyed = {p: {each.key for each in read_arrays(p).saved} for p in paths if not is_dump(p)}
+    best = max(keyed.values(), key=lambda keys: len(keys & names) / max(len(keys), 1), default=None)
+    if best is None:
+        raise RelayIdxError("--names-from is for an .npz whose keys are the names of ONNX tensors")
+    return [path for path in keyed if keyed[path] == best]
+
+
+def _layers(path: PathLike) -> Layers:
+    with open_binary(path) as stream:
+        return layers_of(stream, os.fspath(path))
+
+
+def _listed(arrays: Mapping[Any, Any]) -> Iterator[Saved]:
+    for key, value in arrays.items():
+        if isinstance(value, tuple):
+            fields = (pair for pair in enumerate(leaves(value)) if pair[1] is not None)
+            yield from _listed({f"{key}.{at}": array for at, array in fields})
+        else:
+            yield in_memory(str(key), as_array(value, f"`{key}`"))
