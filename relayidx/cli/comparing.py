@@ -95,5 +95,7 @@ def _print_pairs(title: str, found: debug.Comparison, keys: list[Key]) -> None:
     ]
     if rows:
         print(f"{title}:")
-        heading = ("", "cosine", "SQNR", "max error", "elements that differ", "tied to")[: len(rows[0])]
+        heading = ("", "cosine", "SQNR", "max error", "elements that differ", "tied to")[
+            : len(rows[0])
+        ]
         console.print_table([heading, *rows], "    ", right=4)

@@ -103,7 +103,9 @@ class _Matcher:
             [each for each in near if each.distance <= factor * best + _ROUNDING]
             for factor in (_MARGIN, 1.001)
         )
-        hinted = [each for twin in (hint.refs if hint else ()) for each in rivals if each.ref == twin]
+        hinted = [
+            each for twin in (hint.refs if hint else ()) for each in rivals if each.ref == twin
+        ]
         is_plausible = hinted and hinted[0].distance <= 1.25 * best + _ROUNDING
         if hint and hinted and (hint.is_sure or (is_plausible and self._is_mutual(hinted[0]))):
             chosen, evidence = hinted + equals * (hinted[0] in equals), ("value", *hint.evidence)
