@@ -108,7 +108,9 @@ class _Matcher:
         ]
         is_plausible = hinted and hinted[0].distance <= 1.25 * best + _ROUNDING
         if hint and hinted and (hint.is_sure or (is_plausible and self._is_mutual(hinted[0]))):
-            chosen, evidence = hinted + equals * (hinted[0] in equals), ("value", *hint.evidence)
+            chosen, evidence = hinted, ("value", *hint.evidence)
+            if hinted[0] in equals:
+                chosen = sorted(hinted + equals, key=lambda x: (x not in equals, _is_cast(x, ref)))
         elif self._is_mutual(near[0]) and (bound == _EQUAL or len(equals) == len(rivals)):
             chosen, evidence = sorted(equals, key=lambda each: _unlikeness(each, ref)), ("value",)
         else:
@@ -152,7 +154,13 @@ class _Matcher:
             self.ties[ref] = Tie(stated, evidence)
 
 
-def _unlikeness(neighbour: Neighbour, ref: TensorRef) -> tuple[bool, bool, int]:
-    """Among equal values: the one in the same layout, of the same operator, that comes first."""
+def _is_cast(neighbour: Neighbour, ref: TensorRef) -> bool:
+    ours, theirs = neighbour.ref.type, ref.type
+    return bool(ours and theirs and ours.dtype != theirs.dtype)
+
+
+def _unlikeness(neighbour: Neighbour, ref: TensorRef) -> tuple[bool, bool, bool, int]:
+    """Among equal values: the first of those with the same data type, layout and operator."""
     is_other = family(neighbour.ref.node.op or "") != family(ref.node.op or "")
-    return neighbour.conversion.relayout is not None, is_other, neighbour.order
+    is_relaid = neighbour.conversion.relayout is not None
+    return _is_cast(neighbour, ref), is_relaid, is_other, neighbour.order
