@@ -11,6 +11,7 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_made_in
 from relayidx.ir.walk import postorder
+from relayidx.matching.crossings import crossed
 from relayidx.matching.dataflow import Arithmetic, family, lossy_steps
 from relayidx.matching.pairing import Pairing
 from relayidx.matching.spans import by_span
@@ -46,6 +47,7 @@ class Hints:
             self._carriers[self._a.base(ref)].append(ref)
         self._rescaled = {v for each in (*self._a.all, *self._b.all) for v in self._rescales(each)}
         self._rescaled |= {self._partner[v] for v in self._rescaled if v in self._partner}
+        self._crossed = crossed(self._a, self._b, self._partner)
         self._hints = self._agreed(
             {y: x for y, x in by_span(a, b).items() if (self._a.base(x), self._b.base(y)) == (x, y)}
         )
@@ -96,7 +98,8 @@ class Hints:
             if x.node and y.node and {x.kind, y.kind}.isdisjoint(("var", "tuple", "function")):
                 # Inside a rewrite, such as `a / sqrt(b)` to `a * rsqrt(b)`, only the last is kept.
                 is_inside = self._is_rewritten(x) and self._is_before_a_rewrite(x)
-                is_sure = not (is_inside or evidence == "order" or x in self._rescaled)
+                is_guess = evidence == "order" or x in self._crossed
+                is_sure = not (is_inside or is_guess or x in self._rescaled)
                 for ours, theirs in zip(tensors_in(x.node), tensors_in(y.node), strict=False):
                     yield theirs.source, Hint([ours.source], ("structure",), is_sure)
 

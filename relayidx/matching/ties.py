@@ -127,8 +127,17 @@ class _Matcher:
 
     def _tie_by_hint(self, ref: TensorRef) -> None:
         hint = self._hints(ref)
-        if hint and hint.is_sure and (is_carrier(ref.node) or hint.refs[0] not in self._proved):
+        if not (hint and hint.is_sure) or self._values_contradict(ref, hint.refs):
+            return
+        if is_carrier(ref.node) or hint.refs[0] not in self._proved:
             self._tie_as_stated(ref, hint.refs, hint.evidence)
+
+    def _values_contradict(self, ref: TensorRef, twins: list[TensorRef]) -> bool:
+        """Whether it is close to some tensor of a, and has nothing to do with these."""
+        near = self._probe.near.get(ref)
+        is_close = near and near[0].distance <= _CLOSE / _MARGIN
+        is_probed = twins[0] in self._probe.nearest
+        return bool(is_close and is_probed) and all(each.ref not in twins for each in near or ())
 
     def _tie_outputs(self) -> None:
         """By position, unless anything says that the order is another."""

@@ -78,8 +78,9 @@ class Listing:
     def era(self) -> Era:
         if re.search(r"\di64\b|runtime\.Box", self.source.text):
             return Era.RECENT
-        is_old = re.search(r"(?m)^\s*v0\.0\.\d\b|meta\.relay\.|int64\(", self.source.text)
-        return Era.OLD if is_old else Era.UNKNOWN
+        # The scalar `int64(2)` is old, but not the prelude's `tensor0_int64(` or TIR's `T.int64(`.
+        old = r"(?m)^\s*v0\.0\.\d\b|meta\.relay\.|(?<![\w.])int64\(-?\d"
+        return Era.OLD if re.search(old, self.source.text) else Era.UNKNOWN
 
     @cached_property
     def _annotations(self) -> dict[Expr, str]:

@@ -168,3 +168,11 @@ def test_a_recursive_loop_gets_the_type_of_all_its_rounds(grown, expected):
 def test_inferred_types_survive_renumbering():
     module = inferred("%7 = abs(%x); exp(%7)", "%x: Tensor[(2), float32]").renumber()
     assert module[0].type == TensorType((2,), "float32")
+
+
+@pytest.mark.parametrize("mention", ["type t { tensor0_int64(int64), }", "// T.int64(1)"])
+def test_a_mention_of_int64_does_not_make_a_text_old(mention):
+    square = "Tensor[(1, 2, 2), float32]"
+    text = f"{mention}\n" + main("nn.batch_matmul(%a, %b)", f"%a: {square}, %b: {square}")
+    a = np.float32([[[1, 2], [3, 4]]])
+    assert (relayidx.evaluate(relayidx.parse(text), {"a": a, "b": a})["result"] == a @ a).all()

@@ -1,0 +1,49 @@
+"""Pairs that the edges around them contradict.
+
+A pairing is a best effort: among parallel branches, such as the queries, keys and values of an
+attention block, it may take one for another. Then the edges cross where the branches meet again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from relayidx.ir.walk import postorder
+from relayidx.matching.vertices import Vertex, Vertices
+
+_MOST_SOURCES = 16
+_COMMUTES = ("add", "multiply", "maximum", "minimum")
+
+Sources = dict[Vertex, frozenset[Vertex]]
+
+
+def crossed(a: Vertices, b: Vertices, partner: Mapping[Vertex, Vertex]) -> set[Vertex]:
+    """The vertices of both sides whose partner reads something else, and what only feeds those."""
+    ours, theirs = _sources(a, partner, partner.__getitem__), _sources(b, partner, lambda y: y)
+    doubted = []
+    for x in filter(partner.__contains__, a.all):
+        y = partner[x]
+        is_ordered = len(x.inputs) == len(y.inputs) and x.op not in _COMMUTES
+        if _read_by(x, ours, is_ordered) != _read_by(y, theirs, is_ordered):
+            doubted += [x, y]
+    found = set(postorder(doubted, lambda v: (each for each in v.inputs if len(each.users) == 1)))
+    return found | {partner[vertex] for vertex in found if vertex in partner}
+
+
+def _sources(
+    side: Vertices, partner: Mapping[Vertex, Vertex], in_b: Callable[[Vertex], Vertex]
+) -> Sources:
+    """For each vertex, the nearest paired ones at or before it."""
+    sources: Sources = {}
+    for vertex in side.all:
+        if vertex in partner:
+            sources[vertex] = frozenset([in_b(vertex)])
+        else:
+            (found,) = _read_by(vertex, sources, is_ordered=False)
+            sources[vertex] = found if len(found) <= _MOST_SOURCES else frozenset([vertex])
+    return sources
+
+
+def _read_by(vertex: Vertex, sources: Sources, is_ordered: bool) -> list[frozenset[Vertex]]:
+    each = [sources.get(source, frozenset()) for source in vertex.inputs]
+    return each if is_ordered else [frozenset().union(*each)]
