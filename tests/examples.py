@@ -1,11 +1,27 @@
 """The fenced examples in the docs."""
 
+import doctest
 import re
+import shlex
 
 from support import ROOT, read
+
+from relayidx.cli import main
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", read(page))
+
+
+def run_commands(transcripts, capsys):
+    """`...` stands for anything, and on a line of its own also for no line."""
+    commands = re.findall(r"(?m)^\$ relayidx (.*)\n((?:(?!\$ ).*\n)*)", "".join(transcripts))
+    assert commands
+    for command, shown in commands:
+        main(shlex.split(command))
+        out, err = capsys.readouterr()
+        expected, printed = re.sub(r"(?m)^\.\.\.\n", "...", shown.rstrip()), (err + out).rstrip()
+        is_shown = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
+        assert is_shown, f"{command}\n{printed}"

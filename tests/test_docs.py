@@ -2,13 +2,11 @@
 
 import doctest
 import re
-import shlex
 
 import pytest
-from examples import PAGES, blocks
+from examples import PAGES, blocks, run_commands
 from support import ROOT, each, read
 
-from relayidx.cli import main
 from relayidx.ops import OPERATORS
 
 
@@ -18,20 +16,9 @@ def workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run_shell_examples(page, capsys):
-    for block in blocks(page, "console"):
-        for command, shown in re.findall(r"(?m)^\$ relayidx (.*)\n((?:(?!\$ ).*\n)*)", block):
-            main(shlex.split(command))
-            out, err = capsys.readouterr()
-            printed = (err + out).rstrip()
-            assert doctest.OutputChecker().check_output(
-                shown.rstrip(), printed, doctest.ELLIPSIS
-            ), f"{command}\n{printed}"
-
-
 @each("page", [page for page in PAGES if blocks(page, "console")])
 def test_shell_examples(page, workplace, capsys):
-    run_shell_examples(page, capsys)
+    run_commands(blocks(page, "console"), capsys)
 
 
 @each("page", [page for page in PAGES if blocks(page, "pycon")])

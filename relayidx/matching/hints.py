@@ -98,7 +98,7 @@ class Hints:
             if x.node and y.node and {x.kind, y.kind}.isdisjoint(("var", "tuple", "function")):
                 # Inside a rewrite, such as `a / sqrt(b)` to `a * rsqrt(b)`, only the last is kept.
                 is_inside = self._is_rewritten(x) and self._is_before_a_rewrite(x)
-                is_guess = evidence == "order" or x in self._crossed
+                is_guess = evidence == "order" or x in self._crossed or self._may_be_merged(x)
                 is_sure = not (is_inside or is_guess or x in self._rescaled)
                 for ours, theirs in zip(tensors_in(x.node), tensors_in(y.node), strict=False):
                     yield theirs.source, Hint([ours.source], ("structure",), is_sure)
@@ -109,6 +109,11 @@ class Hints:
 
     def _is_before_a_rewrite(self, x: Vertex) -> bool:
         return any(self._is_rewritten(user) for user, _ in x.users)
+
+    def _may_be_merged(self, x: Vertex) -> bool:
+        """As in `(a + 1) + 2` to `a + 3`, which looks the same if the constants are not shown."""
+        alike = (user for user, _ in x.users if user.op == x.op and user.inputs == [x])
+        return any(map(self._is_rewritten, alike))
 
     def _rescales(self, scale: Vertex) -> list[Vertex]:
         """The nodes whose values change if ``scale`` was folded into weights, as FoldScaleAxis

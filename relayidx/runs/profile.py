@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import io
 import json
 import math
 import os
@@ -64,7 +63,7 @@ def _rows(path: str) -> list[Row]:
             return rows
         why = "a duration is not a time" if rows else "it has no calls"
     except KeyError as error:
-        why = f"it has no {error}"
+        why = f"it has no column {error}"
     except (ValueError, TypeError, AttributeError, StopIteration, RecursionError, csv.Error) as e:
         why = f"it is cut short or damaged ({shortened(str(e), 100)})"
     raise RelayIdxError(f"{path} is not what report.csv() or report.json() gives: {why}")
@@ -73,6 +72,8 @@ def _rows(path: str) -> list[Row]:
 def _records(text: str) -> Iterator[dict[str, Any]]:
     """In JSON, each value is wrapped in its unit, as in ``{"microseconds": 7.0}``."""
     if not text.lstrip().startswith("{"):
-        return csv.DictReader(io.StringIO(text.strip()))
+        lines = [line for line in text.splitlines() if line.strip(",; \t")]
+        dialect = csv.Sniffer().sniff(lines[0], ",;\t") if lines else csv.excel
+        return csv.DictReader(lines, dialect=dialect)
     calls = json.loads(text)["calls"]
     return ({key: next(iter(unit.values())) for key, unit in call.items()} for call in calls)

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from support import DATA, PRINTED, each, main, printed, read, truth
 

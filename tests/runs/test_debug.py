@@ -109,18 +109,12 @@ def test_compare(cli):
     assert (found["first"], found["weights"]) == (22, ["meta[relay.Constant][6]"])
 
 
-def test_compare_across_fusion_goes_by_span(cli):
-    words = ("compare", CNN / "model.relay", CNN / "values.npz")
-    assert (
-        len(ask(cli, *words, CNN / "debug", "--other", CNN / "fused_spans.relay")["compared"]) == 14
-    )
-    assert (
-        ask(cli, *words, CNN / "debug_perturbed", "--other", CNN / "fused_spans.relay", status=1)[
-            "first"
-        ]
-        == 14
-    )
-    assert ask(cli, *words, CNN / "debug", "--other", CNN / "fused.relay")["compared"] == [25, 26]
+@pytest.mark.parametrize("text", ["fused_spans.relay", "fused.relay"])
+def test_compare_across_fusion(text, cli):
+    words, other = ("compare", CNN / "model.relay", CNN / "values.npz"), ("--other", CNN / text)
+    stamped = set(truth(CNN / "truth")["dump_key_to_span_index"].values()) - {None}
+    assert stamped <= set(ask(cli, *words, CNN / "debug", *other)["compared"])
+    assert ask(cli, *words, CNN / "debug_perturbed", *other, status=1)["first"] == 14
 
 
 def test_compare_across_renumbering_goes_by_structure(tmp_path):

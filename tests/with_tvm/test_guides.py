@@ -3,11 +3,13 @@
 import ctypes
 import doctest
 import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from examples import blocks
+from examples import blocks, run_commands
 from support import ROOT, read
 
 tvm = pytest.importorskip("tvm")
@@ -66,10 +68,17 @@ def test_indices_in_a_cpp_code_generator(codegen, tmp_path):
     assert ctypes.CDLL(tmp_path / "a.out").count(b"tvmgen_default_npu_main_0") == 1
 
 
-def test_find_where_a_model_goes_wrong(tmp_path, monkeypatch, cli):
-    monkeypatch.chdir(tmp_path)
-    run_guide("guide-debugging.md")
-    (commands,) = blocks(ROOT / "docs/guide-debugging.md", "sh")
-    annotate, compare = (line.split()[1:] for line in commands.splitlines())
-    assert "the first NaN is in %2" in cli(*annotate).err
-    assert "first to differ: %2" in cli(*compare, status=1).out
+def follow(guide, folder, monkeypatch, capsys):
+    """Its Python runs first, and then the commands, whose output must be as shown."""
+    (folder / "samples").symlink_to(ROOT / "samples")
+    monkeypatch.chdir(folder)
+    run_guide(guide)
+    capsys.readouterr()
+    run_commands(blocks(ROOT / "docs" / guide, "transcript"), capsys)
+
+
+def test_find_where_a_model_goes_wrong(tmp_path, monkeypatch, capsys):
+    # TVM's importer needs this table, which onnx has since removed.
+    mapping = SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE={1: np.dtype("float32")})
+    monkeypatch.setitem(sys.modules, "onnx.mapping", mapping)
+    follow("guide-debugging.md", tmp_path, monkeypatch, capsys)

@@ -1,0 +1,48 @@
+"""relayidx.live on every TVM that has Relay. CI runs this file on a fork of 0.9 too."""
+
+import numpy as np
+import pytest
+
+import relayidx
+
+tvm = pytest.importorskip("tvm")
+relay = pytest.importorskip("tvm.relay")
+live = pytest.importorskip("relayidx.live")
+
+X = np.float32([[0, 1, 2, 3]])
+EXPECTED = np.tanh(np.exp(X[:, :2])) + np.exp(X[:, 2:]) * np.float32(0.12345679)
+
+
+@pytest.fixture
+def mod():
+    halves = relay.split(relay.exp(relay.var("x", shape=(1, 4))), 2, 1)
+    result = relay.tanh(halves[0]) + halves[1] * relay.const(0.12345679)
+    return relay.transform.InferType()(tvm.IRModule.from_expr(result))
+
+
+def test_number(mod):
+    numbers = live.number(mod)
+    assert [numbers.expr(n).op.name for n in numbers.args_of(mod["main"].body)] == [
+        "tanh",
+        "multiply",
+    ]
+
+
+def test_stamp(mod):
+    stamped = relayidx.parse(live.stamp(mod).astext())
+    assert [call.span for call in stamped.main.calls] == [f"idx{c.key}" for c in stamped.main.calls]
+
+
+def test_capture_gives_the_result_only_if_asked(mod):
+    assert "result" not in live.capture(mod, {"x": X})
+    found = live.capture(mod, {"x": X}, indices=[0, "result"])
+    np.testing.assert_allclose(found[0], np.exp(X), rtol=1e-5)
+    np.testing.assert_allclose(found["result"], EXPECTED, rtol=1e-5)
+
+
+def test_run_agrees_with_evaluate(mod):
+    run = live.run(mod, {"x": X})
+    np.testing.assert_allclose(run.outputs[0], EXPECTED, rtol=1e-5)
+    found = relayidx.debug.compare(run, relayidx.evaluate(run.module, {"x": run["%x"]}))
+    assert (found.first, found.outputs_compared) == (None, True)
+    assert "0.123456791f" in run.module.astext()
