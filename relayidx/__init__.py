@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Change",
     "Diff",
     "FuncType",
     "Function",
@@ -36,6 +37,7 @@ __all__ = [
     "register_op",
     "register_rule",
     "signature",
+    "trace",
 ]
 
 _HOMES = {
@@ -50,6 +52,7 @@ _HOMES = {
     "interpret.inference": ("infer_types",),
     "ir.types": ("FuncType", "TensorType", "TupleType"),
     "matching.diff": ("Diff", "diff"),
+    "matching.trace": ("Change", "trace"),
     "ops": ("register_op", "register_rule"),
     "runs.evaluation": ("evaluate",),
 }
@@ -68,6 +71,7 @@ if TYPE_CHECKING:
     from relayidx.interpret.inference import infer_types
     from relayidx.ir.types import FuncType, TensorType, TupleType
     from relayidx.matching.diff import Diff, diff
+    from relayidx.matching.trace import Change, trace
     from relayidx.ops import register_op, register_rule
     from relayidx.runs.evaluation import evaluate
 else:

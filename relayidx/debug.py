@@ -6,6 +6,7 @@ from relayidx.runs.checking import Check, check
 from relayidx.runs.comparison import Comparison, Pair, compare
 from relayidx.runs.loading import load_run
 from relayidx.runs.metrics import Divergence
+from relayidx.runs.reduction import reduce
 from relayidx.runs.run import Run
 
 __all__ = [
@@ -23,5 +24,6 @@ __all__ = [
     "compare",
     "extract",
     "load_run",
+    "reduce",
     "tap",
 ]

@@ -34,6 +34,12 @@ def require_regular(path: str, why: str) -> None:
         raise RelayIdxError(f"{path} is a pipe or a device, but {why}; save it to a file first")
 
 
+def require_no_input(output: str, inputs: Iterable[PathLike]) -> None:
+    existing = filter(os.path.exists, inputs)
+    if os.path.isfile(output) and any(os.path.samefile(each, output) for each in existing):
+        raise RelayIdxError(f"{output} is an input; choose another output file")
+
+
 def write_atomically(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) -> None:
     with replacing(path, inputs) as stream:
         stream.write(text.encode())
@@ -44,8 +50,7 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Binar
     """Replace ``path`` whole or not at all, and never when it is one of ``inputs``."""
     name = os.fspath(path)
     is_file = os.path.isfile(name)
-    if is_file and any(os.path.exists(each) and os.path.samefile(each, name) for each in inputs):
-        raise RelayIdxError(f"{name} is an input; choose another output file")
+    require_no_input(name, inputs)
     try:
         descriptor = _open_as(name)
         if descriptor is None and (is_file or not os.path.exists(name)):

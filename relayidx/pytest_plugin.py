@@ -11,7 +11,7 @@ import pytest
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "relay_snapshot(types, digests, spans, names, hashes, addresses): what snapshots keep",
+        "relay_snapshot(types, digests, spans, names, hashes, addresses, unused): what is kept",
     )
 
 

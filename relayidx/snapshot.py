@@ -23,9 +23,10 @@ def extension(
     names: bool = False,
     hashes: bool = False,
     addresses: bool = False,
+    unused: bool = True,
 ) -> type[SingleFileSnapshotExtension]:
     """A syrupy extension class whose snapshots keep what is true here."""
-    return _keeping(SnapshotOptions(types, digests, spans, names, hashes, addresses))
+    return _keeping(SnapshotOptions(types, digests, spans, names, hashes, addresses, unused))
 
 
 @cache

@@ -16,7 +16,9 @@ _MODULES = {
     "codegen": ("partitions", "schedule", "export"),
     "printing": ("fmt",),
     "diffing": ("diff", "textconv"),
+    "tracing": ("passes", "trace"),
     "editing": ("tap", "extract"),
+    "reducing": ("reduce",),
     "evaluating": ("run", "check"),
     "debugging": ("annotate",),
     "comparing": ("compare",),
@@ -34,6 +36,13 @@ class Option:
 
 def switch(flag: str, help: str) -> Option:
     return Option(flag, action="store_true", help=help)
+
+
+def nth(word: str) -> int | str:
+    try:
+        return int(word)
+    except ValueError:
+        return word
 
 
 NODE_HELP = "13, %%13, a variable such as %%x_3, or `result`"
@@ -88,7 +97,7 @@ def _declare(found: Command, parser: ArgumentParser, name: str) -> None:
     for option in found.options:
         parser.add_argument(*option.flags, **option.settings)
     reading = parser.add_argument_group("reading")
-    reading.add_argument("--nth", type=int, metavar="N", help="which dump of a log: 0, 1, -1")
+    reading.add_argument("--nth", type=nth, metavar="N", help="which dump of a log: 0, -1, FuseOps")
     reading.add_argument("--strict", action="store_true", help="make every note an error")
     reading.add_argument("--notes", action="store_true", help="list every note")
     reading.add_argument(

@@ -14,6 +14,7 @@ from relayidx.files import open_binary, write_atomically
 from relayidx.graph import reading
 from relayidx.graph.module import Module
 from relayidx.text import decoding
+from relayidx.text.reader import Nth
 
 T = TypeVar("T")
 _QUIET_SECONDS = 0.5
@@ -39,7 +40,7 @@ def read_input(path: str) -> decoding.Input:
         return decoding.from_stream(stream, name)
 
 
-def parse_input(options: Namespace, given: decoding.Input, nth: int | None) -> Module:
+def parse_input(options: Namespace, given: decoding.Input, nth: Nth) -> Module:
     return reading.read(given, strict=options.strict, nth=nth)
 
 
@@ -50,7 +51,7 @@ def load(options: Namespace, given: decoding.Input | None = None) -> Module:
     return module
 
 
-def load_other(options: Namespace, path: str, nth: int | None = None) -> Module:
+def load_other(options: Namespace, path: str, nth: Nth = None) -> Module:
     module = parse_input(options, read_input(path), nth)
     report(options, module.notes, f"{path}: ")
     return module

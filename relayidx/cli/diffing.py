@@ -7,7 +7,7 @@ from argparse import Namespace
 
 import relayidx
 from relayidx.cli import console
-from relayidx.cli.arguments import JSON, Option, command
+from relayidx.cli.arguments import JSON, Option, command, nth, switch
 from relayidx.errors import RelayIdxError
 from relayidx.matching.snapshot_form import snapshot_text
 from relayidx.text import decoding
@@ -18,7 +18,9 @@ from relayidx.text import decoding
     "before.relay after.relay",
     JSON,
     Option("other", metavar="OTHER", help="the later text"),
-    Option("--nth-other", type=int, metavar="N", help="which dump of OTHER"),
+    Option("--nth-other", type=nth, metavar="N", help="which dump of OTHER"),
+    switch("--stat", "give only the totals by operator"),
+    switch("--full", "give every line, and sum nothing up"),
 )
 def diff(options: Namespace) -> int:
     given = console.read_input(options.file)
@@ -29,13 +31,16 @@ def diff(options: Namespace) -> int:
         after = console.load_other(options, options.other, options.nth_other)
     found = relayidx.diff(before, after)
     if options.json:
-        keys = ("added", "removed", "changed", "matched", "retyped")
+        keys = ("added", "removed", "changed", "matched", "retyped", "moved", "totals")
         reasons = [found.reasons[old] for old, _ in found.changed]
         evidence = [found.evidence[old] for old, _ in found.matched]
         listed = {key: getattr(found, key) for key in keys}
         console.print_json({**listed, "reasons": reasons, "evidence": evidence})
+    elif options.stat and found:
+        rows = [(*map(str, counts.values()), op) for op, counts in found.totals.items()]
+        console.print_table([("added", "removed", "changed", "moved", ""), *rows], right=4)
     else:
-        console.print_relay(f"{found}\n")
+        console.print_relay(f"{found.report(full=options.full)}\n")
     return int(bool(found))
 
 

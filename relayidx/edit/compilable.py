@@ -14,7 +14,7 @@ from relayidx.interpret.attributes import attributes_of
 from relayidx.interpret.inference import typed
 from relayidx.ir.edges import children
 from relayidx.ir.names import UniqueNames
-from relayidx.ir.nodes import Call, Constant, Definition, Expr, Function, Name, Program, Var
+from relayidx.ir.nodes import Call, Constant, Definition, Expr, Function, Name, Program, Scope, Var
 from relayidx.ir.renumber import in_printed_order, number
 from relayidx.ir.rewrite import Rewrite
 from relayidx.ir.walk import postorder
@@ -36,13 +36,33 @@ class Edited:
     notes: list[str]
 
 
-def compilable(module: Module, main: Function, cuts: Mapping[Expr, Var]) -> Edited:
-    """``main``, with the globals that it calls. Nodes in ``cuts`` become those inputs."""
-    return _Assembly(graph_of(module), main, cuts).edited()
+def compilable(
+    module: Module, main: Function, cuts: Mapping[Expr, Var], *, number_result: bool = False
+) -> Edited:
+    """``main``, with the globals that it calls. Nodes in ``cuts`` become those inputs.
+
+    TVM gives the result no number; with ``number_result``, it keeps the one that it had.
+    """
+    return _Assembly(graph_of(module), main, cuts).edited(number_result)
 
 
 def fresh_names(module: Module) -> UniqueNames:
     return UniqueNames(str(node) for node in module.walk() if node.name is not None)
+
+
+def main_function(
+    like: Node, params: list[Node], needed: set[Node] | None, result: Expr
+) -> Function:
+    """A function with those lets of ``like`` that are ``needed``, or with all of them."""
+    graph, old = unwrap(like)
+    lets = [let for let in old.scopes[0].lets if needed is None or graph.node(let.var) in needed]
+    variables = tuple(var for _, var in map(unwrap, params) if isinstance(var, Var))
+    return Function(old.pos, variables, Scope(lets, result, []))
+
+
+def as_input(node: Node, names: UniqueNames) -> Var:
+    name = names.fresh(tvm_parser.legal_name(f"%in_{str(node).removeprefix('%')}"))
+    return Var(unwrap(node)[1].pos, name, annotation=str(node.type))
 
 
 class _Assembly:
@@ -109,12 +129,17 @@ class _Assembly:
         unique = UniqueNames(var.text for var in self._cuts.values())
         return {var: unique.fresh(tvm_parser.legal_name(var.text)) for var in variables}
 
-    def edited(self) -> Edited:
+    def edited(self, number_result: bool) -> Edited:
         graph, rewrite = self._graph, self._rewritten()
         rewrite.program.functions["@main"].params += tuple(self._cuts.values())
 
         written = rewrite.carried(self._listing.numbering.index)
         numbering = with_numbers(number(rewrite.program), written, graph)
+        body = rewrite.program.functions["@main"].body
+        is_bare_result = body.result in written and body.result not in numbering.index
+        if number_result and body.result and is_bare_result and not body.result.scopes:
+            numbering.statements[body].append(body.result)
+            numbering.index[body.result] = written[body.result]
         listing = Listing(rewrite.program, numbering, self._listing.source)
         listing.metadata = self._metadata_for(Printer(listing).write().text())
 

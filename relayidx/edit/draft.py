@@ -40,6 +40,9 @@ class Draft:
         self._inlined.add(self.expr(function))
         self._replace(self.expr(call), self.expr(function.result))
 
+    def bypass(self, node: Node, operand: Node) -> None:
+        self._replaced[self.expr(node)] = self.expr(operand)
+
     def return_also(self, function: Function, extras: Mapping[Node, ir.Expr]) -> list[ir.Expr]:
         """Add results to a function that is called once, and give them as its caller sees them."""
         own, caller = self.expr(function), flow.only_call(function)

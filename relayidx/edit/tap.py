@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import InitVar, dataclass, replace
 from typing import ClassVar
 
-from relayidx.edit.compilable import Edited, compilable, fresh_names
+from relayidx.edit.compilable import Edited, as_input, compilable, fresh_names, main_function
 from relayidx.edit.surfacing import by_name, can_inline, functions_around, surfaced
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
@@ -19,7 +19,6 @@ from relayidx.interpret.inference import typed
 from relayidx.ir import nodes as ir
 from relayidx.ir.types import TensorType, flattened
 from relayidx.ir.walk import postorder
-from relayidx.text.tvm_parser import legal_name
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def tap(module: Module, references: Iterable[Reference] | None = None) -> Tapped
     outputs = ir.Tuple(
         flow.position(result), tuple(_expr(by_name(n)) for n in (*own, *nodes.values()))
     )
-    return flat.tapped(_function(main, main.params, None, outputs), {}, slots, notes)
+    return flat.tapped(main_function(main, main.params, None, outputs), {}, slots, notes)
 
 
 def extract(module: Module, reference: Reference, *, start: Iterable[Reference] = ()) -> Tapped:
@@ -141,8 +140,7 @@ def _extracted(flat: _Flat, function: Function, wanted: Node, starts: list[Node]
             raise RelayIdxError(f"{wanted} is not computed from {named}")
         if named.type is None:
             raise flow.error_at(named, f"{named} cannot become an input: its type is not known")
-        name = names.fresh(legal_name(f"%in_{str(named).removeprefix('%')}"))
-        inputs[_expr(node)] = ir.Var(flow.position(node), name, annotation=str(named.type))
+        inputs[_expr(node)] = as_input(named, names)
     writes = [n for n in flat.module.walk() if n.kind == "ref_write" and n not in needed]
     if writes and any(node.kind == "ref_read" for node in needed):
         raise flow.error_at(
@@ -150,7 +148,7 @@ def _extracted(flat: _Flat, function: Function, wanted: Node, starts: list[Node]
         )
     params = [param for param in function.params if param in needed and param not in cuts]
     return flat.tapped(
-        _function(function, params, needed, _expr(target)), inputs, {wanted.key: 0}, []
+        main_function(function, params, needed, _expr(target)), inputs, {wanted.key: 0}, []
     )
 
 
@@ -205,16 +203,6 @@ def tappable(module: Module) -> list[Node]:
 
 def _expr(node: Node) -> ir.Expr:
     return unwrap(node)[1]
-
-
-def _function(
-    like: Function, params: list[Node], needed: set[Node] | None, result: ir.Expr
-) -> ir.Function:
-    """A function with those lets of ``like`` that are ``needed``, or with all of them."""
-    graph, old = unwrap(like)
-    lets = [let for let in old.scopes[0].lets if needed is None or graph.node(let.var) in needed]
-    variables = tuple(var for var in map(_expr, params) if isinstance(var, ir.Var))
-    return ir.Function(old.pos, variables, ir.Scope(lets, result, []))
 
 
 def _slots(own: list[Node], added: dict[Key, Node]) -> tuple[dict[Key, int], list[str]]:

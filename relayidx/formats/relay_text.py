@@ -8,9 +8,10 @@ from relayidx.errors import Note
 from relayidx.formats.result import Signature
 from relayidx.graph import reading
 from relayidx.text.decoding import Input
+from relayidx.text.reader import Nth
 
 
-def read(given: Input, dims: Mapping[str, int], strict: bool, nth: int | None) -> Signature:
+def read(given: Input, dims: Mapping[str, int], strict: bool, nth: Nth) -> Signature:
     module = reading.read(given, strict=strict, nth=nth)
     if dims or any(port.dtype is None for port in module.outputs or ()):
         from relayidx.interpret.inference import infer_types

@@ -16,7 +16,7 @@ from relayidx.graph.ports import Port
 from relayidx.ir.types import shape_text
 from relayidx.tensors import PARAMS_MAGIC, TensorStream
 from relayidx.text import decoding
-from relayidx.text.reader import TorchScriptError
+from relayidx.text.reader import Nth, TorchScriptError
 
 __all__ = ["Signature", "signature"]
 
@@ -32,7 +32,7 @@ def signature(
     names_from: PathLike | Sequence[str] | None = None,
     dims: Mapping[str, int] | None = None,
     strict: bool = False,
-    nth: int | None = None,
+    nth: Nth = None,
 ) -> Signature:
     """The inputs and outputs of a model file; its format is told by its content.
 
@@ -50,7 +50,7 @@ def of_stream(
     names_from: PathLike | Sequence[str] | None,
     dims: Mapping[str, int],
     strict: bool,
-    nth: int | None,
+    nth: Nth,
 ) -> Signature:
     found = _read(seekable(stream), name, dims, strict, nth)
     if params is not None:
@@ -66,7 +66,7 @@ def of_stream(
 
 
 def _read(
-    stream: BinaryIO, name: str, dims: Mapping[str, int], strict: bool, nth: int | None
+    stream: BinaryIO, name: str, dims: Mapping[str, int], strict: bool, nth: Nth
 ) -> Signature:
     head = stream.read(_SNIFFED)
     stream.seek(0)

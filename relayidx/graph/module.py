@@ -55,6 +55,11 @@ class Module:
         return self._graph.listing.source.name
 
     @property
+    def title(self) -> str | None:
+        """For a dump in a log, the name of its pass, or else the line above it."""
+        return self._graph.listing.heading.title or None
+
+    @property
     def indices(self) -> list[int]:
         """The numbers that are bound, ascending."""
         return sorted(self._graph.names.by_index)

@@ -4,34 +4,44 @@ from __future__ import annotations
 
 from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
-from relayidx.graph.module import Module
+from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Graph
 from relayidx.text import decoding
-from relayidx.text.reader import read_all, read_one
+from relayidx.text.reader import Nth, chosen, read_all, read_one
 
 
-def parse(text: str, *, strict: bool = False, nth: int | None = None) -> Module:
-    """Read one dump. ``nth`` picks ``parse_all(text)[nth]``; ``strict`` makes any note an error."""
+def parse(text: str, *, strict: bool = False, nth: Nth = None) -> Module:
+    """Read one dump. ``nth`` is a position in a log or a title; ``strict`` refuses any note."""
     return read(_from_text(text), strict=strict, nth=nth)
 
 
-def load(path: PathLike, *, strict: bool = False, nth: int | None = None) -> Module:
+def load(path: PathLike, *, strict: bool = False, nth: Nth = None) -> Module:
     """As :func:`parse`, for a file in any common encoding."""
     return read(decoding.from_file(path), strict=strict, nth=nth)
 
 
 def parse_all(text: str, *, strict: bool = False) -> list[Module]:
     """Every dump in a log."""
-    return [Module(Graph(each)) for each in read_all(_from_text(text), strict=strict)]
+    return read_log(_from_text(text), strict=strict)
 
 
 def load_all(path: PathLike, *, strict: bool = False) -> list[Module]:
     """Every dump in a log file."""
-    return [Module(Graph(each)) for each in read_all(decoding.from_file(path), strict=strict)]
+    return read_log(decoding.from_file(path), strict=strict)
 
 
-def read(given: decoding.Input, *, strict: bool, nth: int | None) -> Module:
+def read(given: decoding.Input, *, strict: bool, nth: Nth) -> Module:
     return Module(Graph(read_one(given, strict=strict, nth=nth)))
+
+
+def read_log(given: decoding.Input, *, strict: bool) -> list[Module]:
+    return [Module(Graph(each)) for each in read_all(given, strict=strict)]
+
+
+def position(dumps: list[Module], nth: Nth) -> int:
+    listings = [graph_of(dump).listing for dump in dumps]
+    headings = [(each.source.line(0), each.heading) for each in listings]
+    return chosen(listings[0].source, headings, nth) % len(dumps)
 
 
 def _from_text(text: object) -> decoding.Input:

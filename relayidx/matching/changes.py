@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from relayidx.errors import shortened
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
-from relayidx.graph.names import label
 from relayidx.graph.node import Function, Node
 from relayidx.ir.names import stem
+from relayidx.matching.dataflow import Inlined
+from relayidx.matching.moves import place_of
 from relayidx.matching.pairing import Pairing
 from relayidx.matching.vertices import Literal, Vertex, Vertices
 from relayidx.text.parser import parse_attributes
@@ -21,19 +23,44 @@ from relayidx.text.values import MetaRef
 _LONGEST_DETOUR = 200
 
 
+class Reason(NamedTuple):
+    """``gist`` leaves out what is particular to one node, so that repeats can be counted."""
+
+    text: str
+    gist: str
+
+
 def changes_between(a: Module, b: Module) -> Changes:
+    """The smallest of the diffs that three ways of pairing give."""
     digests = all(graph_of(each).listing.has_digests for each in (a, b))
     old, new = Vertices(a, digests), Vertices(b, digests)
-    by_structure = Changes(old, new, Pairing(old, new, trust_spans=False))
-    if not (len(by_structure) and old.by_span and new.by_span):
-        return by_structure
-    # Spans survive a pass, but an importer's (`aten::relu_3`) shift when a layer is inserted.
-    by_span = Changes(old, new, Pairing(old, new, trust_spans=True))
-    return by_span if len(by_span) <= len(by_structure) else by_structure
+    best = Changes(old, new, Pairing(old, new))
+    pairings = []
+    if best and old.by_span and new.by_span:
+        # Spans survive a pass, but an importer's (`aten::relu_3`) shift when a layer is inserted.
+        pairings.append(Pairing(old, new, trust_spans=True))
+    if best.added or best.removed:
+        pairings.append(Pairing(old, new, known=_through_functions(a, b, old, new, digests)))
+    for pairing in pairings:
+        best = min(Changes(old, new, pairing), best, key=Changes.size)
+    return best
+
+
+def _through_functions(
+    a: Module, b: Module, old: Vertices, new: Vertices, digests: bool
+) -> Iterator[tuple[Vertex, Vertex]]:
+    flat = Inlined(a, digests)
+    partner = Pairing(flat, Inlined(b, digests), judge=False).partner
+    for x in flat.all:
+        if (y := partner.get(x)) and x.node and y.node:
+            yield old.of[x.node], new.of[y.node]
 
 
 class Changes:
-    """``reasons`` says what changed in each vertex of ``a``; ``retyped`` merely follow suit."""
+    """``reasons`` says what changed in each vertex of ``a``; ``retyped`` merely follow suit.
+
+    ``moved`` are now in another function. It is true if there is any difference.
+    """
 
     def __init__(self, a: Vertices, b: Vertices, pairing: Pairing) -> None:
         self.a, self.b, self.evidence = a, b, pairing.evidence
@@ -41,43 +68,67 @@ class Changes:
         self.added = _in_text_order(y for y in b.all if y not in partner)
         self.removed = _in_text_order(x for x in a.all if x not in partner)
         self.matched = _in_text_order(x for x in a.all if x in partner)
-        self.reasons: dict[Vertex, list[str]] = {}
+        self.reasons: dict[Vertex, list[Reason]] = {}
         self.retyped: list[Vertex] = []
         self._weights = self._usual_weights()
         found = {x: reasons for x in self.matched if (reasons := list(self._differences(x)))}
         types = {x: change for x in self.matched if (change := self._type_change(x))}
         for x in self.matched:
             if x in types and (x in found or not self._follows(x, found, types)):
-                self.reasons[x] = [*found.get(x, ()), types[x]]
+                self.reasons[x] = [*found.get(x, ()), Reason(types[x], "type")]
             elif x in found:
                 self.reasons[x] = found[x]
             elif x in types:
                 self.retyped.append(x)
 
-    def __len__(self) -> int:
+    def __bool__(self) -> bool:
+        return bool(self.size())
+
+    def size(self) -> int:
         return len(self.added) + len(self.removed) + len(self.reasons)
 
     def tally(self) -> str:
-        return f"{len(self.added)} added, {len(self.removed)} removed, {len(self.reasons)} changed"
+        counts = (
+            f"{len(self.added)} added, {len(self.removed)} removed, {len(self.reasons)} changed"
+        )
+        return counts + f", {len(self.moved)} moved" * bool(self.moved)
 
-    def _differences(self, x: Vertex) -> Iterator[str]:
+    @cached_property
+    def moved(self) -> list[Vertex]:
+        """A move adds, removes or rewires something too."""
+
+        def has_moved(old: Node, new: Node) -> bool:
+            ours, theirs = self.a.of.get(old.parent or old), self.b.of.get(new.parent or new)
+            is_at_home = ours is not None and self.partner.get(ours) is theirs
+            return not is_at_home and place_of(old) != place_of(new)
+
+        calls = (x for x in self.matched if x.kind not in ("var", "function")) if self else ()
+        return [x for x in calls if x.node and (y := self.partner[x].node) and has_moved(x.node, y)]
+
+    def _differences(self, x: Vertex) -> Iterator[Reason]:
         y = self.partner[x]
+        yield from (Reason(text, text) for text in self._own_changes(x, y))
+        if x.node and y.node:
+            yield from self._operand_changes(x, y)
+            yield from (Reason(text, text) for text in self._binding_changes(x, y, x.node, y.node))
+
+    def _own_changes(self, x: Vertex, y: Vertex) -> Iterator[str]:
         if x.node is None or y.node is None:
             yield from ["text"] if x.attrs != y.attrs else []
             return
         if x.op != y.op:
             yield f"operator {x.op} -> {y.op}"
-        if x.attrs != y.attrs:
-            yield from _attribute_changes(x.attrs, y.attrs)
-        yield from self._operand_changes(x, y)
-        if x.node.scopes:
-            yield from self._scope_changes(x, y, x.node, y.node)
-        elif x.node in self.a.input_set and stem(str(x.key)) != stem(str(y.key)):
-            yield f"name {x.key} -> {y.key}"
-        if (x.node in self.a.let_bound) != (y.node in self.b.let_bound):
-            yield "now bound by a let" if y.node in self.b.let_bound else "no longer bound by a let"
+        yield from attribute_changes(x.attrs, y.attrs)
 
-    def _operand_changes(self, x: Vertex, y: Vertex) -> Iterator[str]:
+    def _binding_changes(self, x: Vertex, y: Vertex, old: Node, new: Node) -> Iterator[str]:
+        if old.scopes:
+            yield from self._scope_changes(x, y, old, new)
+        elif old in self.a.input_set and stem(str(x.key)) != stem(str(y.key)):
+            yield f"name {x.key} -> {y.key}"
+        if (old in self.a.let_bound) != (new in self.b.let_bound):
+            yield "now bound by a let" if new in self.b.let_bound else "no longer bound by a let"
+
+    def _operand_changes(self, x: Vertex, y: Vertex) -> Iterator[Reason]:
         xs, ys = x.slots, y.slots
         if len(xs) != len(ys):  # Operands that came or went with their nodes are reported there.
             xs, ys = (
@@ -85,20 +136,37 @@ class Changes:
                 for side in (xs, ys)
             )
             if len(xs) != len(ys):
-                yield f"{len(x.slots)} operands -> {len(y.slots)}"
+                yield Reason(*[f"{len(x.slots)} operands -> {len(y.slots)}"] * 2)
                 return
         for position, (p, q) in enumerate(zip(xs, ys, strict=True)):
-            if isinstance(p, Literal) or isinstance(q, Literal):
-                if p != q:
-                    yield f"{_role(x, position)} {_named(p)} -> {_named(q)}"
-            elif self.partner.get(p) is not q and not (self._detour(p, q) or self._detour(q, p)):
-                yield f"{_role(x, position)} {_named(p)} -> {_named(q)}"
+            if not self._is_same_operand(p, q):
+                role = _role(x, position)
+                yield Reason(f"{role} {p} -> {q}", f"{role} {self._gist(p)} -> {self._gist(q)}")
         for position, old, new in self._weight_pairs(x):
             before, after = self.a.type_text(old), self.b.type_text(new)
+            role = _role(x, position)
             if before and after and before != after:
-                yield f"{_role(x, position)} constant {before} -> {after}"
+                yield Reason(f"{role} constant {before} -> {after}", f"type of {role}")
             elif self._weights.get(old) is not new:
-                yield f"{_role(x, position)} is a constant that is shared differently"
+                yield Reason(*[f"{role} is a constant that is shared differently"] * 2)
+
+    def _gist(self, slot: Vertex | Literal) -> str:
+        if isinstance(slot, Literal):
+            return slot.text
+        return str(slot) if slot in self.partner else slot.op
+
+    def _is_same_operand(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
+        if self._leads_to(p, q):
+            return True
+        if all(isinstance(slot, Literal) or slot in self.partner for slot in (p, q)):
+            return False
+        # It may come through a parameter or a call that is reported as added or removed.
+        return self._leads_to(self.a.source_of(p), self.b.source_of(q))
+
+    def _leads_to(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
+        if isinstance(p, Literal) or isinstance(q, Literal):
+            return p == q
+        return self.partner.get(p) is q or self._detour(p, q) or self._detour(q, p)
 
     def _detour(self, start: Vertex, other: Vertex) -> bool:
         """Whether ``start`` leads to the partner of ``other`` through unpaired vertices alone."""
@@ -154,7 +222,9 @@ class Changes:
         before, after = self.a.type_text(x.node), self.b.type_text(y.node)
         return f"type {before} -> {after}" if before and after and before != after else None
 
-    def _follows(self, x: Vertex, found: dict[Vertex, list[str]], types: dict[Vertex, str]) -> bool:
+    def _follows(
+        self, x: Vertex, found: dict[Vertex, list[Reason]], types: dict[Vertex, str]
+    ) -> bool:
         """Whether something that feeds ``x`` explains its new type."""
         y = self.partner[x]
         if any(source not in self.partner for source in self.b.sources(y)):
@@ -166,10 +236,6 @@ def _in_text_order(vertices: Iterable[Vertex]) -> list[Vertex]:
     return sorted(vertices, key=lambda vertex: flow.position(vertex.node) if vertex.node else -1)
 
 
-def _named(slot: Vertex | Literal) -> str:
-    return str(slot) if isinstance(slot, Literal) else label(slot.key)
-
-
 def _role(vertex: Vertex, position: int) -> str:
     node = vertex.node
     if node and node.kind == "call" and not node.op:
@@ -177,7 +243,9 @@ def _role(vertex: Vertex, position: int) -> str:
     return f"operand {position}" if node and position < len(flow.shown_operands(node)) else "value"
 
 
-def _attribute_changes(before: str, after: str) -> Iterator[str]:
+def attribute_changes(before: str, after: str) -> Iterator[str]:
+    if before == after:
+        return
     old, new = parse_attributes(before), parse_attributes(after)
     for key in {**old, **new}:
         if key not in old or key not in new or not _same(old[key], new[key]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterable
+from functools import cache
 
 from relayidx.graph import flow
 from relayidx.graph.module import Module
@@ -20,6 +21,7 @@ _GIVE_THEIR_VALUE_FIRST = ("nn.dropout", "nn.batch_norm")  # The other fields ar
 _TAKES_TWO = re.compile(r"add|subtract|mul|dense|conv")
 
 
+@cache
 def family(op: str) -> str:
     """One name for an operator and for what passes put in its place, such as a packed form."""
     return "multiply" if op == "qnn.mul" else _VARIANT.sub("", op)
@@ -43,6 +45,8 @@ def lossy_steps(node: Node) -> list[str | None]:
 
 class Inlined(Vertices):
     """Without lets and dead code, and with a function that is called once in its call's place."""
+
+    is_in_execution_order = True
 
     def behind(self, node: Node) -> Node:
         """The node whose vertex stands for this one."""

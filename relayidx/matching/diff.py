@@ -8,7 +8,7 @@ from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.names import Key
 from relayidx.matching.changes import Changes, changes_between
-from relayidx.matching.report import report
+from relayidx.matching.report import report, totals
 from relayidx.matching.vertices import Vertex
 
 
@@ -18,7 +18,8 @@ class Diff:
 
     ``matched`` has every pair of corresponding nodes, the changed ones too. ``reasons`` says what
     changed, by the node in a. ``retyped`` are the pairs whose type merely follows from a change.
-    ``evidence`` says why two nodes were paired, by the node in a.
+    ``evidence`` says why two nodes were paired, by the node in a. ``moved`` are the pairs that are
+    now in another function.
     """
 
     added: list[Key]
@@ -29,12 +30,22 @@ class Diff:
     reasons: dict[Key, list[str]]
     _changes: Changes = field(repr=False, compare=False)
     evidence: dict[Key, str] = field(default_factory=dict, repr=False, compare=False)
+    moved: list[tuple[Key, Key]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
 
     def __str__(self) -> str:
-        return report(self._changes)
+        return self.report()
+
+    def report(self, *, full: bool = False) -> str:
+        """What repeats is one entry with a count, unless the report is ``full``."""
+        return report(self._changes, full=full)
+
+    @property
+    def totals(self) -> dict[str, dict[str, int]]:
+        """How many nodes of each operator were added, removed, changed and moved."""
+        return totals(self._changes)
 
 
 def diff(a: Module, b: Module) -> Diff:
@@ -52,7 +63,8 @@ def diff(a: Module, b: Module) -> Diff:
         changed=keys(list(changes.reasons)),
         matched=keys(changes.matched),
         retyped=keys(changes.retyped),
-        reasons={vertex.key: reasons for vertex, reasons in changes.reasons.items()},
+        reasons={x.key: [each.text for each in found] for x, found in changes.reasons.items()},
         _changes=changes,
         evidence={vertex.key: changes.evidence[vertex] for vertex in changes.matched},
+        moved=keys(changes.moved),
     )

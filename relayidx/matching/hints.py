@@ -35,7 +35,7 @@ class Hints:
 
     def __init__(self, a: Module, b: Module) -> None:
         self._a, self._b = Arithmetic(a, _bound_in(b, a)), Arithmetic(b, _bound_in(a, b))
-        self._pairing = Pairing(self._a, self._b, trust_spans=False)
+        self._pairing = Pairing(self._a, self._b)
         self._partner = self._pairing.partner
         self.inputs = {
             y.node: x.node

@@ -9,15 +9,17 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from itertools import islice
+from itertools import islice, pairwise
 
 from relayidx.ir.names import stem
+from relayidx.matching.dataflow import family
 from relayidx.matching.vertices import Literal, Vertex, Vertices
 
 _LOOK_BACK = 3  # How deep likeness looks,
 _LOOK_AROUND = 6  # and how many vertices near an edit are tried.
 _LEAST_LIKENESS = 0.3
 _COST_OF_SKIPPING = 0.02
+_ROUNDS = 2
 
 KeyOf = Callable[[Vertex], Hashable]
 Sureness = Callable[[int, int], bool]  # Whether so many look-alikes on each side pair up in order.
@@ -25,6 +27,22 @@ Sureness = Callable[[int, int], bool]  # Whether so many look-alikes on each sid
 
 def _history(vertex: Vertex) -> int | None:
     return None if vertex.is_variable else vertex.history  # All parameters look alike.
+
+
+def _family(vertex: Vertex) -> str:
+    return (
+        family(vertex.op)
+        if vertex.kind == "call"
+        else vertex.op + vertex.attrs * (vertex.kind == "getitem")
+    )
+
+
+def _call_family(vertex: Vertex) -> str | None:
+    return family(vertex.op) if vertex.kind == "call" else None
+
+
+def _is_layer(vertex: Vertex) -> bool:
+    return bool(vertex.node and "nn." in (vertex.node.op or ""))
 
 
 def _unique(left: int, right: int) -> bool:
@@ -44,9 +62,20 @@ class Pairing:
 
     ``evidence`` has the reason for each pair, by its vertex in ``a``: ``name``, ``span``,
     ``position``, ``structure``, or ``order`` if nothing else tells look-alikes apart.
+
+    ``known`` are pairs to start from. Without ``judge``, a partner always has the same operator,
+    or one of its family.
     """
 
-    def __init__(self, a: Vertices, b: Vertices, *, trust_spans: bool) -> None:
+    def __init__(
+        self,
+        a: Vertices,
+        b: Vertices,
+        *,
+        trust_spans: bool = False,
+        judge: bool = True,
+        known: Iterable[tuple[Vertex, Vertex]] = (),
+    ) -> None:
         self.partner: dict[Vertex, Vertex] = {}
         self.evidence: dict[Vertex, str] = {}
         self._a, self._b = a, b
@@ -56,14 +85,22 @@ class Pairing:
         self._pair_inputs()
         if trust_spans:
             self._pair_spans()
+        for x, y in known:
+            self._pair(x, y)
 
         # Proof: only one vertex on each side has that history or those weights. From them and from
         # the results, equal labels lead back to all that no edit has touched.
         self._pair_by(_history)
         self._pair_by(self._by_weights)
+        if a.is_in_execution_order:
+            self._pair_in_order()
         self._walk_back(weigh=False)
         self._pair_unused(lambda v: v.history, _as_many)
         self._pair_unused(lambda v: v.label, _as_many)
+
+        if not judge:
+            self._pair_families()
+            return
 
         # Strong hints, which may no longer overrule any of that.
         if not trust_spans:
@@ -139,6 +176,39 @@ class Pairing:
             self._pair_groups(xs, ys, lambda v: v.op, evidence="span")
             if len(xs) == 1 or len(ys) == 1:
                 self._pair(xs[-1], ys[-1], "span")
+
+    def _pair_in_order(self) -> None:
+        """A pass keeps the order of execution. So where an operator occurs as often as before, the
+        first is still the first, provided that it still alternates with the others in the same way.
+
+        This is what tells identical blocks apart, however much has changed around them.
+        """
+        place = {v: at for side in (self._a, self._b) for at, v in enumerate(side.all)}
+        ours, theirs = (_grouped(side.all, _call_family) for side in (self._a, self._b))
+        accepted: list[tuple[int, int]] = []
+        # Layers go first, since it is plain arithmetic that passes move about.
+        for name in sorted(ours, key=lambda n: (not _is_layer(ours[n][-1]), -len(ours[n]))):
+            if len(ours[name]) != len(theirs.get(name, ())):
+                continue
+            pairs = list(zip(ours[name], theirs[name], strict=True))
+            merged = sorted([*accepted, *((place[x], place[y]) for x, y in pairs)])
+            agrees = all(
+                self.partner.get(x, y) is y and self.partner.get(y, x) is x for x, y in pairs
+            )
+            if agrees and all(one[1] < other[1] for one, other in pairwise(merged)):
+                accepted = merged
+                for x, y in pairs:
+                    self._pair(x, y)
+
+    def _pair_families(self) -> None:
+        """From the pairs so far, in both directions, as long as the operators stay alike."""
+        for _ in range(_ROUNDS):
+            for x in reversed(self._unpaired()[0]):
+                alike = {y for y in self._in_place_of(x) if _family(y) == _family(x)}
+                if len(alike) == 1 and not x.is_variable:
+                    self._pair(x, alike.pop())
+            self._walk_forward(lambda v: v.label, only_unique=True)
+            self._walk_forward(_family, only_unique=True)
 
     def _by_weights(self, vertex: Vertex) -> Hashable:
         """Layers differ in their weights, however alike they are otherwise."""

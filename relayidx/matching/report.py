@@ -1,34 +1,178 @@
-"""A diff as text."""
+"""A diff as text: every line, or with what repeats summed up."""
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
+from collections.abc import Container, Hashable, Iterable, Iterator
+from itertools import groupby
+
 from relayidx.errors import counted, shortened
+from relayidx.graph import flow
 from relayidx.graph.names import label
+from relayidx.graph.node import Node
 from relayidx.matching.changes import Changes
+from relayidx.matching.moves import functions_around, move_text, place_of
+from relayidx.matching.rewrites import Rewrite, operators, rewrites
 from relayidx.matching.vertices import Vertex
 
 _WIDTH = 200
-_USERS_SHOWN = 5
+_PLACES_SHOWN = 5
+_MOST_SPELT_OUT = 4  # Repeats are summed up if they would take more lines than this.
 
 
-def report(changes: Changes) -> str:
-    if not len(changes):
+def report(changes: Changes, *, full: bool = False) -> str:
+    if not changes:
         return "no differences"
-    lines = [f"- {_with_users(x)}" for x in changes.removed]
-    lines += [f"+ {_with_users(y)}" for y in changes.added]
+    summary = _Summary(changes, full)
+    lines = [*summary.lines]
+    lines += [f"- {_with_users(x)}" for x in changes.removed if x not in summary.told]
+    lines += [f"+ {_with_users(y)}" for y in changes.added if y not in summary.told]
     for x, reasons in changes.reasons.items():
-        y = changes.partner[x]
-        now = "" if x.key == y.key else f" (now {label(y.key)})"
-        lines.append(f"~ {label(x.key)}{now}: {'; '.join(reasons)}")
-        if not x.is_variable:
-            lines += [f"    - {_statement(x)}", f"    + {_statement(y)}"]
+        if x not in summary.told:
+            y = changes.partner[x]
+            lines.append(f"~ {_both_names(x, y)}: {'; '.join(each.text for each in reasons)}")
+            lines += [f"    - {_statement(x)}", f"    + {_statement(y)}"] * (not x.is_variable)
     if changes.retyped:
-        first = label(changes.retyped[0].key)
-        lines.append(
-            f"the new type flows on to {counted(len(changes.retyped), 'node')}, from {first}"
-        )
-    lines.append(changes.tally())
-    return "\n".join(lines)
+        count, first = counted(len(changes.retyped), "node"), label(changes.retyped[0].key)
+        lines.append(f"the new type flows on to {count}, from {first}")
+    return "\n".join([*lines, changes.tally()])
+
+
+def totals(changes: Changes) -> dict[str, dict[str, int]]:
+    """By operator. A call of a function, or any other node, counts under its kind."""
+    columns = {
+        "added": changes.added,
+        "removed": changes.removed,
+        "changed": [*changes.reasons],
+        "moved": changes.moved,
+    }
+    counts = {name: Counter(map(_operator, vertices)) for name, vertices in columns.items()}
+    ops = sorted({op for each in counts.values() for op in each})
+    return {op: {name: counts[name][op] for name in columns} for op in ops}
+
+
+def _operator(vertex: Vertex) -> str:
+    is_operator = vertex.node and vertex.node.op and not vertex.node.target
+    return vertex.op if is_operator else vertex.kind or "definition"
+
+
+class _Summary:
+    """``lines`` say all that there is to say of the vertices that are ``told``."""
+
+    def __init__(self, changes: Changes, full: bool) -> None:
+        self._changes = changes
+        self.lines: list[str] = []
+        self.told: set[Vertex] = set()
+        if full:
+            pairs = ((x, changes.partner[x]) for x in changes.moved)
+            self.lines = [f"> {_both_names(x, y)} {self._move(x)}" for x, y in pairs]
+        else:
+            self._tell_moves()
+            self._tell_rewrites()
+            self._tell_changes()
+
+    def _move(self, x: Vertex, depth: int | None = None) -> str:
+        old, new = x.node, self._changes.partner[x].node
+        assert old and new
+        before, after = place_of(old), place_of(new)
+        entered = [name for name in after if name not in before]
+        return move_text(before, (*entered[:depth], *before) if entered else after)
+
+    def _tell_moves(self) -> None:
+        changes, functions = self._changes, defaultdict(list)
+        for x in changes.moved:
+            old, new = x.node, changes.partner[x].node
+            assert old and new
+            functions[old.parent, new.parent].append(x)
+        alike: dict[tuple[str, str], list[list[Vertex]]] = defaultdict(list)
+        for moved in functions.values():
+            alike[", ".join(operators(moved)) or moved[0].op, self._move(moved[0], 1)].append(moved)
+        for (ops, move), groups in alike.items():
+            if len(groups) == 1:
+                self.lines.append(f"> {_ranges(groups[0])} {self._move(groups[0][0])}")
+            else:
+                self.lines.append(f"> {shortened(ops, 100)} {move}, {_times(map(_ranges, groups))}")
+        homes = {
+            function
+            for x in changes.moved
+            for node in (x.node, changes.partner[x].node)
+            for function in (functions_around(node) if node else ())
+        }
+        unpaired = (*changes.added, *changes.removed)
+        self.told.update(v for v in unpaired if v.node and _is_plumbing(v.node, homes))
+
+    def _tell_rewrites(self) -> None:
+        changes = self._changes
+        kept = {x: y for x, y in changes.partner.items() if x.op == y.op}
+        alike: dict[Hashable, list[Rewrite]] = defaultdict(list)
+        for each in rewrites(changes.a, changes.b, kept | {v: v for v in self.told}):
+            is_a_change = len(each.old) == len(each.new) == 1 and each.old[0] in changes.partner
+            if not is_a_change:
+                alike[str(each), _sorted_ops(each.old), _sorted_ops(each.new)].append(each)
+        for group in alike.values():
+            members = [vertex for each in group for vertex in (*each.old, *each.new)]
+            if len(group) > 1 and len(members) > _MOST_SPELT_OUT:
+                mark = "~" if group[0].old and group[0].new else "-" if group[0].old else "+"
+                places = (_first_call(each.old or each.new) for each in group)
+                self.lines.append(f"{mark} {group[0]}, {_times(places)}")
+                self.told.update(members)
+
+    def _tell_changes(self) -> None:
+        alike = defaultdict(list)
+        for x, reasons in self._changes.reasons.items():
+            if x not in self.told:
+                alike[x.op, "; ".join(each.gist for each in reasons)].append(x)
+        for (op, gist), group in alike.items():
+            if 2 * len(group) > _MOST_SPELT_OUT:
+                self.lines.append(f"~ {op}: {gist}, {_times(label(x.key) for x in group)}")
+                self.told.update(group)
+
+
+def _is_plumbing(node: Node, functions: Container[Node | None]) -> bool:
+    """Whether it is one of these functions, or only carries values into or out of them."""
+    if node.kind == "getitem":
+        node = flow.shown_operands(node)[0]
+    elif node.kind == "var":
+        return node.owner in functions or flow.let_value(node) in functions
+    elif node.kind == "tuple":
+        return node.parent in functions and bool(node.parent and node.parent.result is node)
+    return node in functions or node.target in functions
+
+
+def _sorted_ops(vertices: list[Vertex]) -> tuple[str, ...]:
+    return tuple(sorted(vertex.op for vertex in vertices))
+
+
+def _times(places: Iterable[str]) -> str:
+    listed = list(places)
+    return f"{len(listed)} times: {_first_few(listed)}"
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:_PLACES_SHOWN] + ["..."] * (len(names) > _PLACES_SHOWN))
+
+
+def _first_call(vertices: list[Vertex]) -> str:
+    return label(next((each for each in vertices if each.kind == "call"), vertices[0]).key)
+
+
+def _ranges(vertices: list[Vertex]) -> str:
+    """Such as ``%0 to %2 and %7``."""
+
+    def distance(pair: tuple[int, Vertex]) -> Hashable:
+        position, vertex = pair
+        return vertex.key - position if isinstance(vertex.key, int) else vertex
+
+    def ranges() -> Iterator[str]:
+        for _, run in groupby(enumerate(vertices), distance):
+            first, *others = (label(vertex.key) for _, vertex in run)
+            yield f"{first} to {others[-1]}" if others else first
+
+    return shortened(" and ".join(ranges()), _WIDTH)
+
+
+def _both_names(x: Vertex, y: Vertex) -> str:
+    return label(x.key) + ("" if x.key == y.key else f" (now {label(y.key)})")
 
 
 def _statement(vertex: Vertex) -> str:
@@ -40,6 +184,4 @@ def _statement(vertex: Vertex) -> str:
 
 def _with_users(vertex: Vertex) -> str:
     users = list(dict.fromkeys(label(user.key) for user, _ in vertex.users))
-    more = ", ..." if len(users) > _USERS_SHOWN else ""
-    context = f"  // feeds {', '.join(users[:_USERS_SHOWN])}{more}" if users else ""
-    return _statement(vertex) + context
+    return _statement(vertex) + (f"  // feeds {_first_few(users)}" if users else "")

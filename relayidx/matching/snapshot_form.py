@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from relayidx.edit.pruning import without_unused
 from relayidx.graph.module import Module, graph_of
 from relayidx.ir.edges import children
 from relayidx.ir.names import UniqueNames, is_generated, stem
@@ -27,10 +28,11 @@ class SnapshotOptions:
     names: bool = False
     hashes: bool = False
     addresses: bool = False
+    unused: bool = True
 
 
 def snapshot_text(module: Module, keeps: SnapshotOptions = SnapshotOptions()) -> str:
-    graph = graph_of(module.renumber())
+    graph = graph_of((module if keeps.unused else without_unused(module)).renumber())
     listing, main = graph.listing, graph.links.main
     interface = {*main.params, *graph.links.free_variables} if main else set()
     normalised = Normaliser(listing.metadata, hashes=keeps.hashes, addresses=keeps.addresses)

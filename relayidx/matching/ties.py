@@ -49,7 +49,7 @@ def ties_between(a: Module, b: Module, held: Held) -> tuple[Ties, list[str]]:
 
 def _of_one_program(a: Module, b: Module) -> Ties:
     """For two texts that differ only in numbers and names."""
-    if len(a.find()) != len(b.find()) or len(changes := changes_between(a, b)):
+    if len(a.find()) != len(b.find()) or (changes := changes_between(a, b)):
         return {}
     nodes = [(x.node, changes.partner[x].node) for x in changes.matched]
     twins = {y: x for x, y in nodes if x and y}

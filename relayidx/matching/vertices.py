@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of, main_of
-from relayidx.graph.names import Key
+from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node, unwrap
 from relayidx.ir import nodes as ir
 from relayidx.ir.names import stem
@@ -60,6 +60,9 @@ class Vertex:
         self.label = 0  # A hash of the vertex alone,
         self.history = 0  # and of all that it is computed from.
 
+    def __str__(self) -> str:
+        return label(self.key)
+
     @property
     def inputs(self) -> list[Vertex]:
         return [slot for slot in self.slots if isinstance(slot, Vertex)]
@@ -71,6 +74,8 @@ class Vertex:
 
 class Vertices:
     """One side of a diff. With ``digests``, weights differ by value."""
+
+    is_in_execution_order = False
 
     def __init__(self, module: Module, digests: bool) -> None:
         self._listing = graph_of(module).listing
@@ -113,6 +118,9 @@ class Vertices:
             return self._arguments.get(vertex, [])
         target = vertex.node and vertex.node.target
         return [*vertex.inputs, *([self.of[target]] if target else [])]
+
+    def source_of(self, slot: Vertex | Literal) -> Vertex | Literal:
+        return self._slot(slot.node.source) if isinstance(slot, Vertex) and slot.node else slot
 
     @cached_property
     def _arguments(self) -> dict[Vertex, list[Vertex]]:

@@ -14,6 +14,7 @@ from relayidx.ir.nodes import Alias, Call, Constant, Expr, Function, Program, Va
 from relayidx.ir.numbering import Numbering
 from relayidx.ir.types import Dim, TensorType, Type
 from relayidx.text.comments import split_comment
+from relayidx.text.headings import NO_HEADING, Heading
 from relayidx.text.metadata import Metadata
 from relayidx.text.parser import parse_attributes, parse_type, split_attributes
 from relayidx.text.source import Source
@@ -35,6 +36,7 @@ class Listing:
     metadata: Metadata | None = None
     notes: list[Note] = field(default_factory=list)
     inferred: dict[Expr, Type] = field(default_factory=dict)
+    heading: Heading = NO_HEADING
 
     @cached_property
     def exprs(self) -> list[Expr]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from relayidx.errors import Note, ParseError, RelayIdxError, counted, shortened
 from relayidx.text.decoding import Input
+from relayidx.text.headings import NO_HEADING, Heading
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.parser import parse_dump
@@ -16,6 +17,8 @@ from relayidx.text.source import Source
 
 if TYPE_CHECKING:
     from relayidx.text.repairs.pieces import Piece
+
+Nth = int | str | None  # Which dump of a log: its position or its title.
 
 _DUMPS_LISTED = 20
 _LOG_AFTER_MODULE = re.compile(r"\n(?:\}| \*/)\n\s*(?!type |extern )[\w\[][^%@{}]*\Z")
@@ -30,11 +33,11 @@ def read_all(given: Input, *, strict: bool) -> list[Listing]:
     return _read(given, strict, nth=None, only_one=False)
 
 
-def read_one(given: Input, *, strict: bool, nth: int | None) -> Listing:
+def read_one(given: Input, *, strict: bool, nth: Nth) -> Listing:
     return _read(given, strict, nth, only_one=True)[0]
 
 
-def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[Listing]:
+def _read(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]:
     source, clean = given.source, None
     if _may_be_clean(source.text):
         with suppress(ParseError):
@@ -43,7 +46,7 @@ def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[L
     is_sure = clean and not (clean.program.body and _COMMENT_LINE.search(source.text))
     pieces = [] if is_sure else _repaired(given)
     if clean and len(pieces) <= 1:
-        _check_choice(source, 1, nth)
+        chosen(source, [(1, NO_HEADING)], nth)
         return [_vetted(clean, strict)]
     if not pieces and re.search(r"(?m)^[ \t]*graph\((?:%|\):)", source.text):
         raise TorchScriptError(f"{source.name} is TorchScript, which only io, args and users read")
@@ -51,19 +54,20 @@ def _read(given: Input, strict: bool, nth: int | None, only_one: bool) -> list[L
         why = "found no Relay in it" if source.text.strip() else "it is empty"
         raise ParseError(f"{source.name}: {why}; expected text such as `%1 = nn.relu(%0);`")
     pieces[-1].metadata = given.metadata or pieces[-1].metadata
-    _check_choice(source, len(pieces), nth)
+    headings = [(piece.source.line(0), piece.heading) for piece in pieces]
     if nth is not None:
-        pieces = [pieces[nth]]
+        pieces = [pieces[chosen(source, headings, nth)]]
     elif only_one and len(pieces) > 1:
-        raise _several(source, [(piece.source.line(0), piece.title) for piece in pieces])
-    dumps = []
-    for piece in pieces:
-        if piece.fault:
-            raise piece.fault
-        dumps.append(
-            _vetted(read_clean(piece.source, piece.metadata, given.notes + piece.notes), strict)
-        )
-    return dumps
+        raise _choices(f"{source.name} holds {len(pieces)} dumps", [*enumerate(headings)])
+    return [_vetted(_listing_of(piece, given), strict) for piece in pieces]
+
+
+def _listing_of(piece: Piece, given: Input) -> Listing:
+    if piece.fault:
+        raise piece.fault
+    listing = read_clean(piece.source, piece.metadata, given.notes + piece.notes)
+    listing.heading = piece.heading
+    return listing
 
 
 def _may_be_clean(text: str) -> bool:
@@ -100,19 +104,29 @@ def _vetted(listing: Listing, strict: bool) -> Listing:
     return listing
 
 
-def _check_choice(source: Source, count: int, nth: int | None) -> None:
-    if nth is not None and not -count <= nth < count:
-        raise RelayIdxError(
-            f"{source.name} has {counted(count, 'dump')}, counted from 0; there is no dump {nth}"
-        )
+def chosen(source: Source, dumps: list[tuple[int, Heading]], nth: Nth) -> int:
+    """The position of the dump. Each has its line and its heading."""
+    if isinstance(nth, str):
+        titled = [(at, dump) for at, dump in enumerate(dumps) if dump[1].title == nth]
+        if len(titled) > 1:
+            raise _choices(f"{len(titled)} dumps of {source.name} have the title {nth}", titled)
+        if not titled:
+            titles = ", ".join(dict.fromkeys(each.title for _, each in dumps if each.title))
+            known = f"its titles are {shortened(titles, 600)}" if titles else "it has no titles"
+            raise RelayIdxError(f"{source.name} has no dump `{shortened(nth)}`; {known}")
+        return titled[0][0]
+    if nth is not None and not -len(dumps) <= nth < len(dumps):
+        count = counted(len(dumps), "dump")
+        raise RelayIdxError(f"{source.name} has {count}, counted from 0; there is no dump {nth}")
+    return nth or 0
 
 
-def _several(source: Source, dumps: list[tuple[int, str]]) -> RelayIdxError:
+def _choices(why: str, dumps: list[tuple[int, tuple[int, Heading]]]) -> RelayIdxError:
     rows = [
-        f"  {i}: line {line}  {shortened(title, 70)}".rstrip()
-        for i, (line, title) in enumerate(dumps)
+        f"  {at}: line {line}  {'before ' * each.is_before}{shortened(each.title, 70)}".rstrip()
+        for at, (line, each) in dumps
     ]
     if len(rows) > _DUMPS_LISTED:
         rows[_DUMPS_LISTED - 2 : -1] = ["  ..."]
-    heading = f"{source.name} holds {len(dumps)} dumps; choose one with --nth (nth= in Python):"
-    return RelayIdxError("\n".join([heading, *rows]), dumps[1][0], 1)
+    message = "\n".join([f"{why}; choose one with --nth (nth= in Python):", *rows])
+    return RelayIdxError(message, dumps[1][1][0], 1)

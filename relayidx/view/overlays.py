@@ -68,7 +68,7 @@ class Overlay:
         for x, reasons in changes.reasons.items():
             if x.node:
                 self.marks[x.node] = "changed"
-                self.remarks[x.node] += reasons
+                self.remarks[x.node] += [each.text for each in reasons]
         for y in changes.added:
             sides = (y.inputs, [user for user, _ in y.users])
             near = [[e for v in side if (e := changes.partner.get(v, v).node)] for side in sides]

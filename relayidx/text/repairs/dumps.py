@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from relayidx.text.headings import NO_HEADING, Heading, pass_heading
 from relayidx.text.repairs import cues
 
 
@@ -28,19 +29,21 @@ _MAY_FOLLOW = {
 }
 _MIXED = "the lines of two programs seem to be mixed here, or the head of a block is cut off"
 _LOOK_AHEAD = 20_000
+_REACH_OF_A_PASS_HEADING = 3  # In lines. It may take two itself, and a warning may follow.
 
 
 @dataclass
 class Interlude:
-    """The other text since the last statement. ``title`` is its last line."""
+    """The other text since the last statement. ``heading`` is that of a pass, or its last line."""
 
-    title: str = ""
+    heading: Heading = NO_HEADING
     has_prose: bool = False
     has_heading: bool = False
     has_dots: bool = False
+    _reach: int = 0
 
     def clear(self) -> None:
-        self.title = ""
+        self.heading, self._reach = NO_HEADING, 0
         self.has_prose = self.has_heading = self.has_dots = False
 
     def add(self, line: str) -> None:
@@ -49,8 +52,15 @@ class Interlude:
             return
         self.has_prose = True
         self.has_heading |= line.endswith(":")
-        if re.search(r"\w", line) and "```" not in line:
-            self.title = line
+        self._reach -= 1
+        if heading := pass_heading(line):
+            self.heading, self._reach = heading, _REACH_OF_A_PASS_HEADING
+        elif not self.names_a_pass and re.search(r"\w", line) and "```" not in line:
+            self.heading = Heading(line.strip("=-*#: "))
+
+    @property
+    def names_a_pass(self) -> bool:
+        return self._reach > 0
 
     @property
     def may_part_excerpts(self) -> bool:
@@ -63,7 +73,7 @@ class Dump:
     """The stretch of text that holds one dump, as far as it has been scanned."""
 
     start: int
-    title: str
+    heading: Heading
     last_role: Role
     has_header: bool
     follows_prose: bool
@@ -108,6 +118,8 @@ class Dumps:
             return False
         text, dump, has_prose = self._text, self.last, self.between.has_prose
         is_definition = role in (Role.DEFINITION, Role.TYPE)
+        if is_definition and self.between.names_a_pass and dump.last_role is not Role.HEADER:
+            return False
         if is_definition and (name := cues.DEFINED.match(text, pos)) and name[1] in dump.names:
             return False
         is_outdented = (
@@ -136,7 +148,7 @@ class Dumps:
     def start(self, role: Role, pos: int) -> None:
         is_beside = self.may_follow(role) and self._text.find("\n", self.last.end, pos) < 0
         between = self.between
-        self._dumps.append(Dump(pos, between.title, role, role is Role.HEADER, between.has_prose))
+        self._dumps.append(Dump(pos, between.heading, role, role is Role.HEADER, between.has_prose))
         for dump in self._dumps[-2:] if is_beside and role is Role.BINDING else ():
             dump.refuse(pos, "two programs stand side by side; give one of them")
 
@@ -181,7 +193,9 @@ def _refuse_mixed(dumps: list[Dump]) -> None:
 def _numbers_ahead(text: str, pos: int) -> set[int]:
     """Those that are bound before the next prose, definition or repeat."""
     numbers: set[int] = set()
-    code = cues.LINES_OF_CODE.match(text, pos, pos + _LOOK_AHEAD)
+    is_head = text.startswith("def ", pos)  # A model's parameters can be longer than we look.
+    end = max(text.find("\n", pos), pos) if is_head else pos
+    code = cues.LINES_OF_CODE.match(text, pos, end + _LOOK_AHEAD)
     for number in map(int, cues.BOUND_NUMBER.findall(code[0] if code else "")):
         if number in numbers:
             break

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from relayidx.errors import Note, RelayIdxError
+from relayidx.text.headings import Heading
 from relayidx.text.metadata import Metadata
 from relayidx.text.repairs.dumps import Dump
 from relayidx.text.source import Edit, Source
@@ -34,7 +35,7 @@ class Piece:
     """One dump, not yet parsed."""
 
     source: Source
-    title: str
+    heading: Heading
     metadata: Metadata | None
     fault: RelayIdxError | None
     notes: list[Note] = field(default_factory=list)
@@ -72,7 +73,7 @@ def _piece(source: Source, edits: list[Edit], dump: Dump, weights: Weights) -> P
     own = [edit for edit in edits[first:stop] if dump.start < edit.end <= dump.end]
     return Piece(
         source.edited(own, dump.start, dump.end),
-        dump.title,
+        dump.heading,
         Metadata(dump.metadata, weights) if dump.metadata else None,
         source.error(*dump.fault) if dump.fault else None,
     )

@@ -1,0 +1,128 @@
+"""passes and trace."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import relayidx
+from relayidx import Module, Node, RelayIdxError
+from relayidx.cli import console
+from relayidx.cli.arguments import JSON, NODE_HELP, Option, command, switch
+from relayidx.errors import counted, shortened
+from relayidx.graph import reading
+from relayidx.matching import logs
+from relayidx.matching.trace import follow
+
+_NODES_SHOWN = 12
+_OPERATORS_SHOWN = 4
+
+
+@command(
+    "every dump of a log, with what its pass changed",
+    "passes.log --changed",
+    JSON,
+    switch("--changed", "hide the passes that changed nothing"),
+)
+def passes(options: Namespace) -> None:
+    dumps, start = _log(options, 0)
+    rows = [_row(nth, dump) for nth, dump in enumerate(dumps)]
+    for earlier, later in console.progress([*pairwise(logs.stages(dumps, start))], "pass"):
+        before, after = dumps[earlier.nth], dumps[later.nth]
+        if not logs.is_same_text(before, after) and (found := relayidx.diff(before, after)):
+            rows[later.nth].update(changed_by=later.title or "", totals=found.totals)
+    rows = [row for row in rows if row["totals"] or not options.changed]
+    if options.json:
+        console.print_json(rows)
+    else:
+        heading = ("nth", "line", "bindings", "pass", "changes")
+        console.print_table([heading, *map(_cells, rows)], right=3)
+
+
+def _row(nth: int, dump: Module) -> dict[str, Any]:
+    heading = logs.heading_of(dump)
+    return {
+        "nth": nth,
+        "title": dump.title,
+        "is_before": heading.is_before,
+        "within": heading.within,
+        "line": logs.line_of(dump),
+        "bindings": len(dump.indices),
+        "changed_by": None,
+        "totals": {},
+    }
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    title = "  " * len(row["within"]) + "before " * row["is_before"] + (row["title"] or "")
+    maker = f"by {row['changed_by']}: " * (row["changed_by"] not in (None, "", row["title"]))
+    numbers = (str(row[key]) for key in ("nth", "line", "bindings"))
+    return [*numbers, shortened(title, 50), maker + _gist(row["totals"])]
+
+
+def _gist(totals: dict[str, dict[str, int]]) -> str:
+    marks = {"removed": "-", "added": "+", "changed": "~"}
+    counts = [(each[key], mark, op) for key, mark in marks.items() for op, each in totals.items()]
+    counts.sort(key=lambda each: (each[2] in ("var", "getitem", "tuple", "call"), -each[0]))
+    parts = [f"{mark}{count} {op}" for count, mark, op in counts if count]
+    moved = sum(each["moved"] for each in totals.values())
+    more = ["..."] * (len(parts) > _OPERATORS_SHOWN)
+    return ", ".join([f"{moved} moved"] * bool(moved) + parts[:_OPERATORS_SHOWN] + more)
+
+
+@command(
+    "what each pass of a log does to one node",
+    "passes.log %13",
+    JSON,
+    Option("node", metavar="NODE", nargs="?", help=f"{NODE_HELP}, in the first dump or in --nth"),
+    Option("--span", metavar="GLOB", help="follow the nodes of this layer instead"),
+    switch("--back", "go from the last dump, or from --nth, to the first"),
+)
+def trace(options: Namespace) -> None:
+    if (options.node is None) == (options.span is None):
+        raise RelayIdxError("give a node, or else --span")
+    dumps, start = _log(options, -1 if options.back else 0)
+    first = dumps[start]
+    nodes = [first[options.node]] if options.node else first.find(span=options.span)
+    if not nodes:
+        raise RelayIdxError(f"no node of dump {start} has the span {options.span}")
+    trail = follow(dumps, nodes, start, options.back, partial(console.progress, unit="pass"))
+    if options.json:
+        changes = [{**vars(each), "nodes": _keys(each.nodes)} for each in trail.changes]
+        console.print_json({"changes": changes, "nth": trail.nth, "nodes": _keys(trail.nodes)})
+        return
+    _print_entry(f"in dump {start}:", nodes)
+    for each in trail.changes:
+        summary = f"{each.title or 'a pass'} (dump {each.nth}): {shortened(each.summary, 400)}"
+        _print_entry(summary, each.nodes)
+    if trail.nodes:
+        which = "first" if options.back else "last"
+        names = shortened(", ".join(map(str, trail.nodes)), 400)
+        print(f"in dump {trail.nth}, the {which} of this program, it is {names}")
+
+
+def _log(options: Namespace, default: int) -> tuple[list[Module], int]:
+    """The dumps, and the position of the chosen one. The text between them needs no note."""
+    dumps = reading.read_log(console.read_input(options.file), strict=options.strict)
+    if len(dumps) < 2:
+        raise RelayIdxError(
+            f"{dumps[0].name} holds one dump; relayidx.live.record writes a log of every pass"
+        )
+    if options.notes:
+        console.report(options, [note for dump in dumps for note in dump.notes])
+    return dumps, reading.position(dumps, default if options.nth is None else options.nth)
+
+
+def _print_entry(title: str, nodes: list[Node]) -> None:
+    print(title)
+    for node in nodes[:_NODES_SHOWN]:
+        name = "" if node.index is not None or node.name is not None else f"  // {node}"
+        console.print_relay(f"    {shortened(node.text, 200)}{name}\n")
+    if len(nodes) > _NODES_SHOWN:
+        print(f"    and {counted(len(nodes) - _NODES_SHOWN, 'more node')}")
+
+
+def _keys(nodes: list[Node]) -> list[int | str]:
+    return [node.key for node in nodes]

@@ -1,0 +1,42 @@
+"""A module without the definitions that its main function does not use."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from relayidx.graph.module import Module, graph_of
+from relayidx.graph.node import Graph
+from relayidx.ir.nodes import Definition
+from relayidx.ir.walk import postorder
+from relayidx.text.printer import Printer
+
+_NAME = re.compile(r"@[^\s(\[,;)]+|\w+")
+_CONSTRUCTOR = re.compile(r"(?m)^\s+(\w+)")
+
+
+def without_unused(module: Module) -> Module:
+    """Types and TIR are only text, so a definition counts as used wherever its name is written."""
+    graph = graph_of(module)
+    listing, program = graph.listing, graph.listing.program
+    named: dict[str, Definition] = {}
+    for each in program.definitions:
+        constructors = _CONSTRUCTOR.findall(str(each.value)) if each.is_data_type else []
+        named.update(dict.fromkeys([each.name, *constructors], each))
+
+    def mentioned(definition: Definition) -> list[Definition]:
+        alone = replace(listing, program=replace(program, definitions=[definition]))
+        names = _NAME.findall(Printer(alone, spans=False).write().text(metadata=False))
+        return [named[name] for name in dict.fromkeys(names) if name in named]
+
+    used = set(
+        postorder([d for d in program.definitions if d.value is graph.links.main], mentioned)
+    )
+    if not used or len(used) == len(program.definitions):
+        return module
+    program = replace(program, definitions=[d for d in program.definitions if d in used])
+    pruned = replace(listing, program=program)
+    kept = set(pruned.exprs)
+    index = {expr: number for expr, number in listing.numbering.index.items() if expr in kept}
+    pruned.numbering = replace(listing.numbering, index=index)
+    return Module(Graph(pruned))

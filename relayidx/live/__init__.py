@@ -1,0 +1,33 @@
+"""Indices of TVM's live objects. This package alone needs TVM: any version or fork with Relay."""
+
+from relayidx import RelayIdxError
+
+__all__ = [
+    "Numbers",
+    "capture",
+    "exact_text",
+    "fused_text",
+    "number",
+    "record",
+    "register",
+    "run",
+    "stamp",
+]
+
+
+class _NeedsTvmError(RelayIdxError, ImportError):
+    pass
+
+
+try:
+    from tvm import relay  # noqa: F401
+except ImportError as error:
+    raise _NeedsTvmError(
+        f"relayidx.live needs a TVM that has Relay (0.19 or earlier, or a fork): {error}. "
+        "The rest of relayidx works from printed text."
+    ) from error
+else:
+    from relayidx.live.numbers import Numbers, number, register, stamp
+    from relayidx.live.recording import record
+    from relayidx.live.running import capture, run
+    from relayidx.live.texts import exact_text, fused_text

@@ -1,0 +1,136 @@
+"""The number that TVM prints for each live object."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import tvm
+from tvm import relay
+
+from relayidx import Module, RelayIdxError, parse
+from relayidx.live.objects import as_module, copy_of, functions_of, lets_and_result, postorder
+
+_NUMBERED = (
+    *(relay.Call, relay.Tuple, relay.TupleGetItem, relay.Function, relay.If, relay.Let),
+    *(relay.Match, relay.RefCreate, relay.RefRead, relay.RefWrite),
+)
+
+
+class Numbers:
+    """The numbers that TVM prints for one module. A pass makes new nodes, which have none."""
+
+    def __init__(self, mod: Any) -> None:
+        if not hasattr(mod, "astext"):
+            raise RelayIdxError(f"expected a TVM module or expression, not {type(mod).__name__}")
+        self._mod = mod
+        self._marked, self._exprs = marked(mod)
+        self._indices = {expr: index for index, expr in self._exprs.items()}
+
+    @cached_property
+    def module(self) -> Module:
+        """The printed module, for every other query."""
+        return parse(self._mod.astext())
+
+    def index_of(self, expr: Any) -> int | None:
+        """The index of a live object; None if it is printed without one, or is a copy."""
+        return self._indices.get(expr)
+
+    def expr(self, index: int | str) -> Any:
+        """The live object that is printed as ``%index``."""
+        node = self._marked[index]
+        if node.index is None:
+            raise RelayIdxError(f"{index} has no index")
+        return self._exprs[node.index]
+
+    def args_of(self, call: Any) -> list[int]:
+        """As ``Module.args_of``, for a live call of this module, numbered or not."""
+        if (index := self.index_of(call)) is not None:
+            return self._marked.args_of(index)
+        if not isinstance(call, relay.Call) or call not in self._calls:
+            raise RelayIdxError(
+                "this is not a call in the numbered module; a pass or a code generator gets "
+                "copies, so look the call up by its global_symbol"
+            )
+        return [index for index in map(self.index_of, call.args) if index is not None]
+
+    @cached_property
+    def _calls(self) -> set[Any]:
+        return {expr for expr in postorder(self._mod) if isinstance(expr, relay.Call)}
+
+
+def marked(mod: Any) -> tuple[Module, dict[int | None, Any]]:
+    """The printed module, and the live object of each index.
+
+    TVM's own printer tells which object is which, so this holds on any fork.
+    """
+    objects: list[Any] = []
+
+    def mark(expr: Any) -> str:
+        if not isinstance(expr, _NUMBERED):
+            return ""
+        objects.append(expr)
+        return f" /* span={len(objects) - 1}:0:0 */"
+
+    printed = parse(mod.astext(show_meta_data=False, annotate=mark))
+    return printed, {node.index: objects[int(node.span or "")] for node in printed}
+
+
+def number(mod: Any) -> Numbers:
+    """The numbers that ``print(mod)`` shows, for a live module or expression."""
+    return Numbers(mod)
+
+
+def register(mod: Any) -> Numbers:
+    """Register the packed functions ``relayidx.index_of`` and ``relayidx.args_of_symbol``."""
+    numbers, (printed, _) = Numbers(mod), marked(mod)
+
+    def index_of(expr: Any) -> int:
+        index = numbers.index_of(expr)
+        return -1 if index is None else index
+
+    def args_of_symbol(symbol: str) -> Any:
+        calls = [call for call in printed.calls_to(str(symbol)) if call.symbol == symbol]
+        if len(calls) != 1:
+            raise RelayIdxError(f"{symbol} is called {len(calls)} times, not once")
+        return tvm.runtime.ShapeTuple(calls[0].args)
+
+    tvm.register_func("relayidx.index_of", index_of, override=True)
+    tvm.register_func("relayidx.args_of_symbol", args_of_symbol, override=True)
+    return numbers
+
+
+def stamp(mod: Any) -> Any:
+    """A copy whose spans are ``idx12`` and ``idxresult``; they outlive fusion."""
+    numbers, whole = Numbers(mod), as_module(mod)
+    result = lets_and_result(whole["main"])[1] if "main" in functions_of(whole) else None
+
+    class Stamper(relay.ExprMutator):  # type: ignore[misc]
+        def visit(self, expr: Any) -> Any:
+            if expr not in self.memo_map:
+                index = numbers.index_of(expr)
+                name = f"idx{index}" if index is not None else "idxresult" if expr == result else ""
+                rebuilt = super().visit(expr)
+                self.memo_map[expr] = _with_span(rebuilt, name) if name else rebuilt
+            return self.memo_map[expr]
+
+    stamper = Stamper()
+    for expr in postorder(whole):  # Leaves first, or a deep model overflows Python's stack.
+        stamper.visit(expr)
+    stamped = copy_of(whole)
+    for name, function in functions_of(whole).items():
+        stamped.update_func(stamped.get_global_var(name), stamper.visit(function))
+    return stamped
+
+
+def _with_span(expr: Any, name: str) -> Any:
+    span = tvm.ir.Span(tvm.ir.SourceName(name), 0, 0, 0, 0)
+    if isinstance(expr, relay.Call):
+        return relay.Call(expr.op, expr.args, expr.attrs, expr.type_args, span)
+    if isinstance(expr, relay.Tuple):
+        return relay.Tuple(expr.fields, span)
+    if isinstance(expr, relay.TupleGetItem):
+        with suppress(TypeError):  # On some forks it takes no span.
+            return relay.TupleGetItem(expr.tuple_value, expr.index, span)
+    return expr

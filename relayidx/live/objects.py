@@ -1,0 +1,45 @@
+"""TVM's modules and expressions, in ways that work on every version."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import tvm
+from tvm import relay
+
+
+def as_module(mod: Any) -> Any:
+    if isinstance(mod, tvm.IRModule):
+        return mod
+    is_function = isinstance(mod, relay.Function)
+    return tvm.IRModule(
+        {"main": mod if is_function else relay.Function(relay.analysis.free_vars(mod), mod)}
+    )
+
+
+def functions_of(mod: Any) -> dict[str, Any]:
+    return {var.name_hint: f for var, f in mod.functions.items() if isinstance(f, relay.Function)}
+
+
+def postorder(mod: Any) -> list[Any]:
+    found: list[Any] = []
+    for root in functions_of(mod).values() if isinstance(mod, tvm.IRModule) else [mod]:
+        relay.analysis.post_order_visit(root, found.append)
+    return found
+
+
+def lets_and_result(function: Any) -> tuple[list[Any], Any]:
+    lets, body = [], function.body
+    while isinstance(body, relay.Let):
+        lets.append(body)
+        body = body.body
+    return lets, body
+
+
+def copy_of(mod: Any) -> Any:
+    """On older TVMs, Python cannot give a module attributes."""
+    takes_attrs = "attrs" in inspect.signature(tvm.IRModule.__init__).parameters
+    return tvm.IRModule(
+        dict(mod.functions), mod.type_definitions, *[mod.attrs] if takes_attrs else []
+    )

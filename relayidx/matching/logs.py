@@ -1,0 +1,65 @@
+"""The dumps of a log that show one program, and the pass that led to each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from relayidx.graph.module import Module, graph_of, main_of
+from relayidx.text.headings import Heading
+
+# Nearly every pass ends by running this one, whose dump is therefore the first to show its work.
+_INFER_TYPE = "InferType"
+
+
+class Stage(NamedTuple):
+    """``title`` is the pass that made the dump at ``nth`` from that of the stage before."""
+
+    nth: int
+    title: str | None
+
+
+def stages(dumps: Sequence[Module], start: int) -> list[Stage]:
+    """Those of the program at ``start``, which is among them.
+
+    A pass may compile other programs on its way, as FoldConstant does for each constant.
+    """
+    own = [at for at, dump in enumerate(dumps) if at == start or _is_alike(dump, dumps[start])]
+    ends = (own[0], start, own[-1])
+    kept = [at for at in own if at in ends or dumps[at].title != _INFER_TYPE]
+    found, running = [], list[str | None]()
+    for at in kept:
+        dump, heading = dumps[at], heading_of(dumps[at])
+        if heading.is_before:  # It shows what the pass that was started last has done.
+            found.append(Stage(at, running[-1] if running else None))
+            running.append(dump.title)
+        else:
+            found.append(Stage(at, _maker(dumps, at, own)))
+            running = running[:-1] if running[-1:] == [dump.title] else running
+    return found
+
+
+def _maker(dumps: Sequence[Module], at: int, own: list[int]) -> str | None:
+    if dumps[at].title != _INFER_TYPE:
+        return dumps[at].title
+    later = (dumps[each].title for each in own if each > at)
+    makers = [*reversed(heading_of(dumps[at]).within), *later]
+    return next((title for title in makers if title != _INFER_TYPE), _INFER_TYPE)
+
+
+def _is_alike(one: Module, other: Module) -> bool:
+    """Passes may bind or drop inputs, but some remain."""
+    ours, theirs = ({p.name for p in m.main.params} if main_of(m) else None for m in (one, other))
+    return ours is not None and theirs is not None and (ours == theirs or bool(ours & theirs))
+
+
+def heading_of(dump: Module) -> Heading:
+    return graph_of(dump).listing.heading
+
+
+def line_of(dump: Module) -> int:
+    return graph_of(dump).listing.source.line(0)
+
+
+def is_same_text(one: Module, other: Module) -> bool:
+    return graph_of(one).listing.source.text == graph_of(other).listing.source.text

@@ -1,0 +1,123 @@
+"""What one pass did to each node. Only pairs that need no judgement count as the same node."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from relayidx.graph.module import Module
+from relayidx.graph.node import Node
+from relayidx.matching.changes import attribute_changes
+from relayidx.matching.dataflow import Inlined
+from relayidx.matching.moves import functions_around, move_text, place_of
+from relayidx.matching.pairing import Pairing
+from relayidx.matching.rewrites import Rewrite, operand_pairs, operators, rewrites
+from relayidx.matching.vertices import Literal, Vertex
+
+_LARGEST_REWRITE = 32  # Past so many operators, to be among them says nothing of a node.
+
+
+@dataclass(frozen=True, eq=False)
+class Fate:
+    """``old`` became ``new``. ``summary`` is empty if nothing but their numbers changed."""
+
+    old: list[Node]
+    new: list[Node]
+    summary: str
+    is_lost: bool = False
+
+
+class Succession:
+    """Called with a node of either program."""
+
+    def __init__(self, before: Module, after: Module) -> None:
+        self._a, self._b = Inlined(before, digests=False), Inlined(after, digests=False)
+        self._partner = Pairing(self._a, self._b, judge=False).partner
+        self._fates: dict[Node, Fate] = {}
+        for rewrite in rewrites(self._a, self._b, self._partner):
+            self._record(self._rewritten(rewrite))
+        for fate in _lowered(before, after):
+            self._record(fate)
+
+    def __call__(self, node: Node) -> Fate:
+        if fate := self._fates.get(node):
+            return fate
+        x = self._a.of.get(node) or self._partner.get(self._b.of[node]) if self._has(node) else None
+        if x is None:
+            return Fate([], [], f"lost {node}, which does not lead to the result", is_lost=True)
+        y = self._partner[x]
+        changes = "; ".join(self._changes(x, y))
+        return Fate(_nodes([x]), _nodes([y]), changes and f"{x.op}: {changes}")
+
+    def _has(self, node: Node) -> bool:
+        return node in self._a.of or node in self._b.of
+
+    def _record(self, fate: Fate) -> None:
+        self._fates.update(dict.fromkeys([*fate.old, *fate.new], fate))
+
+    def _rewritten(self, rewrite: Rewrite) -> Fate:
+        old, new, count = _nodes(rewrite.old), _nodes(rewrite.new), len(operators(rewrite.old))
+        if count > _LARGEST_REWRITE and new:
+            why = f"lost it among {count} operators that were rewritten together"
+            return Fate(old, new, why, is_lost=True)
+        if not new and rewrite.old and (twin := _equal_to(rewrite.old[-1], rewrite.instead)):
+            return Fate(old, _nodes([twin]), f"{twin.op} was merged with an equal node")
+        return Fate(old, new, str(rewrite))
+
+    def _changes(self, x: Vertex, y: Vertex) -> Iterator[str]:
+        assert x.node and y.node
+        if x.op != y.op:
+            yield f"became {y.op}"
+        yield from attribute_changes(x.attrs, y.attrs)
+        for position, (p, q) in enumerate(operand_pairs(x, y)):
+            if self._is_rewired(p, q):
+                yield f"operand {position} {p} -> {q}"
+        old, new = self._a.type_text(x.node), self._b.type_text(y.node)
+        if old and new and old != new:
+            yield f"type {old} -> {new}"
+        if (before := place_of(x.node)) != (after := place_of(y.node)):
+            yield move_text(before, after)
+
+    def _is_rewired(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
+        """An operand that was itself rewritten or folded is no change to its user."""
+        if isinstance(p, Vertex) and p not in self._partner:
+            return False
+        if isinstance(q, Vertex):
+            is_other = isinstance(p, Literal) or self._partner[p] is not q
+            return q in self._partner and is_other
+        return p != q and not q.is_weight
+
+
+def _equal_to(gone: Vertex, instead: list[Vertex | Literal]) -> Vertex | None:
+    twins = (each for each in instead if isinstance(each, Vertex))
+    return next((each for each in twins if each.history == gone.history), None)
+
+
+def _lowered(before: Module, after: Module) -> Iterator[Fate]:
+    """A fused function that became TIR leaves only its hash, in the call that runs it."""
+    kernels = [call for call in before.main.calls if call.target and "hash" in call.target.attrs]
+    calls = [c for c in after.main.calls if c.op == "call_lowered" and not c.target and _hash(c)]
+    hashes = {_hash(call) for call in calls}
+    kernels = [call for call in kernels if _hash(call) in hashes]
+    if not calls or [*map(_hash, kernels)] != [*map(_hash, calls)]:
+        return
+    inside = defaultdict(list)
+    for node in before.find():
+        for function in functions_around(node):
+            inside[function].append(node)
+    for kernel, call in zip(kernels, calls, strict=True):
+        assert kernel.target
+        yield Fate(inside[kernel.target], [call], f"lowered to {call.symbol}")
+
+
+def _hash(call: Node) -> str | None:
+    attrs: dict[str, Any] = call.target.attrs if call.target else call.attrs
+    for key in ("metadata", "relay_attrs", "__dict__"):
+        attrs = inner if isinstance(inner := attrs.get(key), dict) else attrs
+    return attrs.get("hash")
+
+
+def _nodes(vertices: list[Vertex]) -> list[Node]:
+    return [vertex.node for vertex in vertices if vertex.node]
