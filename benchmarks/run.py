@@ -22,6 +22,14 @@ mod, params = testing.resnet.get_workload(num_layers=18)
 mod["main"] = relay.build_module.bind_params_by_name(mod["main"], params)
 open(sys.argv[1], "w").write(relay.transform.InferType()(mod).astext())
 """
+TVM_LOGS_RESNET = """
+import contextlib, sys, tvm
+from tvm.relay import testing
+mod, _ = testing.resnet.get_workload(num_layers=50)
+context = tvm.transform.PassContext(opt_level=3, instruments=[tvm.ir.instrument.PrintAfterAll()])
+with open(sys.argv[1], "w") as log, contextlib.redirect_stdout(log), context:
+    tvm.relay.optimize(mod, "llvm")
+"""
 TENSOR = "Tensor[(1, 16, 8, 8), float32]"
 
 
@@ -101,6 +109,16 @@ def scaling(small: Path, large: Path) -> None:
         row(f"`{' '.join([name, *rest])}`", *cells)
 
 
+def passes(log: Path) -> None:
+    process("-c", TVM_LOGS_RESNET, log, runs=1)
+    with log.open() as lines:
+        dumps = sum(line.startswith("After Running Pass") for line in lines)
+    table("Command", f"ResNet-50: {dumps} dumps, {log.stat().st_size / 1e6:.0f} MB")
+    for name, *rest in (["passes"], ["trace", "%13"]):
+        seconds, peak = process("-m", "relayidx", name, log, *rest)
+        row(f"`{' '.join([name, *rest])}`", f"{seconds:.1f} s, {peak:.0f} MB")
+
+
 def in_process(name: str, path: Path, rounds: int) -> None:
     from tvm import relay
 
@@ -149,6 +167,7 @@ def main() -> None:
         # A child's peak memory starts from its parent's, so these run before TVM is imported.
         processes({"Inception-v3": model, "ResNet-18 with 62 MB of weights": weights})
         scaling(small, large)
+        passes(Path(folder, "passes.log"))
         table(
             "Parse, then `args_of` every index",
             "relayidx",

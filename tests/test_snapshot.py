@@ -1,11 +1,12 @@
 """The pytest plugin, the stored format, and git's textconv."""
 
 import os
+import re
 import subprocess
 import sys
 
 import pytest
-from support import DATA, PRINTED, each, printed, read
+from support import DATA, PRINTED, each, main, printed, read
 
 import relayidx
 from relayidx.matching.snapshot_form import SnapshotOptions, snapshot_text
@@ -131,3 +132,14 @@ def test_git_shows_no_renumbering_and_passes_other_text_through(tmp_path):
     (tmp_path / "b.relay").write_text("%0 = $\n")
     changes = [line for line in git("diff").splitlines() if line[0] in "+-" and "/" not in line]
     assert changes == ["-not IR", "+%0 = $"]
+
+
+def test_unused_definitions_can_be_left_out():
+    text = (
+        "type Used {\n  Leaf(Inner),\n}\ntype Inner {\n  One,\n}\ntype Idle {\n  Nothing,\n}\n"
+        "def @idle(%y) { %0 = abs(%y); exp(%0) }\ndef @f(%z) { Leaf(%z) }\n"
+    ) + main("%1 = @f(%x); (%1,)")
+    kept = snapshot_text(relayidx.parse(text), SnapshotOptions(unused=False))
+    assert re.findall(r"(?m)^(?:type|def) ([@\w]+)", kept) == ["Inner", "Used", "@f", "@main"]
+    assert "%0 = @f(%x)" in kept
+    assert "Idle" in snapshot_text(relayidx.parse(text))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from relayidx.edit.draft import with_numbers
+from relayidx.edit.draft import keep_number_of_result, with_numbers
 from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.names import Key
@@ -135,11 +135,8 @@ class _Assembly:
 
         written = rewrite.carried(self._listing.numbering.index)
         numbering = with_numbers(number(rewrite.program), written, graph)
-        body = rewrite.program.functions["@main"].body
-        is_bare_result = body.result in written and body.result not in numbering.index
-        if number_result and body.result and is_bare_result and not body.result.scopes:
-            numbering.statements[body].append(body.result)
-            numbering.index[body.result] = written[body.result]
+        if number_result:
+            keep_number_of_result(rewrite.program.functions["@main"].body, numbering, written)
         listing = Listing(rewrite.program, numbering, self._listing.source)
         listing.metadata = self._metadata_for(Printer(listing).write().text())
 

@@ -90,6 +90,8 @@ class Draft:
         for function in program.top_functions:
             self._relink(function)
         numbering = with_numbers(number(program), self._indices, graph)
+        if top:
+            keep_number_of_result(top, numbering, self._indices)
         made = Graph(replace(graph.listing, program=program, numbering=numbering, inferred={}))
         return Module(made), {expr: made.node(expr) for expr in all_exprs(program)}
 
@@ -119,3 +121,13 @@ def with_numbers(numbering: Numbering, written: Mapping[ir.Expr, int], old: Grap
     spare = max([*old.names.by_index, *old.names.missing], default=-1) + 1
     numbering.index = {e: written.get(e, spare + i) for i, e in enumerate(numbering.index)}
     return numbering
+
+
+def keep_number_of_result(
+    body: ir.Scope, numbering: Numbering, written: Mapping[ir.Expr, int]
+) -> None:
+    """TVM's printer gives a result no number, but its parser reads `%3 = abs(%2); %3`."""
+    result = body.result
+    if isinstance(result, ir.Operation) and result in written and result not in numbering.index:
+        numbering.statements[body].append(result)
+        numbering.index[result] = written[result]

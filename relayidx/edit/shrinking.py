@@ -41,11 +41,11 @@ def _part(module: Module, outputs: list[Node], inputs: Collection[Node]) -> Edit
     """What computes ``outputs``, with those of the ``inputs`` that it needs as parameters."""
     if not outputs:
         raise RelayIdxError("nothing is left")
-    main, names = module.main, fresh_names(module)
+    main, names, outputs = module.main, fresh_names(module), [*map(by_name, outputs)]
     effects = [var for var, value in main.scopes[0].lets if value.kind == "ref_write"]
     needed = [*postorder([*outputs, *effects], lambda n: () if n in inputs else n.dependencies)]
     cuts = {unwrap(node)[1]: as_input(node, names) for node in needed if node in inputs}
-    fields, kept = tuple(unwrap(by_name(node))[1] for node in outputs), set(needed)
+    fields, kept = tuple(unwrap(node)[1] for node in outputs), set(needed)
     if main.result and outputs == _outputs(module):
         result = unwrap(main.result)[1]
     else:

@@ -24,10 +24,18 @@ _LONGEST_DETOUR = 200
 
 
 class Reason(NamedTuple):
-    """``gist`` leaves out what is particular to one node, so that repeats can be counted."""
+    """``gist`` leaves out what is particular to one node, so that repeats can be counted.
+
+    It ``follows`` if it is only that an operand was added, removed or replaced.
+    """
 
     text: str
     gist: str
+    follows: bool = False
+
+
+def _plain(text: str) -> Reason:
+    return Reason(text, text)
 
 
 def changes_between(a: Module, b: Module) -> Changes:
@@ -42,7 +50,7 @@ def changes_between(a: Module, b: Module) -> Changes:
     if best.added or best.removed:
         pairings.append(Pairing(old, new, known=_through_functions(a, b, old, new, digests)))
     for pairing in pairings:
-        best = min(Changes(old, new, pairing), best, key=Changes.size)
+        best = min(Changes(old, new, pairing), best, key=Changes.cost)
     return best
 
 
@@ -82,10 +90,12 @@ class Changes:
                 self.retyped.append(x)
 
     def __bool__(self) -> bool:
-        return bool(self.size())
+        return bool(self.added or self.removed or self.reasons)
 
-    def size(self) -> int:
-        return len(self.added) + len(self.removed) + len(self.reasons)
+    def cost(self) -> int:
+        """A scale that moves past a convolution must not read as a convolution that moves."""
+        layers = sum(x.is_layer for x in self.removed)
+        return len(self.added) + len(self.removed) + len(self.reasons) + 10 * layers
 
     def tally(self) -> str:
         counts = (
@@ -107,10 +117,10 @@ class Changes:
 
     def _differences(self, x: Vertex) -> Iterator[Reason]:
         y = self.partner[x]
-        yield from (Reason(text, text) for text in self._own_changes(x, y))
+        yield from map(_plain, self._own_changes(x, y))
         if x.node and y.node:
             yield from self._operand_changes(x, y)
-            yield from (Reason(text, text) for text in self._binding_changes(x, y, x.node, y.node))
+            yield from map(_plain, self._binding_changes(x, y, x.node, y.node))
 
     def _own_changes(self, x: Vertex, y: Vertex) -> Iterator[str]:
         if x.node is None or y.node is None:
@@ -136,19 +146,21 @@ class Changes:
                 for side in (xs, ys)
             )
             if len(xs) != len(ys):
-                yield Reason(*[f"{len(x.slots)} operands -> {len(y.slots)}"] * 2)
+                yield _plain(f"{len(x.slots)} operands -> {len(y.slots)}")
                 return
         for position, (p, q) in enumerate(zip(xs, ys, strict=True)):
             if not self._is_same_operand(p, q):
-                role = _role(x, position)
-                yield Reason(f"{role} {p} -> {q}", f"{role} {self._gist(p)} -> {self._gist(q)}")
+                role, is_new = _role(x, position), isinstance(q, Vertex) and q not in self.partner
+                q = self.b.source_of(q) if is_new else q
+                gist = f"{role} {self._gist(p)} -> {self._gist(q)}"
+                yield Reason(f"{role} {p} -> {q}", gist, self._is_unpaired(p, q))
         for position, old, new in self._weight_pairs(x):
             before, after = self.a.type_text(old), self.b.type_text(new)
             role = _role(x, position)
             if before and after and before != after:
                 yield Reason(f"{role} constant {before} -> {after}", f"type of {role}")
             elif self._weights.get(old) is not new:
-                yield Reason(*[f"{role} is a constant that is shared differently"] * 2)
+                yield _plain(f"{role} is a constant that is shared differently")
 
     def _gist(self, slot: Vertex | Literal) -> str:
         if isinstance(slot, Literal):
@@ -158,10 +170,13 @@ class Changes:
     def _is_same_operand(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
         if self._leads_to(p, q):
             return True
-        if all(isinstance(slot, Literal) or slot in self.partner for slot in (p, q)):
+        if not self._is_unpaired(p, q):
             return False
         # It may come through a parameter or a call that is reported as added or removed.
         return self._leads_to(self.a.source_of(p), self.b.source_of(q))
+
+    def _is_unpaired(self, *slots: Vertex | Literal) -> bool:
+        return any(isinstance(slot, Vertex) and slot not in self.partner for slot in slots)
 
     def _leads_to(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
         if isinstance(p, Literal) or isinstance(q, Literal):

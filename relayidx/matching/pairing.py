@@ -41,10 +41,6 @@ def _call_family(vertex: Vertex) -> str | None:
     return family(vertex.op) if vertex.kind == "call" else None
 
 
-def _is_layer(vertex: Vertex) -> bool:
-    return bool(vertex.node and "nn." in (vertex.node.op or ""))
-
-
 def _unique(left: int, right: int) -> bool:
     return left == right == 1
 
@@ -187,7 +183,7 @@ class Pairing:
         ours, theirs = (_grouped(side.all, _call_family) for side in (self._a, self._b))
         accepted: list[tuple[int, int]] = []
         # Layers go first, since it is plain arithmetic that passes move about.
-        for name in sorted(ours, key=lambda n: (not _is_layer(ours[n][-1]), -len(ours[n]))):
+        for name in sorted(ours, key=lambda n: (not ours[n][-1].is_layer, -len(ours[n]))):
             if len(ours[name]) != len(theirs.get(name, ())):
                 continue
             pairs = list(zip(ours[name], theirs[name], strict=True))

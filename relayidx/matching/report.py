@@ -118,9 +118,12 @@ class _Summary:
                 self.told.update(members)
 
     def _tell_changes(self) -> None:
-        alike = defaultdict(list)
+        alike, partner = defaultdict(list), self._changes.partner
         for x, reasons in self._changes.reasons.items():
-            if x not in self.told:
+            replaced = {each for each in (*x.inputs, *partner[x].inputs) if each not in partner}
+            if all(each.follows for each in reasons) and replaced <= self.told:
+                self.told.add(x)
+            elif x not in self.told:
                 alike[x.op, "; ".join(each.gist for each in reasons)].append(x)
         for (op, gist), group in alike.items():
             if 2 * len(group) > _MOST_SPELT_OUT:

@@ -38,21 +38,20 @@ class Succession:
         self._fates: dict[Node, Fate] = {}
         for rewrite in rewrites(self._a, self._b, self._partner):
             self._record(self._rewritten(rewrite))
+        self._record_merges()
         for fate in _lowered(before, after):
             self._record(fate)
 
     def __call__(self, node: Node) -> Fate:
         if fate := self._fates.get(node):
             return fate
-        x = self._a.of.get(node) or self._partner.get(self._b.of[node]) if self._has(node) else None
-        if x is None:
+        vertex = self._a.of.get(node) or self._b.of.get(node)
+        if vertex is None:
             return Fate([], [], f"lost {node}, which does not lead to the result", is_lost=True)
+        x = vertex if node in self._a.of else self._partner[vertex]
         y = self._partner[x]
         changes = "; ".join(self._changes(x, y))
         return Fate(_nodes([x]), _nodes([y]), changes and f"{x.op}: {changes}")
-
-    def _has(self, node: Node) -> bool:
-        return node in self._a.of or node in self._b.of
 
     def _record(self, fate: Fate) -> None:
         self._fates.update(dict.fromkeys([*fate.old, *fate.new], fate))
@@ -62,9 +61,24 @@ class Succession:
         if count > _LARGEST_REWRITE and new:
             why = f"lost it among {count} operators that were rewritten together"
             return Fate(old, new, why, is_lost=True)
-        if not new and rewrite.old and (twin := _equal_to(rewrite.old[-1], rewrite.instead)):
-            return Fate(old, _nodes([twin]), f"{twin.op} was merged with an equal node")
         return Fate(old, new, str(rewrite))
+
+    def _record_merges(self) -> None:
+        """A node is merged with another if its users now read one that is computed alike."""
+        partner, twins = self._partner, dict[Vertex, Vertex]()
+        for x in reversed(self._a.all):
+            y = partner.get(x) or twins.get(x)
+            for p, q in operand_pairs(x, y) if y else ():
+                if isinstance(p, Literal) or isinstance(q, Literal) or p in partner:
+                    continue
+                if q in partner and partner[q].history == p.history and not p.is_variable:
+                    twins[p] = q
+        merged = defaultdict(list)
+        for x, y in twins.items():
+            merged[y].append(x)
+        for y, xs in merged.items():
+            summary = f"{y.op} was merged with an equal node"
+            self._record(Fate(_nodes([partner[y], *xs]), _nodes([y]), summary))
 
     def _changes(self, x: Vertex, y: Vertex) -> Iterator[str]:
         assert x.node and y.node
@@ -88,11 +102,6 @@ class Succession:
             is_other = isinstance(p, Literal) or self._partner[p] is not q
             return q in self._partner and is_other
         return p != q and not q.is_weight
-
-
-def _equal_to(gone: Vertex, instead: list[Vertex | Literal]) -> Vertex | None:
-    twins = (each for each in instead if isinstance(each, Vertex))
-    return next((each for each in twins if each.history == gone.history), None)
 
 
 def _lowered(before: Module, after: Module) -> Iterator[Fate]:

@@ -73,7 +73,7 @@ def test_not_a_file(path, why, cli):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example_that_the_command_accepts(command, cli):
     example = cli(command, "--help").out.partition("example:\n  relayidx ")[2]
-    assert build_parser().parse_args(example.split()).handler.__name__ == command
+    assert build_parser().parse_args(shlex.split(example)).handler.__name__ == command
 
 
 def test_fmt_gives_tvms_bytes(cli):

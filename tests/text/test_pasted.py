@@ -200,7 +200,7 @@ class TestLogs:
         assert texts == [printed(name).rstrip() for name in self.NAMES]
 
     def test_none_is_picked_silently(self):
-        with pytest.raises(relayidx.RelayIdxError, match=r"6 dumps.*\n  0: line 2  After pass 0:"):
+        with pytest.raises(relayidx.RelayIdxError, match=r"6 dumps.*\n  0: line 2  After pass 0"):
             relayidx.parse(self.LOG)
 
     def test_nth_counts_as_a_list_does(self):

@@ -46,3 +46,21 @@ def test_run_agrees_with_evaluate(mod):
     found = relayidx.debug.compare(run, relayidx.evaluate(run.module, {"x": run["%x"]}))
     assert (found.first, found.outputs_compared) == (None, True)
     assert "0.123456791f" in run.module.astext()
+
+
+def test_record(mod, tmp_path):
+    passes = tvm.transform.Sequential([relay.transform.FastMath(), relay.transform.FuseOps()])
+    with tvm.transform.PassContext(opt_level=4), live.record(tmp_path / "with.log"):
+        passes(mod)
+    with tvm.transform.PassContext(opt_level=4, instruments=[live.record(tmp_path / "as.log")]):
+        passes(mod)
+    for name in ("with.log", "as.log"):
+        changes = relayidx.trace(relayidx.load_all(tmp_path / name), 0)
+        assert [(each.title, each.nodes[0].op) for each in changes] == [
+            ("FastMath", "fast_exp"),
+            ("FuseOps", "fast_exp"),
+        ]
+    assert "After pass: sequential > FuseOps > InferType" in (tmp_path / "as.log").read_text()
+    with pytest.raises(relayidx.RelayIdxError, match="no pass was recorded"):  # noqa: SIM117
+        with live.record(tmp_path / "hidden.log"), tvm.transform.PassContext():
+            passes(mod)

@@ -2,6 +2,7 @@
 
 import ctypes
 import doctest
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -82,3 +83,9 @@ def test_find_where_a_model_goes_wrong(tmp_path, monkeypatch, capsys):
     mapping = SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE={1: np.dtype("float32")})
     monkeypatch.setitem(sys.modules, "onnx.mapping", mapping)
     follow("guide-debugging.md", tmp_path, monkeypatch, capsys)
+
+
+def test_find_the_pass_that_broke_a_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    follow("guide-passes.md", tmp_path, monkeypatch, capsys)

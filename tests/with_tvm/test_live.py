@@ -186,3 +186,19 @@ def test_stamp_keeps_the_program_and_its_numbers():
 def test_public_names(snapshot):
     """Lines may be added to this snapshot; none may change or go."""
     assert public_outline(live) == snapshot
+
+
+@pytest.mark.parametrize(
+    "name",
+    """language/while_loop language/adt models/qnn_function models/attention_constants passes/qnn_anf
+    passes/byoc_regions_metadata untyped/dcgan""".split(),  # noqa: SIM905
+)
+def test_tvm_reads_every_candidate_of_a_reduction(name):
+    model, tried = relayidx.parse(printed(name)), []
+
+    def every_third(candidate):
+        tried.append(relay.fromtext(candidate.astext()))
+        return len(tried) % 3 == 1
+
+    small = debug.reduce(model, every_third)
+    assert len(small.find()) < len(model.find())
