@@ -101,10 +101,16 @@ class TensorStream:
         """The table of a ``save_param_dict`` file; no tensor's data is read."""
         if self._take(16)[:8] != PARAMS_MAGIC:
             raise RelayIdxError(f"{self._name} is not a TVM params file")
-        names = [self._take(self._count()).decode(errors="replace") for _ in range(self._count())]
-        if self._count() != len(names):
+        names = self.names()
+        if self.count() != len(names):
             raise self._damaged("its names and tensors differ in number")
         return {name: self.next_tensor() for name in names}
+
+    def names(self) -> list[str]:
+        return [self.string().decode(errors="replace") for _ in range(self.count())]
+
+    def string(self) -> bytes:
+        return self._take(self.count())
 
     def next_tensor(self) -> StoredTensor:
         tensor = self.header()
@@ -135,7 +141,7 @@ class TensorStream:
                 f"{self._name}: numpy cannot hold a {tensor.dtype} tensor"
             ) from None
 
-    def _count(self) -> int:
+    def count(self) -> int:
         (count,) = self._unpack("<Q")
         self._require(count)
         return count

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, NODE, Option, command, switch
+from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.text.comments import line_comment
-from relayidx.text.reader import TorchScriptError
+from relayidx.text.reader import ForeignTextError
 
 if TYPE_CHECKING:
+    from relayidx.formats.graph_json import ExecutorGraph
     from relayidx.formats.torch_graph import TorchGraph
 
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     switch("--flatten", "look through tuples"),
 )
 def args(options: Namespace) -> None:
-    graph = _relay_or_torch(options)
+    graph = _any_graph(options)
     if isinstance(graph, Module):
         _print_list(options, graph.args_of(options.node, flatten=options.flatten))
     else:
@@ -34,17 +36,20 @@ def args(options: Namespace) -> None:
 
 @command("the indices of a node's users", "model.relay %4", JSON, NODE)
 def users(options: Namespace) -> None:
-    _print_list(options, _relay_or_torch(options).users_of(options.node))
+    _print_list(options, _any_graph(options).users_of(options.node))
 
 
-def _relay_or_torch(options: Namespace) -> Module | TorchGraph:
-    given = console.read_input(options.file)
+def _any_graph(options: Namespace) -> Module | ExecutorGraph | TorchGraph:
     try:
-        return console.load(options, given)
-    except TorchScriptError:
-        from relayidx.formats.torch_graph import TorchGraph
+        return console.load(options)
+    except ForeignTextError as found:
+        from relayidx.formats.foreign import foreign_graph
 
-        return TorchGraph(given.source)
+        graph = foreign_graph(found.text)
+    if options.strict and graph.notes:
+        raise RelayIdxError(f"{options.file}: refused in strict mode: {graph.notes[0]}")
+    console.report(options, graph.notes)
+    return graph
 
 
 @command("a node with its arguments and users", "model.relay %13", JSON, NODE)
@@ -52,7 +57,12 @@ def show(options: Namespace) -> None:
     from relayidx.formats.export import node_record
     from relayidx.graph import flow
 
-    module = console.load(options)
+    module = _any_graph(options)
+    if not isinstance(module, Module):
+        from relayidx.cli.executor_nodes import show_node
+
+        show_node(options, module)
+        return
     node = module[options.node]
     if options.json:
         console.print_json(node_record(node))

@@ -8,14 +8,16 @@ from dataclasses import asdict
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, Option, command
 from relayidx.errors import RelayIdxError, counted, shortened
-from relayidx.formats.signature import of_stream
+from relayidx.files import seekable
+from relayidx.formats.model_file import ModelFile
+from relayidx.formats.signature import signature_of
 from relayidx.graph.names import label
 from relayidx.graph.ports import Port
 from relayidx.ir.types import shape_text
 
 
 @command(
-    "a model's inputs and outputs: Relay, graph JSON, tvmc, TorchScript or ONNX",
+    "the inputs and outputs of a model of TVM, PyTorch, ONNX or Sentis",
     "module.tar --names-from model.onnx",
     JSON,
     Option("--params", metavar="F", help="the params file, which tells the weights"),
@@ -34,7 +36,8 @@ def io(options: Namespace) -> None:
         each and console.as_path(each) for each in (options.params, options.names_from)
     )
     with console.opened(options.file) as (stream, name):
-        found = of_stream(stream, name, params, names, dims, options.strict, options.nth)
+        file = ModelFile(seekable(stream), name, dims, options.strict, options.nth)
+        found = signature_of(file, params, names)
     console.report(options, found.notes)
     if options.json:
         console.print_json(asdict(found))

@@ -1,96 +1,143 @@
-"""The graph executor's JSON, alone or in a tvmc archive."""
+"""The graph executor's JSON."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, BinaryIO
+import re
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
-from relayidx import limits
-from relayidx.errors import LimitError, Note, RelayIdxError, counted, shortened
-from relayidx.formats.result import Signature
+from relayidx.errors import Note, RelayIdxError, counted, shortened
+from relayidx.formats.model_file import Signature, expecting, noting
 from relayidx.graph.ports import Port
-from relayidx.tensors import StoredTensor, TensorStream
+from relayidx.text.source import Source
+
+_FIRST_KEY = re.compile(
+    r'"(?:nodes|arg_nodes|heads|node_row_ptr)"\s*:|"attrs"\s*:(?=\s*\{\s*"\w+"\s*:\s*\[\s*"list_)'
+)
+_NEXT_KEY = re.compile(r'\s*,?\s*"(\w+)"\s*:\s*')
+_MOST_OUTPUTS = 10_000
 
 
-def read(text: str | bytes, name: str) -> Signature:
-    try:
-        return _signature(json.loads(text))
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
-        why = shortened(f"{type(error).__name__}: {error}", 120)
-        raise RelayIdxError(f"{name} is damaged, or is not TVM's graph JSON ({why})") from None
+class Entry(NamedTuple):
+    """One output of a node."""
+
+    node: int
+    field: int
 
 
-def _signature(graph: Any) -> Signature:
-    nodes, rows = graph["nodes"], graph["node_row_ptr"]
-    shapes, dtypes = graph["attrs"]["shape"][1], graph["attrs"]["dltype"][1]
-
-    def port(name: str | None, node: int, field: int) -> Port:
-        # By entry, not by node: TVM's own get_output_info forgets this after a split.
-        if node < 0 or not 0 <= field < rows[node + 1] - rows[node]:
-            raise IndexError(f"node {node} has no output {field}")
-        entry = rows[node] + field
-        shape = tuple(None if dim < 0 else int(dim) for dim in shapes[entry])
-        return Port(name, str(dtypes[entry]), shape)
-
-    inputs = [port(str(nodes[node]["name"]), node, 0) for node in graph["arg_nodes"]]
-    return Signature("graph-json", inputs, [port(None, *head[:2]) for head in graph["heads"]])
+class GraphNode(NamedTuple):
+    name: str
+    is_input: bool
+    inputs: list[Entry]
+    outputs: list[Port]
 
 
-def read_archive(stream: BinaryIO, name: str) -> Signature:
-    """Read in place; nothing is extracted."""
-    import lzma
-    import tarfile
-    import zlib
+class ExecutorGraph:
+    """A node goes by its position, or by its name if no other has that."""
 
-    try:
-        with tarfile.open(fileobj=stream) as archive:
-            members = {each.name.removeprefix("./"): each for each in archive if each.isfile()}
-            graph, params = (
-                m and archive.extractfile(m) for m in map(members.get, ("mod.json", "mod.params"))
-            )
-            if not graph:
-                raise RelayIdxError(
-                    f"{name} has no mod.json, so it is not a tvmc archive for the graph executor"
-                )
-            if members["mod.json"].size > limits.TEXT_BYTES:
-                raise LimitError(
-                    f"mod.json in {name} is past the limit of {limits.TEXT_BYTES >> 20} MiB"
-                )
-            found = replace(read(graph.read(), f"mod.json in {name}"), format="tvmc")
-            if not params:
-                return found
-            return with_weights(found, TensorStream(params, f"mod.params in {name}").params())
-    except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-        why = shortened(str(error), 120)
-        raise RelayIdxError(f"{name} is damaged, or is not a tvmc archive ({why})") from None
+    def __init__(self, source: Source, notes: Iterable[Note] = ()) -> None:
+        self.notes = list(notes)
+        graph = self._members(source)
+        with expecting(source.name, "TVM's graph JSON"):
+            self.nodes = _nodes(graph)
+            heads = graph.get("heads")
+            self.heads = None if heads is None else [self._entry(each) for each in heads]
+            for position, node in enumerate(self.nodes):
+                if any(self._entry(each).node >= position for each in node.inputs):
+                    raise ValueError(f"node {position} reads a later one, so some are missing")
 
-
-def with_weights(found: Signature, weights: Mapping[str, StoredTensor]) -> Signature:
-    """Mark the inputs that a params file holds."""
-    if found.format == "relay":  # The printer puts a v before a name that starts oddly.
-        weights = {
-            n if n[:1].isascii() and n[:1].isalpha() else f"v{n}": t for n, t in weights.items()
-        }
-    # Bound weights are called p0, p1, … and come last; a real input may be called p0 too.
-    last = {port.name: position for position, port in enumerate(found.inputs)}
-    inputs = []
-    for position, port in enumerate(found.inputs):
-        stored = weights.get(port.name or "") if last[port.name] == position else None
-        if (
-            stored
-            and port.shape is not None
-            and None not in port.shape
-            and stored.shape != port.shape
-        ):
+    def _members(self, source: Source) -> dict[str, Any]:
+        """Key by key, so that neither the prose around it nor a lost brace matters."""
+        text, members = source.text, dict[str, Any]()
+        at = first.start() if (first := _FIRST_KEY.search(text)) else 0
+        while first and (key := _NEXT_KEY.match(text, at)):
+            try:
+                members[key[1]], at = json.JSONDecoder().raw_decode(text, key.end())
+            except (ValueError, RecursionError) as error:
+                at = getattr(error, "pos", key.end())
+                if "nodes" not in members:
+                    raise source.error(at, "the graph JSON is cut short or damaged here") from None
+                why = f"the graph JSON is cut short or damaged, so its {key[1]} are unknown"
+                self.notes.append(Note(source.line(at), why))
+                return members
+        if "nodes" not in members:
             raise RelayIdxError(
-                f"the params are another model's: {shortened(port.name or '')} is {stored.shape} "
-                f"there and {port.shape} here"
+                f'{source.name} lacks the start of the graph JSON, `"nodes": [`, '
+                "so the numbers of its nodes are unknown"
             )
-        inputs.append(replace(port, is_weight=stored is not None))
-    strays = len(weights.keys() - last.keys())
-    notes = [
-        Note(None, f"the params hold {counted(strays, 'tensor')} that no input is named after")
+        if second := re.compile(r'"nodes"\s*:').search(text, at):
+            raise source.error(second.start(), "a second graph starts here; give one of them")
+        return members
+
+    def _entry(self, written: Any) -> Entry:
+        node, field = map(int, written[:2])
+        if not (0 <= node < len(self.nodes) and 0 <= field < len(self.nodes[node].outputs)):
+            raise ValueError(f"node {node} has no output {field}")
+        return Entry(node, field)
+
+    def number_of(self, reference: str) -> int:
+        digits = reference.removeprefix("%")
+        if digits.isdecimal() and len(digits) < 10:
+            if int(digits) < len(self.nodes):
+                return int(digits)
+            count = counted(len(self.nodes), "node")
+            raise RelayIdxError(f"there is no node {digits}; the graph has {count}, from 0")
+        named = [at for at, node in enumerate(self.nodes) if node.name == reference]
+        if len(named) == 1:
+            return named[0]
+        which = f"nodes {shortened(', '.join(map(str, named)))} are" if named else "no node is"
+        raise RelayIdxError(f"{which} called {shortened(reference, 200)}; give a node's number")
+
+    def args_of(self, reference: str) -> list[int]:
+        return [entry.node for entry in self.nodes[self.number_of(reference)].inputs]
+
+    def users_of(self, reference: str) -> list[int]:
+        number = self.number_of(reference)
+        return [at for at, n in enumerate(self.nodes) if any(e.node == number for e in n.inputs)]
+
+    def signature(self) -> Signature:
+        inputs = [
+            Port(node.name, node.outputs[0].dtype, node.outputs[0].shape)
+            for node in self.nodes
+            if node.is_input
+        ]
+        outputs = None if self.heads is None else [self.nodes[n].outputs[f] for n, f in self.heads]
+        found = Signature("graph-json", inputs, outputs, self.notes)
+        return noting(
+            found, *["the graph JSON has no shapes"] * any(p.shape is None for p in inputs)
+        )
+
+
+def _nodes(graph: dict[str, Any]) -> list[GraphNode]:
+    """Types go by entry, not by node: TVM's own get_output_info forgets this after a split."""
+    nodes, attrs = graph["nodes"], graph.get("attrs", {})
+    counts = (int(node.get("attrs", {}).get("num_outputs", 1)) for node in nodes)
+    rows = graph.get("node_row_ptr") or [0, *accumulate(counts)]
+    shapes, dtypes = (attrs[key][1] if key in attrs else None for key in ("shape", "dltype"))
+    if len(rows) != len(nodes) + 1 or any(
+        e is not None and len(e) != rows[-1] for e in (shapes, dtypes)
+    ):
+        raise ValueError("its tables do not fit its nodes, so some are missing")
+    if any(not 0 < b - a <= _MOST_OUTPUTS for a, b in pairwise(rows)) or rows[0]:
+        raise ValueError("a node has no outputs, or too many")
+
+    def port(entry: int) -> Port:
+        shape = shapes and tuple(None if dim < 0 else int(dim) for dim in shapes[entry])
+        return Port(None, dtypes and str(dtypes[entry]), shape)
+
+    return [
+        GraphNode(
+            str(node["name"]),
+            node["op"] == "null",
+            [Entry(*map(int, each[:2])) for each in node["inputs"]],
+            [*map(port, range(*entries))],
+        )
+        for node, entries in zip(nodes, pairwise(rows), strict=True)
     ]
-    return replace(found, inputs=inputs, notes=found.notes + (notes if strays else []))
+
+
+def of_bytes(data: bytes, name: str) -> Signature:
+    """For the JSON that TVM put into an archive or a library."""
+    return ExecutorGraph(Source(data.decode(errors="replace"), name)).signature()

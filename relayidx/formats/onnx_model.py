@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO
+from typing import IO, Any
 
-from relayidx.errors import Note, RelayIdxError, shortened
-from relayidx.formats.result import Signature
+from relayidx.errors import RelayIdxError, shortened
+from relayidx.formats.model_file import ModelFile, Signature, noting
 from relayidx.graph.ports import Port
-from relayidx.ir.dims import bound_shapes
 from relayidx.ir.types import Dim
 
 _ALIAS = re.compile(r"\brelayidx_\d+\b")
@@ -36,7 +35,7 @@ class Layers:
     outputs: list[str]
 
 
-def layers_of(stream: BinaryIO, name: str) -> Layers:
+def layers_of(stream: IO[bytes], name: str) -> Layers:
     graph, unnamed = _proto(stream, name).graph, Counter[str]()
     layers = []
     for node in graph.node:
@@ -66,49 +65,138 @@ def _reading(name: str) -> Iterator[None]:
         ) from None
 
 
-def _proto(stream: BinaryIO, name: str) -> Any:
+def _proto(stream: IO[bytes], name: str) -> Any:
     with _reading(name):
         import onnx
 
         proto = onnx.load_model_from_string(stream.read())  # So no external data is opened.
         if not proto.graph.output or not proto.opset_import:
             raise ValueError("it has no outputs or no opset")
+        _mend_names(proto.graph)
     return proto
 
 
-def read(stream: BinaryIO, name: str, dims: Mapping[str, int]) -> Signature:
-    proto = _proto(stream, name)
-    with _reading(name):
+def _mend_names(graph: Any) -> None:
+    """Protobuf gives bytes for a name that is not UTF-8."""
+
+    def mended(name: str | bytes) -> str:
+        return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+    values = (*graph.input, *graph.output, *graph.value_info)
+    for named in (*values, *graph.initializer, *graph.node):
+        named.name = mended(named.name)
+    for dim in (dim for value in values for dim in value.type.tensor_type.shape.dim):
+        if dim.dim_param:
+            dim.dim_param = mended(dim.dim_param)
+    for names in (each for node in graph.node for each in (node.input, node.output)):
+        names[:] = [*map(mended, names)]
+
+
+def read(file: ModelFile) -> Signature:
+    proto = _proto(file.stream, file.name)
+    with _reading(file.name):
         import onnx_ir
         from onnx_shape_inference import infer_symbolic_shapes
 
+        others = _take_other_types(proto.graph)
         model = onnx_ir.from_proto(proto)
-    graph = model.graph
-    declared = [_port(value, {}) for value in graph.outputs]
-    inputs = [replace(_port(v, {}), is_weight=v.name in graph.initializers) for v in graph.inputs]
-    shapes = bound_shapes({p.name or "": p.shape for p in inputs if p.shape is not None}, dims)
-    inputs = [replace(port, shape=shapes.get(port.name or "")) for port in inputs]
+        graph = model.graph
+        declared = [_port(value, {}) for value in graph.outputs]
+        inputs = [
+            replace(_port(v, {}), is_weight=v.name in graph.initializers) for v in graph.inputs
+        ]
+    inputs = file.with_sizes(inputs)
+    shapes = {str(port.name): port.shape for port in inputs if port.shape is not None}
     aliases = _prepare(graph, shapes, onnx_ir)
     try:
         infer_symbolic_shapes(model, warn_on_missing=False)
+        outputs = [_port(value, aliases, only_aliases=True) for value in graph.outputs]
     except Exception as error:
-        raise RelayIdxError(
-            f"{name}: its shapes do not fit: {shortened(str(error), 400)}"
-        ) from None
+        why = shortened(str(error), 400)
+        raise RelayIdxError(f"{file.name}: its shapes do not fit: {why}") from None
+    if any(port.shape is None or None in port.shape for port in outputs):
+        outputs = [*map(_completed, outputs, _by_onnx(proto, shapes, aliases))]
 
-    outputs, notes = [], []
-    for value, written in zip(graph.outputs, declared, strict=True):
-        port = _port(value, aliases, only_aliases=True)
-        if port.shape is None and written.shape is not None:
-            shape = tuple(
-                dims.get(dim, dim) if isinstance(dim, str) else dim for dim in written.shape
-            )
-            port = replace(written, shape=shape, hint="declared")
-            notes.append(
-                Note(None, f"the shape of {shortened(port.name or '')} is declared, not inferred")
-            )
-        outputs.append(port)
-    return Signature("onnx", inputs, outputs, notes)
+    symbols = {dim: dim for port in inputs for dim in port.shape or () if isinstance(dim, str)}
+    ports = [
+        _or_declared(*pair, {**symbols, **file.dims})
+        for pair in zip(outputs, declared, strict=True)
+    ]
+    notes = [
+        f"the shape of {shortened(str(port.name))} is declared, not inferred"
+        for port, inferred in zip(ports, outputs, strict=True)
+        if port is not inferred
+    ]
+    inputs, ports = ([others.get(port.name, port) for port in each] for each in (inputs, ports))
+    return noting(Signature("onnx", inputs, ports), *notes)
+
+
+def _take_other_types(graph: Any) -> dict[str | None, Port]:
+    """onnx_ir cannot hold a map, such as that of ZipMap. No shape depends on one."""
+    ports: dict[str | None, Port] = {}
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if "map_type" in str(value.type):
+            ports[value.name] = Port(value.name, hint=_type_text(value.type))
+            value.ClearField("type")
+    return ports
+
+
+def _type_text(type_: Any) -> str:
+    import onnx
+
+    kind = type_.WhichOneof("value")
+    inner = getattr(type_, kind)
+    if kind == "map_type":
+        key = onnx.TensorProto.DataType.Name(inner.key_type).lower()
+        return f"map({key}, {_type_text(inner.value_type)})"
+    if isinstance(inner.elem_type, int):
+        return str(onnx.TensorProto.DataType.Name(inner.elem_type).lower())
+    return f"{kind.removesuffix('_type')}({_type_text(inner.elem_type)})"
+
+
+def _by_onnx(
+    proto: Any, shapes: Mapping[str, tuple[Dim, ...]], aliases: Mapping[str, str]
+) -> Iterator[tuple[Dim, ...] | None]:
+    """The outputs' shapes by onnx's own inference. It has no algebra, but knows more operators."""
+    import onnx
+
+    graph = proto.graph
+    del graph.value_info[:]
+    for value in graph.output:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    for value in graph.input:
+        for dim, size in zip(
+            value.type.tensor_type.shape.dim, shapes.get(value.name, ()), strict=False
+        ):
+            if isinstance(size, int):
+                dim.dim_value = size
+    with suppress(Exception):  # Then the outputs stay without shapes.
+        graph = onnx.shape_inference.infer_shapes(proto, data_prop=True).graph
+    for tensor in (value.type.tensor_type for value in graph.output):
+        dims = (
+            dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param
+            for dim in tensor.shape.dim
+        )
+        known = (dim if isinstance(dim, int) or dim in aliases.values() else None for dim in dims)
+        yield tuple(known) if tensor.HasField("shape") else None
+
+
+def _completed(port: Port, shape: tuple[Dim, ...] | None) -> Port:
+    if port.shape is not None and shape is not None and len(port.shape) == len(shape):
+        pairs = zip(port.shape, shape, strict=True)
+        return replace(port, shape=tuple(b if a is None else a for a, b in pairs))
+    return replace(port, shape=shape) if port.shape is None else port
+
+
+def _or_declared(port: Port, written: Port, symbols: Mapping[str, Dim]) -> Port:
+    """A symbol that no input has was made up by the exporter, and means unknown."""
+    is_blank = port.shape is None or set(port.shape) == {None}
+    if not is_blank or written.shape is None:
+        return port
+    shape = tuple(symbols.get(dim) if isinstance(dim, str) else dim for dim in written.shape)
+    is_news = port.shape is None or (len(shape) == len(port.shape) and shape != port.shape)
+    return replace(written, shape=shape, hint="declared") if is_news else port
 
 
 def _prepare(graph: Any, shapes: Mapping[str, tuple[Dim, ...]], ir: Any) -> dict[str, str]:

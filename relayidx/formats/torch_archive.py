@@ -5,49 +5,35 @@ from __future__ import annotations
 import ast
 import pickletools
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import BinaryIO
 
+from relayidx.archives import Archive, open_zip
 from relayidx.errors import RelayIdxError, shortened
-from relayidx.formats.result import Signature
+from relayidx.formats import torch_export
+from relayidx.formats.model_file import ModelFile, Signature, expecting, noting
 from relayidx.formats.torch_graph import DTYPES
 from relayidx.graph.ports import Port
-
-_LARGEST_MEMBER = 64 << 20
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    RuntimeError,
-    LookupError,
-    ValueError,
-    SyntaxError,
-    MemoryError,
-)
+from relayidx.ir.types import shape_text
 
 
-def read(stream: BinaryIO, name: str) -> Signature:
-    try:
-        with zipfile.ZipFile(stream) as zipped:
-            return _Archive(zipped, name).signature()
-    except _DAMAGE as error:
-        why = shortened(str(error), 120)
-        raise RelayIdxError(f"{name} is damaged, or is not a TorchScript archive ({why})") from None
-
-
-class _Archive:
-    def __init__(self, zipped: zipfile.ZipFile, name: str) -> None:
-        self._zipped = zipped
-        self._members = {each.filename.partition("/")[2]: each for each in zipped.infolist()}
-        if not any(member.startswith("code/") for member in self._members):
+def read(file: ModelFile) -> Signature:
+    with open_zip(file.stream, file.name) as archive:
+        if torch_export.programs_in(archive):
+            return torch_export.read(archive, file)
+        if not any(member.startswith("code/") for member in archive.members):
             raise RelayIdxError(
-                f"{name} holds no TorchScript code; if it is a checkpoint from torch.save, "
-                "script or trace the model and use torch.jit.save"
+                f"{file.name} holds no TorchScript code and no exported program; if it is a "
+                "checkpoint from torch.save, use torch.jit.save or torch.export.save on the model"
             )
+        file.require_no_sizes("TorchScript")
+        with expecting(file.name, "a TorchScript archive"):
+            return _Script(archive).signature()
+
+
+class _Script:
+    def __init__(self, archive: Archive) -> None:
+        self._members, self._read = archive.members, archive.read
 
     def signature(self) -> Signature:
         opcodes = pickletools.genops(self._read("data.pkl"))
@@ -59,13 +45,19 @@ class _Archive:
         assert isinstance(forward, ast.FunctionDef)
         arguments = [*forward.args.args[1:], *forward.args.kwonlyargs]
         inputs = [_port(argument.arg, argument.annotation) for argument in arguments]
+        found = Signature("torchscript", inputs, self._outputs(forward.returns))
         traced = list(self._traced_inputs())
-        if len(traced) == len(inputs) and not any(port.hint for port in inputs):
-            inputs = [
-                replace(example, name=port.name)
-                for port, example in zip(inputs, traced, strict=True)
-            ]
-        return Signature("torchscript", inputs, self._outputs(forward.returns))
+        if len(traced) != len(inputs) or any(port.hint for port in inputs):
+            return found
+        if len(set(traced)) <= 1:
+            return replace(found, inputs=[replace(traced[0], name=port.name) for port in inputs])
+        # Examples that were given by keyword are stored in the caller's order, without their names.
+        examples = ", ".join(f"{port.dtype} {shape_text(port.shape)}" for port in traced)
+        return noting(
+            found,
+            f"it was traced with {shortened(examples, 600)}; that is the order of the inputs "
+            "unless they were given by keyword, which the file does not tell",
+        )
 
     def _outputs(self, annotation: ast.expr | None) -> list[Port]:
         if isinstance(annotation, ast.Subscript) and ast.unparse(annotation.value) == "Tuple":
@@ -115,13 +107,6 @@ class _Archive:
             elif numbers is not None and "TUPLE" in op.name:
                 yield Port(None, dtype, tuple(numbers[1:]), hint="as traced")
                 numbers = None
-
-    def _read(self, member: str) -> bytes:
-        if member not in self._members:
-            raise ValueError(f"it has no {member}")
-        if self._members[member].file_size > _LARGEST_MEMBER:
-            raise ValueError(f"{member} is past the limit of {_LARGEST_MEMBER >> 20} MiB")
-        return self._zipped.read(self._members[member])
 
 
 def _port(name: str | None, annotation: ast.expr | None) -> Port:

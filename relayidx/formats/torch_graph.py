@@ -11,13 +11,19 @@ from typing import Any
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from relayidx import limits
-from relayidx.errors import LimitError, RelayIdxError, shortened
-from relayidx.formats.result import Signature
+from relayidx.errors import LimitError, Note, RelayIdxError, shortened
+from relayidx.formats.model_file import Signature
 from relayidx.graph.ports import Port
 from relayidx.ir.types import Dim
 from relayidx.text.grammars import read_grammar
+from relayidx.text.repairs.anchors import TORCH_LINE
 from relayidx.text.source import Source
 
+# After a whole line of the graph, one that is neither more of it nor a row of a printed tensor.
+_PROSE = re.compile(
+    r"(?m)(?<=\))(?:, scope: .*| *#.*)?$"
+    r"\s*^[ \t]*(?!return\b|with \S+ = graph|block\d)(?=[A-Za-z`])"
+)
 DTYPES = {
     "BFloat16": "bfloat16",
     "Bool": "bool",
@@ -57,7 +63,8 @@ class _Node:
 class _Block:
     params: list[tuple[Token, _Type]]
     nodes: list[_Node]
-    results: list[str]
+    results: list[str] | None
+    has_head: bool = True
 
 
 def _opaque(text: str, parts: Iterable[_Type] = (), fields: list[_Type] | None = None) -> _Type:
@@ -82,9 +89,12 @@ class _Rules(Transformer[Token, _Block]):
         return graph  # A subgraph has its own values, whatever their names.
 
     def graph(
-        self, params: list[tuple[Token, _Type]], nodes: list[_Node], results: list[str]
+        self, params: list[tuple[Token, _Type]], nodes: list[_Node], results: list[str] | None
     ) -> _Block:
         return _Block(params, nodes, results)
+
+    def excerpt(self, first: _Node, nodes: list[_Node], results: list[str] | None) -> _Block:
+        return _Block([], [first, *nodes], results, has_head=False)
 
     def block(self, _: Token, *parts: Any) -> _Block:
         return _Block(*parts)
@@ -133,25 +143,29 @@ def _parser() -> Lark:
     return Lark(read_grammar("torchscript.lark"), parser="lalr", transformer=_Rules())
 
 
+def _parsed(source: Source) -> _Block:
+    try:
+        graph: Any = _parser().parse(source.text)
+    except UnexpectedInput as error:
+        if getattr(getattr(error, "token", None), "type", "") == "$END":
+            raise source.error(len(source.text.rstrip()), "the graph stops short") from None
+        at = error.pos_in_stream or 0
+        raise source.error(at, "this is not how torch prints a graph") from None
+    assert isinstance(graph, _Block)
+    return graph
+
+
 class TorchGraph:
     """Values go by name, such as ``%x.1``; torch's numbers are names too."""
 
-    def __init__(self, source: Source) -> None:
-        start = re.search(r"(?m)^[ \t]*graph\(", source.text)
-        fence = source.text.find("\n```", start.start() if start else 0)
-        source = source.edited([], start.start() if start else 0, None if fence < 0 else fence)
-        try:
-            graph: Any = _parser().parse(source.text)
-        except UnexpectedInput as error:
-            ended = getattr(getattr(error, "token", None), "type", "") == "$END"
-            at = len(source.text.rstrip()) if ended else error.pos_in_stream or 0
-            why = (
-                "the TorchScript graph stops short"
-                if ended
-                else "this is not how torch prints a graph"
-            )
-            raise source.error(at, why) from None
-        self._graph: _Block = graph
+    def __init__(self, source: Source, notes: Iterable[Note] = ()) -> None:
+        self.notes, self._name = list(notes), source.name
+        start = re.search(TORCH_LINE, source.text)
+        source = source.edited([], start.start() if start else 0, None)
+        if prose := _PROSE.search(source.text):
+            self.notes.append(Note(source.line(prose.end()), "skipped the text after the graph"))
+            source = source.edited([], 0, prose.start())
+        self._graph = _parsed(source)
         self._nodes: list[_Node] = []
         self._types: dict[str, _Type] = {}
         blocks = [self._graph]
@@ -167,12 +181,14 @@ class TorchGraph:
         self._makers = {str(name): node for node in self._nodes for name, _ in node.results}
 
     def args_of(self, value: str) -> list[str]:
-        maker = self._makers.get(self._known(value))
+        maker = self._makers.get(self._defined(value))
         return list(map(str, maker.args)) if maker else []
 
     def users_of(self, value: str) -> list[str]:
         """The results of the nodes that take ``value``, in the order of the text."""
-        name = self._known(value)
+        name = "%" + value.removeprefix("%")
+        if not any(name in node.args for node in self._nodes):
+            self._defined(name)
         results = [
             result for node in self._nodes if name in node.args for result, _ in node.results
         ]
@@ -180,13 +196,19 @@ class TorchGraph:
 
     def signature(self) -> Signature:
         params = self._graph.params
+        if not self._graph.has_head:
+            raise RelayIdxError(
+                f"{self._name} is an excerpt without `graph(`, so its inputs are unknown"
+            )
         if params and params[0][1].text.startswith("__torch__."):  # A method's self, by any name.
             params = params[1:]
         inputs = [replace(type_.port, name=name[1:]) for name, type_ in params]
-        return Signature("torchscript", inputs, self._outputs())
+        return Signature("torchscript", inputs, self._outputs(), self.notes)
 
-    def _outputs(self) -> list[Port]:
-        results = [self._known(name) for name in self._graph.results]
+    def _outputs(self) -> list[Port] | None:
+        if self._graph.results is None:
+            return None
+        results = [self._defined(name) for name in self._graph.results]
         fields = self._types[results[0]].fields if len(results) == 1 else None
         if fields is None:
             return [replace(self._types[name].port, index=name) for name in results]
@@ -197,8 +219,8 @@ class TorchGraph:
             ]
         return [replace(f.port, index=results[0], field=at) for at, f in enumerate(fields)]
 
-    def _known(self, value: str) -> str:
+    def _defined(self, value: str) -> str:
         name = "%" + value.removeprefix("%")
         if name not in self._types:
-            raise RelayIdxError(f"the graph has no value {shortened(name)}")
+            raise RelayIdxError(f"the text does not define the value {shortened(name)}")
         return name

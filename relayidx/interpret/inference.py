@@ -63,6 +63,17 @@ def typed(module: Module) -> Module:
     )
 
 
+def with_open_weights(module: Module) -> Module:
+    """A dense layer's weight has two dims, even if the text gives neither them nor its units."""
+    graph, types = graph_of(module), {}
+    for call in module.calls_to("nn.dense"):
+        weights = (each for each in flow.shown_operands(call)[1:2] if each.type is None)
+        if call.attrs.get("units") is None:
+            types.update({unwrap(each)[1]: TensorType((None, None), "?") for each in weights})
+    listing = replace(graph.listing, inferred={**graph.listing.inferred, **types})
+    return Module(graph.with_listing(listing))
+
+
 class Inference:
     """A recursive call is met before its function's result is known. The first round lets the other
     branch decide, and each further round assumes what the last one found, until that holds."""

@@ -8,11 +8,11 @@ import os
 import re
 from dataclasses import dataclass, field
 from functools import partial
-from typing import BinaryIO
+from typing import IO
 
 import charset_normalizer
 
-from relayidx import limits
+from relayidx import archives, limits
 from relayidx.errors import Note, ParseError, RelayIdxError
 from relayidx.files import PathLike, open_binary
 from relayidx.text.metadata import MARKER, Metadata
@@ -34,10 +34,13 @@ class NotTextError(ParseError):
 
 @dataclass
 class Input:
+    """For an archive, ``modules`` has the text of each module, and ``source`` is empty."""
+
     source: Source
     weights: Weights
     metadata: Metadata | None = None
     notes: list[Note] = field(default_factory=list)
+    modules: dict[str, Input] = field(default_factory=dict)
 
 
 def from_file(path: PathLike) -> Input:
@@ -45,10 +48,13 @@ def from_file(path: PathLike) -> Input:
         return from_stream(stream, os.fspath(path))
 
 
-def from_stream(stream: BinaryIO, name: str) -> Input:
+def from_stream(stream: IO[bytes], name: str) -> Input:
     if getattr(stream, "name", None) == name and os.path.isfile(name):
         status = os.fstat(stream.fileno())
         if status.st_size > _READ_WHOLE_UP_TO:
+            head, _ = stream.read(_CHUNK), stream.seek(0)
+            if archives.TAR.match(head):
+                return _from_archive(stream, name)
             data, spans = set_aside(stream, name)
             read = partial(_read_again, os.path.abspath(name), status)
             return _decoded(data, name, Weights(spans, read) if spans else None)
@@ -63,6 +69,26 @@ def from_stream(stream: BinaryIO, name: str) -> Input:
 
 
 def from_bytes(data: bytes, name: str) -> Input:
+    if archives.TAR.match(data):
+        return _from_archive(io.BytesIO(data), name)
+    return _from_member(data, name)
+
+
+def _from_archive(stream: IO[bytes], name: str) -> Input:
+    with archives.open_tar(stream, name) as archive:
+        modules = {
+            title: _from_member(archive.read(member), archive.name_of(member))
+            for title, member in archive.relay_members().items()
+        }
+    if not modules:
+        raise RelayIdxError(
+            f"{name} is an archive without Relay text; a Model Library Format archive has it, "
+            "and `tvmc compile --dump-code relay` writes it beside its archive"
+        )
+    return Input(Source("", name), Weights(), modules=modules)
+
+
+def _from_member(data: bytes, name: str) -> Input:
     kept, spans = set_aside(io.BytesIO(data), name)
     return _decoded(kept, name, Weights(spans, partial(_slice, data)) if spans else None)
 

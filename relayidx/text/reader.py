@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from relayidx.errors import Note, ParseError, RelayIdxError, counted, shortened
@@ -16,17 +17,21 @@ from relayidx.text.parser import parse_dump
 from relayidx.text.source import Source
 
 if TYPE_CHECKING:
+    from relayidx.text.repairs.foreign import ForeignText
     from relayidx.text.repairs.pieces import Piece
 
 Nth = int | str | None  # Which dump of a log: its position or its title.
 
 _DUMPS_LISTED = 20
 _LOG_AFTER_MODULE = re.compile(r"\n(?:\}| \*/)\n\s*(?!type |extern )[\w\[][^%@{}]*\Z")
+_GRAPH_JSON = re.compile(r'\s*\{\s*"(?:nodes|arg_nodes|heads|attrs|node_row_ptr)"')
 _COMMENT_LINE = re.compile(r"\n[ \t]*(?:#(?!\[)|//|/\*(?! For ))")
 
 
-class TorchScriptError(ParseError):
-    """The text holds a TorchScript graph, and no Relay."""
+class ForeignTextError(ParseError):
+    """The text holds graph JSON or TorchScript, and no Relay."""
+
+    text: ForeignText
 
 
 def read_all(given: Input, *, strict: bool) -> list[Listing]:
@@ -39,6 +44,10 @@ def read_one(given: Input, *, strict: bool, nth: Nth) -> Listing:
 
 def _read(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]:
     source, clean = given.source, None
+    if given.modules:
+        return _read_modules(given, strict, nth, only_one)
+    if _GRAPH_JSON.match(source.text):
+        raise _no_relay(source)
     if _may_be_clean(source.text):
         with suppress(ParseError):
             clean = read_clean(source, given.metadata, given.notes)
@@ -48,11 +57,8 @@ def _read(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]
     if clean and len(pieces) <= 1:
         chosen(source, [(1, NO_HEADING)], nth)
         return [_vetted(clean, strict)]
-    if not pieces and re.search(r"(?m)^[ \t]*graph\((?:%|\):)", source.text):
-        raise TorchScriptError(f"{source.name} is TorchScript, which only io, args and users read")
     if not pieces:
-        why = "found no Relay in it" if source.text.strip() else "it is empty"
-        raise ParseError(f"{source.name}: {why}; expected text such as `%1 = nn.relu(%0);`")
+        raise _no_relay(source)
     pieces[-1].metadata = given.metadata or pieces[-1].metadata
     headings = [(piece.source.line(0), piece.heading) for piece in pieces]
     if nth is not None:
@@ -60,6 +66,31 @@ def _read(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]
     elif only_one and len(pieces) > 1:
         raise _choices(f"{source.name} holds {len(pieces)} dumps", [*enumerate(headings)])
     return [_vetted(_listing_of(piece, given), strict) for piece in pieces]
+
+
+def _read_modules(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]:
+    """The modules of an archive are chosen as the dumps of a log are."""
+    titles = list(given.modules)
+    headings = [(1, Heading(title)) for title in titles]
+    if nth is not None:
+        titles = [titles[chosen(given.source, headings, nth)]]
+    elif only_one and len(titles) > 1:
+        raise _choices(f"{given.source.name} holds {len(titles)} modules", [*enumerate(headings)])
+    listings = (read_one(given.modules[title], strict=strict, nth=None) for title in titles)
+    return [replace(each, heading=Heading(t)) for each, t in zip(listings, titles, strict=True)]
+
+
+def _no_relay(source: Source) -> ParseError:
+    from relayidx.text.repairs.foreign import foreign_text
+
+    if text := foreign_text(source):
+        error = ForeignTextError(
+            f"{source.name} is {text.format}, not Relay; io, args and users read it"
+        )
+        error.text = text
+        return error
+    why = "found no Relay in it" if source.text.strip() else "it is empty"
+    return ParseError(f"{source.name}: {why}; expected text such as `%1 = nn.relu(%0);`")
 
 
 def _listing_of(piece: Piece, given: Input) -> Listing:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import BinaryIO
+from typing import IO
 
 from relayidx import limits
 from relayidx.errors import LimitError
@@ -42,7 +42,7 @@ class Weights:
         return _PLACEHOLDER.sub(weight, text)
 
 
-def set_aside(stream: BinaryIO, name: str) -> tuple[bytes, list[Span]]:
+def set_aside(stream: IO[bytes], name: str) -> tuple[bytes, list[Span]]:
     """The stream's bytes with placeholders, and where each weight is.
 
     It reads in chunks: the pages of a memory map would count towards the process's memory.
@@ -66,12 +66,12 @@ def set_aside(stream: BinaryIO, name: str) -> tuple[bytes, list[Span]]:
     return bytes(kept), spans
 
 
-def read_span(stream: BinaryIO, span: Span) -> bytes:
+def read_span(stream: IO[bytes], span: Span) -> bytes:
     stream.seek(span[0])
     return stream.read(span[1])
 
 
-def _end_of_string(stream: BinaryIO, start: int) -> int:
+def _end_of_string(stream: IO[bytes], start: int) -> int:
     """Before its closing quote, which may be escaped, or at the end of a line that is cut."""
     at, size = start, _CHUNK
     while chunk := read_span(stream, (at, size)):

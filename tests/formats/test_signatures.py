@@ -78,7 +78,7 @@ def test_an_archive_with_names(names, tmp_path):
         ),
         ({"names_from": "absent.onnx"}, "cannot read absent.onnx"),
         ({"params": NAMED / "params.bin"}, "another model's"),
-        ({"dims": {"N": 2}}, "apply to Relay text and ONNX"),
+        ({"dims": {"N": 2}}, "takes no sizes"),
     ],
 )
 def test_what_does_not_fit_is_refused(options, why):
@@ -131,7 +131,7 @@ def test_torchscript_commands(cli):
         "%x.1 %x.1\n",
         '["%3"]\n',
     )
-    assert "only io, args and users" in cli("fmt", path, status=2).err
+    assert "io, args and users read" in cli("fmt", path, status=2).err
     assert "<stdin>:2:" in cli("io", "-", stdin=read(path).replace("= prim", "= $"), status=2).err
 
 
@@ -198,7 +198,7 @@ def test_advice(tmp_path, monkeypatch):
     advice = {
         NAMED / "model.onnx": r'pip install "\.\[onnx\]"',
         NAMED / "params.bin": "as --params",
-        tmp_path / "model.sentis": "pass the ONNX file",
+        tmp_path / "model.sentis": "later than 1.2",
         tmp_path / "noise": "is not Relay text, TVM graph JSON",
         tmp_path / "checkpoint": "torch.jit.save",
     }

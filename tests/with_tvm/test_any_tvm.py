@@ -64,3 +64,17 @@ def test_record(mod, tmp_path):
     with pytest.raises(relayidx.RelayIdxError, match="no pass was recorded"):  # noqa: SIM117
         with live.record(tmp_path / "hidden.log"), tvm.transform.PassContext():
             passes(mod)
+
+
+@pytest.mark.parametrize("name", ["deploy.so", "deploy.tar"])
+def test_an_exported_library(name, tmp_path):
+    x = relay.var("x", shape=(2, 6))
+    result = relay.Tuple([x + relay.const(np.ones(6, "float32")), relay.sum(x, 1)])
+    lib = relay.build(tvm.IRModule.from_expr(result), "llvm")
+    lib.export_library(str(tmp_path / name))
+    found = relayidx.signature(tmp_path / name)
+    assert [(port.name, port.is_weight) for port in found.inputs] == [("x", False), ("p0", True)]
+    assert [port.shape for port in found.outputs] == [(2, 6), (2,)]
+    lib.get_lib().export_library(str(tmp_path / "kernels.so"))
+    with pytest.raises(relayidx.RelayIdxError, match="a library without a graph"):
+        relayidx.signature(tmp_path / "kernels.so")

@@ -16,6 +16,12 @@ ANCHOR = re.compile(
     rf"(?:{BINDING}|{DEFINITION}|{FUNCTION}|{HEADER}|#\[version|\b(?:let|free_var) %)"
 )
 
+# graph(%x : Tensor):    or    %3 : Float(1, 24) = aten::relu(%x)
+TORCH_LINE = r"\bgraph\((?:%|\):)|%[\w.]+ : (?=[^\n]{0,2000}? = (?:\w+::|\^))"
+GRAPH_JSON_KEY = r'(?:arg_nodes|node_row_ptr)\\*"\s*:'
+# What makes a string or a notebook's cell worth reading.
+ANY_GRAPH = re.compile(f"{ANCHOR.pattern}|{TORCH_LINE}|{GRAPH_JSON_KEY}")
+
 
 def lines_of(text: str) -> Iterator[tuple[int, str]]:
     """Each line with its offset."""

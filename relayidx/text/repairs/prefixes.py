@@ -41,10 +41,10 @@ _MOST_SHAPES = 20
 _MOST_WORDS = 30
 
 
-def by_writer(text: str) -> list[list[Edit]]:
+def by_writer(text: str, anchor: re.Pattern[str] = ANCHOR) -> list[list[Edit]]:
     """For each writer of lines, the edits that leave only its own, without their prefixes."""
     lines = split_lines(text)
-    shapes = _learn(lines, text)
+    shapes = _learn(lines, text, anchor)
     named = [shape for shape in dict.fromkeys(shapes.values()) if _leading_marks(shape) != shape]
     del named[_MOST_SHAPES:]
     upcoming = iter(shapes.values())
@@ -62,12 +62,12 @@ def by_writer(text: str) -> list[list[Edit]]:
     return parted(Lines(lines, ends, shapes))
 
 
-def _learn(lines: list[str], text: str) -> dict[int, Shape]:
+def _learn(lines: list[str], text: str, anchor: re.Pattern[str]) -> dict[int, Shape]:
     """The prefix of each line that starts a statement."""
     seen: dict[int, Shape] = {}
     for number, line in enumerate(lines):
-        anchor = ANCHOR.search(line, 0, _LONGEST + 100)
-        if anchor and not _CODE.search(prefix := line[: anchor.start()]):
+        found = anchor.search(line, 0, _LONGEST + 100)
+        if found and not _CODE.search(prefix := line[: found.start()]):
             seen[number] = _shape(prefix.translate(DIGITS_AS_ZEROS))[:_MOST_WORDS]
     unsigned = _without_diff_signs(set(seen.values()))
     counts = Counter(map(unsigned.__getitem__, seen.values()))

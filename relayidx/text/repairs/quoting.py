@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from relayidx.text.repairs.anchors import ANCHOR, lines_of
+from relayidx.text.repairs.anchors import ANY_GRAPH, lines_of
 from relayidx.text.source import Edit
 
 _ESCAPE = re.compile(
@@ -20,7 +20,7 @@ _QUOTED_LINE = re.compile(
 
 
 def notebook(text: str) -> Iterator[Edit]:
-    """Keep the cells and outputs of an ``.ipynb`` file that hold Relay."""
+    """Keep the cells and outputs of an ``.ipynb`` file that hold a graph."""
     if not (re.match(r"\s*\{\s*\"", text) and '"cells"' in text):
         return
     values: list[tuple[str, list[re.Match[str]]]] = [("", [])]
@@ -31,7 +31,7 @@ def notebook(text: str) -> Iterator[Edit]:
             values[-1][1].append(found)
     kept = 0
     for key, strings in values:
-        if key in _NOTEBOOK_TEXT and any(ANCHOR.search(found[1]) for found in strings):
+        if key in _NOTEBOOK_TEXT and any(ANY_GRAPH.search(found[1]) for found in strings):
             for found in strings:
                 if found is strings[0]:  # A comment keeps one output apart from the one before.
                     yield Edit(kept, found.start(1), "\n#\n")
@@ -47,7 +47,7 @@ def quoted_lines(text: str) -> Iterator[Edit]:
     matched = (_QUOTED_LINE.fullmatch(text, at, at + len(line)) for at, line in lines_of(text))
     for _, group in groupby(matched, bool):
         run = [found for found in group if found]
-        if not any(ANCHOR.search(found[2]) for found in run):
+        if not any(ANY_GRAPH.search(found[2]) for found in run):
             continue
         has_line_ends = any("\\n" in found[2] for found in run)
         for found in run:

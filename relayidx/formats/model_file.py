@@ -1,0 +1,81 @@
+"""What every format's reader is given, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import IO
+
+from relayidx.errors import Note, RelayIdxError, shortened
+from relayidx.graph.ports import Port
+from relayidx.ir.dims import bound_shapes
+from relayidx.text.reader import Nth
+
+
+@dataclass(frozen=True)
+class Signature:
+    """``outputs`` are in the runtime's order, and None if the text stops before its result.
+
+    ``format`` is relay, graph-json, tvmc, mlf, library, torchscript, pt2, onnx or sentis.
+    """
+
+    format: str
+    inputs: list[Port]
+    outputs: list[Port] | None
+    notes: list[Note] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A seekable stream, with what the user asks of it."""
+
+    stream: IO[bytes]
+    name: str
+    dims: Mapping[str, int] = field(default_factory=dict)
+    strict: bool = False
+    nth: Nth = None
+
+    def chosen(self, models: Sequence[str]) -> int:
+        """The position of the one that ``nth`` names, in a file of several models."""
+        nth = 0 if self.nth is None and len(models) == 1 else self.nth
+        if isinstance(nth, int) and -len(models) <= nth < len(models):
+            return nth
+        if isinstance(nth, str) and models.count(nth) == 1:
+            return models.index(nth)
+        names = shortened(", ".join(models), 300)
+        raise RelayIdxError(f"choose a model of {self.name} with --nth (nth= in Python): {names}")
+
+    def with_sizes(self, inputs: list[Port]) -> list[Port]:
+        shapes = {str(port.name): port.shape for port in inputs if port.shape is not None}
+        bound = bound_shapes(shapes, self.dims)
+        return [replace(port, shape=bound.get(str(port.name))) for port in inputs]
+
+    def require_no_sizes(self, format: str) -> None:
+        if self.dims:
+            raise RelayIdxError(f"{format} has no open dims, so it takes no sizes for them")
+
+
+def noting(found: Signature, *messages: str) -> Signature:
+    return replace(found, notes=[*found.notes, *(Note(None, each) for each in messages)])
+
+
+@contextmanager
+def expecting(name: str, what: str) -> Iterator[None]:
+    """Around code that takes decoded data to have the form that it should."""
+    from struct import error as short_read
+
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        SyntaxError,
+        TypeError,
+        ValueError,
+        short_read,
+    ) as error:
+        why = shortened(f"it has no {error}" if isinstance(error, KeyError) else str(error), 120)
+        raise RelayIdxError(f"{name} is damaged, or is not {what} ({why})") from None

@@ -1,0 +1,94 @@
+"""The Model Library Format, which microTVM and ``tvmc -f mlf`` write."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from relayidx.archives import Archive
+from relayidx.errors import RelayIdxError
+from relayidx.formats import graph_json, texts
+from relayidx.formats.merging import with_names, with_weights
+from relayidx.formats.model_file import ModelFile, Signature, expecting
+from relayidx.graph import reading
+from relayidx.graph.ports import Port
+from relayidx.interpret.inference import with_open_weights
+from relayidx.tensors import TensorStream, numpy_dtype
+from relayidx.text import decoding
+
+_OLDER_GRAPHS = ("executor-config/graph/graph.json", "runtime-config/graph/graph.json")
+_WHAT = "the metadata of a Model Library Format archive"
+
+
+def read(archive: Archive, file: ModelFile) -> Signature:
+    with expecting(archive.name_of("metadata.json"), _WHAT):
+        metadata = json.loads(archive.read("metadata.json"))
+        modules = dict(metadata.get("modules") or {metadata["model_name"]: metadata})
+    name = list(modules)[file.chosen(list(modules))]
+    paths = (f"executor-config/graph/{name}.graph", *_OLDER_GRAPHS)
+    if graph := next(filter(archive.members.__contains__, paths), None):
+        file.require_no_sizes("a compiled graph")
+        found = _of_graph(archive, graph, name, file)
+    else:
+        found = _of_relay(archive, name, file)
+        with expecting(archive.name_of("metadata.json"), _WHAT):
+            mains = modules[name].get("memory", {}).get("functions", {}).get("main") or [{}]
+            found = _as_built(found, mains[0].get("inputs"), mains[0].get("outputs", {}))
+    return replace(found, format="mlf")
+
+
+def _of_graph(archive: Archive, graph: str, name: str, file: ModelFile) -> Signature:
+    found = graph_json.of_bytes(archive.read(graph), archive.name_of(graph))
+    if (params := f"parameters/{name}.params") in archive.members:
+        weights = TensorStream(archive.open(params), archive.name_of(params))
+        found = with_weights(found, weights.params())
+    with suppress(RelayIdxError):  # The Relay only adds names and indices.
+        named = with_names(found, _of_relay(archive, name, file).outputs, archive.name)
+        found = replace(found, outputs=named.outputs)
+    return found
+
+
+def _of_relay(archive: Archive, name: str, file: ModelFile) -> Signature:
+    members = archive.relay_members()
+    member = next(iter(members.values())) if len(members) == 1 else members.get(name)
+    if not member:
+        raise RelayIdxError(f"{archive.name} has neither a graph nor Relay for the module {name}")
+    given = decoding.from_bytes(archive.read(member), archive.name_of(member))
+    module = reading.read(given, strict=file.strict, nth=None)
+    return texts.of_module(with_open_weights(module), file)
+
+
+def _as_built(
+    found: Signature, inputs: dict[str, Any] | None, outputs: dict[str, Any]
+) -> Signature:
+    """An ahead-of-time build links its weights in, and lists the rest under their names in C."""
+    if inputs is not None and {*map(_in_c, inputs)} <= {_in_c(p.name) for p in found.inputs}:
+        real = {*map(_in_c, inputs)}
+        ports = [replace(port, is_weight=_in_c(port.name) not in real) for port in found.inputs]
+        found = replace(found, inputs=ports)
+    if not found.outputs or len(found.outputs) != len(outputs):
+        return found
+    sized, only = [], next(iter(outputs.values())) if len(outputs) == 1 else None
+    for position, port in enumerate(found.outputs):
+        facts = only or outputs.get(_in_c(port.name) or f"output{position}")
+        sized.append(_with_size(port, facts["dtype"], facts["size"]) if facts else port)
+    return replace(found, outputs=sized)
+
+
+def _with_size(port: Port, dtype: str, size: int) -> Port:
+    """The size in bytes settles one unknown dim."""
+    if port.shape is None:
+        return replace(port, dtype=str(dtype), hint=f"{int(size)} bytes")
+    known = math.prod(dim for dim in port.shape if isinstance(dim, int))
+    dim, rest = divmod(int(size), known * numpy_dtype(dtype).itemsize or 1)
+    is_settled = sum(not isinstance(each, int) for each in port.shape) == 1 and not rest
+    shape = tuple(dim if is_settled and each is None else each for each in port.shape)
+    return replace(port, dtype=str(dtype), shape=shape)
+
+
+def _in_c(name: str | None) -> str:
+    return re.sub(r"\W", "_", name or "", flags=re.ASCII)

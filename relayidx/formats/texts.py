@@ -1,0 +1,36 @@
+"""The formats that are text: Relay, graph JSON and TorchScript graphs."""
+
+from __future__ import annotations
+
+from relayidx.errors import RelayIdxError
+from relayidx.formats.foreign import foreign_graph
+from relayidx.formats.model_file import ModelFile, Signature, noting
+from relayidx.graph import reading
+from relayidx.graph.module import Module
+from relayidx.text import decoding
+from relayidx.text.reader import ForeignTextError
+
+
+def read(file: ModelFile) -> Signature:
+    try:
+        given = decoding.from_stream(file.stream, file.name)
+        return of_module(reading.read(given, strict=file.strict, nth=file.nth), file)
+    except decoding.NotTextError:
+        raise RelayIdxError(
+            f"{file.name} is damaged, or is not Relay text, TVM graph JSON, an archive or library "
+            "of TVM or PyTorch, ONNX or Sentis"
+        ) from None
+    except ForeignTextError as found:
+        file.require_no_sizes(found.text.format)
+        return foreign_graph(found.text).signature()
+
+
+def of_module(module: Module, file: ModelFile) -> Signature:
+    """With types inferred where the text has none."""
+    if file.dims or any(port.dtype is None for port in module.outputs or ()):
+        from relayidx.interpret.inference import infer_types
+
+        module = infer_types(module, dims=file.dims)
+    found = Signature("relay", module.inputs, module.outputs, module.notes)
+    is_unsure = any(port.dtype is None for port in found.outputs or ())
+    return noting(found, *["an output whose type is unknown is counted as one tensor"] * is_unsure)

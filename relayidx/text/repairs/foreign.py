@@ -1,0 +1,46 @@
+"""Graph JSON and TorchScript are pasted as Relay is, and get the same first repairs."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from relayidx.errors import Note, RelayIdxError
+from relayidx.text.repairs import UNWRAPPING, prefixes
+from relayidx.text.repairs.anchors import GRAPH_JSON_KEY, TORCH_LINE
+from relayidx.text.source import Edit, Source
+
+GRAPH_JSON, TORCHSCRIPT = "graph JSON", "TorchScript"
+# What tells the format, and what marks the lines from which a prefix is learned.
+_SIGNS = {
+    TORCHSCRIPT: (TORCH_LINE, TORCH_LINE),
+    GRAPH_JSON: (rf'{GRAPH_JSON_KEY}|"op":\s*"tvm_op"', r'"\w+":'),
+}
+
+
+class ForeignText(NamedTuple):
+    format: str
+    source: Source
+    notes: list[Note]
+
+
+def foreign_text(source: Source) -> ForeignText | None:
+    """For a text in which there is no Relay."""
+    notes: list[Note] = []
+
+    def repair(edits: list[Edit], message: str) -> None:
+        nonlocal source
+        if edits:
+            notes.append(Note(source.line(edits[0].start), message))
+            source = source.edited(edits)
+
+    for find, message in UNWRAPPING:
+        repair(list(find(source.text)), message)
+    for name, (sign, anchor) in _SIGNS.items():
+        if re.search(sign, source.text):
+            edits, *others = prefixes.by_writer(source.text, re.compile(anchor))
+            if others:
+                raise RelayIdxError(f"{source.name} has {name} from several writers; give one")
+            repair(edits, "removed line prefixes")
+            return ForeignText(name, source, notes)
+    return None
