@@ -232,3 +232,7 @@ def test_a_mutant_is_read_or_refused(name, saved):
         except RelayIdxError:
             refused += 1
     assert refused
+
+
+def test_names_in_whole_json_are_not_repaired(saved):
+    assert signature(saved(GRAPH.replace('"data"', '"a&amp;b"'))).inputs[0].name == "a&amp;b"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from relayidx.errors import Note, RelayIdxError
@@ -26,6 +28,9 @@ class ForeignText(NamedTuple):
 
 def foreign_text(source: Source) -> ForeignText | None:
     """For a text in which there is no Relay."""
+    with suppress(ValueError, TypeError, RecursionError):  # Whole JSON needs no repair.
+        if {"nodes", "heads"} <= set(json.loads(source.text)):
+            return ForeignText(GRAPH_JSON, source, [])
     notes: list[Note] = []
 
     def repair(edits: list[Edit], message: str) -> None:
