@@ -11,12 +11,12 @@ from relayidx.cli.arguments import JSON, Option, command, switch
 from relayidx.errors import shortened
 from relayidx.graph.names import Key, label
 from relayidx.runs import wording
-from relayidx.runs.comparison import comparison
+from relayidx.runs.comparison import ATOL, RTOL, comparison
 
 COMPARING = (
     Option("--other", metavar="TEXT", help="the second run's text, if it is another"),
-    Option("--rtol", type=float, default=1e-4, help="default: 1e-4"),
-    Option("--atol", type=float, default=1e-5, help="default: 1e-5"),
+    Option("--rtol", type=float, help="default: 1e-4"),
+    Option("--atol", type=float, help="default: 1e-5"),
 )
 _SUSPECTS_SHOWN = 5
 
@@ -57,7 +57,9 @@ def compare(options: Namespace) -> int:
 
 
 def compare_runs(options: Namespace, a: debug.Run, b: debug.Run) -> debug.Comparison:
-    found = comparison(a, b, options.rtol, options.atol, debugging.progress)
+    rtol = RTOL if options.rtol is None else options.rtol
+    atol = ATOL if options.atol is None else options.atol
+    found = comparison(a, b, rtol, atol, debugging.progress)
     debugging.report(found.notes)
     return found
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from relayidx import Module, RelayIdxError
+from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command
 from relayidx.errors import counted
@@ -16,6 +16,7 @@ from relayidx.runs.checking import Checker
 from relayidx.runs.evaluation import Evaluation
 from relayidx.runs.files import write_npz
 from relayidx.runs.recorded import file_key
+from relayidx.runs.wording import verdict
 
 INPUTS = Option("--inputs", metavar="X", help="an .npz with the inputs by name")
 
@@ -77,20 +78,22 @@ def run(options: Namespace) -> None:
 )
 def check(options: Namespace) -> int:
     (recorded,) = debugging.load_runs(options, console.load(options), [options.run])
-    found = Checker(recorded, debugging.arrays(options.inputs), options.rtol, options.atol).checked(
-        debugging.progress
-    )
-    debugging.report(found.notes)
+    found = check_run(options, recorded)
     if options.json:
         console.print_json({**asdict(found), "skipped": debugging.skipped_records(found.skipped)})
         return int(bool(found))
     for error in found.errors:
         _print_fault(recorded.module, error.node, error.field, str(error))
     debugging.tell_skipped(found.skipped)
-    total = counted(len(found.checked) + len(found.skipped), "recorded node")
-    verdict = counted(len(found.faulty), "fault") if found else "no fault"
-    print(f"checked {len(found.checked):,} of {total}: {verdict}")
+    print(verdict(found))
     return int(bool(found))
+
+
+def check_run(options: Namespace, run: debug.Run) -> debug.Check:
+    checker = Checker(run, debugging.arrays(options.inputs), options.rtol, options.atol)
+    found = checker.checked(debugging.progress)
+    debugging.report(found.notes)
+    return found
 
 
 def _print_fault(module: Module, key: Key, field: int | None, error: str) -> None:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 
-from relayidx.cli import comparing, console, debugging
-from relayidx.cli.arguments import OUTPUT, Option, command
-from relayidx.errors import RelayIdxError
-from relayidx.graph.module import Module
+from relayidx import Module, RelayIdxError, debug
+from relayidx.cli import comparing, console, debugging, evaluating
+from relayidx.cli.arguments import OUTPUT, Option, command, switch
 from relayidx.interpret.inference import typed
 from relayidx.matching.changes import changes_between
+from relayidx.runs.annotation import kernel_times
+from relayidx.runs.joining import Join
 from relayidx.runs.statistics import first_nan, summaries
 from relayidx.view import render
 from relayidx.view.overlays import Overlay
 
 _FORMS = {".html": "html", ".htm": "html", ".svg": "svg", ".dot": "dot", ".gv": "dot"}
+_READ = ("diff", "fused", "other", "params", "names_from", "inputs", "profile")
 
 
 @command(
@@ -25,6 +27,7 @@ _FORMS = {".html": "html", ".htm": "html", ".svg": "svg", ".dot": "dot", ".gv": 
     Option("--format", choices=("html", "svg", "dot"), help="default: as OUT ends, or dot"),
     Option("--around", metavar="NODE", help="draw only what is near this node"),
     Option("--depth", type=int, default=3, help="how near; default: 3"),
+    switch("--open", "in SVG and DOT, draw the body of every function too"),
     Option(
         "--run",
         nargs="+",
@@ -32,6 +35,9 @@ _FORMS = {".html": "html", ".htm": "html", ".svg": "svg", ".dot": "dot", ".gv": 
         default=[],
         help="one run shows its values; two show where they part",
     ),
+    switch("--check", "mark the nodes of one run that are wrong by themselves"),
+    evaluating.INPUTS,
+    debugging.PROFILE,
     Option("--diff", metavar="OTHER", help="mark what OTHER changes"),
     *debugging.RUNS,
     *comparing.COMPARING,
@@ -43,33 +49,44 @@ def view(options: Namespace) -> None:
         raise RelayIdxError(f"{options.output} must end in .html, .svg or .dot; or give --format")
     if len(options.run) > 2:
         raise RelayIdxError("give one run, or two to compare")
+    if options.check and len(options.run) != 1:
+        raise RelayIdxError("--check takes one --run")
     module = console.load(options)
-    module, overlay = _overlaid(options, module)
-    text = render(module, form, around=options.around, depth=options.depth, overlay=overlay)
-    others = (
-        *options.run,
-        options.diff,
-        options.fused,
-        options.other,
-        options.params,
-        options.names_from,
+    overlay = _overlay(options, module) if options.run or options.diff or options.profile else None
+    text = render(
+        overlay.module if overlay else module,
+        form,
+        around=options.around,
+        depth=options.depth,
+        overlay=overlay,
+        opened=options.open,
     )
-    console.deliver(options, text, relay=False, inputs=filter(None, others))
+    read = (*options.run, *(getattr(options, name) for name in _READ))
+    console.deliver(options, text, relay=False, inputs=filter(None, read))
 
 
-def _overlaid(options: Namespace, module: Module) -> tuple[Module, Overlay | None]:
-    """The overlay, and the typed module whose nodes it marks."""
-    if not (options.run or options.diff):
-        return module, None
-    overlay, runs = Overlay(), debugging.load_runs(options, module, options.run)
-    module = runs[0].module if runs else typed(module)
-    if len(runs) == 1:
+def _overlay(options: Namespace, module: Module) -> Overlay:
+    runs = debugging.load_runs(options, module, options.run) if options.run else []
+    overlay = Overlay(runs[0].module if runs else typed(module))
+    if options.check:
+        overlay.show_check(evaluating.check_run(options, runs[0]))
+    elif len(runs) == 1:
         found = list(summaries(runs[0], debugging.progress))
         debugging.report(runs[0].notes)
         overlay.show_values(found, first_nan(found))
     elif runs:
-        overlay.show_divergence(module, comparing.compare_runs(options, *runs))
+        overlay.show_comparison(comparing.compare_runs(options, *runs))
+    if options.profile:
+        join = _join(options, overlay.module, runs)
+        overlay.show_times(kernel_times(overlay.module, options.profile, join))
     if options.diff:
         other = typed(console.load_other(options, options.diff))
-        overlay.show_changes(changes_between(module, other))
-    return module, overlay
+        overlay.show_changes(changes_between(overlay.module, other), other)
+    return overlay
+
+
+def _join(options: Namespace, module: Module, runs: list[debug.Run]) -> Join | None:
+    if runs and runs[0].join:
+        return runs[0].join
+    fused = debugging.optional(options, options.fused)
+    return fused and Join(module, typed(fused), runs[0].tensors if runs else ())

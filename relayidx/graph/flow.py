@@ -70,6 +70,12 @@ def patterns_of(node: Node) -> list[list[str | Node]]:
     return [[graph.node(p) if isinstance(p, Var) else p for p in each] for each in patterns]
 
 
+def written_attributes(node: Node) -> list[str]:
+    """Each as the text spells it, such as ``axis=1``."""
+    graph, expr = unwrap(node)
+    return graph.listing.written_attributes(expr)
+
+
 def callee_of(node: Node) -> Node | None:
     """What is written before a call's brackets, unless that is an operator or an unknown global."""
     graph, expr = unwrap(node)

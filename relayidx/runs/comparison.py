@@ -19,6 +19,8 @@ from relayidx.runs.pairs import Counterpart, Pairs
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
 
+RTOL, ATOL = 1e-4, 1e-5
+
 
 @dataclass(frozen=True, slots=True)
 class Pair(Divergence):
@@ -65,7 +67,7 @@ class Comparison:
         return bool(self.errors)
 
 
-def compare(a: Run, b: Run, *, rtol: float = 1e-4, atol: float = 1e-5) -> Comparison:
+def compare(a: Run, b: Run, *, rtol: float = RTOL, atol: float = ATOL) -> Comparison:
     """Values agree if ``|a - b| <= atol + rtol * |a|``. ``a`` is the reference.
 
     The runs may be of different programs, in other layouts and precisions.

@@ -1,4 +1,4 @@
-"""What a comparison did and did not see, in the words of both the command and the page."""
+"""What a check or a comparison did and did not see, in the words of both the command and the page."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 
 from relayidx.errors import counted, shortened
 from relayidx.graph.names import label
+from relayidx.runs.checking import Check
 from relayidx.runs.comparison import Comparison
 
 
@@ -27,8 +28,14 @@ def coverage(found: Comparison) -> list[str]:
         )
     untied = f"{counted(len(found.untied), 'node')} of the second program could not be tied"
     outputs = "were compared" if found.outputs_compared else "were not all compared"
-    verdict = f"{len(differing):,} of {counted(len(found.compared), 'node')} in both runs differ"
-    return [line, *[untied] * bool(found.untied), f"{verdict}; the outputs {outputs}"]
+    tally = f"{len(differing):,} of {counted(len(found.compared), 'node')} in both runs differ"
+    return [line, *[untied] * bool(found.untied), f"{tally}; the outputs {outputs}"]
+
+
+def verdict(found: Check) -> str:
+    total = counted(len(found.checked) + len(found.skipped), "recorded node")
+    faults = counted(len(found.faulty), "fault") if found else "no fault"
+    return f"checked {len(found.checked):,} of {total}: {faults}"
 
 
 def share(error: float | None) -> str:

@@ -115,6 +115,10 @@ class Listing:
         )
         return attrs
 
+    def written_attributes(self, expr: Expr) -> list[str]:
+        text = expr.attrs if isinstance(expr, Call | Function) else None
+        return [each.text for each in split_attributes(text)] if text else []
+
     def _unboxed(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._unboxed(item) for item in value]

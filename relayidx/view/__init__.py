@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference, mentioned
+from relayidx.graph.node import Function
 from relayidx.interpret.inference import typed
-from relayidx.view.dot import MOST_BOXES, as_dot, laid_out, too_large
+from relayidx.view.dot import Dot
+from relayidx.view.layout import MOST_BOXES, effort_for, laid_out, too_large
 from relayidx.view.overlays import Overlay
 from relayidx.view.page import as_page
-from relayidx.view.picture import Picture
+from relayidx.view.picture import Frame, Picture
 
 
 def render(
@@ -17,15 +20,29 @@ def render(
     around: Reference | None = None,
     depth: int = 3,
     overlay: Overlay | None = None,
+    opened: bool = False,
 ) -> str:
-    """``form`` is dot, svg or html. With an overlay, ``module`` has its types already."""
-    if form != "dot" and around is None and len(module.indices) > 2 * MOST_BOXES:
-        raise too_large(len(module.indices))  # At once; a function's number may need no box.
+    """``form`` is dot, svg or html. With an overlay, ``module`` has its types already.
+
+    A page has the body of every function. A still picture has that only if it is ``opened``.
+    """
+    if form != "dot" and around is None and len(module.indices) > 4 * MOST_BOXES:
+        raise too_large(len(module.indices))  # At once; most may be in small bodies.
     module = module if overlay else typed(module)
-    picture = Picture(module, overlay or Overlay())
+    picture = Picture(module, overlay or Overlay(module))
     if around is not None:
         picture.keep_near(mentioned(module, around), depth)
+    if form == "html":
+        return as_page(picture)
+    drawings = {f: each for f, each in picture.drawings().items() if opened or _is_open(picture, f)}
     if form == "dot":
-        return as_dot(picture)
-    svg = laid_out(picture)
-    return svg if form == "svg" else as_page(picture, svg)
+        return Dot(picture).of(drawings)
+    return laid_out([Dot(picture).of(drawings, effort_for(drawings.values()))])[0]
+
+
+def _is_open(picture: Picture, frame: Frame) -> bool:
+    """Whether the label of one call cannot stand for it."""
+    if not isinstance(frame, Function) or not flow.only_call(frame):
+        return True
+    around = picture.boxes_around(picture.centre) if picture.centre else ()
+    return frame is picture.centre or any(picture.wiring.frames[box] is frame for box in around)

@@ -1,159 +1,101 @@
-"""A picture as DOT, and Graphviz's layout of it."""
+"""A picture as DOT."""
 
 from __future__ import annotations
 
 import html
-import io
-import re
-import shutil
-import subprocess
-from collections import defaultdict
-from contextlib import redirect_stderr
+import textwrap
+from collections.abc import Iterator
 
-from relayidx.errors import LimitError, RelayIdxError, shortened
+from relayidx.errors import shortened
 from relayidx.graph import flow
-from relayidx.graph.node import Function, Node
-from relayidx.ir.walk import Steps, postorder, run
-from relayidx.view.picture import Box, Picture
+from relayidx.graph.node import Node
+from relayidx.view.labels import operator_of, operators_in, shape_of
+from relayidx.view.marks import Mark
+from relayidx.view.picture import Arrow, Drawing, Frame, Picture
 
-MOST_BOXES = 2000
-_MOST_CROSSED_RANKS = 25_000  # Graphviz adds a hidden node for each rank that an arrow passes.
-_THOROUGH = "nslimit=8 mclimit=0.5"
-_HASTY = "nslimit=1 mclimit=0.1 splines=line"
-_TIMEOUT_SECONDS = 120
-_FILLS = {
-    "plain": "#ffffff",
-    "input": "#e3eefc",
-    "first": "#ff9d8f",
-    "bad": "#ffe0db",
-    "changed": "#ffeaa7",
-    "removed": "#ffe0db",
-    "added": "#cdf2d4",
-}
+THOROUGH = "nslimit=8 mclimit=0.5"
+_WIDTH = 48
+_INPUT_FILL = "#e3eefc"
 _PREAMBLE = """\
 digraph relay {
   graph [fontname=Helvetica fontsize=11 labeljust=l nodesep=0.3 ranksep=0.28]
-  node [fontname=Helvetica fontsize=12 shape=box style="rounded,filled" color="#8b95a1"
+  node [fontname=Helvetica fontsize=12 shape=box style="rounded,filled" color="#737e8b"
         margin="0.16,0.05" height=0.3]
-  edge [color="#8b95a1" arrowsize=0.6]"""
+  edge [fontname=Helvetica fontsize=10 color="#737e8b" arrowsize=0.6]"""
+_ARROWS = {
+    None: "",
+    "old": ' class="old" style=dashed label=" old"',
+    "new": ' class="new" penwidth=2.2 label=" new"',
+}
 
 
-def identifiers(picture: Picture) -> dict[Node, str]:
-    """Made-up names, so that nothing of the user's is ever syntax. A group has its function's."""
-    return {
-        node: f"n{n}" for n, node in enumerate(dict.fromkeys([*picture.boxes, *picture.groups()]))
-    }
+class Dot:
+    def __init__(self, picture: Picture) -> None:
+        self._picture, self._ids = picture, picture.ids
+        self.marks = dict(picture.overlay.marks)  # With those that a call takes from its body.
+        for node, mark in picture.overlay.marks.items():
+            for box in () if mark.is_quiet else picture.boxes_around(node):
+                self.marks[box] = max(
+                    mark, self.marks.get(box, mark), key=lambda each: each.gravity
+                )
 
+    def of(self, drawings: dict[Frame, Drawing], effort: str = THOROUGH) -> str:
+        """If there are several, each function's drawing stands in a frame beside the main one."""
+        lines = [_PREAMBLE, f"  graph [{effort}]"]
+        for frame, drawing in drawings.items():
+            if frame and len(drawings) > 1:
+                title = _cell(f"{self._picture.name_of(frame)}  {operator_of(frame)}")
+                lines.append(f"  subgraph cluster_{self._ids[frame]} {{ label=<{title}>")
+                lines.append('  style="rounded,filled" color="#c9d1da" fillcolor="#f3f5f8"')
+                lines += [*self._lines(frame, drawing), "  }"]
+            else:
+                lines += self._lines(frame, drawing)
+        return "\n".join([*lines, "}\n"])
 
-def as_dot(picture: Picture, effort: str = _THOROUGH) -> str:
-    ids = identifiers(picture)
-    lines = [_PREAMBLE, f"  graph [{effort}]"]
-    boxes: dict[Function | None, list[Box]] = defaultdict(list)
-    inner: dict[Function | None, list[Function]] = defaultdict(list)
-    for box in picture.boxes.values():
-        boxes[box.group].append(box)
-    for group in picture.groups():
-        inner[picture.group_of(group)].append(group)
-
-    def write(group: Function | None) -> Steps:
-        lines.extend(
-            f"  {ids[box.node]} [{_attributes(picture, box, ids[box.node])}]"
-            for box in boxes[group]
+    def box_id(self, node: Node, frame: Frame) -> str:
+        is_at_home = self._picture.wiring.frames[node] is frame
+        return self._ids[node] + (
+            "" if is_at_home else f"_in_{self._ids[frame] if frame else 'main'}"
         )
-        for each in inner[group]:
-            title = _cell(f"{each} = fn" if each.parent else str(each))
-            lines.append(
-                f'  subgraph cluster_{ids[each]} {{ id="group-{ids[each]}" label=<{title}>'
-            )
-            lines.append('  style="rounded,filled" color="#c9d1da" fillcolor="#f3f5f8" margin=8')
-            yield write(each)
-            lines.append("  }")
 
-    run(write(None))
-    for node, box in picture.boxes.items():
-        for source in box.sources:
-            style = " style=dashed" if isinstance(source, Function) else ""
-            lines.append(f'  {ids[source]} -> {ids[node]} [id="{ids[source]}-{ids[node]}"{style}]')
-    return "\n".join([*lines, "}\n"])
+    def arrow_id(self, arrow: Arrow) -> str:
+        ends = dict.fromkeys([arrow.source, arrow.user, arrow.head])
+        return "-".join(self._ids[node] for node in ends)
 
+    def _lines(self, frame: Frame, drawing: Drawing) -> Iterator[str]:
+        for node in drawing.boxes:
+            yield f"  {self._ids[node]} [{self._box(node)}]"
+        for node in drawing.visitors:
+            name, text = self.box_id(node, frame), _cell(self._picture.name_of(node))
+            yield f'  {name} [id="{name}" class="visitor" shape=plain style="" label=<<i>{text}</i>>]'
+        for arrow in drawing.arrows:
+            ends = " -> ".join(self.box_id(node, frame) for node in (arrow.tail, arrow.head))
+            style = _ARROWS[arrow.change] or " style=dotted" * (arrow.head is not arrow.user)
+            yield f'  {ends} [id="{self.arrow_id(arrow)}"{style}]'
 
-def _attributes(picture: Picture, box: Box, name: str) -> str:
-    node = box.node
-    mark = picture.overlay.marks.get(node) or ("plain" if flow.has_line(node) else "input")
-    folded = ", ".join(str(each).replace("meta[relay.Constant]", "const") for each in box.folded)
-    details = [box.shape, folded, *picture.overlay.remarks.get(node, [])[:3]]
-    small = "".join(f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text)
-    title = f"+ {node}" if box.is_added else str(node)
-    lead = "" if _ends_a_block(picture, node) else f"<b>{_cell(title)}</b>  "
-    label = f"{lead}{_cell(box.operator)}{small}"
-    return f'id="{name}" class="{mark}" fillcolor="{_FILLS[mark]}" label=<{label}>'
-
-
-def _ends_a_block(picture: Picture, node: Node) -> bool:
-    """Such a node has no name of its own, and its place in the picture says what it is."""
-    owner = node.owner
-    is_unnamed = node.index is None and flow.has_line(node) and owner is not picture.main
-    return is_unnamed and any(use.user is owner and use.position is None for use in node.uses)
+    def _box(self, node: Node) -> str:
+        picture, mark = self._picture, self.marks.get(node)
+        css, fill = ("plain", "#ffffff") if flow.has_line(node) else ("input", _INPUT_FILL)
+        css, fill = (mark.css, mark.fill) if mark else (css, fill)
+        links = picture.folded_into(node) if node.name is None else []
+        folded = ", ".join(link.written.replace("meta[relay.Constant]", "const") for link in links)
+        passed = ", ".join(picture.name_of(link.node) for link in picture.arguments[node])
+        details = [
+            *textwrap.wrap(", ".join(operators_in(node)), _WIDTH, max_lines=3, placeholder=" ..."),
+            f"from {passed}" * bool(passed and node.name is not None),
+            shape_of(node),
+            folded,
+            *picture.overlay.remarks.get(node, [])[:3],
+        ]
+        small = "".join(
+            f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text
+        )
+        title = f"<b>{_cell(picture.name_of(node))}</b>  {_cell(operator_of(node))}"
+        style = ' style="rounded,filled,dashed"' * (mark is Mark.UNRECORDED)
+        style += " peripheries=2" * bool(picture.body_of(node))
+        label = f"{mark.sign + ' ' if mark else ''}{title}{small}"
+        return f'id="{self._ids[node]}" class="{css}" fillcolor="{fill}"{style} label=<{label}>'
 
 
 def _cell(text: str) -> str:
-    return html.escape(shortened(text, 56)).replace("\\", "\\\\").replace("]", "&#93;")
-
-
-def laid_out(picture: Picture) -> str:
-    crossed = _crossed_ranks(picture)
-    if len(picture.boxes) > MOST_BOXES or crossed > _MOST_CROSSED_RANKS:
-        raise too_large(len(picture.boxes))
-    effort = _HASTY if crossed > _MOST_CROSSED_RANKS / 5 else _THOROUGH
-    svg = _graphviz(as_dot(picture, effort))
-    svg = svg[svg.index("<svg") :]
-    return re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg, flags=re.DOTALL)
-
-
-def too_large(count: int) -> LimitError:
-    return LimitError(
-        f"this graph of {count:,} nodes is too large or too tangled to lay out; "
-        "draw a part with --around %13 --depth 3, or write .dot"
-    )
-
-
-def _crossed_ranks(picture: Picture) -> int:
-    """About how many rows the arrows pass, with each box as low as its users allow."""
-    boxes = picture.boxes
-    heights = dict.fromkeys(boxes, 0)
-    for node in reversed(list(postorder(boxes, lambda each: boxes[each].sources))):
-        for source in boxes[node].sources:
-            heights[source] = max(heights[source], heights[node] + 1)
-    return sum(abs(heights[s] - heights[node]) for node, box in boxes.items() for s in box.sources)
-
-
-def _graphviz(dot: str) -> str:
-    try:
-        import pygraphviz
-    except ImportError:
-        return _installed_dot(dot)
-    try:
-        with redirect_stderr(io.StringIO()):  # It warns of sizes that have been vetted.
-            return str(pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot").decode())
-    except (OSError, ValueError, RuntimeError) as error:
-        raise RelayIdxError(f"Graphviz failed: {shortened(str(error), 200)}") from None
-
-
-def _installed_dot(dot: str) -> str:
-    program = shutil.which("dot")
-    if program is None:
-        raise RelayIdxError(
-            "laying out a graph needs Graphviz: install `dot`, or in a clone of relayidx "
-            'run pip install ".[view]"; .dot output needs neither'
-        )
-    try:
-        done = subprocess.run(
-            [program, "-Tsvg"], input=dot.encode(), capture_output=True, timeout=_TIMEOUT_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        raise LimitError("Graphviz takes too long; draw a part with --around %13") from None
-    if done.returncode or b"<svg" not in done.stdout:
-        raise RelayIdxError(
-            f"Graphviz failed: {shortened(done.stderr.decode(errors='replace'), 200)}"
-        )
-    return done.stdout.decode()
+    return html.escape(shortened(text, _WIDTH + 8)).replace("\\", "\\\\").replace("]", "&#93;")

@@ -1,78 +1,186 @@
-"""What runs and diffs add to a picture."""
+"""What runs, profiles and diffs add to a picture."""
 
 from __future__ import annotations
 
+import math
+import os
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
-from relayidx.graph.module import Module, mentioned
-from relayidx.graph.names import label
+from relayidx.errors import counted, shortened
+from relayidx.graph import flow
+from relayidx.graph.module import Module, main_of, mentioned
+from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
+from relayidx.matching.moves import move_text, place_of
+from relayidx.view.marks import Mark
+from relayidx.view.wiring import value_of
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A plain picture needs no numpy.
     from relayidx.matching.changes import Changes
+    from relayidx.matching.vertices import Vertex
+    from relayidx.runs.annotation import KernelTime
+    from relayidx.runs.checking import Check
     from relayidx.runs.comparison import Comparison
     from relayidx.runs.statistics import Summary
 
-MEANINGS = {
-    "first": "where it starts",
-    "bad": "affected",
-    "changed": "changed",
-    "removed": "removed",
-    "added": "added",
-}
+_SUSPECTS_MARKED = 5
+_SLOW_SHARE = 0.05
 
 
-@dataclass(frozen=True, slots=True)
-class Addition:
-    """A node that only the other text has."""
+class Entry(NamedTuple):
+    """A line of a list. It has no node if it is about something that is not drawn."""
 
-    node: Node
-    sources: list[Node]
-    users: list[Node]
+    node: Node | None
+    text: str
+
+
+class Plot(NamedTuple):
+    title: str
+    values: dict[Node, float]
 
 
 class Overlay:
-    def __init__(self) -> None:
+    """In a diff, ``twins`` leads from the nodes of ``other`` to ours, and ``added`` have none."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.marks: dict[Node, Mark] = {}
         self.remarks: dict[Node, list[str]] = defaultdict(list)
-        self.marks: dict[Node, str] = {}  # One of MEANINGS.
-        self.additions: list[Addition] = []
         self.headlines: list[str] = []
+        self.lists: dict[str, list[Entry]] = {}
+        self.plots: list[Plot] = []
+        self.other: Module | None = None
+        self.twins: dict[Node, Node] = {}
+        self.added: set[Node] = set()
+        self.changed: set[Node] = set()
+
+    def _mark(self, node: Node, mark: Mark, *remarks: str) -> Node:
+        node = value_of(node)
+        self.marks[node] = max(mark, self.marks.get(node, mark), key=lambda each: each.gravity)
+        self.remarks[node] += remarks
+        return node
+
+    def _at(self, key: Key) -> Node:
+        return value_of(mentioned(self.module, key))
+
+    def _mark_unrecorded(self, recorded: Iterable[Node]) -> None:
+        """A call's value is that of its function's result, and the other way round."""
+        seen = {node.source for node in recorded}
+        seen.update([flow.shown_operands(each)[0] for each in seen if each.kind == "getitem"])
+        for node in self.module.find():
+            if node.kind == "call" and node.source not in seen:
+                self._mark(node, Mark.UNRECORDED)
 
     def show_values(self, found: list[Summary], first_nan: Node | None) -> None:
+        recorded, bad = [], []
         for each in found:
             if node := each.tensor.node:
-                self.remarks[node].append(each.text(with_shape=False))
+                text = each.text(with_shape=False, with_time=False)
+                recorded.append(node := value_of(node))
+                self.remarks[node].append(text)
                 if each.nan or each.inf:
-                    self.marks[node] = "bad"
-        if first_nan:
-            self.marks[first_nan] = "first"
-        self.headlines.append(f"the first NaN is in {first_nan}" if first_nan else "no NaN")
-
-    def show_divergence(self, module: Module, found: Comparison) -> None:
-        for error in found.errors:
-            if error.node not in found.weights:
-                node = mentioned(module, error.node)
-                self.remarks[node].append(str(error))
-                self.marks[node] = "first" if error.node == found.first else "bad"
-        agree = "the computed values agree"
+                    mark = (
+                        Mark.FIRST if first_nan and node is value_of(first_nan) else Mark.NOT_FINITE
+                    )
+                    bad.append(Entry(self._mark(node, mark), text))
+        self._mark_unrecorded(recorded)
+        self.lists["NaN or infinity"] = sorted(bad, key=lambda each: each.node is not first_nan)
+        count = counted(len({*filter(flow.has_line, recorded)}), "recorded node")
         self.headlines.append(
-            agree if found.first is None else f"the runs part at {label(found.first)}"
+            f"the first NaN is in {first_nan}" if first_nan else f"no NaN in {count}"
         )
-        if changed := [*found.weights, *found.inputs]:
-            self.headlines.append(f"these differ beforehand: {', '.join(map(label, changed))}")
 
-    def show_changes(self, changes: Changes) -> None:
-        self.marks.update((x.node, "removed") for x in changes.removed if x.node)
-        for x, reasons in changes.reasons.items():
-            if x.node:
-                self.marks[x.node] = "changed"
-                self.remarks[x.node] += [each.text for each in reasons]
-        for y in changes.added:
-            sides = (y.inputs, [user for user, _ in y.users])
-            near = [[e for v in side if (e := changes.partner.get(v, v).node)] for side in sides]
-            if y.node:
-                self.marks[y.node] = "added"
-                self.additions.append(Addition(y.node, *near))
-        self.headlines.append(changes.tally())
+    def show_check(self, found: Check) -> None:
+        from relayidx.runs import wording
+
+        for key in found.checked:
+            self._mark(self._at(key), Mark.AGREES)
+        faults = ((self._at(error.node), str(error)) for error in found.errors)
+        self.lists["Faults"] = [Entry(self._mark(n, Mark.FAULTY, why), why) for n, why in faults]
+        skipped = ((self._at(key), why) for key, why in found.skipped.items())
+        self.lists["Skipped"] = [Entry(self._mark(n, Mark.SKIPPED, why), why) for n, why in skipped]
+        self._mark_unrecorded(map(self._at, (*found.checked, *found.skipped)))
+        errors = {self._at(key): 0.0 for key in found.checked}
+        errors.update((self._at(each.node), _error(each.relative_error)) for each in found.errors)
+        self.plots.append(Plot("relative error of each fault", errors))
+        self.headlines.append(wording.verdict(found))
+
+    def show_comparison(self, found: Comparison) -> None:
+        from relayidx.runs import wording
+
+        differing, errors = [], dict[Node, float]()
+        for pair in found.pairs:
+            node = self._at(pair.node)
+            errors[node] = max(errors.get(node, 0), _error(pair.relative_error))
+            if pair.differing:
+                mark = Mark.FIRST if pair.node == found.first else Mark.DIFFERS
+                differing.append(Entry(self._mark(node, mark, str(pair)), str(pair)))
+            elif flow.has_line(node):
+                self._mark(node, Mark.AGREES)
+        added = {pair.node: wording.share(pair.added_error) for pair in found.pairs}
+        self.lists["Suspects"] = [Entry(self._at(k), f"adds {added[k]}") for k in found.suspects]
+        for rank, key in enumerate(found.suspects[:_SUSPECTS_MARKED], 1):
+            node = self._mark(self._at(key), Mark.SUSPECT)
+            self.remarks[node].insert(0, f"suspect {rank}: adds {added[key]}")
+        self.lists["Differ"] = differing
+        for key, why in found.skipped.items():
+            self._mark(self._at(key), Mark.UNRECORDED, why)
+        self._mark_unrecorded(errors)
+        computed = {node: error for node, error in errors.items() if flow.has_line(node)}
+        self.plots.append(Plot("relative error", computed))
+        first = [] if found.first is None else [f"first to differ: {label(found.first)}"]
+        self.headlines += [*first, *wording.gap(found), *wording.coverage(found)]
+
+    def show_times(self, times: list[tuple[Node | None, KernelTime]]) -> None:
+        from relayidx.runs.annotation import time_text, untied_time
+
+        totals: dict[Node, float] = defaultdict(float)
+        self.lists["Time"] = []
+        for kernel, time in sorted(times, key=lambda each: -each[1].microseconds):
+            node, text = kernel and value_of(kernel), time_text(time)
+            self.lists["Time"].append(Entry(node, text if node else f"{text} {time.kernel}"))
+            if node:
+                totals[node] += time.microseconds
+                self.remarks[node].append(text)
+            if node and time.share >= _SLOW_SHARE:
+                self._mark(node, Mark.SLOW)
+        self.plots.append(Plot("microseconds", totals))
+        total = sum(time.microseconds for _, time in times)
+        self.headlines.append(f"{counted(len(times), 'kernel')} take {total:,.1f} us")
+        self.headlines += untied_time([time for _, time in times])
+
+    def show_changes(self, changes: Changes, other: Module) -> None:
+        self.other, partner = other, changes.partner
+        pairs = ((x.node, partner[x].node) for x in changes.matched)
+        self.twins = {y: x for x, y in pairs if x and y}
+        if (ours := main_of(self.module)) and (theirs := main_of(other)):
+            self.twins[theirs] = ours
+        self.added = {node for node in other.walk() if node not in self.twins}
+
+        def entry(vertex: Vertex, mark: Mark, *remarks: str) -> Entry:
+            node = vertex.node and self.twins.get(value_of(vertex.node), value_of(vertex.node))
+            if node and (flow.has_line(node) or node.name is not None):
+                self.changed.add(self._mark(node, mark, *remarks))
+                return Entry(node, "; ".join(remarks))
+            return Entry(None, " ".join([label(vertex.key), *remarks]))
+
+        def move(x: Vertex) -> str:
+            old, new = x.node, partner[x].node
+            assert old and new
+            return move_text(place_of(old), place_of(new))
+
+        self.lists["Changed"] = [
+            entry(x, Mark.CHANGED, *(each.text for each in reasons))
+            for x, reasons in changes.reasons.items()
+        ]
+        self.lists["Removed"] = [entry(x, Mark.REMOVED) for x in changes.removed]
+        self.lists["Moved"] = [entry(x, Mark.MOVED, move(x)) for x in changes.moved]
+        self.lists["Added"] = [entry(y, Mark.ADDED) for y in changes.added]
+        name = shortened(os.path.basename(other.name), 100)
+        self.headlines.append(f"{name}, whose numbers start with new:, has {changes.tally()}")
+
+
+def _error(relative: float | None) -> float:
+    return math.inf if relative is None else relative

@@ -1,184 +1,210 @@
-"use strict";
-// The user's text only ever goes into the page as textContent.
-
-const byId = (id) => document.getElementById(id);
-const nodes = JSON.parse(byId("nodes").textContent);
-const nodeWithId = new Map(nodes.map((node) => [node.id, node]));
-const anchorOf = (node) => node.name.replace("%", "");
-const nodeAtAnchor = new Map(nodes.map((node) => [anchorOf(node), node]));
-const inOrder = [...nodes].sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-const pane = byId("graph");
-const svg = pane.querySelector("svg");
-const shapeOf = (node) => byId(node.id) ?? byId(`group-${node.id}`);
-const elementsOf = (node) => [shapeOf(node), byId(`line-${node.id}`)].filter(Boolean);
-const linked = (links) => links.map((link) => nodeWithId.get(link.id)).filter(Boolean);
-
-function setClass(name, elements) {
-  document.querySelectorAll(`.${name}`).forEach((each) => each.classList.remove(name));
-  elements.forEach((each) => each.classList.add(name));
-}
-
-// Pan and zoom
-
-const camera = { x: 0, y: 0, scale: 1 };
-const size = { width: svg.clientWidth, height: svg.clientHeight };
-
-function pan(dx, dy) {
-  camera.x += dx;
-  camera.y += dy;
-  svg.style.transform = `translate(${camera.x}px, ${camera.y}px) scale(${camera.scale})`;
-}
-
-function zoom(factor, x = pane.clientWidth / 2, y = pane.clientHeight / 2) {
-  const scale = Math.min(Math.max(camera.scale * factor, 0.005), 4);
-  const growth = scale / camera.scale - 1;
-  camera.scale = scale;
-  pan((camera.x - x) * growth, (camera.y - y) * growth);
-}
-
-function fit() {
-  camera.scale = Math.min(pane.clientWidth / size.width, pane.clientHeight / size.height, 1) * 0.96;
-  camera.x = (pane.clientWidth - size.width * camera.scale) / 2;
-  camera.y = (pane.clientHeight - size.height * camera.scale) / 2;
-  pan(0, 0);
-}
-
-const READABLE = 0.7;
-
-function bringIntoView(node, fromTop = 0.5) {
-  if (camera.scale < READABLE) zoom(READABLE / camera.scale);
-  const box = shapeOf(node).getBoundingClientRect();
-  const frame = pane.getBoundingClientRect();
-  pan(
-    frame.x + frame.width / 2 - (box.x + box.width / 2),
-    frame.y + frame.height * fromTop - (box.y + box.height / 2),
-  );
-}
-
-let dragged = 0;
-pane.addEventListener("pointerdown", () => (dragged = 0));
-pane.addEventListener("pointermove", (event) => {
-  if (!event.buttons) return;
-  dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
-  pan(event.movementX, event.movementY);
-});
-pane.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  if (event.ctrlKey || event.metaKey) {
-    const frame = pane.getBoundingClientRect();
-    zoom(Math.exp(-event.deltaY / 300), event.clientX - frame.x, event.clientY - frame.y);
-  } else {
-    pan(-event.deltaX, -event.deltaY);
-  }
-}, { passive: false });
 
 // Choosing a node
 
 let chosen = null;
+let hits = [];
+let siblings = []; // The arguments or users among which the last step chose.
 
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
+const drawings = new Map([...document.querySelectorAll(".drawing")].map((each) => [each.id.slice(6), each]));
+const parts = new Map([...document.querySelectorAll(".node, .edge, #text [id]")].map((each) => [each.id, each]));
+const boxOf = (node) => (node.boxes[0] === node.id ? [node.id] : []);
+const partsOf = (node) => [...boxOf(node), `line-${node.id}`];
+const classed = {};
+
+function setClass(name, ids) {
+  classed[name]?.forEach((each) => each.classList.remove(name));
+  classed[name] = ids.map((id) => parts.get(id)).filter(Boolean);
+  classed[name].forEach((each) => each.classList.add(name));
 }
 
-function linkTo(link) {
-  const node = nodeWithId.get(link.id);
-  if (!node) return element("span", link.name);
-  return Object.assign(element("a", link.name), { href: `#${encodeURIComponent(anchorOf(node))}` });
+function pinsOf(ids) {
+  const hitBoxes = new Set(hits.flatMap((node) => node.boxes));
+  const pins = ids.map((id) => nodeWithId.get(id)).filter(Boolean).map((node) => {
+    const isChosen = chosen?.boxes.includes(node.id);
+    const isHit = hitBoxes.has(node.id);
+    const isMarked = node.mark && !node.mark.is_quiet;
+    const short = `${node.mark ? `${node.mark.sign} ` : ""}${node.name}`;
+    const operators = (node.operators.length ? node.operators : [node.op]).map((op) => op.replace(/^(nn\.)?(contrib_)?/, ""));
+    return {
+      id: node.id,
+      rank: isChosen ? 4 : isHit ? 3 : isMarked ? 2 : node.op ? 1 : 0,
+      classes: [node.mark?.css ?? (node.op ? "" : "input"), isHit ? "hit" : "", isChosen ? "chosen" : ""].join(" "),
+      least: isMarked ? node.mark.sign : "",
+      short,
+      longer: [operators.join(", ").slice(0, 44), operators[0]].map((text) => `${short} ${text}`.trim()),
+    };
+  });
+  return pins.sort((a, b) => b.rank - a.rank);
 }
 
-function showDetails(node) {
-  const rows = [
-    ...node.remarks.map((remark) => ["note", [remark]]),
-    ["type", [node.type]],
-    ["arguments", node.args.map(linkTo)],
-    ["users", node.users.map(linkTo)],
-    ["span", [node.span]],
-    ...Object.entries(node.attrs).map(([key, value]) => [key, [JSON.stringify(value)]]),
-    ["line", [node.line]],
-  ].filter(([, cells]) => cells[0]);
-  const list = rows.flatMap(([term, cells]) => [element("dt", term), element("dd", ...cells)]);
-  byId("details").replaceChildren(element("h2", `${node.name}  ${node.op}`), element("dl", ...list));
+const clicked = (id) => visit(nodeWithId.get(id), { opens: true, closely: false });
+const graph = new Camera(byId("graph"), pinsOf, clicked);
+const body = new Camera(byId("body"), pinsOf, clicked);
+const cameras = () => (byId("inside").hidden ? [graph] : [graph, body]);
+
+// The second pane has the body that holds the node, or else the one that its box opens.
+function showBody(node, opens) {
+  const isOpened = node?.opens && (opens || node.boxes[0] !== node.id || (node.frame === "main" && !byId("inside").hidden));
+  const frame = isOpened ? node.opens : node?.frame;
+  const owner = nodeWithId.get(frame);
+  byId("inside").hidden = !owner;
+  if (!owner) return;
+  const calls = owner.boxes.map((id) => nodeWithId.get(id)).reverse();
+  byId("trail").replaceChildren("Inside ", ...calls.flatMap((call) => [linkTo(call), ` ${call.op} › `]), linkTo(owner));
+  body.show(drawings.get(frame));
 }
 
-function choose(node, { moveGraph = true, moveText = true } = {}) {
-  if (!node) return;
-  chosen = node;
-  const arrows = pane.querySelectorAll(`.edge[id^="${node.id}-"], .edge[id$="-${node.id}"]`);
-  setClass("chosen", elementsOf(node));
-  setClass("near", [...linked([...node.args, ...node.users]).flatMap(elementsOf), ...arrows]);
+function choose(node, { opens = false, closely = true } = {}) {
+  chosen = node ?? null;
+  const near = node ? linked([...node.args, ...node.users]) : [];
+  setClass("chosen", node ? partsOf(node) : []);
+  setClass("holder", node?.boxes.filter((id) => id !== node.id) ?? []);
+  setClass("near", [...near.flatMap(partsOf), ...(node?.arrows ?? [])]);
   showDetails(node);
-  if (moveGraph) bringIntoView(node);
-  const line = byId(`line-${node.id}`);
-  if (moveText && line) {
-    line.scrollIntoView({ block: "center" });
-    byId("text").scrollLeft = 0;
+  showBody(node, opens);
+  for (const camera of cameras()) {
+    node?.boxes.forEach((id) => camera.reveal(id, closely));
+    camera.drawPins();
   }
-  history.replaceState(null, "", `#${encodeURIComponent(anchorOf(node))}`);
+  for (const each of document.querySelectorAll("[data-node]")) {
+    each.classList.toggle("current", each.dataset.node === node?.id);
+  }
+  const line = node && [node.id, ...node.boxes, node.frame].map((id) => parts.get(`line-${id}`)).find(Boolean);
+  if (line) showLine(line);
 }
 
-function nodeInAddress() {
+function showLine(line) {
+  const text = byId("text");
+  const top = line.getBoundingClientRect().top - text.getBoundingClientRect().top;
+  if (top < 0 || top > text.clientHeight - line.offsetHeight) text.scrollTo(0, text.scrollTop + top - text.clientHeight / 2);
+}
+
+// The address. A click or a finished search adds an entry to the history, and a key does not.
+
+function go(node, options, write = "replaceState") {
+  if (!node) return;
+  choose(node, options);
+  if (location.hash !== addressOf(node)) history[write](null, "", addressOf(node));
+  if (!byId("search").value) byId("hits").textContent = "";
+}
+
+const visit = (node, options) => go(node, options, "pushState");
+
+function followAddress() {
   const typed = location.hash.slice(1);
+  let node = nodeAtAnchor.get(typed.replace(/^%/, ""));
   try {
-    return nodeAtAnchor.get(typed.replace(/^%/, "")) ?? nodeAtAnchor.get(decodeURIComponent(typed));
+    node ??= nodeAtAnchor.get(decodeURIComponent(typed).replace("%", ""));
   } catch {
-    return undefined;
+    // It is not an address that we wrote.
   }
+  choose(node);
+  byId("hits").textContent = typed && !node ? `no match for #${typed}` : "";
 }
 
-pane.addEventListener("click", (event) => {
-  const shape = event.target.closest(".node, .cluster");
-  if (shape && dragged < 5) choose(nodeWithId.get(shape.id.replace("group-", "")), { moveGraph: false });
-});
+addEventListener("hashchange", followAddress);
 byId("text").addEventListener("click", (event) => {
-  const mentioned = event.target.matches(".index") && nodeAtAnchor.get(event.target.textContent.slice(1));
   const owner = nodeWithId.get(event.target.closest("div")?.id.replace("line-", ""));
-  choose(mentioned || owner, { moveText: Boolean(mentioned) && mentioned !== owner });
+  const word = event.target.matches(".index, .variable, .number") ? event.target.textContent : "";
+  const links = owner ? [...owner.args, ...owner.runs, ...owner.params] : [];
+  const [mentioned] = linked(links.filter((link) => link.written === word));
+  const numbered = event.target.matches(".index") && !owner?.is_added && nodeAtAnchor.get(word.slice(1));
+  visit(mentioned || numbered || owner);
 });
-addEventListener("hashchange", () => choose(nodeInAddress()));
 
 // Search
 
-let hits = [];
+let isSearchFinished = false;
 
-function search(query) {
-  const wanted = query.trim().toLowerCase();
-  const exact = /^%?\d+$/.test(wanted) && nodeAtAnchor.get(wanted.replace("%", ""));
+function search() {
+  const wanted = byId("search").value.trim().toLowerCase();
   const mentions = (node) => [node.name, node.op, node.span].some((text) => text?.toLowerCase().includes(wanted));
-  hits = exact ? [exact] : wanted && !/^%\d+$/.test(wanted) ? inOrder.filter(mentions) : [];
-  setClass("hit", hits.flatMap(elementsOf));
-  showHit(0);
+  const names = data.anchors.filter(([anchor]) => anchor.toLowerCase() === wanted.replace("%", ""));
+  const exact = linked(names.map(([, id]) => ({ id })));
+  const isIndex = /^%\d+$/.test(wanted) || (/^\d+$/.test(wanted) && exact.length);
+  hits = wanted && !isIndex ? nodes.filter((node) => mentions(node) || exact.includes(node)) : exact;
+  isSearchFinished = false;
+  setClass("hit", hits.flatMap((node) => [...node.boxes, `line-${node.id}`]));
+  if (wanted) showHit(0);
+  else followAddress();
 }
 
 function showHit(position) {
   const at = (position + hits.length) % hits.length;
-  const summary = hits.length ? `${at + 1} of ${hits.length}` : "no match";
-  byId("hits").textContent = byId("search").value.trim() ? summary : "";
-  choose(hits[at]);
+  byId("hits").textContent = hits.length ? `${at + 1} of ${hits.length}` : "no match";
+  choose(hits[at], { closely: hits.length === 1 || isSearchFinished });
 }
 
-byId("search").addEventListener("input", (event) => search(event.target.value));
+byId("search").addEventListener("input", search);
 byId("search").addEventListener("keydown", (event) => {
-  if (event.key === "Enter") showHit(hits.indexOf(chosen) + (event.shiftKey ? -1 : 1));
-  if (event.key === "Escape") event.target.blur();
+  if (event.key === "Enter" && byId("search").value.trim()) {
+    const by = event.shiftKey ? -1 : Number(isSearchFinished);
+    isSearchFinished = true;
+    showHit(Math.max(hits.indexOf(chosen), 0) + by);
+    visit(chosen);
+  }
 });
 
 // Keys and buttons
 
-function setTheme(dark) {
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
+function setTheme(theme) {
+  document.documentElement.dataset.theme = theme;
 }
 
-const toggleTheme = () => setTheme(document.documentElement.dataset.theme !== "dark");
-const step = (by) => choose(inOrder.at((inOrder.indexOf(chosen) + by) % inOrder.length));
-const follow = (side) => choose(chosen ? linked(chosen[side]).find((n) => byId(n.id)) : inOrder[0]);
+// Storage may be forbidden, as in a sandboxed frame.
+function remembered(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+function toggleTheme() {
+  setTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark");
+  remembered((storage) => storage.setItem("relayidx-theme", document.documentElement.dataset.theme));
+}
+
+function step(among, by) {
+  const at = among.indexOf(chosen);
+  go(among.at(at < 0 ? Math.min(by, 0) : (at + by) % among.length));
+}
+
+function follow(side) {
+  const reached = chosen ? linked(chosen[side]) : nodes.slice(0, 1);
+  if (!reached.length) return;
+  siblings = reached;
+  go(reached.find((node) => node.boxes[0] === node.id) ?? reached[0]);
+}
+
+function leave() {
+  if (byId("search").value) {
+    byId("search").value = "";
+    search();
+  } else if (!byId("inside").hidden) {
+    byId("inside").hidden = true;
+    go(nodeWithId.get(chosen?.boxes[chosen.frame === "main" ? 0 : 1]));
+  }
+  byId("search").blur();
+}
+
+function stepFindings(by) {
+  step(findings, by);
+  byId("findings").querySelector("li.current")?.scrollIntoView({ block: "nearest" });
+}
+
+const fit = () => cameras().forEach((camera) => camera.fit());
+const zoom = (factor) => (chosen && chosen.frame !== "main" ? body : graph).zoom(factor);
 const keys = {
   "/": () => byId("search").select(),
   ArrowUp: () => follow("args"),
   ArrowDown: () => follow("users"),
-  ArrowLeft: () => step(-1),
-  ArrowRight: () => step(1),
+  ArrowLeft: (event) => step(event.shiftKey ? siblings : nodes, -1),
+  ArrowRight: (event) => step(event.shiftKey ? siblings : nodes, 1),
+  Enter: () => go(linked(chosen?.result ?? [])[0] ?? chosen),
+  Escape: leave,
+  n: () => stepFindings(1),
+  p: () => stepFindings(-1),
   "+": () => zoom(1.25),
   "=": () => zoom(1.25),
   "-": () => zoom(0.8),
@@ -187,20 +213,23 @@ const keys = {
 };
 
 addEventListener("keydown", (event) => {
-  const action = keys[event.key];
-  if (!action || event.target === byId("search") || event.ctrlKey || event.metaKey || event.altKey) return;
+  const isTaken = event.target === byId("search") || (event.key === "Enter" && event.target.matches("a, button"));
+  if (!keys[event.key] || (isTaken && event.key !== "Escape") || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  action();
+  keys[event.key](event);
 });
 byId("fit").addEventListener("click", fit);
 byId("theme").addEventListener("click", toggleTheme);
+byId("close").addEventListener("click", leave);
 
-setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
-fit();
-const opening = nodeInAddress() ?? nodes.find((node) => ["first", "added", "changed", "removed"].includes(node.mark));
-if (opening) {
-  choose(opening);
-} else if (camera.scale < READABLE && nodes.length) {
-  const top = (node) => shapeOf(node).getBoundingClientRect().y;
-  bringIntoView(nodes.reduce((a, b) => (top(b) < top(a) ? b : a)), 0.08);
-}
+const resizing = new ResizeObserver(() => cameras().forEach((camera) => {
+  if (camera.isFitted) camera.fit();
+  chosen?.boxes.forEach((id) => camera.reveal(id, false));
+}));
+[graph, body].forEach((camera) => resizing.observe(camera.pane));
+
+const isDark = matchMedia("(prefers-color-scheme: dark)").matches;
+setTheme(remembered((storage) => storage.getItem("relayidx-theme")) ?? (isDark ? "dark" : "light"));
+graph.show(drawings.get("main"));
+if (location.hash || !findings.length) followAddress();
+else go(findings[0], { closely: false });

@@ -4,38 +4,38 @@ from __future__ import annotations
 
 import html
 import os
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from string import Template
 from typing import Any
 
 from relayidx.formats.export import to_json
 from relayidx.graph import flow
-from relayidx.graph.module import graph_of
-from relayidx.graph.node import Node
+from relayidx.graph.module import Module, graph_of
+from relayidx.graph.node import Function, Node
 from relayidx.text.highlight import tokens
 from relayidx.text.printer import Printer
-from relayidx.view.dot import identifiers
-from relayidx.view.overlays import MEANINGS
-from relayidx.view.picture import Box, Picture
+from relayidx.view.dot import Dot
+from relayidx.view.labels import operator_of, operators_in
+from relayidx.view.layout import effort_for, laid_out
+from relayidx.view.marks import Mark
+from relayidx.view.picture import Picture
+from relayidx.view.wiring import Link, result_of, value_of
+
+_SCRIPTS = ("camera.js", "panels.js", "page.js")
 
 
-def as_page(picture: Picture, svg: str) -> str:
-    ids = identifiers(picture)
-    records = [_record(picture, node, ids) for node in ids]
-    marks = dict.fromkeys(picture.overlay.marks.values())
-    legend = [f"<span>{html.escape(line)}</span>" for line in picture.overlay.headlines]
-    legend += [
-        f'<span class="key {mark}">{MEANINGS[mark]}</span>' for mark in MEANINGS if mark in marks
-    ]
+def as_page(picture: Picture) -> str:
+    page = _Page(picture)
     return Template(_asset("page.html")).substitute(
         title=html.escape(os.path.basename(picture.module.name)),
-        legend="".join(legend),
+        legend="".join(page.legend()),
         style=_asset("page.css"),
-        script=_asset("page.js"),
-        graph=svg,
-        text=_listing(picture, ids),
-        nodes=to_json(records).replace("<", "\\u003c"),  # Nothing in it can end its script tag.
+        script="".join(map(_asset, _SCRIPTS)),
+        drawings="".join(page.drawings()),
+        text="".join(page.listing()),
+        data=to_json(page.data()).replace("<", "\\u003c"),  # Nothing in it can end its script tag.
     )
 
 
@@ -43,47 +43,133 @@ def _asset(name: str) -> str:
     return files("relayidx.view").joinpath(name).read_text(encoding="utf-8")
 
 
-def _record(picture: Picture, node: Node, ids: dict[Node, str]) -> dict[str, Any]:
-    box = picture.boxes.get(node) or Box(node, None)
-    callee = None if node.op else flow.callee_of(node)
+class _Page:
+    def __init__(self, picture: Picture) -> None:
+        self._picture, self._overlay, self._dot = picture, picture.overlay, Dot(picture)
+        self._ids = {node: picture.ids[node] for node in picture.nodes}
+        self._drawings = picture.drawings()
+        self._arrows: dict[Node, list[str]] = defaultdict(list)
+        for arrow in (arrow for drawing in self._drawings.values() for arrow in drawing.arrows):
+            for node in {arrow.source, arrow.user}:
+                self._arrows[node].append(self._dot.arrow_id(arrow))
+        self._now = {ours: theirs for theirs, ours in self._overlay.twins.items()}
 
-    def links(nodes: Iterable[Node]) -> list[dict[str, str | None]]:
-        whose = " (other text)" if box.is_added else ""
-        return [{"name": f"{n}{whose}", "id": ids.get(flow.let_value(n) or n)} for n in nodes]
+    def drawings(self) -> Iterator[str]:
+        dots = [self._dot.of({f: each}, effort_for([each])) for f, each in self._drawings.items()]
+        for frame, svg in zip(self._drawings, laid_out(dots), strict=True):
+            yield f'<div class="drawing" id="frame-{self._frame_id(frame)}">{svg}</div>'
 
-    return {
-        "id": ids[node],
-        "name": f"+{node}" if box.is_added else str(node),
-        "op": box.operator,
-        "type": str(node.type or ""),
-        "span": node.span,
-        "line": None if box.is_added else node.line,
-        "args": links([*filter(None, [callee]), *flow.shown_operands(node)]),
-        "users": links(flow.in_index_order(flow.consumers(node))),
-        "attrs": node.attrs,
-        "remarks": picture.overlay.remarks.get(node, []),
-        "mark": picture.overlay.marks.get(node),
-    }
+    def _frame_id(self, frame: Node | None) -> str:
+        return self._picture.ids[frame] if frame else "main"
+
+    def legend(self) -> Iterator[str]:
+        yield from (f"<span>{html.escape(line)}.</span>" for line in self._overlay.headlines)
+        counts = Counter(self._overlay.marks.values())
+        for mark in filter(counts.get, Mark):
+            yield f'<span class="key {mark.css}">{mark.sign} {mark.meaning}</span>'
+
+    def data(self) -> dict[str, Any]:
+        lists = {title: entries for title, entries in self._overlay.lists.items() if entries}
+        return {
+            "nodes": [*map(self._record, self._ids)],
+            "anchors": self._anchors(),
+            "lists": [
+                {"title": title, "entries": [self._entry(*each) for each in entries]}
+                for title, entries in lists.items()
+            ],
+            "plots": [
+                {
+                    "title": title,
+                    "values": {self._ids[n]: values[n] for n in self._ids if n in values},
+                }
+                for title, values in self._overlay.plots
+            ],
+        }
+
+    def _entry(self, node: Node | None, text: str) -> dict[str, Any]:
+        name = self._picture.name_of(node) if node else ""
+        return {"id": node and self._ids.get(node), "name": name, "text": text}
+
+    def _anchors(self) -> list[tuple[str, str]]:
+        """A node's own comes first. A name that is taken gets ~2, and the main function's is plain."""
+        main, taken = self._picture.wiring.main, Counter[str]()
+        lets = (node for node in self._picture.module.walk() if value_of(node) is not node)
+        own = sorted(self._ids, key=lambda node: (node.parent is not main, flow.position(node)))
+        anchors = []
+        for node in (*own, *lets):
+            name = self._picture.name_of(node).replace("%", "")
+            taken[name] += 1
+            if at := self._ids.get(value_of(node)):
+                anchors.append((name if taken[name] == 1 else f"{name}~{taken[name]}", at))
+        return anchors
+
+    def _record(self, node: Node) -> dict[str, Any]:
+        picture, mark = self._picture, self._dot.marks.get(node)
+        host, body = picture.hosts[node], picture.body_of(node)
+        function = body if isinstance(body, Function) else None
+        now = self._now.get(node) if node in self._overlay.changed else None
+        return {
+            "id": self._ids[node],
+            "name": picture.name_of(node),
+            "op": operator_of(node),
+            "operators": operators_in(node),
+            "type": str(node.type or ""),
+            "span": node.span,
+            "line": node.line,
+            "is_added": picture.is_added(node),
+            "boxes": [picture.ids[box] for box in picture.boxes_around(node)],
+            "frame": self._frame_id(picture.wiring.frames[host] if host else None),
+            "opens": body and body in self._drawings and self._frame_id(body),
+            "args": self._links(picture.arguments[node]),
+            "users": self._links(picture.users.get(node, ())),
+            "runs": self._plain_links([function] * (function is not node)),
+            "params": self._plain_links(node.params if isinstance(node, Function) else ()),
+            "result": self._plain_links([function and result_of(function)]),
+            "arrows": self._arrows.get(node, []),
+            "attrs": flow.written_attributes(node),
+            "remarks": self._overlay.remarks.get(node, []),
+            "now": now and now.text,
+            "mark": mark and {"css": mark.css, "sign": mark.sign, "is_quiet": mark.is_quiet},
+        }
+
+    def _plain_links(self, nodes: Iterable[Node | None]) -> list[dict[str, Any]]:
+        twins = self._overlay.twins
+        return self._links(Link(twins.get(node, node), str(node)) for node in nodes if node)
+
+    def _links(self, links: Iterable[Link]) -> list[dict[str, Any]]:
+        return [
+            {
+                "id": self._ids.get(link.node),
+                "name": self._picture.name_of(link.node),
+                "written": link.written,
+                "change": link.change,
+            }
+            for link in links
+        ]
+
+    def listing(self) -> Iterator[str]:
+        yield from self._lines(self._picture.module, self._picture.centre is None)
+        if (other := self._overlay.other) and (added := [*self._lines(other, is_whole=False)]):
+            name = html.escape(os.path.basename(other.name))
+            yield f"<h2>The added lines of {name}, with that file's numbers</h2>"
+            yield from added
+
+    def _lines(self, module: Module, is_whole: bool) -> Iterator[str]:
+        graph = graph_of(module)
+        printer = Printer(graph.listing).write()
+        starts = ((line, graph.node(expr)) for expr, line in printer.starts.items())
+        owners = {line: node for line, node in starts if node in self._ids}
+        for number, line in enumerate(printer.lines):
+            if node := owners.get(number):
+                mark = self._overlay.marks.get(node)
+                marked = f' class="{mark.css}" data-sign="{mark.sign}"' if mark else ""
+                yield f'<div id="line-{self._ids[node]}"{marked}>{_coloured(line)}</div>'
+            elif is_whole:
+                yield f"<div>{_coloured(line) or ' '}</div>"
 
 
-def _listing(picture: Picture, ids: dict[Node, str]) -> str:
-    graph = graph_of(picture.module)
-    printer = Printer(graph.listing).write()
-    owners = {line: graph.node(e) for e, line in printer.starts.items() if graph.node(e) in ids}
-    rows = []
-    for number, line in enumerate(printer.lines):
-        node = owners.get(number)
-        if node or not picture.is_partial:
-            words = "".join(
-                html.escape(word)
-                if style == "plain"
-                else f'<span class="{style}">{html.escape(word)}</span>'
-                for _, style, word in tokens(line)
-            )
-            where = (
-                f' id="line-{ids[node]}" class="{picture.overlay.marks.get(node, "")}"'
-                if node
-                else ""
-            )
-            rows.append(f"<div{where}>{words or ' '}</div>")
-    return "".join(rows)
+def _coloured(line: str) -> str:
+    words = ((style, html.escape(word)) for _, style, word in tokens(line))
+    return "".join(
+        w if style == "plain" else f'<span class="{style}">{w}</span>' for style, w in words
+    )

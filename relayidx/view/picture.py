@@ -1,150 +1,162 @@
-"""Which boxes, arrows and groups stand for a module."""
+"""Which boxes and arrows stand for a module. Each function's body is a drawing of its own."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.module import Module, main_of
+from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node
-from relayidx.graph.ports import named_shape
-from relayidx.ir.types import TensorType, TupleType, shape_text
 from relayidx.ir.walk import postorder
 from relayidx.view.overlays import Overlay
+from relayidx.view.wiring import Link, Wiring, result_of, value_of
+
+Frame = Node | None  # A function, or None for the main one.
 
 
-@dataclass(eq=False, slots=True)
-class Box:
-    node: Node
-    group: Function | None
-    is_added: bool = False  # Then the node is of the other text.
-    sources: list[Node] = field(default_factory=list)
-    folded: list[Node] = field(default_factory=list)  # Its weights and constants.
+class Arrow(NamedTuple):
+    """It is drawn from ``tail`` to ``head`` in one frame, for a link from ``source`` to ``user``.
 
-    @property
-    def operator(self) -> str:
-        node = self.node
-        if node.kind == "call":
-            return node.op or f"call {flow.callee_of(node)}"
-        if node.kind == "getitem":
-            return f"field {node.field}"
-        if node.kind == "missing":
-            return "not shown"
-        return node.kind if flow.has_line(node) else ""
+    They differ where a function uses a value from outside it.
+    """
 
-    @property
-    def shape(self) -> str:
-        type_ = self.node.type
-        if isinstance(type_, TensorType):
-            return f"{shape_text(named_shape(self.node, type_))} {type_.dtype}"
-        return f"tuple of {len(type_.fields)}" if isinstance(type_, TupleType) else ""
+    tail: Node
+    head: Node
+    source: Node
+    user: Node
+    change: str | None
+
+
+@dataclass
+class Drawing:
+    """``visitors`` are the boxes of nodes that belong to another frame."""
+
+    boxes: list[Node] = field(default_factory=list)
+    visitors: dict[Node, None] = field(default_factory=dict)
+    arrows: list[Arrow] = field(default_factory=list)
 
 
 class Picture:
-    """A function that is called once is drawn around its call, so that the flow stays one line."""
+    """``hosts`` has the box that shows each node: its own, its user's, or a function's call."""
 
     def __init__(self, module: Module, overlay: Overlay) -> None:
-        self.module, self.overlay = module, overlay
-        self.boxes: dict[Node, Box] = {}
-        self.is_partial = False
-        self.main = main_of(module)
-        functions = (node for node in module.walk() if isinstance(node, Function))
-        self._only_calls = {f: call for f in functions if (call := flow.only_call(f))}
-        self._arguments = {
-            param: argument
-            for function, call in self._only_calls.items()
-            for param, argument in zip(function.params, flow.arguments_of(call) or (), strict=True)
-        }
-        self._weights = self._likely_weights()
-        for node in module.walk():
-            if self._is_drawn(node):
-                self._draw(node)
-        self._draw_additions()
+        self.module, self.overlay, self.wiring = module, overlay, Wiring(module)
+        if overlay.other:
+            self.wiring.merge(Wiring(overlay.other), overlay.twins.get)
+        self.arguments, self.users = self.wiring.arguments, self.wiring.users()
+        self.nodes = [n for n in self.arguments if not (n.kind == "constant" and self.is_added(n))]
+        self.ids = {node: f"n{n}" for n, node in enumerate(self.nodes)}  # Never the user's text.
+        self.centre: Node | None = None
+        weights = self._likely_weights()
+        self.hosts = {node: self._host(node, weights) for node in self.nodes}
 
-    def keep_near(self, centre: Node, depth: int) -> None:
-        if depth < 0:
-            raise RelayIdxError("the depth cannot be negative")
-        neighbours: dict[Node, list[Node]] = defaultdict(list)
-        for node, box in self.boxes.items():
-            for source in box.sources:
-                neighbours[node].append(source)
-                neighbours[source].append(node)
-        if isinstance(centre, Function):
-            centre = self._only_calls.get(centre, centre)
-        centre = self._meaning(centre)
-        kept = frontier = {centre} if centre in self.boxes else set(flow.consumers(centre))
-        while frontier and depth:
-            frontier = {other for node in frontier for other in neighbours[node]} - kept
-            kept, depth = kept | frontier, depth - 1
-        self.boxes = {node: box for node, box in self.boxes.items() if node in kept}
-        for box in self.boxes.values():
-            box.sources = [source for source in box.sources if source in self.boxes]
-        self.is_partial = True
+    def is_added(self, node: Node) -> bool:
+        return node in self.overlay.added
 
-    def groups(self) -> list[Function]:
-        """Those that hold a box, each after the one around it."""
-        starts = (box.group for box in self.boxes.values() if box.group)
-        return list(postorder(starts, lambda group: filter(None, [self.group_of(group)])))
+    def name_of(self, node: Node) -> str:
+        return f"new:{node}" if self.is_added(node) else str(node)
 
-    def group_of(self, node: Node) -> Function | None:
-        return None if node.parent is self.main else node.parent
+    def body_of(self, node: Node) -> Node | None:
+        """The frame that its box opens."""
+        own = node if isinstance(node, Function) else node.target
+        function = own and self.overlay.twins.get(own, own)
+        return None if function is self.wiring.main else function
 
     def _likely_weights(self) -> set[Node]:
         """Text does not say; an input that is only ever a later operand is taken for one."""
-        leading: set[Node] = set(self.overlay.marks)
-        later: set[Node] = set()
-        for node in self.module.walk():
-            operands = [*map(self._meaning, flow.shown_operands(node))]
-            if node.kind != "call":
-                leading.update(operands)
-            elif node.target not in self._only_calls:
-                leading.update(operands[:1], filter(None, [flow.callee_of(node)]))
-                later.update(operands[1:])
-        return (later - leading).intersection(self.main.params[1:] if self.main else ())
+        leading, later = set[Node](), set[Node]()
+        for node in self.nodes:
+            operands = [link.node.source for link in self.arguments[node]]
+            if node.name is None and not node.target:
+                first = 1 if node.kind == "call" else len(operands)
+                leading.update(operands[:first])
+                later.update(operands[first:])
+        main = self.wiring.main
+        return (later - leading).intersection(main.params[1:] if main else ())
 
-    def _is_drawn(self, node: Node) -> bool:
-        if node.name is not None:
-            return self._meaning(node) is node and node not in self._weights
+    def _host(self, node: Node, weights: set[Node]) -> Node | None:
+        users = [link.node for link in self.users.get(node, ())]
         if isinstance(node, Function):
-            return node is not self.main and node not in self._only_calls
-        return flow.has_line(node) or node.index is not None
+            is_a_value = any(link.node is node for u in users for link in self.arguments[u])
+            return (
+                None if node is self.wiring.main else node if is_a_value or not users else users[0]
+            )
+        is_weight = node.source in weights or node.source.kind == "constant"
+        is_foldable = is_weight and not flow.has_line(node) and node not in self.overlay.changed
+        readers = [user for user in users if node.kind == "constant" or self._is_beside(user, node)]
+        return readers[0] if is_foldable and readers else node
 
-    def _meaning(self, node: Node) -> Node:
-        """What a variable stands for."""
-        passed = set()
-        while node.name is not None and node not in passed:
-            passed.add(node)
-            node = self._arguments.get(node) or flow.let_value(node) or node
-        self._arguments.update(dict.fromkeys(passed, node))  # Keeps long chains linear.
-        return node
+    def _is_beside(self, one: Node, other: Node) -> bool:
+        return self.wiring.frames[one] is self.wiring.frames[other]
 
-    def _draw(self, node: Node) -> None:
-        target, callee = node.target, flow.callee_of(node)
-        group = node if isinstance(node, Function) else self.group_of(node)
-        used = [
-            callee,
-            *flow.shown_operands(node),
-            *(scope.result for scope in node.scopes),
-            target,
-        ]
-        if target and self._only_calls.get(target) is node:
-            group, used = target, [target.result]
-        box = self.boxes[node] = Box(node, group)
-        for source in dict.fromkeys(map(self._meaning, filter(None, used))):
-            if self._is_drawn(source):
-                box.sources.append(source)
-            elif source.kind in ("var", "constant"):
-                box.folded.append(source)
+    def folded_into(self, box: Node) -> list[Link]:
+        """Its weights and constants."""
+        links = (link for link in self.arguments[box] if link.node.kind in ("var", "constant"))
+        return [link for link in links if self.hosts.get(link.node) is not link.node]
 
-    def _draw_additions(self) -> None:
-        additions = self.overlay.additions
-        self.boxes.update((each.node, Box(each.node, None, is_added=True)) for each in additions)
-        for each in additions:
-            box = self.boxes[each.node]
-            sources = dict.fromkeys(map(self._meaning, each.sources))
-            box.sources += [source for source in sources if source in self.boxes]
-            for user in filter(None, map(self.boxes.get, each.users)):
-                box.group = box.group or user.group
-                user.sources += [] if each.node in user.sources else [each.node]
+    def boxes_around(self, node: Node) -> Iterator[Node]:
+        """Its box, then the call that opens that box's frame, and so on outwards."""
+        passed, box = set(), self.hosts.get(node)
+        while box and box not in passed:
+            yield box
+            passed.add(box)
+            frame = self.wiring.frames[box]
+            box = frame and self.hosts.get(frame)
+
+    def drawings(self) -> dict[Frame, Drawing]:
+        frames, drawings = self.wiring.frames, defaultdict[Frame, Drawing](Drawing)
+        drawings[None] = Drawing()
+        for box in (node for node in self.nodes if self.hosts[node] is node):
+            drawings[frames[box]].boxes.append(box)
+            links = {link.node: link for link in self.arguments[box] if box.name is None}
+            for source, link in links.items():
+                if self.hosts.get(source) is source:
+                    self._connect(drawings, source, box, link.change)
+        return dict(drawings)
+
+    def _connect(
+        self, drawings: dict[Frame, Drawing], source: Node, user: Node, change: str | None
+    ) -> None:
+        frames = self.wiring.frames
+        drawings[frames[user]].arrows.append(Arrow(source, user, source, user, change))
+        if not self._is_beside(source, user):
+            drawings[frames[user]].visitors[source] = None
+            outer = (box for box in self.boxes_around(user) if self._is_beside(box, source))
+            if (head := next(outer, source)) is not source:
+                drawings[frames[source]].arrows.append(Arrow(source, head, source, user, change))
+
+    def keep_near(self, centre: Node, depth: int) -> None:
+        """Keep what is so many arrows from its box and the calls around that, with their bodies."""
+        if depth < 0:
+            raise RelayIdxError("the depth cannot be negative")
+        neighbours: dict[Node, list[Node]] = defaultdict(list)
+        drawings = self.drawings()
+        for arrow in (arrow for drawing in drawings.values() for arrow in drawing.arrows):
+            neighbours[arrow.tail].append(arrow.head)
+            neighbours[arrow.head].append(arrow.tail)
+        centre = value_of(centre)
+        if centre is self.wiring.main:
+            centre = result_of(self.module.main) or centre
+        self.centre, kept = centre, set(self.boxes_around(centre))
+        if not kept:
+            raise RelayIdxError(f"{centre} has no box to draw around")
+        frontier, cut = set(kept), {self.wiring.frames[box] for box in kept}
+        while frontier and depth:
+            frontier = {other for node in frontier for other in neighbours[node]} - kept
+            kept, depth = kept | frontier, depth - 1
+
+        def inside(box: Node) -> list[Node]:
+            body = self.body_of(box)
+            return drawings[body].boxes if body in drawings and body not in cut else []
+
+        kept = set(postorder(kept, inside))
+        for node in self.nodes:
+            if self.hosts[node] not in (node, None):  # Any of its users can show it.
+                users = (link.node for link in self.users[node] if link.node in kept)
+                self.hosts[node] = next(users, None)
+        self.nodes = [node for node in self.nodes if self.hosts[node] in kept]
+        self.hosts = {node: self.hosts[node] for node in self.nodes}

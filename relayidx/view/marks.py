@@ -1,0 +1,39 @@
+"""The marks that overlays put on nodes. Each has a sign, so that none rests on its colour."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Mark(Enum):
+    """The gravest first. A call shows the gravest of the marks inside its function."""
+
+    FIRST = "▶", "where it starts", "#ffb3a8"
+    FAULTY = "✗", "wrong by itself", "#ffb3a8"
+    SUSPECT = "!", "suspect", "#ffd199"
+    DIFFERS = "≠", "differs", "#ffe0db"
+    NOT_FINITE = "∞", "NaN or infinity", "#ffe0db"
+    REMOVED = "\N{MINUS SIGN}", "removed", "#ffe0db"
+    ADDED = "+", "added", "#cdf2d4"
+    CHANGED = "~", "changed", "#ffeaa7"
+    MOVED = "»", "moved", "#e9defa"
+    SLOW = "★", "slow", "#ffd199"
+    SKIPPED = "?", "skipped", "#ffffff"
+    AGREES = "✓", "agrees", "#e2f5e6"
+    UNRECORDED = "○", "not recorded", "#ffffff"
+
+    def __init__(self, sign: str, meaning: str, fill: str) -> None:
+        self.sign, self.meaning, self.fill = sign, meaning, fill
+
+    @property
+    def css(self) -> str:
+        return self.name.lower()
+
+    @property
+    def gravity(self) -> int:
+        return -list(Mark).index(self)
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether there is nothing to look at."""
+        return self in (Mark.SKIPPED, Mark.AGREES, Mark.UNRECORDED)

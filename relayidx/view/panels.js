@@ -1,0 +1,64 @@
+
+// The data, and the panels that are made of it.
+
+const data = JSON.parse(byId("data").textContent);
+const nodes = data.nodes; // In the order of execution.
+const nodeWithId = new Map(nodes.map((node) => [node.id, node]));
+const nodeAtAnchor = new Map(data.anchors.map(([anchor, id]) => [anchor, nodeWithId.get(id)]));
+const anchors = new Map([...data.anchors].reverse().map(([anchor, id]) => [id, anchor]));
+const addressOf = (node) => `#${encodeURIComponent(anchors.get(node.id))}`;
+const linked = (links) => [...new Set(links.map((link) => nodeWithId.get(link.id)).filter(Boolean))];
+const findings = linked(data.lists.flatMap((list) => list.entries));
+
+function linkTo(link) {
+  const node = nodeWithId.get(link.id);
+  const text = link.change ? `${link.name} (${link.change})` : link.name;
+  return node ? element("a", { href: addressOf(node) }, text) : element("span", {}, text);
+}
+
+function showDetails(node) {
+  if (!node) return byId("details").replaceChildren(byId("help").content.cloneNode(true));
+  const rows = [
+    ...node.remarks.map((remark) => ["note", [remark]]),
+    ["now", [node.now]],
+    ["type", [node.type]],
+    ["arguments", node.args.map(linkTo)],
+    ["users", node.users.map(linkTo)],
+    ["runs", node.runs.map(linkTo)],
+    ["parameters", node.params.map(linkTo)],
+    ["result", node.result.map(linkTo)],
+    ["operators", [node.operators.join(", ")]],
+    ["span", [node.span]],
+    ["attributes", node.attrs.map((text) => element("code", {}, text))],
+    ["line", [node.is_added ? `${node.line} of the other file` : node.line]],
+  ].filter(([, cells]) => cells[0]);
+  const list = rows.flatMap(([term, cells]) => [element("dt", {}, term), element("dd", {}, ...cells)]);
+  byId("details").replaceChildren(element("h2", {}, `${node.name}  ${node.op}`), element("dl", {}, ...list));
+}
+
+function plotOf({ title, values }) {
+  const bars = Object.entries(values).map(([id, value]) => [nodeWithId.get(id), Number(value)]);
+  const most = Math.max(0, ...bars.map(([, value]) => value).filter(Number.isFinite));
+  const spelt = (value) => (Number.isFinite(value) ? Number(value.toPrecision(3)) : "not finite");
+  const links = bars.map(([node, value]) => {
+    const bar = element("a", { href: addressOf(node), title: `${node.name}: ${spelt(value)}` });
+    const height = Number.isFinite(value) ? value && Math.max(value / most, 0.03) : 1;
+    bar.style.setProperty("--height", `${height * 100}%`);
+    bar.dataset.node = node.id;
+    return bar;
+  });
+  const caption = element("figcaption", {}, `${title}, up to ${spelt(most)}, in the order of execution`);
+  return element("figure", {}, caption, element("div", { className: "plot" }, ...links));
+}
+
+function listOf({ title, entries }) {
+  const items = entries.map((entry) => {
+    const item = element("li", {}, linkTo(entry), ` ${nodeWithId.get(entry.id)?.op ?? ""}  ${entry.text}`);
+    item.dataset.node = entry.id;
+    return item;
+  });
+  return [element("h2", {}, `${title} (${entries.length})`), element("ol", {}, ...items)];
+}
+
+byId("findings").append(...data.plots.map(plotOf), ...data.lists.flatMap(listOf));
+byId("findings").hidden = !byId("findings").hasChildNodes();

@@ -1,0 +1,123 @@
+"""The one graph behind the arrows, the details and the keys."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from relayidx.graph import flow
+from relayidx.graph.module import Module, main_of
+from relayidx.graph.node import Function, Node
+from relayidx.ir.walk import postorder
+
+
+class Link(NamedTuple):
+    """``written`` is how the user's line names ``node``. ``change`` is "old" or "new" in a diff."""
+
+    node: Node
+    written: str
+    change: str | None = None
+
+
+class Wiring:
+    """``nodes`` are in the order of execution. A let's name is no node; it stands for its value.
+
+    Each node lies in a frame: the function whose body is drawn with it, or None for the main one.
+    A parameter's arguments are what its callers pass, and a result's users are those callers.
+    """
+
+    def __init__(self, module: Module) -> None:
+        self.module, self.main = module, main_of(module)
+        self.arguments: dict[Node, list[Link]] = {}
+        self.frames: dict[Node, Node | None] = {}
+        self._passed: dict[Node, list[Node]] = defaultdict(list)
+        for call in module.walk():
+            params = call.target.params if call.target else ()
+            for param, argument in zip(params, flow.arguments_of(call) or (), strict=False):
+                self._passed[param].append(argument)
+        starts = [*filter(None, [self.main]), *map(value_of, module.walk())]
+        for node in filter(is_shown, postorder(starts, self._runs_after)):
+            self.arguments[node] = [Link(value_of(each), str(each)) for each in self._read_by(node)]
+            self.frames[node] = None if node.parent is self.main else node.parent
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self.arguments)
+
+    def users(self) -> dict[Node, list[Link]]:
+        """A call is the user of its arguments; the parameters that take them are not."""
+        users: dict[Node, dict[Node, Link]] = defaultdict(dict)
+        for node, links in self.arguments.items():
+            inner = (node.target, result_of(node.target)) if node.target else ()
+            for link in (*links * (node.name is None), *(Link(each, "") for each in inner if each)):
+                users[link.node].setdefault(node, Link(node, str(node), link.change))
+        return {node: list(links.values()) for node, links in users.items()}
+
+    def _read_by(self, node: Node) -> Iterator[Node]:
+        if callee := None if node.target or node.op else flow.callee_of(node):
+            yield callee
+        yield from flow.shown_operands(node)
+        yield from self._passed.get(node, ())
+        if not isinstance(node, Function):
+            yield from (scope.result for scope in node.scopes if scope.result)
+
+    def _runs_after(self, node: Node) -> Iterator[Node]:
+        is_shared = len(self._passed.get(node, ())) > 1
+        yield from map(value_of, () if is_shared else self._read_by(node))
+        yield from filter(None, [node.target])
+        if isinstance(node, Function):
+            (scope,) = node.scopes
+            lets = (value for _, value in scope.lets)
+            yield from map(value_of, filter(None, (*lets, scope.result)))
+
+    def merge(self, other: Wiring, twin: Callable[[Node], Node | None]) -> None:
+        """Add the nodes and links that only ``other`` has. ``twin`` leads from its nodes to ours."""
+
+        def ours(link: Link, is_new: bool) -> Link:
+            """A value that now passes through a new function is still the same argument."""
+            node = twin(link.node) or (None if is_new else twin(link.node.source))
+            return link._replace(node=value_of(node)) if node else link
+
+        for node, links in other.arguments.items():
+            own = twin(node)
+            links = [ours(link, own is None) for link in links]
+            if own is None:
+                frame = other.frames[node]
+                self.frames[node] = frame and (twin(frame) or frame)
+                self.arguments[node] = _changed(links, (), "new")
+            elif own in self.arguments:
+                old = self.arguments[own]
+                added = [each for each in _changed(links, old, "new") if each.change]
+                self.arguments[own] = _changed(old, links, "old") + added
+        kept = {twin(node) for node in other.arguments} | other.arguments.keys()
+        for node in self.arguments.keys() - kept:
+            self.arguments[node] = _changed(self.arguments[node], (), "old")
+
+
+def _changed(links: list[Link], others: Iterable[Link], change: str) -> list[Link]:
+    """Constants have no twins; the reasons of a diff tell what became of those."""
+    same = {each.node for each in others}
+    return [
+        each if each.node in same or each.node.kind == "constant" else each._replace(change=change)
+        for each in links
+    ]
+
+
+def value_of(node: Node) -> Node:
+    """What a let's name stands for, through any other names."""
+    passed = {node}
+    while (value := flow.let_value(node)) and value not in passed:
+        passed.add(node := value)
+    return node
+
+
+def result_of(function: Function) -> Node | None:
+    return function.result and value_of(function.result)
+
+
+def is_shown(node: Node) -> bool:
+    """Scalars and the names of operators are only words in their user's line."""
+    if node.kind == "constant":
+        return node.index is not None or node.text.startswith("meta")
+    return node.kind == "var" or flow.has_line(node) or node.index is not None
