@@ -79,3 +79,9 @@ def outline(name, thing):
 def public_outline(*modules):
     named = [(f"{m.__name__}.{name}", getattr(m, name)) for m in modules for name in m.__all__]
     return "\n".join(line for pair in named for line in outline(*pair))
+
+
+MARKUP = '</script><img src=x onerror=alert(1)>"&amp;\\N${title}]]>'
+HOSTILE = main(
+    f"%0 = @a<b>&\\N(%v<i>&\\, tag='{MARKUP}') /* span={MARKUP}:0:0 */;\nexp(%0)", "%v<i>&\\: int8"
+)

@@ -11,20 +11,27 @@ from typing import Any, NamedTuple
 Handler = Callable[[Namespace], int | None]
 
 # Start-up is most of a query's time, so only the module of the chosen command is loaded.
-_MODULES = {
-    "query": ("args", "users", "show", "find"),
-    "codegen": ("partitions", "schedule", "export"),
-    "printing": ("fmt",),
-    "diffing": ("diff", "textconv"),
-    "tracing": ("passes", "trace"),
-    "editing": ("tap", "extract"),
-    "reducing": ("reduce",),
-    "evaluating": ("run", "check"),
-    "debugging": ("annotate",),
-    "comparing": ("compare",),
-    "signatures": ("io",),
-    "viewing": ("view",),
+_COMMANDS = {
+    "look up indices": {
+        "query": ("args", "users", "show", "find"),
+        "printing": ("fmt",),
+        "viewing": ("view",),
+    },
+    "write a code generator": {"codegen": ("partitions", "schedule", "export")},
+    "find the faulty layer": {
+        "evaluating": ("check", "run"),
+        "comparing": ("compare",),
+        "debugging": ("annotate",),
+        "editing": ("tap", "extract"),
+    },
+    "find the faulty pass": {
+        "diffing": ("diff", "textconv"),
+        "tracing": ("passes", "trace"),
+        "reducing": ("reduce",),
+    },
+    "learn inputs and outputs": {"signatures": ("io",)},
 }
+_EXIT_STATUS = "Exit status: 0; 1 if a difference or a fault was found; 2 for bad input or usage."
 
 
 class Option:
@@ -77,14 +84,22 @@ def build_parser(chosen: str | None = None) -> ArgumentParser:
     parser = ArgumentParser(
         prog="relayidx",
         description="Read TVM Relay text without TVM, and query it by the printer's %N indices.",
-        epilog="Exit status: 0; 1 if a difference or a fault was found; 2 for bad input or usage.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    homes = {name: module for module, names in _MODULES.items() for name in names}
-    for name in [chosen] if chosen and chosen in homes else homes:
-        found: Command = getattr(import_module(f"relayidx.cli.{homes[name]}"), name)
-        _declare(found, parsers.add_parser(name, help=found.summary), name)
+    parsers = parser.add_subparsers(metavar="COMMAND", required=True, help="one of those below")
+    homes = [
+        (task, module, name)
+        for task, modules in _COMMANDS.items()
+        for module, names in modules.items()
+        for name in names
+    ]
+    listed: dict[str, str] = {}
+    for task, module, name in [home for home in homes if home[2] == chosen] or homes:
+        found: Command = getattr(import_module(f"relayidx.cli.{module}"), name)
+        _declare(found, parsers.add_parser(name), name)
+        listed[task] = listed.get(task, f"{task}:\n") + f"  {name:12}{found.summary}\n"
+    parser.epilog = "\n".join([*listed.values(), _EXIT_STATUS])
     return parser
 
 

@@ -89,4 +89,4 @@ def _join(options: Namespace, module: Module, runs: list[debug.Run]) -> Join | N
     if runs and runs[0].join:
         return runs[0].join
     fused = debugging.optional(options, options.fused)
-    return fused and Join(module, typed(fused), runs[0].tensors if runs else ())
+    return Join(module, typed(fused), runs[0].tensors if runs else ()) if fused else None

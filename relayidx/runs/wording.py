@@ -1,4 +1,4 @@
-"""What a check or a comparison did and did not see, in the words of both the command and the page."""
+"""What a check or a comparison did and did not see, for both the command and the page."""
 
 from __future__ import annotations
 

@@ -12,7 +12,8 @@ function element(tag, properties, ...children) {
 const READABLE = 0.7;
 const FAR = 0.5;
 const PIN_HEIGHT = 14;
-const PIN_LETTER = 5.8;
+const ruler = Object.assign(element("canvas").getContext("2d"), { font: "11px system-ui, sans-serif" });
+const widthOf = (label) => ruler.measureText(label).width + 10;
 
 // A pane that shows one drawing, with pan and zoom.
 // `pinsOf(ids)` gives the labels that stand for those boxes from afar, the most important first.
@@ -96,18 +97,18 @@ class Camera {
     const pins = isFar ? this.pinsOf([...this.boxes.keys()]) : [];
     const rows = new Map();
     const near = (y) => [-1, 0, 1].flatMap((step) => rows.get(Math.round(y / PIN_HEIGHT) + step) ?? []);
-    const widthOf = (label) => label.length * PIN_LETTER + 8;
     const isFree = (pin, label) => near(pin.y).every((other) => other === pin || !other.label
-      || Math.abs(other.y - pin.y) >= PIN_HEIGHT || Math.abs(other.x - pin.x) * 2 >= widthOf(label) + widthOf(other.label));
+      || Math.abs(other.y - pin.y) >= PIN_HEIGHT || Math.abs(other.x - pin.x) * 2 >= widthOf(label) + other.width);
+    const setLabel = (pin, label) => Object.assign(pin, { label, width: widthOf(label) });
     for (const pin of pins) {
       const box = this.boxes.get(pin.id);
       Object.assign(pin, { x: box.x * this.scale, y: box.y * this.scale });
-      pin.label = isFree(pin, pin.short) ? pin.short : pin.least;
+      setLabel(pin, isFree(pin, pin.short) ? pin.short : pin.least);
       const row = Math.round(pin.y / PIN_HEIGHT);
       rows.set(row, [...(rows.get(row) ?? []), pin]);
     }
     for (const pin of pins.filter((each) => each.label === each.short)) {
-      pin.label = pin.longer.find((label) => isFree(pin, label)) ?? pin.short;
+      setLabel(pin, pin.longer.find((label) => isFree(pin, label)) ?? pin.short);
     }
     const stacked = [...pins].reverse().sort((a, b) => Boolean(a.label) - Boolean(b.label));
     this.pins.replaceChildren(...stacked.map((pin) => {

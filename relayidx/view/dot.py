@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from relayidx.errors import shortened
 from relayidx.graph import flow
 from relayidx.graph.node import Node
+from relayidx.ir.walk import postorder
 from relayidx.view.labels import operator_of, operators_in, shape_of
 from relayidx.view.marks import Mark
 from relayidx.view.picture import Arrow, Drawing, Frame, Picture
@@ -34,10 +35,8 @@ class Dot:
         self._picture, self._ids = picture, picture.ids
         self.marks = dict(picture.overlay.marks)  # With those that a call takes from its body.
         for node, mark in picture.overlay.marks.items():
-            for box in () if mark.is_quiet else picture.boxes_around(node):
-                self.marks[box] = max(
-                    mark, self.marks.get(box, mark), key=lambda each: each.gravity
-                )
+            for box in () if mark.is_quiet else set(picture.boxes_around(node)) - {node}:
+                self.marks[box] = mark.from_outside.or_graver(self.marks.get(box))
 
     def of(self, drawings: dict[Frame, Drawing], effort: str = THOROUGH) -> str:
         """If there are several, each function's drawing stands in a frame beside the main one."""
@@ -63,14 +62,16 @@ class Dot:
         return "-".join(self._ids[node] for node in ends)
 
     def _lines(self, frame: Frame, drawing: Drawing) -> Iterator[str]:
+        trunk = _trunk(drawing)
         for node in drawing.boxes:
-            yield f"  {self._ids[node]} [{self._box(node)}]"
+            yield f"  {self._ids[node]} [{self._box(node)}{' group=trunk' * (node in trunk)}]"
         for node in drawing.visitors:
             name, text = self.box_id(node, frame), _cell(self._picture.name_of(node))
-            yield f'  {name} [id="{name}" class="visitor" shape=plain style="" label=<<i>{text}</i>>]'
+            yield f'  {name} [id="{name}" shape=plain style="" label=<<i>{text}</i>>]'
         for arrow in drawing.arrows:
             ends = " -> ".join(self.box_id(node, frame) for node in (arrow.tail, arrow.head))
             style = _ARROWS[arrow.change] or " style=dotted" * (arrow.head is not arrow.user)
+            style += " weight=20" * (trunk.get(arrow.head) is arrow.tail)
             yield f'  {ends} [id="{self.arrow_id(arrow)}"{style}]'
 
     def _box(self, node: Node) -> str:
@@ -95,6 +96,19 @@ class Dot:
         style += " peripheries=2" * bool(picture.body_of(node))
         label = f"{mark.sign + ' ' if mark else ''}{title}{small}"
         return f'id="{self._ids[node]}" class="{css}" fillcolor="{fill}"{style} label=<{label}>'
+
+
+def _trunk(drawing: Drawing) -> dict[Node, Node | None]:
+    """The longest path, from each box to the one before. Unless it is held straight, side branches
+    push a deep model into a diagonal."""
+    depths, before = dict.fromkeys(drawing.boxes, 0), dict[Node, Node]()
+    for tail, head, *_ in drawing.arrows:  # They are in the order of their users.
+        if depths.get(tail, -1) >= depths[head]:
+            depths[head], before[head] = depths[tail] + 1, tail
+    last = [max(depths, key=depths.__getitem__)] if depths else []
+    return {
+        box: before.get(box) for box in postorder(last, lambda b: filter(None, [before.get(b)]))
+    }
 
 
 def _cell(text: str) -> str:

@@ -26,7 +26,7 @@ def operator_of(node: Node) -> str:
 
 
 def operators_in(node: Node) -> list[str]:
-    """Those that a function or its call runs, each once, with a count."""
+    """Those that a function or its call runs, each once with a count; the layers first."""
 
     def calls(each: Node) -> list[Node]:
         function = _function_of(each)
@@ -34,7 +34,8 @@ def operators_in(node: Node) -> list[str]:
         return function.calls if function and is_entered else []
 
     leaves = (each for each in postorder([node], calls) if each is not node and not calls(each))
-    return [op if n == 1 else f"{op} x{n}" for op, n in Counter(map(operator_of, leaves)).items()]
+    counts = Counter(sorted(map(operator_of, leaves), key=lambda op: "nn." not in op))
+    return [op if count == 1 else f"{op} x{count}" for op, count in counts.items()]
 
 
 def shape_of(node: Node) -> str:

@@ -29,9 +29,13 @@ class Mark(Enum):
     def css(self) -> str:
         return self.name.lower()
 
+    def or_graver(self, other: Mark | None) -> Mark:
+        return min(self, other or self, key=list(Mark).index)
+
     @property
-    def gravity(self) -> int:
-        return -list(Mark).index(self)
+    def from_outside(self) -> Mark:
+        """A function to which a node was added has not itself been added."""
+        return Mark.CHANGED if self in (Mark.ADDED, Mark.REMOVED, Mark.MOVED) else self
 
     @property
     def is_quiet(self) -> bool:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # A plain picture needs no numpy.
 
 _SUSPECTS_MARKED = 5
 _SLOW_SHARE = 0.05
+_ERROR = "norm of the error over norm of the value"
 
 
 class Entry(NamedTuple):
@@ -58,7 +59,7 @@ class Overlay:
 
     def _mark(self, node: Node, mark: Mark, *remarks: str) -> Node:
         node = value_of(node)
-        self.marks[node] = max(mark, self.marks.get(node, mark), key=lambda each: each.gravity)
+        self.marks[node] = mark.or_graver(self.marks.get(node))
         self.remarks[node] += remarks
         return node
 
@@ -104,7 +105,7 @@ class Overlay:
         self._mark_unrecorded(map(self._at, (*found.checked, *found.skipped)))
         errors = {self._at(key): 0.0 for key in found.checked}
         errors.update((self._at(each.node), _error(each.relative_error)) for each in found.errors)
-        self.plots.append(Plot("relative error of each fault", errors))
+        self.plots.append(Plot(_ERROR, errors))
         self.headlines.append(wording.verdict(found))
 
     def show_comparison(self, found: Comparison) -> None:
@@ -129,7 +130,7 @@ class Overlay:
             self._mark(self._at(key), Mark.UNRECORDED, why)
         self._mark_unrecorded(errors)
         computed = {node: error for node, error in errors.items() if flow.has_line(node)}
-        self.plots.append(Plot("relative error", computed))
+        self.plots.append(Plot(_ERROR, computed))
         first = [] if found.first is None else [f"first to differ: {label(found.first)}"]
         self.headlines += [*first, *wording.gap(found), *wording.coverage(found)]
 
@@ -179,7 +180,7 @@ class Overlay:
         self.lists["Moved"] = [entry(x, Mark.MOVED, move(x)) for x in changes.moved]
         self.lists["Added"] = [entry(y, Mark.ADDED) for y in changes.added]
         name = shortened(os.path.basename(other.name), 100)
-        self.headlines.append(f"{name}, whose numbers start with new:, has {changes.tally()}")
+        self.headlines += [f"in {name}: {changes.tally()}", "its own nodes are called new:%N"]
 
 
 def _error(relative: float | None) -> float:

@@ -31,7 +31,7 @@ function pinsOf(ids) {
       classes: [node.mark?.css ?? (node.op ? "" : "input"), isHit ? "hit" : "", isChosen ? "chosen" : ""].join(" "),
       least: isMarked ? node.mark.sign : "",
       short,
-      longer: [operators.join(", ").slice(0, 44), operators[0]].map((text) => `${short} ${text}`.trim()),
+      longer: [3, 2, 1].map((count) => `${short} ${operators.slice(0, count).join(", ")}${operators.length > count ? " …" : ""}`.trim()),
     };
   });
   return pins.sort((a, b) => b.rank - a.rank);
@@ -63,6 +63,7 @@ function choose(node, { opens = false, closely = true } = {}) {
   showDetails(node);
   showBody(node, opens);
   for (const camera of cameras()) {
+    if (camera.isFitted) camera.fit(); // Its pane may have grown or shrunk.
     node?.boxes.forEach((id) => camera.reveal(id, closely));
     camera.drawPins();
   }

@@ -91,7 +91,7 @@ class _Page:
         return {"id": node and self._ids.get(node), "name": name, "text": text}
 
     def _anchors(self) -> list[tuple[str, str]]:
-        """A node's own comes first. A name that is taken gets ~2, and the main function's is plain."""
+        """A name that is taken gets ~2. The main function's nodes go first, and lets last."""
         main, taken = self._picture.wiring.main, Counter[str]()
         lets = (node for node in self._picture.module.walk() if value_of(node) is not node)
         own = sorted(self._ids, key=lambda node: (node.parent is not main, flow.position(node)))

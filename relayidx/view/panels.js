@@ -12,7 +12,7 @@ const findings = linked(data.lists.flatMap((list) => list.entries));
 
 function linkTo(link) {
   const node = nodeWithId.get(link.id);
-  const text = link.change ? `${link.name} (${link.change})` : link.name;
+  const text = link.change ? `${link.name} (${link.change} arrow)` : link.name;
   return node ? element("a", { href: addressOf(node) }, text) : element("span", {}, text);
 }
 
@@ -53,12 +53,14 @@ function plotOf({ title, values }) {
 
 function listOf({ title, entries }) {
   const items = entries.map((entry) => {
-    const item = element("li", {}, linkTo(entry), ` ${nodeWithId.get(entry.id)?.op ?? ""}  ${entry.text}`);
+    const op = nodeWithId.get(entry.id)?.op;
+    const words = [op !== entry.name && op, entry.text].filter(Boolean);
+    const item = element("li", {}, linkTo(entry), ` ${words.join(": ")}`);
     item.dataset.node = entry.id;
     return item;
   });
   return [element("h2", {}, `${title} (${entries.length})`), element("ol", {}, ...items)];
 }
 
-byId("findings").append(...data.plots.map(plotOf), ...data.lists.flatMap(listOf));
+byId("findings").append(...data.plots.filter((plot) => Object.values(plot.values).some(Boolean)).map(plotOf), ...data.lists.flatMap(listOf));
 byId("findings").hidden = !byId("findings").hasChildNodes();

@@ -11,6 +11,7 @@ from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node
+from relayidx.ir.types import TensorType
 from relayidx.ir.walk import postorder
 from relayidx.view.overlays import Overlay
 from relayidx.view.wiring import Link, Wiring, result_of, value_of
@@ -67,7 +68,7 @@ class Picture:
         return None if function is self.wiring.main else function
 
     def _likely_weights(self) -> set[Node]:
-        """Text does not say; an input that is only ever a later operand is taken for one."""
+        """Text does not say. A vector, or what is only ever a later operand, is taken for one."""
         leading, later = set[Node](), set[Node]()
         for node in self.nodes:
             operands = [link.node.source for link in self.arguments[node]]
@@ -75,8 +76,9 @@ class Picture:
                 first = 1 if node.kind == "call" else len(operands)
                 leading.update(operands[:first])
                 later.update(operands[first:])
-        main = self.wiring.main
-        return (later - leading).intersection(main.params[1:] if main else ())
+        inputs = self.wiring.main.params[1:] if self.wiring.main else []
+        vectors = (n for n in inputs if isinstance(n.type, TensorType) and len(n.type.shape) == 1)
+        return (later - leading).union(vectors).intersection(inputs)
 
     def _host(self, node: Node, weights: set[Node]) -> Node | None:
         users = [link.node for link in self.users.get(node, ())]

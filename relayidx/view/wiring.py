@@ -72,7 +72,7 @@ class Wiring:
             yield from map(value_of, filter(None, (*lets, scope.result)))
 
     def merge(self, other: Wiring, twin: Callable[[Node], Node | None]) -> None:
-        """Add the nodes and links that only ``other`` has. ``twin`` leads from its nodes to ours."""
+        """Add what only ``other`` has. ``twin`` leads from its nodes to ours."""
 
         def ours(link: Link, is_new: bool) -> Link:
             """A value that now passes through a new function is still the same argument."""

@@ -1,4 +1,4 @@
-"""The pictures, and the page in a real browser."""
+"""The still pictures."""
 
 import re
 import shutil
@@ -6,18 +6,15 @@ import sys
 from itertools import pairwise
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
-from support import DATA, PRINTED, YOLO, each, main
+from support import DATA, HOSTILE, PRINTED, YOLO, each, main
 
 import relayidx
 from relayidx.view import render
+from relayidx.view.overlays import Overlay
+from relayidx.view.picture import Picture
 
 CNN = DATA / "runs/branched_cnn"
-MARKUP = '</script><img src=x onerror=alert(1)>"&amp;\\N${title}]]>'
-HOSTILE = main(
-    f"%0 = @a<b>&\\N(%v<i>&\\, tag='{MARKUP}') /* span={MARKUP}:0:0 */;\nexp(%0)", "%v<i>&\\: int8"
-)
 
 
 def words(svg):
@@ -27,7 +24,7 @@ def words(svg):
 @each("path", PRINTED[::12])
 def test_every_index_is_drawn(path):
     module = relayidx.load(path)
-    drawn = {word.removesuffix(" = fn") for word in words(render(module, "svg"))}
+    drawn = {word.split()[0] for word in words(render(module, "svg", opened=True))}
     assert {f"%{index}" for index in module.indices} <= drawn
 
 
@@ -44,6 +41,26 @@ def test_weights_are_folded_and_arrows_follow_arguments(cli):
 def test_around(cli):
     dot = cli("view", CNN / "model.relay", "--around", "%13", "--depth", 1).out
     assert sorted(re.findall(r"<b>(.*?)</b>", dot)) == ["%10", "%13", "%15", "%21"]
+
+
+def test_a_call_is_one_box_with_the_arrows_of_its_arguments(cli):
+    dot = cli("view", YOLO, "--around", "%13", "--depth", 1).out
+    names = dict(re.findall(r"(n\d+) \[id=\S+ class.*?<b>(.*?)</b>", dot))
+    arrows = {(names[a], names[b]) for a, b in re.findall(r"(n\d+) -> (n\d+)", dot)}
+    assert arrows == {("%12", "%13"), ("%4", "%13"), ("%13", "%14")}
+    assert re.search(r"<b>%13</b>  @tvmgen_default_npu_main_13<br/>.*concatenate", dot)
+
+
+@each("path", PRINTED[::5])
+def test_arrows_and_links_are_those_of_the_text(path):
+    module = relayidx.load(path)
+    picture = Picture(module, Overlay(module))
+    drawn = {(a.source, a.user) for each in picture.drawings().values() for a in each.arrows}
+    for node in module:
+        for argument in (module[index] for index in node.args):
+            assert argument in (link.node for link in picture.arguments[node])
+            assert node in (link.node for link in picture.users[argument])
+            assert (argument, node) in drawn
 
 
 def test_names_stay_text_in_svg():
@@ -69,110 +86,3 @@ def test_without_pygraphviz(cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert ".[view]" in cli("view", YOLO, "--format", "svg", status=2).err
     assert cli("view", YOLO).out.startswith("digraph")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("no chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser, cli, tmp_path):
-    tab, trouble = browser.new_page(), []
-    tab.on("pageerror", lambda error: trouble.append(error))
-    tab.on(
-        "request", lambda request: request.url.startswith("file:") or trouble.append(request.url)
-    )
-
-    def show(*options, at="", **given):
-        cli("view", *options, "-o", tmp_path / "model.html", **given)
-        tab.goto((tmp_path / "model.html").as_uri() + at)
-        return tab
-
-    yield show
-    tab.close()
-    assert trouble == []
-
-
-def chosen(tab):
-    """The node's name, once the graph, the text and the details agree on it."""
-    name = tab.inner_text("#details h2").split()[0]
-    assert tab.text_content("#graph .chosen").split()[0] == name
-    assert tab.inner_text("#text .chosen").split()[0] == name
-    return name
-
-
-def test_links_clicks_and_keys(page):
-    tab = page(YOLO, at="#13")
-    assert (chosen(tab), tab.locator("#details a").all_inner_texts()) == (
-        "%13",
-        ["%12", "%4", "%14"],
-    )
-    tab.click("#graph .node:has(text:text-is('%12'))")
-    assert chosen(tab) == "%12"
-    tab.click("#text div:has-text('%5 = ') .global")
-    assert chosen(tab) == "%5"
-    for key, name in (
-        ("ArrowUp", "%4"),
-        ("ArrowDown", "%5"),
-        ("ArrowRight", "%6"),
-        ("ArrowLeft", "%5"),
-    ):
-        tab.keyboard.press(key)
-        assert chosen(tab) == name
-    tab.click("#details a:text-is('%4')")
-    tab.wait_for_selector("#details h2:has-text('%4')")
-    assert tab.url.endswith("#4")
-
-
-def test_search(page):
-    tab = page(DATA / "printed/language/spans.relay")
-    for query, name, hits in (
-        ("%3", "%3", "1 of 1"),
-        ("matmul", "%2", "1 of 1"),
-        ("tanh", "%0", "1 of 7"),
-    ):
-        tab.fill("#search", query)
-        assert (chosen(tab), tab.inner_text("#hits")) == (name, hits)
-    tab.keyboard.press("Enter")
-    assert chosen(tab) == "%1"
-
-
-def test_pan_zoom_and_theme(page):
-    tab = page(CNN / "model.relay")
-    svg = tab.locator("#graph svg")
-    before = svg.bounding_box()
-    tab.mouse.move(20, 300)
-    tab.mouse.down()
-    tab.mouse.move(70, 300)
-    tab.mouse.up()
-    assert svg.bounding_box()["x"] == pytest.approx(before["x"] + 50)
-    tab.keyboard.press("+")
-    assert svg.bounding_box()["width"] == pytest.approx(before["width"] * 1.25, rel=1e-3)
-    background = "getComputedStyle(document.body).backgroundColor"
-    light = tab.evaluate(background)
-    tab.click("#theme")
-    assert tab.evaluate(background) != light
-
-
-def test_overlays(page, tmp_path):
-    tab = page(CNN / "model.relay", "--run", CNN / "values.npz", CNN / "values_perturbed.npz")
-    assert (chosen(tab), tab.locator("#graph .bad").count()) == ("%12", 7)
-    values = dict(np.load(CNN / "values.npz"))
-    values["8"].flat[0] = values["9"].flat[0] = np.nan
-    np.savez(tmp_path / "run.npz", **values)
-    tab = page(CNN / "model.relay", "--run", tmp_path / "run.npz")
-    assert (chosen(tab), "1 NaN" in tab.inner_text("#details")) == ("%8", True)
-    tab = page(DATA / "printed/pairs/before.relay", "--diff", DATA / "printed/pairs/after.relay")
-    assert tab.text_content("#graph .added").split()[:3] == ["+", "%5", "nn.dense"]
-
-
-def test_names_stay_text_in_the_page(page):
-    tab = page("-", stdin=HOSTILE, at="#0")
-    assert MARKUP in tab.inner_text("#details")
-    assert tab.locator("img, i, b").count() == 0

@@ -1,0 +1,296 @@
+"""The page, in a real browser."""
+
+import shutil
+
+import numpy as np
+import pytest
+from support import DATA, HOSTILE, MARKUP, ROOT, YOLO, main
+
+import relayidx
+
+CNN = DATA / "runs/branched_cnn"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("no chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser, cli, tmp_path):
+    tab, trouble = browser.new_page(), []
+    tab.on("pageerror", lambda error: trouble.append(error))
+    tab.on(
+        "request", lambda request: request.url.startswith("file:") or trouble.append(request.url)
+    )
+
+    def show(*options, at="", **given):
+        cli("view", *options, "-o", tmp_path / "model.html", **given)
+        tab.goto((tmp_path / "model.html").as_uri() + at)
+        return tab
+
+    yield show
+    tab.close()
+    assert trouble == []
+
+
+def chosen(tab):
+    """The node's name, once the graph, the text and the details agree on it."""
+    name = tab.inner_text("#details h2").split()[0]
+    assert name in tab.text_content(".pane .node.chosen").split()[:2]
+    assert tab.inner_text("#text .chosen").split()[0] == name
+    return name
+
+
+def test_links_clicks_and_keys(page):
+    tab = page(YOLO, at="#13")
+    assert (chosen(tab), tab.locator("#details a").all_inner_texts()) == (
+        "%13",
+        [
+            "%12",
+            "%4",
+            "%14",
+            "@tvmgen_default_npu_main_13",
+            "result of @tvmgen_default_npu_main_13",
+        ],
+    )
+    tab.click("#graph .node:has(text:text-is('%12'))")
+    assert chosen(tab) == "%12"
+    tab.click("#text div:has-text('%5 = ') .global")
+    assert chosen(tab) == "%5"
+    for key, name in (
+        ("ArrowUp", "%4"),
+        ("ArrowDown", "%5"),
+    ):
+        tab.keyboard.press(key)
+        assert chosen(tab) == name
+    tab.click("#details a:text-is('%4')")
+    tab.wait_for_selector("#details h2:has-text('%4')")
+    assert tab.url.endswith("#4")
+
+
+def test_search(page):
+    tab = page(DATA / "printed/language/spans.relay")
+    for query, name, hits in (
+        ("%3", "%3", "1 of 1"),
+        ("matmul", "%2", "1 of 1"),
+        ("tanh", "%0", "1 of 7"),
+    ):
+        tab.fill("#search", query)
+        assert (chosen(tab), tab.inner_text("#hits")) == (name, hits)
+    assert press(tab, "Enter", "Enter") == ["%0", "%1"]
+
+
+def test_pan_zoom_and_theme(page):
+    tab = page(CNN / "model.relay")
+    svg = tab.locator("#graph svg")
+    before = svg.bounding_box()
+    tab.mouse.move(20, 300)
+    tab.mouse.down()
+    tab.mouse.move(70, 300)
+    tab.mouse.up()
+    assert svg.bounding_box()["x"] == pytest.approx(before["x"] + 50)
+    tab.keyboard.press("+")
+    assert svg.bounding_box()["width"] == pytest.approx(before["width"] * 1.25, rel=1e-3)
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = tab.evaluate(background)
+    tab.click("#theme")
+    assert tab.evaluate(background) != light
+
+
+def edges(tab, selector=".near"):
+    """Each arrow as the names of its two boxes."""
+    return set(
+        map(
+            tuple,
+            tab.eval_on_selector_all(
+                f".pane .edge{selector}",
+                "all => all.map(each => each.id.split('-').map(id => nodeWithId.get(id).name))",
+            ),
+        )
+    )
+
+
+def press(tab, *keys):
+    names = []
+    for key in keys:
+        tab.keyboard.press(key)
+        names.append(tab.evaluate("chosen?.name"))
+    return names
+
+
+def test_arrows_details_and_keys_agree(page):
+    tab = page(YOLO, at="#13")
+    assert edges(tab) == {("%12", "%13"), ("%4", "%13"), ("%13", "%14")}
+    assert press(tab, "ArrowUp", "Shift+ArrowRight", "ArrowDown", "Shift+ArrowRight") == [
+        "%12",
+        "%4",
+        "%5",
+        "%13",
+    ]
+
+
+def test_keys_enter_and_leave_a_function(page):
+    tab = page(ROOT / "samples/partitioned.relay", at="#1")
+    assert not tab.is_visible("#inside")
+    assert press(tab, "Enter", "ArrowUp", "Enter", "ArrowUp")[1::2] == ["%7", "%5"]
+    assert (chosen(tab), tab.inner_text("#trail").split()[1]) == ("%5", "%1")
+    assert press(tab, "ArrowUp", "ArrowUp", "ArrowUp", "ArrowUp")[-1] == "%0"
+    tab.click("#text .index:text-is('%5')")
+    assert press(tab, "ArrowDown", "ArrowDown", "Escape")[1:] == ["%7", "%1"]
+    assert not tab.is_visible("#inside")
+
+
+def test_names_lead_to_their_own_nodes(page):
+    text = "def @f(%x) { abs(%x) }\n" + main("%0 = exp(%x);\nlet %y = %0;\n@f(%y)")
+    tab = page("-", stdin=text, at="#y")
+    assert chosen(tab) == "%0"
+    for line, address in (("abs(", "#x~2"), ("exp(", "#x"), ("@f(%y", "#0")):
+        tab.click(f"#text div:has-text('{line}') .variable")
+        assert tab.url.endswith(address)
+
+
+def test_history(page):
+    tab = page(YOLO, at="#13")
+    tab.click("#graph .node:has(text:text-is('%12'))")
+    tab.keyboard.type("/%4\n")
+    for name in ("%12", "%13"):
+        tab.go_back()
+        tab.wait_for_selector(f"#details h2:has-text('{name}')")
+
+
+def test_no_match_leaves_nothing_chosen(page):
+    tab = page(YOLO, at="#999")
+    assert (tab.inner_text("#hits"), tab.locator(".chosen").count()) == ("no match for #999", 0)
+    tab.click("#text .index:text-is('%13')")
+    tab.fill("#search", "nothing")
+    assert (tab.inner_text("#hits"), tab.locator(".chosen").count()) == ("no match", 0)
+    tab.fill("#search", "%w14")
+    assert (tab.evaluate("chosen.name"), "%14" in tab.text_content(".holder")) == ("%w14", True)
+    assert (press(tab, "Escape"), tab.input_value("#search"), tab.locator(".hit").count()) == (
+        ["%13"],
+        "",
+        0,
+    )
+
+
+def test_from_afar_boxes_keep_their_names_and_hits(page):
+    tab = page(DATA / "printed/passes/resnet_fused.relay")
+    assert tab.locator("#graph .pin:has-text('conv2d')").count() >= 15
+    tab.fill("#search", "max_pool")
+    tab.click("#fit")
+    assert tab.locator("#graph .pin.hit").count() == 1
+
+
+def test_the_node_survives_a_resize_and_the_theme_a_reload(page):
+    tab = page(YOLO, at="#13")
+    tab.click("#theme")
+    tab.set_viewport_size({"width": 420, "height": 700})
+    tab.wait_for_function("""() => {
+        const box = document.querySelector("#graph .node.chosen").getBoundingClientRect();
+        const pane = byId("graph").getBoundingClientRect();
+        return box.right <= pane.right && box.top >= pane.top && box.bottom <= pane.bottom;
+    }""")
+    tab.reload()
+    assert tab.get_attribute("html", "data-theme") == "dark"
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_every_ink_has_contrast_on_every_ground(theme, page):
+    def luminance(name):
+        colour = tab.evaluate(f"getComputedStyle(document.body).getPropertyValue('--{name}')")
+        digits = colour[1:] if len(colour) == 7 else "".join(2 * each for each in colour[1:])
+        channels = np.array([*bytes.fromhex(digits)]) / 255
+        linear = np.where(
+            channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4
+        )
+        return linear @ [0.2126, 0.7152, 0.0722] + 0.05
+
+    tab = page(YOLO)
+    tab.evaluate(f"setTheme('{theme}')")
+    inks = {
+        n: luminance(n)
+        for n in ("ink", "faint", "accent", "index", "variable", "keyword", "literal")
+    }
+    for ground in (
+        "page",
+        "panel",
+        "chosen",
+        "near",
+        "input",
+        "grave",
+        "warm",
+        "bad",
+        "changed",
+        "added",
+        "moved",
+        "good",
+    ):
+        paper = luminance(ground)
+        assert [name for name, ink in inks.items() if max(ink / paper, paper / ink) < 4.5] == [], (
+            ground
+        )
+
+
+def test_a_sparse_comparison_says_what_it_did_not_see(page, tmp_path):
+    bad = np.load(CNN / "values_perturbed.npz")
+    np.savez(tmp_path / "sparse.npz", **{key: bad[key] for key in ("3", "19")})
+    tab = page(CNN / "model.relay", "--run", CNN / "values.npz", tmp_path / "sparse.npz")
+    assert "the fault lies between %3 and %19" in tab.inner_text("#legend")
+    assert "compared 2 of 24 nodes" in tab.inner_text("#legend")
+    signs = [tab.get_attribute(f"#text div:has-text('%{n} = ')", "data-sign") for n in (3, 12, 19)]
+    assert (chosen(tab), signs) == ("%19", ["✓", "○", "▶"])
+
+
+def test_suspects_checks_and_nans(page, tmp_path):
+    tab = page(CNN / "model.relay", "--run", CNN / "values.npz", CNN / "values_perturbed.npz")
+    assert (chosen(tab), tab.locator("#graph .node.differs").count()) == ("%12", 7)
+    assert (press(tab, "n", "p"), tab.locator(".plot a").count()) == (["%14", "%12"], 24)
+    tab = page(CNN / "model.relay", "--run", CNN / "values_perturbed.npz", "--check")
+    assert (chosen(tab), "1 fault" in tab.inner_text("#legend")) == ("%12", True)
+    assert "kernel_size=[3, 3]" in tab.inner_text("#details")
+    values = dict(np.load(CNN / "values.npz"))
+    values["8"].flat[0] = values["9"].flat[0] = np.nan
+    np.savez(tmp_path / "run.npz", **values)
+    tab = page(CNN / "model.relay", "--run", tmp_path / "run.npz")
+    assert (chosen(tab), "1 NaN" in tab.inner_text("#details")) == ("%8", True)
+
+
+def test_a_profile(page, tmp_path):
+    kernels = [call for call in relayidx.load(CNN / "fused.relay").main.calls if call.target]
+    rows = (
+        f"k{n},{1 + 99 * (n == 2)},{call.target.attrs['hash']}" for n, call in enumerate(kernels)
+    )
+    (tmp_path / "times.csv").write_text("\n".join(["Name,Duration (us),Hash", *rows]))
+    tab = page(CNN / "fused.relay", "--profile", tmp_path / "times.csv")
+    assert (tab.evaluate("chosen.name"), tab.locator(".node.slow").count()) == (str(kernels[2]), 1)
+    tab.click("#findings li:nth-child(2) a")
+    tab.wait_for_selector(f"#details h2:has-text('{kernels[0]} ')")
+
+
+def test_a_diff_shows_all_that_it_counts(page, tmp_path):
+    old = "def @f(%a) { tanh(%a) }\n" + main(
+        "%0 = exp(%x);\n%1 = abs(%0);\n%2 = add(%1, %w);\n@f(%2)", "%x, %w: int8"
+    )
+    new = "def @f(%a, Inline=1) { tanh(%a) }\n" + main(
+        "%0 = exp(%x);\n%1 = add(%0, %w);\n%2 = sin(%1);\n@f(%2)", "%x, %w: int16"
+    )
+    (tmp_path / "new.relay").write_text(new)
+    tab = page("-", "--diff", tmp_path / "new.relay", stdin=old, at="#new:2")
+    assert "in new.relay: 1 added, 1 removed, 2 changed" in tab.inner_text("#legend")
+    assert tab.locator("#findings li a").all_inner_texts() == ["@f", "%w", "%1", "new:%2"]
+    assert tab.inner_text("#text .chosen").strip().startswith("%2 = sin(%1)")
+    assert edges(tab, ".new") == {("%0", "%2"), ("%2", "new:%2"), ("new:%2", "result")}
+    assert edges(tab, ".old") == {("%0", "%1"), ("%1", "%2"), ("%2", "result")}
+    assert press(tab, "ArrowUp", "ArrowDown", "Shift+ArrowRight") == ["%2", "result", "new:%2"]
+
+
+def test_names_stay_text_in_the_page(page):
+    tab = page("-", stdin=HOSTILE, at="#0")
+    assert MARKUP in tab.inner_text("#details")
+    assert tab.locator("img, i, b").count() == 0
