@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 Handler = Callable[[Namespace], int | None]
 
 # Start-up is most of a query's time, so only the module of the chosen command is loaded.
-_COMMANDS = {
+_COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "look up indices": {
         "query": ("args", "users", "show", "find"),
         "printing": ("fmt",),

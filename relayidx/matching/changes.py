@@ -112,7 +112,12 @@ class Changes:
             is_at_home = ours is not None and self.partner.get(ours) is theirs
             return not is_at_home and place_of(old) != place_of(new)
 
-        calls = (x for x in self.matched if x.kind not in ("var", "function")) if self else ()
+        functions = sum(
+            each.kind == "function" for each in (*self.matched, *self.added, *self.removed)
+        )
+        if not self or functions < 2:
+            return []
+        calls = (x for x in self.matched if x.kind not in ("var", "function"))
         return [x for x in calls if x.node and (y := self.partner[x].node) and has_moved(x.node, y)]
 
     def _differences(self, x: Vertex) -> Iterator[Reason]:
