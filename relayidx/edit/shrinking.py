@@ -124,8 +124,7 @@ def _inlined(module: Module, functions: Iterable[Node]) -> Edited:
 
 def _weights(module: Module) -> list[Node]:
     used = (each for node in _computations(module) for each in flow.shown_operands(node))
-    stored = (each for each in used if each.kind == "constant" and each.text.startswith("meta"))
-    return [each for each in dict.fromkeys(stored) if each.type]
+    return [each for each in dict.fromkeys(used) if flow.is_stored(each) and each.type]
 
 
 WAYS = (

@@ -48,6 +48,12 @@ def has_line(node: Node) -> bool:
     return node.kind not in ("var", "constant", "name", "missing") or bool(shown_operands(node))
 
 
+def is_stored(node: Node) -> bool:
+    """Whether it is a constant that names an entry of the metadata, and so is no scalar."""
+    expr = unwrap(node)[1]
+    return isinstance(expr, Constant) and expr.is_stored
+
+
 def is_held(constant: Node) -> bool:
     """Whether the text has a constant's value; this does not decode it."""
     graph, expr = unwrap(constant)

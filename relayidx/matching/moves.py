@@ -8,7 +8,7 @@ from relayidx.graph.node import Function, Node
 _FUSED = "a fused function"
 
 
-def functions_around(node: Node) -> list[Function]:
+def enclosing_functions(node: Node) -> list[Function]:
     """Those that are called once, from the inside out."""
     around: list[Function] = []
     while (function := node.parent) and function not in around:
@@ -21,7 +21,7 @@ def functions_around(node: Node) -> list[Function]:
 
 def place_of(node: Node) -> tuple[str, ...]:
     """Such as ``("npu.conv", "@npu_0")``; empty in the main function."""
-    return tuple(map(_name, functions_around(node)))
+    return tuple(map(_name, enclosing_functions(node)))
 
 
 def move_text(before: tuple[str, ...], after: tuple[str, ...]) -> str:

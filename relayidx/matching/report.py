@@ -11,7 +11,7 @@ from relayidx.graph import flow
 from relayidx.graph.names import label
 from relayidx.graph.node import Node
 from relayidx.matching.changes import Changes
-from relayidx.matching.moves import functions_around, move_text, place_of
+from relayidx.matching.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.rewrites import Rewrite, operators, rewrites
 from relayidx.matching.vertices import Vertex
 
@@ -96,7 +96,7 @@ class _Summary:
             function
             for x in changes.moved
             for node in (x.node, changes.partner[x].node)
-            for function in (functions_around(node) if node else ())
+            for function in (enclosing_functions(node) if node else ())
         }
         unpaired = (*changes.added, *changes.removed)
         self.told.update(v for v in unpaired if v.node and _is_plumbing(v.node, homes))

@@ -11,7 +11,7 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.matching.changes import attribute_changes
 from relayidx.matching.dataflow import Inlined
-from relayidx.matching.moves import functions_around, move_text, place_of
+from relayidx.matching.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.pairing import Pairing
 from relayidx.matching.rewrites import Rewrite, operand_pairs, operators, rewrites
 from relayidx.matching.vertices import Literal, Vertex
@@ -114,7 +114,7 @@ def _lowered(before: Module, after: Module) -> Iterator[Fate]:
         return
     inside = defaultdict(list)
     for node in before.find():
-        for function in functions_around(node):
+        for function in enclosing_functions(node):
             inside[function].append(node)
     for kernel, call in zip(kernels, calls, strict=True):
         assert kernel.target

@@ -119,5 +119,5 @@ def result_of(function: Function) -> Node | None:
 def is_shown(node: Node) -> bool:
     """Scalars and the names of operators are only words in their user's line."""
     if node.kind == "constant":
-        return node.index is not None or node.text.startswith("meta")
+        return node.index is not None or flow.is_stored(node)
     return node.kind == "var" or flow.has_line(node) or node.index is not None

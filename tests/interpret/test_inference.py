@@ -1,4 +1,4 @@
-"""Type inference on whole models. tests/with_tvm/test_rules.py has each rule."""
+"""Type inference on whole models. tests/with_tvm/test_operators.py has each rule."""
 
 import re
 

@@ -9,7 +9,6 @@ BINDING = r"%\d+\s*=(?![=>])"
 DEFINITION = r"\bdef\s+@[^\s(]|\bdef [\w.]+(?:\[[\w, ]*\])?\(%[A-Za-z]"
 FUNCTION = r"\bfn ?(?:\[[\w, ]*\])?\((?:\s*%[A-Za-z]|\)\s*(?:\{|->\s*[^\s/][^\n/=]{0,2000}\{))"
 HEADER = r'#\[version\s*=\s*"[\d.]+"\]|\bv0\.0\.[1-5][ \t]*(?=\n|def |fn |$)'
-DTYPE = r"(?:(?:u?int|b?float)\d+|bool)\b"
 
 ANCHOR = re.compile(
     r"(?=[%#dflv])"  # Their first letters, which makes a search several times faster.
