@@ -54,7 +54,11 @@ class Inlined(Vertices):
 
     def _nodes(self, module: Module) -> Iterable[Node]:
         shared = (each for each in module.functions.values() if len(each.callers) > 1)
-        return postorder([*self.inputs, *shared, *filter(None, [self._main])], self._parts)
+        # The VM's kernels write into their last operands, so nothing uses the calls themselves.
+        effects = module.calls_to("vm.invoke_tvm_op")
+        return postorder(
+            [*self.inputs, *shared, *effects, *filter(None, [self._main])], self._parts
+        )
 
     def _parts(self, node: Node) -> list[Node]:
         return [*map(self.behind, super()._parts(node))]

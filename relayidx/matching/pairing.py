@@ -38,7 +38,10 @@ def _family(vertex: Vertex) -> str:
 
 
 def _call_family(vertex: Vertex) -> str | None:
-    return family(vertex.op) if vertex.kind == "call" else None
+    """A lowered kernel goes by its symbol, whichever operator runs it."""
+    if not vertex.node or vertex.kind != "call":
+        return None
+    return (not vertex.node.target and vertex.node.symbol) or family(vertex.op)
 
 
 def _unique(left: int, right: int) -> bool:

@@ -61,6 +61,8 @@ def follow(
     back: bool,
     progress: Callable[[Steps], Iterable[tuple[Stage, Stage]]],
 ) -> Trail:
+    for node in (each for each in nodes if each.source.kind in ("constant", "name", "missing")):
+        raise RelayIdxError(f"{node} is not computed, so it cannot be followed; trace its user")
     steps = list(pairwise(stages(dumps, start)))
     steps = [step for step in steps if (step[1].nth <= start if back else step[0].nth >= start)]
     changes, nodes, at = [], _computing(nodes), start

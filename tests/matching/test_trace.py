@@ -123,6 +123,17 @@ def test_a_kernel_is_followed_into_its_lowered_call():
     )
     text = log(("FuseOps", fused), ("LowerTE", lowered))
     assert told(text, 1) == [("LowerTE", "lowered to tvmgen_abs", [1])]
+    for_the_vm = (
+        "let %out = memory.alloc_tensor(%s); %0 = (%x,); %1 = (%out,); "
+        "let %done = vm.invoke_tvm_op(@tvmgen_abs, %0, %1); (%out,)"
+    )
+    dumps = relayidx.parse_all(text + log(("ManifestAlloc", for_the_vm)))
+    assert [node.op for node in relayidx.trace(dumps, 1)[-1].nodes] == ["vm.invoke_tvm_op"]
+
+
+def test_a_constant_cannot_be_followed():
+    with pytest.raises(RelayIdxError, match="trace its user"):
+        relayidx.trace(relayidx.load_all(LOG), "meta[relay.Constant][0]")
 
 
 def test_the_commands(cli):
