@@ -12,7 +12,6 @@ from relayidx.ir.walk import postorder
 from relayidx.text.printer import Printer
 
 _NAME = re.compile(r"@[^\s(\[,;)]+|\w+")
-_CONSTRUCTOR = re.compile(r"(?m)^\s+(\w+)")
 
 
 def without_unused(module: Module) -> Module:
@@ -21,8 +20,7 @@ def without_unused(module: Module) -> Module:
     listing, program = graph.listing, graph.listing.program
     named: dict[str, Definition] = {}
     for each in program.definitions:
-        constructors = _CONSTRUCTOR.findall(str(each.value)) if each.is_data_type else []
-        named.update(dict.fromkeys([each.name, *constructors], each))
+        named.update(dict.fromkeys([each.name, *each.constructors], each))
 
     def mentioned(definition: Definition) -> list[Definition]:
         alone = replace(listing, program=replace(program, definitions=[definition]))

@@ -6,7 +6,6 @@ declared twice. Everything here speaks of the one expression that stands for the
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -136,8 +135,7 @@ class Links:
 
     @cached_property
     def constructors(self) -> set[str]:
-        types = (each.value for each in self.program.definitions if each.is_data_type)
-        return {name for text in types for name in re.findall(r"(?m)^\s+(\w+)", str(text))}
+        return {name for each in self.program.definitions for name in each.constructors}
 
     # Lets
 

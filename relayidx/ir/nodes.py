@@ -6,6 +6,7 @@ are written to only by the code that creates them; freezing them would slow read
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -273,6 +274,10 @@ class Definition:
     @property
     def is_data_type(self) -> bool:
         return not self.name.startswith("@")
+
+    @property
+    def constructors(self) -> list[str]:
+        return re.findall(r"(?m)^\s+(\w+)", str(self.value)) if self.is_data_type else []
 
 
 @dataclass(slots=True, eq=False, repr=False)
