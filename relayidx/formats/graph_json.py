@@ -8,9 +8,12 @@ from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+from relayidx.archives import Archive
 from relayidx.errors import Note, RelayIdxError, counted, shortened
+from relayidx.formats.merging import with_weights
 from relayidx.formats.model_file import Signature, expecting, noting
 from relayidx.graph.ports import Port
+from relayidx.tensors import TensorStream
 from relayidx.text.source import Source
 
 _FIRST_KEY = re.compile(
@@ -141,3 +144,11 @@ def _nodes(graph: dict[str, Any]) -> list[GraphNode]:
 def of_bytes(data: bytes, name: str) -> Signature:
     """For the JSON that TVM put into an archive or a library."""
     return ExecutorGraph(Source(data.decode(errors="replace"), name)).signature()
+
+
+def of_archive(archive: Archive, graph: str, params: str) -> Signature:
+    """The member ``graph``, with the weights of the member ``params`` if there is one."""
+    found = of_bytes(archive.read(graph), archive.name_of(graph))
+    if params not in archive.members:
+        return found
+    return with_weights(found, TensorStream(archive.open(params), archive.name_of(params)).params())

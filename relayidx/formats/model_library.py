@@ -12,12 +12,12 @@ from typing import Any
 from relayidx.archives import Archive
 from relayidx.errors import RelayIdxError
 from relayidx.formats import graph_json, texts
-from relayidx.formats.merging import with_names, with_weights
+from relayidx.formats.merging import with_names
 from relayidx.formats.model_file import ModelFile, Signature, expecting
 from relayidx.graph import reading
 from relayidx.graph.ports import Port
 from relayidx.interpret.inference import with_open_weights
-from relayidx.tensors import TensorStream, numpy_dtype
+from relayidx.tensors import numpy_dtype
 from relayidx.text import decoding
 
 _OLDER_GRAPHS = ("executor-config/graph/graph.json", "runtime-config/graph/graph.json")
@@ -42,10 +42,7 @@ def read(archive: Archive, file: ModelFile) -> Signature:
 
 
 def _of_graph(archive: Archive, graph: str, name: str, file: ModelFile) -> Signature:
-    found = graph_json.of_bytes(archive.read(graph), archive.name_of(graph))
-    if (params := f"parameters/{name}.params") in archive.members:
-        weights = TensorStream(archive.open(params), archive.name_of(params))
-        found = with_weights(found, weights.params())
+    found = graph_json.of_archive(archive, graph, f"parameters/{name}.params")
     with suppress(RelayIdxError):  # The Relay only adds names and indices.
         named = with_names(found, _of_relay(archive, name, file).outputs, archive.name)
         found = replace(found, outputs=named.outputs)
