@@ -105,11 +105,7 @@ def _read_times(path: str, count: int) -> dict[int, float]:
 
 def _aligned(module: Module, graph: list[_GraphNode], path: str) -> dict[int, Node]:
     params, calls = module.main.params, kernel_calls(module)
-    if not is_fused(module):
-        raise RelayIdxError(
-            f"{module.name} is not fused, but a debug executor's dump belongs to the fused "
-            "text: give that instead, or with --fused; relayidx.live.fused_text(lib) returns it"
-        )
+    require_fused(module, "a debug executor's dump")
     kernels = [position for position, node in enumerate(graph) if node.op != "param"]
     if len(kernels) != len(calls):
         ours, theirs = counted(len(calls), "call"), counted(len(kernels), "kernel")
@@ -137,8 +133,10 @@ def kernel_calls(module: Module) -> list[Node]:
     return [call for call in module.main.calls if call.op not in _MARKERS]
 
 
-def is_fused(module: Module) -> bool:
-    """Whether the main function calls only kernels, and no operator directly."""
-    return all(
-        call.target or call.symbol or call.op == "device_copy" for call in kernel_calls(module)
-    )
+def require_fused(module: Module, what: str) -> None:
+    """The main function must call only kernels, and no operator directly."""
+    if not all(c.target or c.symbol or c.op == "device_copy" for c in kernel_calls(module)):
+        raise RelayIdxError(
+            f"{module.name} is not fused, but {what} belongs to the fused text: give that "
+            "instead, or with --fused; relayidx.live.fused_text(lib) returns it"
+        )

@@ -15,7 +15,7 @@ from relayidx.errors import RelayIdxError, shortened
 from relayidx.files import PathLike
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
-from relayidx.runs.executor import is_fused, kernel_calls
+from relayidx.runs.executor import kernel_calls, require_fused
 from relayidx.text import decoding
 
 
@@ -30,11 +30,7 @@ def read_profile(fused: Module, path: PathLike) -> list[tuple[Row, Node | None]]
     """Each row with its call, or with None if that cannot be told."""
     name = os.fspath(path)
     rows = _rows(name)
-    if not is_fused(fused):
-        raise RelayIdxError(
-            f"{fused.name} is not fused, but a profile belongs to the fused text: give that "
-            "instead, or with --fused; relayidx.live.fused_text(lib) returns it"
-        )
+    require_fused(fused, "a profile")
     calls = [(c, c.target.attrs.get("hash")) for c in kernel_calls(fused) if c.target]
     ours, theirs = Counter(each for _, each in calls), Counter(row.hash for row in rows if row.hash)
     strangers = [row for row in rows if row.hash and row.hash not in ours]
