@@ -96,6 +96,11 @@ def arguments_of(call: Node) -> list[Node] | None:
     return None if arguments is None else graph.nodes(arguments)
 
 
+def function_of(node: Node) -> Function | None:
+    """The function that it is, or that it calls."""
+    return node if isinstance(node, Function) else node.target
+
+
 def only_call(function: Function) -> Node | None:
     """Its call, if it has one and is not passed on to be called elsewhere."""
     graph, expr = unwrap(function)

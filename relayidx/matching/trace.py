@@ -9,7 +9,7 @@ from itertools import pairwise
 from relayidx.errors import RelayIdxError, counted
 from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference
-from relayidx.graph.node import Function, Node
+from relayidx.graph.node import Node
 from relayidx.ir.walk import postorder
 from relayidx.matching.logs import Stage, is_same_text, stages
 from relayidx.matching.succession import Succession
@@ -87,7 +87,7 @@ def _computing(nodes: list[Node]) -> list[Node]:
     """In place of a function or its one call, the operators in it."""
 
     def inside(node: Node) -> list[Node]:
-        function = node if isinstance(node, Function) else node.target
+        function = flow.function_of(node)
         return function.calls if function and flow.only_call(function) else []
 
     found = (node.source for node in postorder(nodes, inside) if not inside(node))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from relayidx.graph import flow
-from relayidx.graph.node import Function, Node
+from relayidx.graph.node import Node
 from relayidx.graph.ports import named_shape
 from relayidx.ir.types import TensorType, TupleType, shape_text
 from relayidx.ir.walk import postorder
@@ -13,7 +13,7 @@ from relayidx.ir.walk import postorder
 
 def operator_of(node: Node) -> str:
     """A call of a function goes by its composite or its symbol."""
-    if function := _function_of(node):
+    if function := flow.function_of(node):
         plain = "fused" if "Primitive" in function.attrs else "fn"
         return function.composite or (function.symbol and f"@{function.symbol}") or plain
     if node.kind == "call":
@@ -29,7 +29,7 @@ def operators_in(node: Node) -> list[str]:
     """Those that a function or its call runs, each once with a count; the layers first."""
 
     def calls(each: Node) -> list[Node]:
-        function = _function_of(each)
+        function = flow.function_of(each)
         is_entered = function and (each is node or flow.only_call(function))
         return function.calls if function and is_entered else []
 
@@ -43,7 +43,3 @@ def shape_of(node: Node) -> str:
     if isinstance(type_, TensorType):
         return f"{shape_text(named_shape(node, type_))} {type_.dtype}"
     return f"tuple of {len(type_.fields)}" if isinstance(type_, TupleType) else ""
-
-
-def _function_of(node: Node) -> Function | None:
-    return node if isinstance(node, Function) else node.target

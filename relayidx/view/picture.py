@@ -63,7 +63,7 @@ class Picture:
 
     def body_of(self, node: Node) -> Node | None:
         """The frame that its box opens."""
-        own = node if isinstance(node, Function) else node.target
+        own = flow.function_of(node)
         function = own and self.overlay.twins.get(own, own)
         return None if function is self.wiring.main else function
 
