@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -95,6 +94,7 @@ class Overlay:
 
     def show_check(self, found: Check) -> None:
         from relayidx.runs import wording
+        from relayidx.runs.blame import size_of
 
         for key in found.checked:
             self._mark(self._at(key), Mark.AGREES)
@@ -104,17 +104,18 @@ class Overlay:
         self.lists["Skipped"] = [Entry(self._mark(n, Mark.SKIPPED, why), why) for n, why in skipped]
         self._mark_unrecorded(map(self._at, (*found.checked, *found.skipped)))
         errors = {self._at(key): 0.0 for key in found.checked}
-        errors.update((self._at(each.node), _error(each.relative_error)) for each in found.errors)
+        errors.update((self._at(each.node), size_of(each)) for each in found.errors)
         self.plots.append(Plot(_ERROR, errors))
         self.headlines.append(wording.verdict(found))
 
     def show_comparison(self, found: Comparison) -> None:
         from relayidx.runs import wording
+        from relayidx.runs.blame import size_of
 
         differing, errors = [], dict[Node, float]()
         for pair in found.pairs:
             node = self._at(pair.node)
-            errors[node] = max(errors.get(node, 0), _error(pair.relative_error))
+            errors[node] = max(errors.get(node, 0), size_of(pair))
             if pair.differing:
                 mark = Mark.FIRST if pair.node == found.first else Mark.DIFFERS
                 differing.append(Entry(self._mark(node, mark, str(pair)), str(pair)))
@@ -181,7 +182,3 @@ class Overlay:
         self.lists["Added"] = [entry(y, Mark.ADDED) for y in changes.added]
         name = shortened(os.path.basename(other.name), 100)
         self.headlines += [f"in {name}: {changes.tally()}", "its own nodes are called new:%N"]
-
-
-def _error(relative: float | None) -> float:
-    return math.inf if relative is None else relative
