@@ -64,8 +64,8 @@ class _Page:
 
     def legend(self) -> Iterator[str]:
         yield from (f"<span>{html.escape(line)}.</span>" for line in self._overlay.headlines)
-        counts = Counter(self._overlay.marks.values())
-        for mark in filter(counts.get, Mark):
+        used = set(self._overlay.marks.values())
+        for mark in (each for each in Mark if each in used):
             yield f'<span class="key {mark.css}">{mark.sign} {mark.meaning}</span>'
 
     def data(self) -> dict[str, Any]:

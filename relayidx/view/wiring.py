@@ -21,7 +21,7 @@ class Link(NamedTuple):
 
 
 class Wiring:
-    """``nodes`` are in the order of execution. A let's name is no node; it stands for its value.
+    """``arguments`` has the nodes in the order of execution. A let's name stands for its value.
 
     Each node lies in a frame: the function whose body is drawn with it, or None for the main one.
     A parameter's arguments are what its callers pass, and a result's users are those callers.
@@ -40,10 +40,6 @@ class Wiring:
         for node in filter(is_shown, postorder(starts, self._runs_after)):
             self.arguments[node] = [Link(value_of(each), str(each)) for each in self._read_by(node)]
             self.frames[node] = None if node.parent is self.main else node.parent
-
-    @property
-    def nodes(self) -> list[Node]:
-        return list(self.arguments)
 
     def users(self) -> dict[Node, list[Link]]:
         """A call is the user of its arguments; the parameters that take them are not."""
