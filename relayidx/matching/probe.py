@@ -111,13 +111,14 @@ def _one_input(a: Module, inputs: dict[Node, Node], held: Held) -> Given:
     """The inputs that both programs have are those of a run if they are at hand, or else random."""
     random = Feed(a.main, {}, seed=0)
     pairs = {each: (x, y) for y, x in inputs.items() for each in (x, y)}
+    first_input = a.main.params[:1]
 
     def given(node: Node) -> Any:
         if node.kind == "constant" and flow.is_held(node):
             return None  # The text is the program; a device may have been given other weights.
         x, y = pairs.get(node, (node, node))
         array = load() if (load := held.get(x) or held.get(y)) else None
-        is_blank = array is not None and x in a.main.params[:1] and not array.any()
+        is_blank = array is not None and x in first_input and not array.any()
         with suppress(RelayIdxError):  # It does not fit this program.
             array = random(x) if node in pairs and (array is None or is_blank) else array
             return None if array is None else conformed(array, node.type, node)

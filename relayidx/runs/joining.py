@@ -78,7 +78,7 @@ def as_held_by(ref: TensorRef, saved: Saved, conversion: Conversion) -> Saved | 
 
 
 def given_as_params(module: Module, params: Mapping[str, Any]) -> Iterator[Recorded]:
-    feed = Feed(module.main, params)
+    feed, inputs = Feed(module.main, params), set(module.main.params)
     for node in module.walk() if params else ():
-        if (node in module.main.params or node.kind == "constant") and (key := feed.key_of(node)):
+        if (node in inputs or node.kind == "constant") and (key := feed.key_of(node)):
             yield Recorded(in_memory(str(key), as_array(params[key], str(node))), node)
