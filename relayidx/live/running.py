@@ -37,9 +37,9 @@ def capture(
         wanted += [_top_level_index(printed, each) for each in indices]
     if not wanted:
         return {}
-    result = lets_and_result(main)[1]
+    lets, result = lets_and_result(main)
     body = relay.Tuple([exprs[key] if isinstance(key, int) else result for key in wanted])
-    for let in reversed(lets_and_result(main)[0]):
+    for let in reversed(lets):
         body = relay.Let(let.var, let.value, body)
     function = relay.Function(main.params, body)
     if params:
