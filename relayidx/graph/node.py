@@ -134,14 +134,14 @@ class Node:
 
     def operand(self, name: str) -> Node:
         """An operand by TVM's name for it, or by the name of the called function's parameter."""
-        from relayidx.ops import OPERATORS, Operator
+        from relayidx.ops import record_of
 
         operands, target = self.operands, self.target
         if target and (arguments := self._graph.calls.arguments(self._expr)):
             operands = self._graph.nodes(arguments)
             names = {param.name or "": at for at, param in enumerate(target.params)}
         else:
-            names = OPERATORS.get(self.op or "", Operator()).positions
+            names = record_of(self.op).positions
         if names.get(name, len(operands)) < len(operands):
             return operands[names[name]]
         known = ", ".join(each for each, at in names.items() if at < len(operands))

@@ -8,7 +8,7 @@ from relayidx.errors import RelayIdxError
 from relayidx.graph.flow import callee_of, error_at, is_cut, is_dots, shown_operands, through_lets
 from relayidx.graph.node import Function, Node
 from relayidx.ir.walk import postorder
-from relayidx.ops import OPERATORS, Operator
+from relayidx.ops import record_of
 
 
 class Match(Mapping[str, Node]):
@@ -93,7 +93,7 @@ def _fits(part: Node, node: Node) -> bool:
     wanted, found = len(shown_operands(part)), len(shown_operands(node))
     if found < wanted - 1 if is_cut(part) else found != wanted:
         return False
-    attrs, defaults = node.attrs, OPERATORS.get(node.op or "", Operator()).defaults
+    attrs, defaults = node.attrs, record_of(node.op).defaults
     return all(
         not attrs.is_known(key) or attrs.get(key, defaults.get(key)) == value
         for key, value in part.attrs.items()

@@ -17,6 +17,7 @@ from relayidx.matching.dataflow import Inlined
 from relayidx.matching.moves import place_of
 from relayidx.matching.pairing import Pairing
 from relayidx.matching.vertices import Literal, Vertex, Vertices
+from relayidx.ops import Fact, facts_of
 from relayidx.text.parser import parse_attributes
 from relayidx.text.values import MetaRef
 
@@ -94,7 +95,7 @@ class Changes:
 
     def cost(self) -> int:
         """A scale that moves past a convolution must not read as a convolution that moves."""
-        layers = sum(x.is_layer for x in self.removed)
+        layers = sum(Fact.SUMS in facts_of(x.op) for x in self.removed)
         return len(self.added) + len(self.removed) + len(self.reasons) + 10 * layers
 
     def tally(self) -> str:

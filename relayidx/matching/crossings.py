@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 
 from relayidx.ir.walk import postorder
 from relayidx.matching.vertices import Vertex, Vertices
+from relayidx.ops import Fact, facts_of
 
 _MOST_SOURCES = 16
-_COMMUTES = ("add", "multiply", "maximum", "minimum")
 
 Sources = dict[Vertex, frozenset[Vertex]]
 
@@ -23,7 +23,7 @@ def crossed(a: Vertices, b: Vertices, partner: Mapping[Vertex, Vertex]) -> set[V
     doubted = []
     for x in filter(partner.__contains__, a.all):
         y = partner[x]
-        is_ordered = len(x.inputs) == len(y.inputs) and x.op not in _COMMUTES
+        is_ordered = len(x.inputs) == len(y.inputs) and Fact.COMMUTES not in facts_of(x.op)
         if _read_by(x, ours, is_ordered) != _read_by(y, theirs, is_ordered):
             doubted += [x, y]
     found = set(postorder(doubted, lambda v: (each for each in v.inputs if len(each.users) == 1)))

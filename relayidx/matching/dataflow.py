@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterable
-from functools import cache
 
 from relayidx.graph import flow
 from relayidx.graph.module import Module
@@ -12,33 +11,23 @@ from relayidx.graph.node import Function, Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.walk import postorder
 from relayidx.matching.vertices import Literal, Vertex, Vertices
+from relayidx.ops import Fact, facts_of, family_of, record_of
 
-_MARKS = re.compile(r"layout_transform|copy|device_copy|on_device|annotation\..*")
-_CONVERTS = re.compile(r"cast|qnn\.(de|re)?quantize|.*simulated_(de)?quantize")
-_VARIANT = re.compile(r"^(q?nn|dyn)\.|contrib_|depthwise_|fast_|bias_|_NCHWc|_pack|_winograd.*")
+# The attributes that change when a pass packs or quantizes an operator.
 _FOLLOWS_THE_VARIANT = re.compile(r".*layout|out_dtype|units|padding|channels|\w+_axis|tile_size")
-_GIVE_THEIR_VALUE_FIRST = ("nn.dropout", "nn.batch_norm")  # The other fields are for training.
-_TAKES_TWO = re.compile(r"add|subtract|mul|dense|conv")
-
-
-@cache
-def family(op: str) -> str:
-    """One name for an operator and for what passes put in its place, such as a packed form."""
-    return "multiply" if op == "qnn.mul" else _VARIANT.sub("", op)
 
 
 def is_carrier(node: Node) -> bool:
     """Whether it hands on its operand, at most in another layout or precision."""
-    op = node.op or ""
-    return bool((_MARKS.fullmatch(op) or _CONVERTS.fullmatch(op)) and flow.shown_operands(node))
+    return Fact.CARRIES in facts_of(node.op) and bool(flow.shown_operands(node))
 
 
 def lossy_steps(node: Node) -> list[str | None]:
     """The conversions to integers on the way to a carrier. They may do the work of a relu."""
     steps = []
     while is_carrier(node):
-        is_to_float = "float" in str(node.attrs.get("dtype")) or "dequantize" in (node.op or "")
-        steps += [node.op] * bool(_CONVERTS.fullmatch(node.op or "") and not is_to_float)
+        if Fact.ROUNDS in facts_of(node.op) or "float" not in str(node.attrs.get("dtype", "float")):
+            steps.append(node.op)
         node = flow.shown_operands(node)[0].source
     return steps
 
@@ -76,8 +65,8 @@ class Arithmetic(Inlined):
         for node in postorder(module.walk(), flow.upstream):
             source = node.source
             operands = [each.source for each in flow.shown_operands(source)]
-            is_named_by_field = source.field == 0 and operands[0].op in _GIVE_THEIR_VALUE_FIRST
-            if is_carrier(source) or is_named_by_field or (operands and source.op == "nn.dropout"):
+            is_named_by_field = source.field == 0 and Fact.VALUE_FIRST in facts_of(operands[0].op)
+            if is_carrier(source) or is_named_by_field:
                 source = self.behind(operands[0])
             self._behind[node] = source
             is_folded = operands and not source.scopes and self._weights.issuperset(operands)
@@ -93,7 +82,7 @@ class Arithmetic(Inlined):
         node = self.behind(ref.node)
         if ref.field or node is ref.node:
             return ref
-        return TensorRef(node, 0 if node.op in _GIVE_THEIR_VALUE_FIRST else None).source
+        return TensorRef(node, 0 if Fact.VALUE_FIRST in facts_of(node.op) else None).source
 
     def _nodes(self, module: Module) -> Iterable[Node]:
         self.inputs = [each for each in self.inputs if each not in self._weights]
@@ -105,13 +94,13 @@ class Arithmetic(Inlined):
         if not node.op or node.target:
             return super()._description(node)[0], str(node.field)
         kept = (pair for pair in node.attrs.items() if not _FOLLOWS_THE_VARIANT.fullmatch(pair[0]))
-        name = family(node.op)
-        return name, "" if name in ("add", "dense") else self._normalised(str(sorted(kept)))
+        family = family_of(node.op)
+        is_bare = family != node.op and not record_of(family).defaults  # As add is for bias_add.
+        return family, self._normalised(str([] if is_bare else sorted(kept)))
 
     def _parts(self, node: Node) -> list[Node]:
         """A ``qnn`` operator has its scales after the operands of its float twin."""
-        parts, op = super()._parts(node), node.op or ""
-        return parts[: 2 if _TAKES_TWO.search(op) else 1] if op.startswith("qnn.") else parts
+        return super()._parts(node)[: record_of(node.op).first_scale]
 
     def _slot(self, part: Node) -> Vertex | Literal:
         return Literal("constant") if part in self._weights else super()._slot(part)

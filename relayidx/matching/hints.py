@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,14 +11,11 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_made_in
 from relayidx.ir.walk import postorder
 from relayidx.matching.crossings import crossed
-from relayidx.matching.dataflow import Arithmetic, family, lossy_steps
+from relayidx.matching.dataflow import Arithmetic, lossy_steps
 from relayidx.matching.pairing import Pairing
 from relayidx.matching.spans import by_span
 from relayidx.matching.vertices import Vertex
-
-_SCALES = ("multiply", "batch_norm")
-_PASSES_A_SCALE = ("relu", "leaky_relu", "add", "subtract")
-_TAKES_A_SCALE = re.compile(r"conv\dd|dense")
+from relayidx.ops import Fact, facts_of, family_of, record_of
 
 
 class Hint(NamedTuple):
@@ -84,7 +80,7 @@ class Hints:
             for ref in (y, claimed.get(x))
         }
         for y, x in spanned.items():
-            is_alike = family(x.node.op or "") == family(y.node.op or "")
+            is_alike = family_of(x.node.op or "") == family_of(y.node.op or "")
             is_sure = is_alike and not self.is_rescaled(x)
             if y in hints:
                 hints[y] = Hint([x], ("structure", "span"), is_sure or hints[y].is_sure)
@@ -118,18 +114,21 @@ class Hints:
     def _rescales(self, scale: Vertex) -> list[Vertex]:
         """The nodes whose values change if ``scale`` was folded into weights, as FoldScaleAxis
         does: those between it and the convolutions before it, or else after it."""
-        if scale.op not in _SCALES or len(scale.inputs) != 1:
+        if Fact.SCALES not in facts_of(scale.op) or len(scale.inputs) != 1:
             return []
         twin = self._partner.get(scale.inputs[0])
-        if twin and any(user.op in _SCALES for user, _ in twin.users):
+        if twin and any(Fact.SCALES in facts_of(user.op) for user, _ in twin.users):
             return []
-        before = [*postorder(scale.inputs, lambda v: v.inputs * (v.op in _PASSES_A_SCALE))]
-        ends = (each for each in before if each.op not in _PASSES_A_SCALE)
-        if all(_TAKES_A_SCALE.fullmatch(v.op) for v in ends) and all(
-            len(v.users) == 1 for v in before
-        ):
+        before = [*postorder(scale.inputs, lambda v: v.inputs if _passes_a_factor(v) else ())]
+        ends = (each for each in before if not _passes_a_factor(each))
+        has_weights = all("weight" in record_of(end.op).positions for end in ends)
+        if has_weights and all(len(each.users) == 1 for each in before):
             return before
-        return [*postorder([scale], lambda v: (u for u, _ in v.users if u.op in _PASSES_A_SCALE))]
+        return [*postorder([scale], lambda v: (u for u, _ in v.users if _passes_a_factor(u)))]
+
+
+def _passes_a_factor(vertex: Vertex) -> bool:
+    return Fact.PASSES_A_FACTOR in facts_of(vertex.op)
 
 
 def _bound_in(built: Module, module: Module) -> set[Node]:

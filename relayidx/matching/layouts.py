@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 
 from relayidx.graph import flow
 from relayidx.graph.ports import TensorRef
+from relayidx.ops import Fact, record_of
 from relayidx.ops.dims import by_letter, in_layout, layout_axes
 
 Shape = tuple[int, ...]
 Relayout = tuple[str, str]  # From the first layout to the second.
 
 _LAYOUT_KEYS = ("dst_layout", "out_layout", "data_layout", "layout")
-_NCHW_BY_DEFAULT = re.compile(r"(?:q?nn|image)\.\w*(?:conv2d|pool2d|resize2d|upsampling$)")
-_MOVES_AXES = re.compile(r"transpose|reshape|einsum")
 _REACH = 50
 
 
@@ -23,12 +21,11 @@ def layout_of(ref: TensorRef) -> str | None:
     """The layout that the text gives a value, or the operand from which it keeps its axes."""
     for _ in range(_REACH):
         node = ref.source.node
-        if layout := next(filter(None, map(node.attrs.get, _LAYOUT_KEYS)), None):
-            return str(layout)
-        op, operands = node.op or "", flow.shown_operands(node)
-        if _NCHW_BY_DEFAULT.match(op):
-            return "NCHW"
-        if _MOVES_AXES.search(op) or not operands:
+        record, operands = record_of(node.op), flow.shown_operands(node)
+        for attrs in (node.attrs, record.defaults):
+            if layout := next(filter(None, map(attrs.get, _LAYOUT_KEYS)), None):
+                return str(layout)
+        if Fact.CHANGES_AXES in record.facts or not operands:
             return None
         ref = TensorRef(operands[0])
     return None

@@ -12,8 +12,8 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import islice, pairwise
 
 from relayidx.ir.names import stem
-from relayidx.matching.dataflow import family
 from relayidx.matching.vertices import Literal, Vertex, Vertices
+from relayidx.ops import Fact, facts_of, family_of
 
 _LOOK_BACK = 3  # How deep likeness looks,
 _LOOK_AROUND = 6  # and how many vertices near an edit are tried.
@@ -31,7 +31,7 @@ def _history(vertex: Vertex) -> int | None:
 
 def _family(vertex: Vertex) -> str:
     return (
-        family(vertex.op)
+        family_of(vertex.op)
         if vertex.kind == "call"
         else vertex.op + vertex.attrs * (vertex.kind == "getitem")
     )
@@ -41,7 +41,7 @@ def _call_family(vertex: Vertex) -> str | None:
     """A lowered kernel goes by its symbol, whichever operator runs it."""
     if not vertex.node or vertex.kind != "call":
         return None
-    return (not vertex.node.target and vertex.node.symbol) or family(vertex.op)
+    return (not vertex.node.target and vertex.node.symbol) or family_of(vertex.op)
 
 
 def _unique(left: int, right: int) -> bool:
@@ -185,8 +185,8 @@ class Pairing:
         place = {v: at for side in (self._a, self._b) for at, v in enumerate(side.all)}
         ours, theirs = (_grouped(side.all, _call_family) for side in (self._a, self._b))
         accepted: list[tuple[int, int]] = []
-        # Layers go first, since it is plain arithmetic that passes move about.
-        for name in sorted(ours, key=lambda n: (not ours[n][-1].is_layer, -len(ours[n]))):
+        # Sums go first, since it is plain arithmetic that passes move about.
+        for name in sorted(ours, key=lambda n: (Fact.SUMS not in facts_of(str(n)), -len(ours[n]))):
             if len(ours[name]) != len(theirs.get(name, ())):
                 continue
             pairs = list(zip(ours[name], theirs[name], strict=True))

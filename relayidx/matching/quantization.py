@@ -10,16 +10,9 @@ import numpy as np
 from relayidx.errors import RelayIdxError
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
-from relayidx.ops import OPERATORS
+from relayidx.ops import Fact, record_of
 from relayidx.ops.arrays import Array, along
 
-_KEEPS_AXES = re.compile(
-    r"clip|cast|copy|on_device|annotation\..*|nn\.(bias_add|relu|\w*pool\dd|(mirror_)?pad)"
-)
-_KEEPS_NUMBERS = re.compile(
-    r"reshape|squeeze|expand_dims|(layout_)?trans(pose|form)|strided_slice|split|take|max|min|mean"
-    r"|image\.resize.*|nn\.(batch_flatten|upsampling|depth_to_space|space_to_depth)"
-)
 _REACH = 50
 
 
@@ -69,13 +62,13 @@ def _as_made(ref: TensorRef) -> Quantization | None:
     keeps_axes = True
     for _ in range(_REACH):
         node = ref.source.node
-        op = node.op or ""
-        if op.startswith("qnn."):
+        record = record_of(node.op)
+        if record.first_scale is not None:
             found = _of_result(node)
             return found if found and (keeps_axes or found.channels == 1) else None
-        if not (_KEEPS_AXES.fullmatch(op) or _KEEPS_NUMBERS.fullmatch(op)) or not node.operands:
+        if Fact.KEEPS_SCALE not in record.facts or not node.operands:
             return None
-        keeps_axes = keeps_axes and bool(_KEEPS_AXES.fullmatch(op))
+        keeps_axes = keeps_axes and not record.facts & (Fact.COPIES | Fact.CHANGES_AXES)
         ref = TensorRef(node.operands[0])
     return None
 
@@ -89,14 +82,14 @@ def _of_result(call: Node) -> Quantization | None:
     data, weight = (_numbers(call, name) for name in names)
     if not (data and weight and len(data) == 1):
         return None
-    layout = call.attrs.get("out_layout") or call.attrs.get("data_layout") or "NCHW"
-    axis = str(layout).find("C") if "conv" in (call.op or "") else -1
+    attrs = {**record_of(call.op).defaults, **call.attrs}
+    axis = str(attrs.get("out_layout") or attrs.get("data_layout", "")).find("C")  # Else the last.
     return Quantization(tuple(data[0] * each for each in weight), (0,), axis)
 
 
 def _readers(ref: TensorRef) -> list[tuple[Node, int | None]]:
     uses = ref.node.uses if ref.field is None else []
-    return [use for use in uses if (use.user.op or "").startswith("qnn.")]
+    return [use for use in uses if record_of(use.user.op).first_scale]
 
 
 def _as_read(use: tuple[Node, int | None]) -> Quantization | None:
@@ -115,7 +108,7 @@ def _declared(call: Node, role: str) -> Quantization | None:
 
 
 def _has(call: Node, operand: str) -> bool:
-    return call.op in OPERATORS and operand in OPERATORS[call.op].positions
+    return operand in record_of(call.op).positions
 
 
 def _numbers(call: Node, operand: str) -> tuple[float, ...]:

@@ -17,9 +17,10 @@ from relayidx.graph.ports import TensorRef, output_tensors, tensors_made_in
 from relayidx.ir.walk import postorder
 from relayidx.matching.changes import changes_between
 from relayidx.matching.conversion import Conversion, stated_conversion
-from relayidx.matching.dataflow import family, is_carrier
+from relayidx.matching.dataflow import is_carrier
 from relayidx.matching.hints import Hints
 from relayidx.matching.probe import Held, Neighbour, Probe
+from relayidx.ops import family_of
 
 # Distances, as probe.py measures them.
 _ROUNDING = 1e-6
@@ -170,6 +171,6 @@ def _is_cast(neighbour: Neighbour, ref: TensorRef) -> bool:
 
 def _unlikeness(neighbour: Neighbour, ref: TensorRef) -> tuple[bool, bool, bool, int]:
     """Among equal values: the first of those with the same data type, layout and operator."""
-    is_other = family(neighbour.ref.node.op or "") != family(ref.node.op or "")
+    is_other = family_of(neighbour.ref.node.op or "") != family_of(ref.node.op or "")
     is_relaid = neighbour.conversion.relayout is not None
     return _is_cast(neighbour, ref), is_relaid, is_other, neighbour.order

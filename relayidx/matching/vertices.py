@@ -68,10 +68,6 @@ class Vertex:
         return [slot for slot in self.slots if isinstance(slot, Vertex)]
 
     @property
-    def is_layer(self) -> bool:
-        return bool(self.node and "nn." in (self.node.op or ""))
-
-    @property
     def is_variable(self) -> bool:
         return self.kind == "var"
 

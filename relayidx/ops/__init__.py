@@ -19,14 +19,27 @@ from relayidx.ops import (  # noqa: F401
 )
 from relayidx.ops.calls import OpCall, UnknownError
 from relayidx.ops.custom import register_op, register_rule
-from relayidx.ops.registry import OPERATORS, Operator, op_call, run_op
+from relayidx.ops.facts import Fact
+from relayidx.ops.registry import (
+    OPERATORS,
+    Operator,
+    facts_of,
+    family_of,
+    op_call,
+    record_of,
+    run_op,
+)
 
 __all__ = [
     "OPERATORS",
+    "Fact",
     "OpCall",
     "Operator",
     "UnknownError",
+    "facts_of",
+    "family_of",
     "op_call",
+    "record_of",
     "register_op",
     "register_rule",
     "run_op",

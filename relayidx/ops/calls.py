@@ -8,6 +8,7 @@ from typing import Any
 
 from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import VOID, Dim, TensorType, TupleType, Type
+from relayidx.ops.arrays import quotient
 from relayidx.ops.dims import Shape
 
 
@@ -17,7 +18,10 @@ class UnknownError(Exception):
 
 @dataclass(slots=True)
 class OpCall:
-    """``value`` gives an operand's array: while running any, and before that a constant's.
+    """A call of an operator, with the types of its operands and its attributes.
+
+    ``value`` gives an operand's array: while running any, and before that a constant's. If the call
+    no longer ``rounds``, its function gives the real number behind an integer result.
 
     A rule or a function raises ValueError for operands that do not fit.
     """
@@ -29,8 +33,15 @@ class OpCall:
     value: Callable[[int], Any]
     is_running: bool = False
     type: Type | None = None  # That of the result, once the rule has given it.
+    rounds: bool = True
+    is_constant: Callable[[int], bool] = lambda position: False  # Whether TVM knows it in advance.
 
     # Operands
+
+    @property
+    def operands(self) -> list[Any]:
+        """Their values, while running."""
+        return [*map(self.value, range(len(self.args)))]
 
     def known(self, position: int) -> Type:
         if position >= len(self.args):
@@ -92,6 +103,14 @@ class OpCall:
 
     def reshaped(self, shape: Iterable[Dim]) -> TensorType:
         return TensorType(tuple(shape), self.tensor().dtype)
+
+    def summable(self, data: Any) -> Any:
+        """TVM sums in the type of the data, where narrow integers wrap. The real sum does not."""
+        return data if self.rounds else data.astype("float64")
+
+    def average(self, total: Any, count: Any) -> Any:
+        """TVM truncates an average of integers."""
+        return quotient(total, count) if self.rounds else total / count
 
     @property
     def out_shape(self) -> tuple[int, ...]:

@@ -10,7 +10,8 @@ import numpy as np
 from relayidx.ir.types import Dim, TensorType, Type
 from relayidx.ops.arrays import Array, matmul, relaid, require_moderate
 from relayidx.ops.calls import OpCall, UnknownError
-from relayidx.ops.dims import agreed, by_letter, divided, in_layout
+from relayidx.ops.dims import agreed, by_letter, divided, in_layout, product
+from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
 from relayidx.ops.windows import SPATIAL, Window, patches, spatial_axes, window_defaults, windows_of
 
@@ -55,6 +56,12 @@ def convolution_type(call: OpCall) -> Type:
         agreed(channels, weight["O"], "channels and the weight's output channels")
     sizes.update({each.letter: each.steps(sizes[each.letter]) for each in windows}, C=channels)
     return TensorType(in_layout(sizes, _out_layout(call)), call.out_dtype())
+
+
+def patch_size(call: OpCall) -> Dim:
+    """How many elements of the data lie under the window: its size times a group's channels."""
+    channels = divided(by_letter(call.shape(), call["data_layout"])["C"], call["groups"])
+    return product([channels, *(window.size for window in _kernel(call)[0])])
 
 
 def plain_weight(call: OpCall, weight: Array) -> Array:
@@ -130,11 +137,26 @@ def transposed_convolution(call: OpCall, data: Array, weight: Array) -> Any:
     return relaid(_correlated(spread, kernel, full, groups), f"NC{axes}", _out_layout(call))
 
 
-for _rank in SPATIAL:
-    _packed = "nn.contrib_conv2d_NCHWc nn.contrib_depthwise_conv2d_NCHWc" if _rank == 2 else ""
+def _define(names: str, rank: int, family: str = "") -> None:
     operator(
-        f"nn.conv{_rank}d {_packed}", "data weight", convolution_type, **convolution_defaults(_rank)
+        names,
+        "data weight",
+        convolution_type,
+        Fact.PRODUCT,
+        family=family,
+        addends=patch_size,
+        **convolution_defaults(rank),
     )(_convolution)
+
+
+_define("nn.contrib_conv2d_NCHWc nn.contrib_depthwise_conv2d_NCHWc", 2, "nn.conv2d")
+for _rank in SPATIAL:
+    _define(f"nn.conv{_rank}d", _rank)
     operator(
-        f"nn.conv{_rank}d_transpose", "data weight", transposed_type, **transposed_defaults(_rank)
+        f"nn.conv{_rank}d_transpose",
+        "data weight",
+        transposed_type,
+        Fact.PRODUCT,
+        addends=patch_size,
+        **transposed_defaults(_rank),
     )(transposed_convolution)

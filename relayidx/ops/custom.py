@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
-from relayidx.errors import UserCodeError
-from relayidx.ir.types import Type
+from relayidx.errors import RelayIdxError, UserCodeError
+from relayidx.ir.types import Dim, Type
 from relayidx.ops.calls import OpCall, UnknownError
 from relayidx.ops.dims import has_unknown_width
-from relayidx.ops.registry import OPERATORS, Operator
+from relayidx.ops.facts import Fact
+from relayidx.ops.registry import OPERATORS, record_of
 
 UserRule = Callable[[list[Type], dict[str, Any]], Type | None]
 UserFunction = Callable[[list[Any], dict[str, Any]], Any]
+UserCount = Callable[[list[Type], dict[str, Any]], int]
+UserFact = Literal["exact", "moves", "rounds", "sums", "picks", "keeps_scale"]
+
+_FACTS: dict[UserFact, Fact] = {
+    "exact": Fact.EXACT,
+    "moves": Fact.REARRANGES,
+    "rounds": Fact.ROUNDS,
+    "sums": Fact.SUMS,
+    "picks": Fact.PICKS,
+    "keeps_scale": Fact.KEEPS_SCALE,
+}
+# We do not know how a vendor's formula is arranged, so its floats get the most room.
+_UNSEEN_FORMULA = Fact.APPROXIMATES | Fact.NEAR_ONE
+# A user's function has already rounded, so the device may have gone the other way.
+_SLACK = 1.0
 
 
 def register_op(
@@ -23,12 +39,17 @@ def register_op(
     evaluate: UserFunction | None = None,
     arguments: Sequence[str] | None = None,
     defaults: Mapping[str, Any] | None = None,
+    facts: Iterable[UserFact] | None = None,
+    addends: UserCount | None = None,
 ) -> None:
     """Teach relayidx an operator, or replace parts of one that it knows.
 
     ``type(operand_types, attrs)`` gives the type of a call, or None if it cannot tell, and raises
     ValueError for operands that do not fit. ``evaluate(operand_arrays, attrs)`` gives its array, or
     a tuple of them. ``arguments`` names the operands, and ``defaults`` fills in ``attrs``.
+
+    ``facts`` tell ``check`` what a correct device may do; docs/operators.md explains them. An
+    operator that sums needs ``addends(operand_types, attrs)``, the count of terms in one element.
     """
 
     def rule(call: OpCall) -> Type | None:
@@ -42,16 +63,35 @@ def register_op(
             raise UnknownError("attributes")
         if unknown := [key for key in call.attrs if not call.attrs.is_known(key)]:
             raise UnknownError(unknown[0])
-        return _called(evaluate, "function", call, [*map(call.value, range(len(call.args)))])
+        return _called(evaluate, "function", call, call.operands)
 
-    old = OPERATORS.get(op, Operator())
+    def count(call: OpCall) -> Dim:
+        return int(_called(addends, "addends", call, call.args))
+
+    old = record_of(op)
+    known = old.facts if op in OPERATORS else _UNSEEN_FORMULA
+    known = known if facts is None else _facts(op, facts)
+    if Fact.SUMS in known and not (addends or old.addends):
+        raise RelayIdxError(f"{op} sums, so give `addends`, which counts the terms of one element")
     OPERATORS[op] = replace(
         old,
         arguments=old.arguments if arguments is None else tuple(arguments),
         defaults=old.defaults if defaults is None else dict(defaults),
         type_rule=rule if type else old.type_rule,
         function=function if evaluate else old.function,
+        facts=known,
+        addends=count if addends else old.addends,
+        slack=_SLACK if evaluate else old.slack,
     )
+
+
+def _facts(op: str, names: Iterable[UserFact]) -> Fact:
+    facts = Fact.NONE
+    for name in [names] if isinstance(names, str) else names:
+        if name not in _FACTS:
+            raise RelayIdxError(f"`{name}` is not a fact for {op}; use {', '.join(_FACTS)}")
+        facts |= _FACTS[name]
+    return facts if facts & (Fact.EXACT | Fact.PICKS) else facts | _UNSEEN_FORMULA
 
 
 def register_rule(op: str, rule: UserRule) -> None:

@@ -11,6 +11,7 @@ from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops.arrays import Array, rounded
 from relayidx.ops.calls import OpCall, UnknownError
 from relayidx.ops.dims import divided, product
+from relayidx.ops.facts import Fact
 from relayidx.ops.pooling import channels_first, in_own_layout
 from relayidx.ops.reductions import sorting_order
 from relayidx.ops.registry import operator
@@ -53,7 +54,12 @@ def _valid_counts_type(call: OpCall) -> Type:
 
 
 @operator(
-    "vision.get_valid_counts", "data score_threshold", _valid_counts_type, id_index=0, score_index=1
+    "vision.get_valid_counts",
+    "data score_threshold",
+    _valid_counts_type,
+    Fact.PICKS,
+    id_index=0,
+    score_index=1,
 )
 def _get_valid_counts(call: OpCall, data: Array, threshold: Array | None = None) -> Any:
     is_valid = data[..., call["score_index"]] > (
@@ -78,6 +84,7 @@ def _suppression_type(call: OpCall) -> Type:
     "vision.non_max_suppression",
     "data valid_count indices max_output_size iou_threshold",
     _suppression_type,
+    Fact.PICKS,
     force_suppress=False,
     top_k=-1,
     coord_start=2,
@@ -136,7 +143,7 @@ def _all_class_type(call: OpCall) -> Type:
     "vision.all_class_non_max_suppression",
     "boxes scores max_output_boxes_per_class iou_threshold score_threshold",
     _all_class_type,
-    pads_with_garbage=True,
+    Fact.PICKS | Fact.LEAVES_GARBAGE,
     output_format="onnx",
 )
 def _all_class_suppression(
@@ -160,7 +167,10 @@ def _regular_type(call: OpCall) -> Type:
 
 
 @operator(
-    "vision.regular_non_max_suppression", "boxes scores", _regular_type, pads_with_garbage=True
+    "vision.regular_non_max_suppression",
+    "boxes scores",
+    _regular_type,
+    Fact.PICKS | Fact.LEAVES_GARBAGE,
 )
 def _regular_suppression(call: OpCall, boxes: Array, scores: Array) -> Any:
     """TFLite's: each class alone, and then the best of all. It skips leading extra classes."""
@@ -188,6 +198,7 @@ def _prior_type(call: OpCall) -> Type:
     "vision.multibox_prior",
     "data",
     _prior_type,
+    Fact.APPROXIMATES | Fact.NEAR_ONE,
     sizes=[1.0],
     ratios=[1.0],
     steps=[-1.0, -1.0],
@@ -219,7 +230,7 @@ def _transform_type(call: OpCall) -> Type:
     "vision.multibox_transform_loc",
     "cls_prob loc_pred anchor",
     _transform_type,
-    pads_with_garbage=True,
+    Fact.PICKS | Fact.LEAVES_GARBAGE,
     clip=True,
     threshold=0.01,
     variances=[0.1, 0.1, 0.2, 0.2],
@@ -254,6 +265,8 @@ def _pooled_regions_type(call: OpCall) -> Type:
     "vision.roi_align",
     "data rois",
     _pooled_regions_type,
+    Fact.SUMS,
+    addends=lambda call: product(call.shape()[2:]),
     sample_ratio=-1,
     layout="NCHW",
     mode="avg",
@@ -277,7 +290,7 @@ def _roi_align(call: OpCall, data: Array, regions: Array) -> Any:
     return in_own_layout(call, np.reshape(results, (len(regions), x.shape[1], *bins)))
 
 
-@operator("vision.roi_pool", "data rois", _pooled_regions_type, layout="NCHW")
+@operator("vision.roi_pool", "data rois", _pooled_regions_type, Fact.MOVES, layout="NCHW")
 def _roi_pool(call: OpCall, data: Array, regions: Array) -> Any:
     x, bins = channels_first(call, data), call["pooled_size"]
     result = np.zeros((len(regions), x.shape[1], *bins), x.dtype)
@@ -308,7 +321,7 @@ def _reorg_type(call: OpCall) -> Type:
     )
 
 
-@operator("vision.yolo_reorg", "data", _reorg_type, stride=1)
+@operator("vision.yolo_reorg", "data", _reorg_type, Fact.MOVES, stride=1)
 def _yolo_reorg(call: OpCall, data: Array) -> Any:
     """As Darknet does it, which is space-to-depth on memory that it takes for another shape."""
     (batch, _, height, width), stride = data.shape, call["stride"]

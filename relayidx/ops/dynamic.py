@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from relayidx.ir.attributes import Attributes
@@ -9,9 +10,10 @@ from relayidx.ir.types import Dim, TensorType, Type
 from relayidx.ops import indexing, layers, resampling  # noqa: F401  # They define the static ones.
 from relayidx.ops.arrays import Array
 from relayidx.ops.calls import OpCall, UnknownError
+from relayidx.ops.facts import Fact
 from relayidx.ops.pooling import resized_type
 from relayidx.ops.reductions import topk_type
-from relayidx.ops.registry import OPERATORS, Rule, operator, run_op
+from relayidx.ops.registry import OPERATORS, Rule, delegated, operator, run_op
 from relayidx.ops.reshaping import MOST_AXES, one_hot_type
 
 
@@ -19,7 +21,6 @@ def _dynamic(static: str, arguments: str, attributes: str, rule: Rule) -> None:
     """``attributes`` are those of the ``arguments`` that the static operator has as attributes."""
     names = [set(each.split("|")) & set(attributes.split()) for each in arguments.split()]
 
-    @operator(f"dyn.{static}", arguments, rule, **OPERATORS[static].defaults)
     def function(call: OpCall, *_: Array) -> Any:
         attrs, operands = Attributes(call.attrs), []
         attrs.is_partial = call.attrs.is_partial
@@ -27,7 +28,15 @@ def _dynamic(static: str, arguments: str, attributes: str, rule: Rule) -> None:
             value = call.value(position)
             operands += [] if keys else [value]
             attrs.update(dict.fromkeys(keys, value.item() if keys & _SINGLE else value.tolist()))
-        return run_op(static, operands, attrs)
+        return delegated(call, static, operands, attrs)
+
+    OPERATORS[f"dyn.{static}"] = replace(
+        OPERATORS[static],
+        arguments=tuple(arguments.split()),
+        type_rule=rule,
+        function=function,
+        family=static,
+    )
 
 
 def _length(call: OpCall, position: int) -> int:
@@ -97,6 +106,12 @@ _dynamic(
 )
 
 
-@operator("dyn.squeeze", "data axes", _of_rank(lambda call: -_length(call, 1)))
+@operator(
+    "dyn.squeeze",
+    "data axes",
+    _of_rank(lambda call: -_length(call, 1)),
+    Fact.REARRANGES,
+    family="squeeze",
+)
 def _squeeze(call: OpCall, _: Array, axes: Array) -> Any:
     return run_op("squeeze", [call.value(0)], {"axis": axes.tolist()})

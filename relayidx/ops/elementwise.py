@@ -11,13 +11,20 @@ from relayidx.ir.types import TensorType, Type
 from relayidx.ops.arrays import Array, erf, is_integer, quotient, rounded
 from relayidx.ops.calls import OpCall, like_first
 from relayidx.ops.dims import broadcast, same_dtype
+from relayidx.ops.facts import Fact
 from relayidx.ops.registry import Rule, operator
 from relayidx.tensors import numpy_dtype
 
 
-def _define(arguments: str, rule: Rule, table: Mapping[str, Callable[..., Any]]) -> None:
+def _define(
+    arguments: str, rule: Rule, facts: Fact, table: Mapping[str, Callable[..., Any]]
+) -> None:
     for names, function in table.items():
-        operator(names, arguments, rule)(lambda _, *operands, f=function: f(*operands))
+        operator(names, arguments, rule, facts)(lambda _, *operands, f=function: f(*operands))
+
+
+def _from_numpy(names: str) -> dict[str, Callable[..., Any]]:
+    return {name: getattr(np, name) for name in names.split()}
 
 
 def sigmoid(x: Array) -> Any:
@@ -28,44 +35,58 @@ def _whole(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
     return lambda x: x if is_integer(x) else function(x)
 
 
+_define("data", like_first, Fact.NONE, {"sqrt": np.sqrt})
+_define("data", like_first, Fact.APPROXIMATES, {"exp": np.exp, "rsqrt": lambda x: 1 / np.sqrt(x)})
 _define(
     "data",
     like_first,
+    Fact.APPROXIMATES | Fact.NEAR_ONE,
     {
-        **{name: getattr(np, name) for name in ("abs", "cos", "cosh", "log", "log10", "log2")},
-        **{name: getattr(np, name) for name in ("sign", "sin", "sinh", "sqrt", "tan", "negative")},
+        **_from_numpy("cos cosh log log10 log2 sin sinh tan tanh"),
         **{
             f"a{name}": getattr(np, f"arc{name}")
             for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")
         },
+        "erf": erf,
+        "sigmoid": sigmoid,
+    },
+)
+_define(
+    "data",
+    like_first,
+    Fact.EXACT,
+    {
+        **_from_numpy("abs sign negative logical_not ones_like zeros_like"),
         **{name: _whole(getattr(np, name)) for name in ("ceil", "floor", "trunc")},
         "round": _whole(rounded),
-        "exp fast_exp": np.exp,
-        "erf fast_erf": erf,
-        "tanh fast_tanh": np.tanh,
-        "rsqrt": lambda x: 1 / np.sqrt(x),
-        "sigmoid": sigmoid,
-        "nn.relu": lambda x: np.maximum(x, x.dtype.type(0)),
         "bitwise_not": np.invert,
-        "logical_not": np.logical_not,
-        "ones_like": np.ones_like,
-        "zeros_like": np.zeros_like,
-        "copy": lambda x: x,
     },
+)
+_define(
+    "data",
+    like_first,
+    Fact.EXACT | Fact.KEEPS_SCALE | Fact.PASSES_A_FACTOR,
+    {"nn.relu": lambda x: np.maximum(x, x.dtype.type(0))},
 )
 _define(
     "data|body",
     lambda call: call.known(0),
+    Fact.EXACT | Fact.KEEPS_SCALE | Fact.CARRIES,
     {
         """annotation.cast_hint annotation.compiler_begin annotation.compiler_end
-        annotation.stop_fusion device_copy on_device""": lambda x: x
+        annotation.stop_fusion copy device_copy on_device""": lambda x: x
     },
 )
 _define(
     "data",
     lambda call: TensorType(call.shape(), "bool"),
-    {"isfinite": np.isfinite, "isinf": np.isinf, "isnan": np.isnan},
+    Fact.EXACT,
+    _from_numpy("isfinite isinf isnan"),
 )
+for _name, _function in {"exp": np.exp, "erf": erf, "tanh": np.tanh}.items():
+    operator(f"fast_{_name}", "data", like_first, Fact.APPROXIMATES, family=_name)(
+        lambda _, x, f=_function: f(x)
+    )
 
 
 def binary_type(call: OpCall) -> TensorType:
@@ -73,15 +94,24 @@ def binary_type(call: OpCall) -> TensorType:
     return TensorType(broadcast(left.shape, right.shape), same_dtype(left, right))
 
 
+_define("lhs rhs", binary_type, Fact.COMMUTES | Fact.PASSES_A_FACTOR, {"add": np.add})
+_define("lhs rhs", binary_type, Fact.PASSES_A_FACTOR, {"subtract": np.subtract})
+_define("lhs rhs", binary_type, Fact.COMMUTES | Fact.SCALES, {"multiply": np.multiply})
+_define("lhs rhs", binary_type, Fact.NONE, {"divide": quotient})
+_define("lhs rhs", binary_type, Fact.EXACT, _from_numpy("left_shift right_shift"))
 _define(
     "lhs rhs",
     binary_type,
+    Fact.EXACT | Fact.COMMUTES,
+    _from_numpy("maximum minimum bitwise_and bitwise_or bitwise_xor")
+    | _from_numpy("logical_and logical_or logical_xor"),
+)
+_define(
+    "lhs rhs",
+    binary_type,
+    Fact.APPROXIMATES,
     {
-        **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "power")},
-        **{name: getattr(np, name) for name in ("maximum", "minimum", "left_shift", "right_shift")},
-        **{f"bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor")},
-        **{f"logical_{name}": getattr(np, f"logical_{name}") for name in ("and", "or", "xor")},
-        "divide": quotient,
+        "power": np.power,
         "trunc_divide": lambda a, b: quotient(a, b) if is_integer(a) else np.trunc(a / b),
         "floor_divide": lambda a, b: a // b if is_integer(a) else np.floor(a / b),
         "mod trunc_mod": np.fmod,
@@ -91,10 +121,8 @@ _define(
 _define(
     "lhs rhs",
     lambda call: TensorType(binary_type(call).shape, "bool"),
-    {
-        name: getattr(np, name)
-        for name in ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")
-    },
+    Fact.EXACT,
+    _from_numpy("equal not_equal greater greater_equal less less_equal"),
 )
 
 
@@ -103,10 +131,10 @@ def _where_type(call: OpCall) -> Type:
     return TensorType(broadcast(condition.shape, left.shape, right.shape), same_dtype(left, right))
 
 
-_define("condition x y", _where_type, {"where": np.where})
+_define("condition x y", _where_type, Fact.EXACT, {"where": np.where})
 
 
-@operator("clip", "data", like_first)
+@operator("clip", "data", like_first, Fact.EXACT | Fact.KEEPS_SCALE)
 def _clip(call: OpCall, data: Array) -> Any:
     low, high = call["a_min"], call["a_max"]
     if is_integer(data):
@@ -115,12 +143,12 @@ def _clip(call: OpCall, data: Array) -> Any:
     return np.maximum(np.minimum(data, data.dtype.type(high)), data.dtype.type(low))
 
 
-@operator("nn.leaky_relu", "data", like_first, alpha=0.25)
+@operator("nn.leaky_relu", "data", like_first, Fact.PASSES_A_FACTOR, alpha=0.25)
 def _leaky_relu(call: OpCall, data: Array) -> Any:
     return np.where(data > 0, data, data * call["alpha"])
 
 
-@operator("full_like", "data fill_value", like_first)
+@operator("full_like", "data fill_value", like_first, Fact.EXACT)
 def _full_like(_: OpCall, data: Array, value: Array) -> Any:
     return np.full_like(data, value.item())
 
@@ -129,14 +157,18 @@ def _cast_type(call: OpCall) -> Type:
     return TensorType(call.shape(), call["dtype"])
 
 
-@operator("cast", "data", _cast_type)
+@operator("cast", "data", _cast_type, Fact.CARRIES | Fact.KEEPS_SCALE)
 @operator(
-    "cast_like", "data dtype_like", lambda call: TensorType(call.shape(), call.tensor(1).dtype)
+    "cast_like",
+    "data dtype_like",
+    lambda call: TensorType(call.shape(), call.tensor(1).dtype),
+    Fact.CARRIES | Fact.KEEPS_SCALE,
+    family="cast",
 )
 def _cast(_: OpCall, data: Array, *like: Array) -> Any:
     return data  # Every result is converted to its type.
 
 
-@operator("reinterpret", "data", _cast_type)
+@operator("reinterpret", "data", _cast_type, Fact.EXACT)
 def _reinterpret(call: OpCall, _: Array) -> Any:
     return call.value(0).view(numpy_dtype(call["dtype"]))

@@ -10,6 +10,7 @@ from relayidx.ir.types import TensorType, Type
 from relayidx.ops.arrays import Array, quotient
 from relayidx.ops.calls import OpCall, like_first
 from relayidx.ops.dims import axis_in, broadcast, with_dim
+from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
 
 
@@ -37,7 +38,7 @@ def _strided_slice_type(call: OpCall) -> Type:
     )
 
 
-@operator("strided_slice", "data", _strided_slice_type, slice_mode="end")
+@operator("strided_slice", "data", _strided_slice_type, Fact.MOVES, slice_mode="end")
 def _strided_slice(call: OpCall, data: Array) -> Any:
     return data[tuple(_slices(call))]
 
@@ -50,7 +51,7 @@ def _slice_like_type(call: OpCall) -> Type:
     return call.reshaped(shape)
 
 
-@operator("slice_like", "data shape_like", _slice_like_type)
+@operator("slice_like", "data shape_like", _slice_like_type, Fact.MOVES)
 def _slice_like(call: OpCall, data: Array, _: Array) -> Any:
     return data[tuple(map(slice, call.out_shape))]
 
@@ -62,7 +63,7 @@ def _take_type(call: OpCall) -> Type:
     return call.reshaped(with_dim(call.shape(), axis, *indices[call["batch_dims"] :]))
 
 
-@operator("take", "data indices", _take_type, batch_dims=0, mode="clip")
+@operator("take", "data indices", _take_type, Fact.REARRANGES, batch_dims=0, mode="clip")
 def _take(call: OpCall, data: Array, indices: Array) -> Any:
     axis, batch = call.get("axis"), data.shape[: call["batch_dims"]]
     size = data.size if axis is None else data.shape[axis]
@@ -83,7 +84,7 @@ def _coordinates(indices: Array, axis: int) -> tuple[Array, ...]:
     return tuple(places)
 
 
-@operator("gather", "data indices", lambda call: call.reshaped(call.shape(1)))
+@operator("gather", "data indices", lambda call: call.reshaped(call.shape(1)), Fact.MOVES)
 def _gather(call: OpCall, data: Array, indices: Array) -> Any:
     return data[_coordinates(indices, call["axis"])]
 
@@ -95,7 +96,7 @@ def _gather_nd_type(call: OpCall) -> Type | None:
     return call.reshaped([*picks, *call.shape()[indexed + call["batch_dims"] :]])
 
 
-@operator("gather_nd", "data indices", _gather_nd_type, batch_dims=0)
+@operator("gather_nd", "data indices", _gather_nd_type, Fact.REARRANGES, batch_dims=0)
 def _gather_nd(call: OpCall, data: Array, indices: Array) -> Any:
     batch = np.indices(indices.shape[1:], sparse=True)[: call["batch_dims"]]
     return data[(*batch, *indices.astype("int64"))]
@@ -107,12 +108,17 @@ def _advanced_index_type(call: OpCall) -> Type:
     return TensorType((*picks, *data.shape[len(indices) :]), data.dtype)
 
 
-@operator("adv_index", "inputs", _advanced_index_type)
+@operator("adv_index", "inputs", _advanced_index_type, Fact.REARRANGES)
 def _advanced_index(_: OpCall, inputs: tuple[Array, ...]) -> Any:
     return inputs[0][inputs[1:]]
 
 
-@operator("argwhere", "condition", lambda call: TensorType((None, len(call.shape())), "int32"))
+@operator(
+    "argwhere",
+    "condition",
+    lambda call: TensorType((None, len(call.shape())), "int32"),
+    Fact.PICKS | Fact.CHANGES_AXES,
+)
 def _argwhere(_: OpCall, condition: Array) -> Any:
     return np.argwhere(condition)
 
@@ -132,14 +138,25 @@ def _scattered(data: Array, places: tuple[Array, ...], updates: Array, how: str)
     return result
 
 
-@operator("scatter_elements", "data indices updates", like_first, axis=0, reduction="update")
-@operator("scatter", "data indices updates", like_first, axis=0, reduction="update")
-@operator("scatter_add", "data indices updates", like_first, axis=0, reduction="add")
+@operator(
+    "scatter_elements",
+    "data indices updates",
+    like_first,
+    Fact.APPROXIMATES,
+    axis=0,
+    reduction="update",
+)
+@operator(
+    "scatter", "data indices updates", like_first, Fact.APPROXIMATES, axis=0, reduction="update"
+)
+@operator(
+    "scatter_add", "data indices updates", like_first, Fact.APPROXIMATES, axis=0, reduction="add"
+)
 def _scatter_elements(call: OpCall, data: Array, indices: Array, updates: Array) -> Any:
     return _scattered(data, _coordinates(indices, call["axis"]), updates, call["reduction"])
 
 
-@operator("scatter_nd", "data indices updates", like_first, mode="update")
+@operator("scatter_nd", "data indices updates", like_first, Fact.APPROXIMATES, mode="update")
 def _scatter_nd(call: OpCall, data: Array, indices: Array, updates: Array) -> Any:
     return _scattered(data, tuple(indices.astype("int64")), updates, call["mode"])
 
@@ -148,18 +165,23 @@ def _sparse_to_dense_type(call: OpCall) -> Type:
     return TensorType(tuple(call["output_shape"]), call.tensor(1).dtype)
 
 
-@operator("sparse_to_dense", "sparse_indices sparse_values default_value", _sparse_to_dense_type)
+@operator(
+    "sparse_to_dense",
+    "sparse_indices sparse_values default_value",
+    _sparse_to_dense_type,
+    Fact.EXACT | Fact.CHANGES_AXES,
+)
 def _sparse_to_dense(call: OpCall, indices: Array, values: Array, default: Array) -> Any:
     places = tuple(indices.reshape(-1, len(call.out_shape)).T)
     return _scattered(np.full(call.out_shape, default), places, values, "update")
 
 
-@operator("reverse", "data", like_first)
+@operator("reverse", "data", like_first, Fact.MOVES)
 def _reverse(call: OpCall, data: Array) -> Any:
     return np.flip(data, call["axis"])
 
 
-@operator("reverse_sequence", "data seq_lengths", like_first, seq_axis=1, batch_axis=0)
+@operator("reverse_sequence", "data seq_lengths", like_first, Fact.MOVES, seq_axis=1, batch_axis=0)
 def _reverse_sequence(call: OpCall, data: Array, lengths: Array) -> Any:
     result = data.copy()
     sequences = np.moveaxis(result, (call["batch_axis"], call["seq_axis"]), (0, 1))
@@ -168,6 +190,6 @@ def _reverse_sequence(call: OpCall, data: Array, lengths: Array) -> Any:
     return result
 
 
-@operator("trilu", "data k", like_first, upper=True)
+@operator("trilu", "data k", like_first, Fact.MOVES, upper=True)
 def _trilu(call: OpCall, data: Array, k: Array) -> Any:
     return (np.triu if call["upper"] else np.tril)(data, k.item())

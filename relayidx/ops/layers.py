@@ -18,12 +18,35 @@ from relayidx.ops.dims import (
     divided,
     in_layout,
     product,
+    with_dim,
 )
+from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
 
 _INNER = "the inner dims"
 _UNTRANSPOSED: dict[str, Any] = {"transpose_a": False, "transpose_b": False}
 _NORM: dict[str, Any] = {"epsilon": 1e-5, "center": True, "scale": True}
+
+
+def inner_size(call: OpCall) -> Dim:
+    """The length of the axis along which a matrix product sums."""
+    return call.shape(least=1)[-2 if call.get("transpose_a") else -1]
+
+
+def _axis_size(call: OpCall) -> Dim:
+    return call.shape()[int(call["axis"])]
+
+
+def _image_size(call: OpCall) -> Dim:
+    return product(with_dim(call.shape(), call["axis"], 1)[1:])
+
+
+def _group_size(call: OpCall) -> Dim:
+    return divided(product(call.shape()[call["axis"] :]), call["num_groups"])
+
+
+def _axes_size(call: OpCall) -> Dim:
+    return product(call.shape()[axis] for axis in call["axis"])
 
 
 def dense_type(call: OpCall) -> Type:
@@ -42,7 +65,7 @@ def dense_type(call: OpCall) -> Type:
     )
 
 
-@operator("nn.dense", "data weight", dense_type)
+@operator("nn.dense", "data weight", dense_type, Fact.PRODUCT, addends=inner_size)
 def _dense(_: OpCall, data: Array, weight: Array) -> Any:
     return matmul(data, weight.T)
 
@@ -52,7 +75,15 @@ def packed_dense_type(call: OpCall) -> Type:
     return TensorType((call.shape(rank=2)[0], units), call.out_dtype())
 
 
-@operator("nn.contrib_dense_pack", "data weight", packed_dense_type, weight_layout="NC")
+@operator(
+    "nn.contrib_dense_pack",
+    "data weight",
+    packed_dense_type,
+    Fact.PRODUCT,
+    addends=inner_size,
+    family="nn.dense",
+    weight_layout="NC",
+)
 def _packed_dense(call: OpCall, data: Array, weight: Array) -> Any:
     return matmul(data, relaid(weight, call["weight_layout"], "CN"))
 
@@ -69,8 +100,17 @@ def batch_matmul_type(call: OpCall) -> Type:
     return TensorType((batches, rows, columns), call.out_dtype())
 
 
-@operator("nn.matmul", "tensor_a tensor_b", dense_type, **_UNTRANSPOSED)
-@operator("nn.batch_matmul", "tensor_a tensor_b", batch_matmul_type, **_UNTRANSPOSED)
+@operator(
+    "nn.matmul", "tensor_a tensor_b", dense_type, Fact.PRODUCT, addends=inner_size, **_UNTRANSPOSED
+)
+@operator(
+    "nn.batch_matmul",
+    "tensor_a tensor_b",
+    batch_matmul_type,
+    Fact.PRODUCT,
+    addends=inner_size,
+    **_UNTRANSPOSED,
+)
 def transposed_matmul(call: OpCall, a: Array, b: Array) -> Any:
     a, b = (
         x.swapaxes(-1, -2) if call[f"transpose_{side}"] else x
@@ -79,19 +119,29 @@ def transposed_matmul(call: OpCall, a: Array, b: Array) -> Any:
     return matmul(a, b)
 
 
-def _einsum_type(call: OpCall) -> Type:
-    operands = call.tensors()
+def _einsum_sizes(call: OpCall) -> tuple[dict[str, Dim], str]:
+    """The size of each letter of the equation, and the letters of the result."""
     inputs, arrow, output = call["equation"].replace(" ", "").partition("->")
     if "." in inputs or not arrow:
         raise UnknownError
     sizes: dict[str, Dim] = {}
-    for letters, operand in zip(inputs.split(","), operands, strict=True):
+    for letters, operand in zip(inputs.split(","), call.tensors(), strict=True):
         for letter, dim in zip(letters, operand.shape, strict=True):
             (sizes[letter],) = broadcast((sizes.get(letter, 1),), (dim,))
-    return TensorType(tuple(sizes[letter] for letter in output), operands[0].dtype)
+    return sizes, output
 
 
-@operator("einsum", "data", _einsum_type)
+def _einsum_type(call: OpCall) -> Type:
+    sizes, output = _einsum_sizes(call)
+    return TensorType(tuple(sizes[letter] for letter in output), call.tensors()[0].dtype)
+
+
+def _einsum_addends(call: OpCall) -> Dim:
+    sizes, output = _einsum_sizes(call)
+    return product(size for letter, size in sizes.items() if letter not in output)
+
+
+@operator("einsum", "data", _einsum_type, Fact.PRODUCT | Fact.CHANGES_AXES, addends=_einsum_addends)
 def _einsum(call: OpCall, operands: tuple[Array, ...]) -> Any:
     return np.einsum(call["equation"], *operands, optimize=True)
 
@@ -104,7 +154,7 @@ def _per_channel_type(call: OpCall) -> TensorType:
     return call.tensor()
 
 
-@operator("nn.bias_add", "data bias", _per_channel_type, axis=1)
+@operator("nn.bias_add", "data bias", _per_channel_type, Fact.KEEPS_SCALE, family="add", axis=1)
 def _bias_add(call: OpCall, data: Array, bias: Array) -> Any:
     return data + along(bias, call["axis"], data.ndim)
 
@@ -132,7 +182,12 @@ def _batch_norm_type(call: OpCall) -> Type:
 
 
 @operator(
-    "nn.batch_norm", "data gamma beta moving_mean moving_var", _batch_norm_type, axis=1, **_NORM
+    "nn.batch_norm",
+    "data gamma beta moving_mean moving_var",
+    _batch_norm_type,
+    Fact.APPROXIMATES | Fact.VALUE_FIRST | Fact.SCALES,
+    axis=1,
+    **_NORM,
 )
 def _batch_norm(
     call: OpCall, data: Array, gamma: Array, beta: Array, mean: Array, variance: Array
@@ -143,31 +198,66 @@ def _batch_norm(
     return _affine(call, (data - centre) / spread, gamma, beta), mean, variance
 
 
-@operator("nn.layer_norm", "data gamma beta", like_first, axis=-1, **_NORM)
+@operator(
+    "nn.layer_norm",
+    "data gamma beta",
+    like_first,
+    Fact.NORMALISES,
+    addends=_axis_size,
+    axis=-1,
+    **_NORM,
+)
 def _layer_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
     return _affine(call, _standardised(call, data, (call["axis"],)), gamma, beta)
 
 
-@operator("nn.instance_norm", "data gamma beta", like_first, axis=1, **_NORM)
+@operator(
+    "nn.instance_norm",
+    "data gamma beta",
+    like_first,
+    Fact.NORMALISES,
+    addends=_image_size,
+    axis=1,
+    **_NORM,
+)
 def _instance_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
     axes = tuple({*range(1, data.ndim)} - {axis_in(call["axis"], data.ndim)})
     return _affine(call, _standardised(call, data, axes), gamma, beta)
 
 
-@operator("nn.group_norm", "data gamma beta", like_first, axis=1, **_NORM)
+@operator(
+    "nn.group_norm",
+    "data gamma beta",
+    like_first,
+    Fact.NORMALISES,
+    addends=_group_size,
+    axis=1,
+    **_NORM,
+)
 def _group_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
     """TVM treats every axis before the channels as a batch."""
     groups = data.reshape(*data.shape[: call["axis"]], call["num_groups"], -1)
     return _affine(call, _standardised(call, groups, (-1,)).reshape(data.shape), gamma, beta)
 
 
-@operator("nn.l2_normalize", "data", like_first)
+@operator("nn.l2_normalize", "data", like_first, Fact.NORMALISES, addends=_axes_size)
 def _l2_normalize(call: OpCall, data: Array) -> Any:
     squares = np.square(data).sum(tuple(call["axis"]), keepdims=True)
     return data / np.sqrt(np.maximum(squares, call["eps"]))
 
 
-@operator("nn.lrn", "data", like_first, size=5, axis=1, bias=2.0, alpha=1e-4, beta=0.75)
+@operator(
+    "nn.lrn",
+    "data",
+    like_first,
+    Fact.NORMALISES,
+    addends=lambda call: call["size"],
+    size=5,
+    axis=1,
+    bias=2.0,
+    alpha=1e-4,
+    beta=0.75,
+)
 def _local_response_norm(call: OpCall, data: Array) -> Any:
     size, axis = call["size"], axis_in(call["axis"], data.ndim)
     widths = [(size // 2 * (each == axis),) * 2 for each in range(data.ndim)]
@@ -175,7 +265,18 @@ def _local_response_norm(call: OpCall, data: Array) -> Any:
     return data / (call["bias"] + call["alpha"] * windows.sum(-1) / size) ** call["beta"]
 
 
-@operator("nn.softmax nn.fast_softmax nn.log_softmax", "data", like_first, axis=-1)
+@operator(
+    "nn.fast_softmax",
+    "data",
+    like_first,
+    Fact.NORMALISES,
+    addends=_axis_size,
+    family="nn.softmax",
+    axis=-1,
+)
+@operator(
+    "nn.softmax nn.log_softmax", "data", like_first, Fact.NORMALISES, addends=_axis_size, axis=-1
+)
 def _softmax(call: OpCall, data: Array) -> Any:
     shifted = data - data.max(call["axis"], keepdims=True)
     powers = np.exp(shifted)
@@ -183,7 +284,13 @@ def _softmax(call: OpCall, data: Array) -> Any:
     return shifted - np.log(total) if call.op == "nn.log_softmax" else powers / total
 
 
-@operator("nn.dropout", "data", lambda call: TupleType((call.tensor(),) * 2), rate=0.5)
+@operator(
+    "nn.dropout",
+    "data",
+    lambda call: TupleType((call.tensor(),) * 2),
+    Fact.EXACT | Fact.VALUE_FIRST | Fact.CARRIES,
+    rate=0.5,
+)
 def _dropout(_: OpCall, data: Array) -> Any:
     """As in inference: nothing is dropped."""
     return data, np.ones_like(data)
@@ -200,13 +307,13 @@ def _pad_type(call: OpCall) -> Type:
     return call.reshaped(map(_grown, shape, map(sum, widths)))
 
 
-@operator("nn.pad", "data pad_val|pad_value", _pad_type, pad_mode="constant")
+@operator("nn.pad", "data pad_val|pad_value", _pad_type, Fact.MOVES, pad_mode="constant")
 def _pad(call: OpCall, data: Array, value: Array | None = None) -> Any:
     fill = call.get("pad_value", 0) if value is None else value  # It was an attribute before 0.8.
     return padded(data, call["pad_width"], call["pad_mode"], np.asarray(fill).astype(data.dtype))
 
 
-@operator("nn.mirror_pad", "data", _pad_type, mode="SYMMETRIC")
+@operator("nn.mirror_pad", "data", _pad_type, Fact.MOVES, mode="SYMMETRIC")
 def _mirror_pad(call: OpCall, data: Array) -> Any:
     return padded(data, call["pad_width"], call["mode"].lower())
 
@@ -219,7 +326,14 @@ def _space_to_batch_type(call: OpCall) -> Type:
     )
 
 
-@operator("nn.space_to_batch_nd", "data", _space_to_batch_type, block_shape=[1, 1], pad_value=0.0)
+@operator(
+    "nn.space_to_batch_nd",
+    "data",
+    _space_to_batch_type,
+    Fact.MOVES,
+    block_shape=[1, 1],
+    pad_value=0.0,
+)
 def _space_to_batch(call: OpCall, data: Array) -> Any:
     blocks, count = call["block_shape"], len(call["block_shape"])
     rest = data.shape[1 + count :]
@@ -240,7 +354,7 @@ def _batch_to_space_type(call: OpCall) -> Type:
     return call.reshaped([batch, *cropped, *rest[len(blocks) :]])
 
 
-@operator("nn.batch_to_space_nd", "data", _batch_to_space_type, block_shape=[1, 1])
+@operator("nn.batch_to_space_nd", "data", _batch_to_space_type, Fact.MOVES, block_shape=[1, 1])
 def _batch_to_space(call: OpCall, data: Array) -> Any:
     blocks, count = call["block_shape"], len(call["block_shape"])
     rest = data.shape[1 + count :]
@@ -266,7 +380,13 @@ def _depth_and_space_type(call: OpCall) -> Type:
 
 
 @operator(
-    "nn.depth_to_space", "data", _depth_and_space_type, block_size=1, layout="NCHW", mode="DCR"
+    "nn.depth_to_space",
+    "data",
+    _depth_and_space_type,
+    Fact.MOVES,
+    block_size=1,
+    layout="NCHW",
+    mode="DCR",
 )
 def _depth_to_space(call: OpCall, data: Array) -> Any:
     x, block = relaid(data, call["layout"], "NCHW"), call["block_size"]
@@ -278,7 +398,9 @@ def _depth_to_space(call: OpCall, data: Array) -> Any:
     return relaid(x.reshape(batch, -1, height * block, width * block), "NCHW", call["layout"])
 
 
-@operator("nn.space_to_depth", "data", _depth_and_space_type, block_size=1, layout="NCHW")
+@operator(
+    "nn.space_to_depth", "data", _depth_and_space_type, Fact.MOVES, block_size=1, layout="NCHW"
+)
 def _space_to_depth(call: OpCall, data: Array) -> Any:
     x, block = relaid(data, call["layout"], "NCHW"), call["block_size"]
     batch, channels, height, width = (

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from relayidx.ir.types import Dim, TensorType, Type
-from relayidx.ops.arrays import Array, is_integer, padded, quotient, relaid
+from relayidx.ops.arrays import Array, is_integer, padded, relaid
 from relayidx.ops.calls import OpCall
-from relayidx.ops.dims import by_letter, in_layout
-from relayidx.ops.registry import operator
+from relayidx.ops.dims import applied, by_letter, in_layout, product
+from relayidx.ops.facts import Fact
+from relayidx.ops.registry import Rule, operator
 from relayidx.ops.windows import SPATIAL, Window, patches, spatial_axes, window_defaults, windows_of
 
 
@@ -61,7 +62,7 @@ def _max_pool(call: OpCall, data: Array) -> Any:
 
 
 def average_pool(call: OpCall, data: Array) -> Any:
-    x, windows = channels_first(call, data), _windows(call)
+    x, windows = channels_first(call, call.summable(data)), _windows(call)
     counted, counting = np.ones((1, 1, *x.shape[2:]), "int32"), windows
     if call["count_include_pad"]:
         pads = [(each.before, each.after) for each in _windows(call, overhanging=False)]
@@ -69,7 +70,7 @@ def average_pool(call: OpCall, data: Array) -> Any:
         pairs = zip(windows, pads, strict=True)
         counting = [each._replace(before=0, after=each.after - pad[1]) for each, pad in pairs]
     counts = np.maximum(_folded(counted, counting, np.add), 1)
-    return in_own_layout(call, quotient(_folded(x, windows, np.add), counts))
+    return in_own_layout(call, call.average(_folded(x, windows, np.add), counts))
 
 
 def _adaptive_type(call: OpCall) -> Type:
@@ -82,6 +83,7 @@ def _adaptive_type(call: OpCall) -> Type:
 def _adaptive_pool(call: OpCall, data: Array) -> Any:
     """The bins of an axis start at floor(i * size / count), and may overlap by one."""
     x, counts = channels_first(call, data), np.ones((), "int64")
+    x = x if "max" in call.op else call.summable(x)
     wanted = by_letter(call.out_shape, call["layout"])
     for axis, letter in enumerate(spatial_axes(call), 2):
         size, count = x.shape[axis], int(wanted[letter] or 0)
@@ -91,21 +93,41 @@ def _adaptive_pool(call: OpCall, data: Array) -> Any:
             [p.max(axis) if "max" in call.op else p.sum(axis, p.dtype) for p in parts], axis
         )
         counts = np.multiply.outer(counts, [len(each) for each in bins])
-    return in_own_layout(call, x if "max" in call.op else quotient(x, counts))
+    return in_own_layout(call, x if "max" in call.op else call.average(x, counts))
 
 
+def window_size(call: OpCall) -> Dim:
+    return product(window.size for window in _windows(call))
+
+
+def _bin_size(call: OpCall) -> Dim:
+    assert isinstance(call.type, TensorType)
+    sizes = map(product, (call.shape(), call.type.shape))
+    return applied(lambda before, after: -(-before // max(after, 1)), *sizes)
+
+
+def _define_adaptive(name: str, rule: Rule, layout: str) -> None:
+    """``name`` has a gap for ``avg`` or ``max``."""
+    average = operator(
+        name.format("avg"), "data", rule, Fact.AVERAGES, addends=_bin_size, layout=layout
+    )
+    average(_adaptive_pool)
+    operator(name.format("max"), "data", rule, _LARGEST, layout=layout)(_adaptive_pool)
+
+
+_LARGEST = Fact.EXACT | Fact.KEEPS_SCALE
+
+_define_adaptive("nn.global_{}_pool2d", lambda call: resized_type(call, [1, 1]), "NCHW")
 for _rank, _axes in SPATIAL.items():
     _defaults = pooling_defaults(_rank)
-    operator(f"nn.max_pool{_rank}d", "data", pooling_type, **_defaults)(_max_pool)
-    operator(f"nn.avg_pool{_rank}d", "data", pooling_type, **_defaults, count_include_pad=False)(
-        average_pool
-    )
-    _adaptive = f"nn.adaptive_avg_pool{_rank}d nn.adaptive_max_pool{_rank}d"
-    operator(_adaptive, "data", _adaptive_type, layout=f"NC{_axes}")(_adaptive_pool)
-
-operator(
-    "nn.global_avg_pool2d nn.global_max_pool2d",
-    "data",
-    lambda call: resized_type(call, [1, 1]),
-    layout="NCHW",
-)(_adaptive_pool)
+    _define_adaptive(f"nn.adaptive_{{}}_pool{_rank}d", _adaptive_type, f"NC{_axes}")
+    operator(f"nn.max_pool{_rank}d", "data", pooling_type, _LARGEST, **_defaults)(_max_pool)
+    operator(
+        f"nn.avg_pool{_rank}d",
+        "data",
+        pooling_type,
+        Fact.AVERAGES,
+        addends=window_size,
+        count_include_pad=False,
+        **_defaults,
+    )(average_pool)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from relayidx.ir.types import TensorType, TupleType, Type
+from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops.arrays import Array, quotient
 from relayidx.ops.calls import OpCall, like_first
-from relayidx.ops.dims import axis_in, product, with_dim
+from relayidx.ops.dims import applied, axis_in, product, with_dim
+from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
 from relayidx.tensors import numpy_dtype
 
@@ -32,40 +32,72 @@ def _reduced_type(call: OpCall) -> TensorType:
     return call.reshaped(dim for axis, dim in dims if axis not in axes)
 
 
-def _count(call: OpCall, data: Array) -> int:
-    return math.prod(data.shape[axis] for axis in _axes(call))
+def _count(call: OpCall) -> Any:
+    return product(call.shape()[axis] for axis in _axes(call))
 
 
-@operator("all any max min prod sum", "data", _reduced_type, **_REDUCING)
+@operator("all any max min", "data", _reduced_type, Fact.REARRANGES, **_REDUCING)
+@operator("prod", "data", _reduced_type, Fact.SUMS | Fact.CHANGES_AXES, addends=_count, **_REDUCING)
+@operator(
+    "sum", "data", _reduced_type, Fact.PRODUCT | Fact.CHANGES_AXES, addends=_count, **_REDUCING
+)
 def _reduce(call: OpCall, data: Array) -> Any:
     return getattr(np, call.op)(data, _axes(call)).reshape(call.out_shape)
 
 
-@operator("mean", "data", _reduced_type, **_REDUCING)
+@operator(
+    "mean", "data", _reduced_type, Fact.AVERAGES | Fact.CHANGES_AXES, addends=_count, **_REDUCING
+)
 def _mean(call: OpCall, data: Array) -> Any:
-    return quotient(data.sum(_axes(call)), _count(call, data)).reshape(call.out_shape)
+    return call.average(data.sum(_axes(call)), _count(call)).reshape(call.out_shape)
 
 
-@operator("variance", "data mean", _reduced_type, **_REDUCING, unbiased=False)
+@operator(
+    "variance",
+    "data mean",
+    _reduced_type,
+    Fact.NORMALISES | Fact.CHANGES_AXES,
+    addends=_count,
+    **_REDUCING,
+    unbiased=False,
+)
 def _variance(call: OpCall, data: Array, mean: Array) -> Any:
     squares = np.square(data - mean).sum(_axes(call))
-    return quotient(squares, _count(call, data) - call["unbiased"]).reshape(call.out_shape)
+    return quotient(squares, _count(call) - call["unbiased"]).reshape(call.out_shape)
 
 
 def _index_type(call: OpCall) -> Type:
     return TensorType(_reduced_type(call).shape, "int32")
 
 
-@operator("argmax argmin", "data", _index_type, **_REDUCING, select_last_index=False)
+@operator(
+    "argmax argmin",
+    "data",
+    _index_type,
+    Fact.PICKS | Fact.CHANGES_AXES,
+    **_REDUCING,
+    select_last_index=False,
+)
 def _arg_extreme(call: OpCall, data: Array) -> Any:
     """Over several axes, the index counts through all of them."""
-    axes, count = _axes(call), _count(call, data)
+    axes, count = _axes(call), _count(call)
     rows = np.moveaxis(data, axes, range(-len(axes), 0)).reshape(*call.out_shape, count)
     find = getattr(np, call.op)
     return count - 1 - find(rows[..., ::-1], -1) if call["select_last_index"] else find(rows, -1)
 
 
-@operator("collapse_sum_like", "data collapse_type", lambda call: call.tensor(1))
+def _collapsed(call: OpCall) -> Dim:
+    sizes = (product(call.shape(position)) for position in range(2))
+    return applied(lambda before, after: before // max(after, 1), *sizes)
+
+
+@operator(
+    "collapse_sum_like",
+    "data collapse_type",
+    lambda call: call.tensor(1),
+    Fact.SUMS | Fact.CHANGES_AXES,
+    addends=_collapsed,
+)
 def _collapse_sum_like(_: OpCall, data: Array, like: Array) -> Any:
     kept = (1,) * (data.ndim - like.ndim) + like.shape
     return data.sum(tuple(axis for axis, dim in enumerate(kept) if dim == 1)).reshape(like.shape)
@@ -77,7 +109,12 @@ def _scan_type(call: OpCall) -> Type:
     return TensorType(shape, call.get("dtype", data.dtype))
 
 
-@operator("cumprod cumsum", "data", _scan_type, exclusive=False)
+def _scanned(call: OpCall) -> Dim:
+    return product(call.shape()) if call.get("axis") is None else call.shape()[call["axis"]]
+
+
+@operator("cumprod", "data", _scan_type, Fact.SUMS, addends=_scanned, exclusive=False)
+@operator("cumsum", "data", _scan_type, Fact.PRODUCT, addends=_scanned, exclusive=False)
 def _scan(call: OpCall, data: Array) -> Any:
     axis = call.get("axis", 0)
     data = data.reshape(call.out_shape).astype(numpy_dtype(call.get("dtype", data.dtype.name)))
@@ -96,13 +133,18 @@ def sorting_order(data: Array, axis: int, *, ascending: bool) -> Array:
 
 
 @operator(
-    "argsort", "data", lambda call: TensorType(call.shape(), call["dtype"]), axis=-1, is_ascend=True
+    "argsort",
+    "data",
+    lambda call: TensorType(call.shape(), call["dtype"]),
+    Fact.PICKS,
+    axis=-1,
+    is_ascend=True,
 )
 def _argsort(call: OpCall, data: Array) -> Array:
     return sorting_order(data, call["axis"], ascending=call["is_ascend"])
 
 
-@operator("sort", "data", like_first, axis=-1, is_ascend=True)
+@operator("sort", "data", like_first, Fact.MOVES, axis=-1, is_ascend=True)
 def _sort(call: OpCall, data: Array) -> Any:
     return np.take_along_axis(data, _argsort(call, data), call["axis"])
 
@@ -122,6 +164,7 @@ def topk_type(call: OpCall, k: int | None) -> Type:
     "topk",
     "data",
     lambda call: topk_type(call, call["k"]),
+    Fact.PICKS,
     axis=-1,
     ret_type="both",
     is_ascend=False,

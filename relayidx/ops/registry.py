@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from relayidx.errors import shortened
 from relayidx.ir.attributes import Attributes
-from relayidx.ir.types import TensorType, TupleType, Type
+from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops.arrays import Value, require_moderate, type_of, widened
 from relayidx.ops.calls import OpCall
+from relayidx.ops.facts import Fact
 from relayidx.tensors import numpy_dtype
 
 Rule = Callable[[OpCall], Type | None]
@@ -23,37 +25,74 @@ F = TypeVar("F", bound=Function)
 MISFITS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, StopIteration)
 
 
-@dataclass(frozen=True, slots=True)
+# Rounding twice, as TensorFlow Lite does, adds up to a quarter of a step to the usual half.
+ONE_ROUNDING = 0.75
+
+
+@dataclass(frozen=True)
 class Operator:
-    """``pads_with_garbage`` if TVM leaves the unused end of its result unwritten."""
+    """An operator's arguments, defaults, type rule and NumPy function, and what is true of it.
+
+    ``family`` is the plain operator of which it is a packed, quantized or dynamic form. If it sums,
+    ``addends`` counts the terms of one element. If it rounds, its integers may be ``slack`` steps
+    from the real result.
+    """
 
     arguments: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = field(default_factory=dict)
     type_rule: Rule | None = None
     function: Function | None = None
-    pads_with_garbage: bool = False
+    facts: Fact = Fact.NONE
+    family: str = ""
+    addends: Callable[[OpCall], Dim] | None = None
+    slack: float = ONE_ROUNDING
 
-    @property
+    @cached_property
     def positions(self) -> dict[str, int]:
         return {name: at for at, names in enumerate(self.arguments) for name in names.split("|")}
 
+    @cached_property
+    def first_scale(self) -> int | None:
+        """The position at which its scales and zero points start, if it is quantized."""
+        ends = ("scale", "scales", "zero_point")
+        return min((at for name, at in self.positions.items() if name.endswith(ends)), default=None)
+
 
 OPERATORS: dict[str, Operator] = {}
+_UNKNOWN = Operator()
+
+
+def record_of(op: str | None) -> Operator:
+    """The record of an operator; an empty one for any other name."""
+    return OPERATORS.get(op or "", _UNKNOWN)
+
+
+def facts_of(op: str | None) -> Fact:
+    return record_of(op).facts
+
+
+def family_of(op: str) -> str:
+    """One name for an operator and for the forms that passes put in its place."""
+    return record_of(op).family or op
 
 
 def operator(
     names: str,
     arguments: str,
     rule: Rule | None,
+    facts: Fact = Fact.NONE,
     /,
     *,
-    pads_with_garbage: bool = False,
+    family: str = "",
+    addends: Callable[[OpCall], Dim] | None = None,
+    slack: float = ONE_ROUNDING,
     **defaults: Any,
 ) -> Callable[[F], F]:
     """Define the operators in ``names`` with the decorated function for their values."""
 
     def define(function: F) -> F:
-        record = Operator(tuple(arguments.split()), defaults, rule, function, pads_with_garbage)
+        listed = tuple(arguments.split())
+        record = Operator(listed, defaults, rule, function, facts, family, addends, slack)
         OPERATORS.update(dict.fromkeys(names.split(), record))
         return function
 
@@ -72,19 +111,32 @@ def misfit_text(op: str, operands: list[Type | None], error: Exception) -> str:
 
 
 def run_op(op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Any:
-    """The value of a call. Its type rule checks the operands and the size of the result first.
+    """The value of a call."""
+    return computed(ready_call(op, operands, attrs))
 
-    Functions compute in float32 what is stored in fewer bits, and the result is rounded once.
-    """
-    record = OPERATORS[op]
-    assert record.function, "the caller has checked"
+
+def delegated(call: OpCall, op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Any:
+    """The value of a call, from another operator that does its work."""
+    return computed(replace(ready_call(op, operands, attrs), rounds=call.rounds))
+
+
+def ready_call(op: str, operands: Sequence[Value], attrs: Mapping[str, Any]) -> OpCall:
+    """A call that can be computed. Its type rule has checked the operands and the result's size."""
     given = attrs if isinstance(attrs, Attributes) else Attributes(attrs)
     call = op_call(op, [*map(type_of, operands)], given, operands.__getitem__)
-    call.is_running = True
-    call.type = record.type_rule(call) if record.type_rule else None
+    call.is_running, rule = True, OPERATORS[op].type_rule
+    call.type = rule(call) if rule else None
     require_moderate(call.type)
+    return call
+
+
+def computed(call: OpCall) -> Any:
+    """The value of a ready call. Narrow floats are computed in float32 and rounded once."""
+    function = OPERATORS[call.op].function
+    assert function, "the caller has checked"
     with np.errstate(all="ignore"):
-        return _as_type(record.function(call, *map(widened, operands)), call.type)
+        value = function(call, *map(widened, call.operands))
+        return _as_type(value, call.type if call.rounds else None)
 
 
 def _as_type(value: Any, type_: Type | None) -> Value:

@@ -11,8 +11,9 @@ from relayidx.ir.types import TensorType, Type
 from relayidx.ops.arrays import Array, along, rounded
 from relayidx.ops.calls import OpCall, UnknownError
 from relayidx.ops.dims import applied, by_letter, in_layout
+from relayidx.ops.facts import Fact
 from relayidx.ops.pooling import channels_first, in_own_layout, resized_type
-from relayidx.ops.registry import operator, run_op
+from relayidx.ops.registry import delegated, operator
 from relayidx.ops.windows import SPATIAL, spatial_axes
 
 Taps = list[tuple[Array, Array]]  # Pixels that are read for each place, with their weights.
@@ -32,6 +33,14 @@ _RESIZE: dict[str, Any] = {
     "cubic_exclude": 0,
     "extrapolation_value": 0.0,
 }
+
+
+_INTERPOLATES = Fact.SUMS | Fact.ROUNDS | Fact.KEEPS_SCALE
+
+
+def _most_taps(_: OpCall) -> int:
+    """A bicubic sample reads four pixels along each of two axes."""
+    return 16
 
 
 def linear_taps(at: Array) -> Taps:
@@ -119,11 +128,21 @@ def _resize(call: OpCall, data: Array) -> Any:
 
 
 for _rank, _axes in SPATIAL.items():
-    operator(f"image.resize{_rank}d", "data", _resize_type, layout=f"NC{_axes}", **_RESIZE)(_resize)
+    operator(
+        f"image.resize{_rank}d",
+        "data",
+        _resize_type,
+        _INTERPOLATES,
+        addends=_most_taps,
+        layout=f"NC{_axes}",
+        **_RESIZE,
+    )(_resize)
 
 # Its name and defaults before TVM 0.8.
 _OLD_RESIZE = {**_RESIZE, "layout": "NCHW", "method": "bilinear", "rounding_method": ""}
-operator("image.resize", "data", _resize_type, **_OLD_RESIZE)(_resize)
+operator("image.resize", "data", _resize_type, _INTERPOLATES, addends=_most_taps, **_OLD_RESIZE)(
+    _resize
+)
 
 
 def _upsampling_type(call: OpCall) -> Type:
@@ -139,6 +158,8 @@ def _upsampling_type(call: OpCall) -> Type:
     "nn.upsampling",
     "data",
     _upsampling_type,
+    _INTERPOLATES,
+    addends=_most_taps,
     layout="NCHW",
     method="nearest_neighbor",
     align_corners=False,
@@ -147,6 +168,8 @@ def _upsampling_type(call: OpCall) -> Type:
     "nn.upsampling3d",
     "data",
     _upsampling_type,
+    _INTERPOLATES,
+    addends=_most_taps,
     layout="NCDHW",
     method="nearest_neighbor",
     coordinate_transformation_mode="half_pixel",
@@ -159,11 +182,8 @@ def _upsampling(call: OpCall, data: Array) -> Any:
         "coordinate_transformation_mode": call.get("coordinate_transformation_mode", corners),
         "rounding_method": "",
     }
-    return run_op(
-        f"image.resize{len(axes)}d",
-        [data],
-        attrs | {key: call[key] for key in ("layout", "method")},
-    )
+    attrs |= {key: call[key] for key in ("layout", "method")}
+    return delegated(call, f"image.resize{len(axes)}d", [data], attrs)
 
 
 def regions_type(call: OpCall, key: str) -> Type:
@@ -177,6 +197,8 @@ def regions_type(call: OpCall, key: str) -> Type:
     "image.crop_and_resize",
     "data boxes box_indices",
     lambda call: regions_type(call, "crop_size"),
+    _INTERPOLATES,
+    addends=_most_taps,
     layout="NCHW",
     method="bilinear",
     extrapolation_value=0.0,
@@ -186,7 +208,7 @@ def _crop_and_resize(call: OpCall, data: Array, boxes: Array, images: Array) -> 
     attrs = {"size": call["crop_size"], "coordinate_transformation_mode": "tf_crop_and_resize"}
     attrs |= {key: call[key] for key in ("method", "extrapolation_value")}
     crops = [
-        run_op("image.resize2d", [x[image][None]], {**attrs, "roi": list(box)})[0]
+        delegated(call, "image.resize2d", [x[image][None]], {**attrs, "roi": list(box)})[0]
         for box, image in zip(boxes, images, strict=True)
     ]
     return in_own_layout(call, np.reshape(crops, (len(boxes), x.shape[1], *call["crop_size"])))
@@ -196,7 +218,12 @@ def _affine_grid_type(call: OpCall) -> Type:
     return call.reshaped([call.shape(rank=3)[0], 2, *call["target_shape"]])
 
 
-@operator("image.affine_grid", "data", _affine_grid_type)
+@operator(
+    "image.affine_grid",
+    "data",
+    _affine_grid_type,
+    Fact.APPROXIMATES | Fact.NEAR_ONE | Fact.CHANGES_AXES,
+)
 def _affine_grid(call: OpCall, theta: Array) -> Any:
     y, x = np.meshgrid(*(np.linspace(-1, 1, size) for size in call["target_shape"]), indexing="ij")
     return np.tensordot(theta, np.stack([x, y, np.ones_like(x)]), 1)
@@ -212,6 +239,8 @@ def _grid_sample_type(call: OpCall) -> Type:
     "image.grid_sample",
     "data grid",
     _grid_sample_type,
+    _INTERPOLATES,
+    addends=_most_taps,
     method="bilinear",
     layout="NCHW",
     padding_mode="zeros",

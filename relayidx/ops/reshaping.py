@@ -25,6 +25,7 @@ from relayidx.ops.dims import (
     same_dtype,
     with_dim,
 )
+from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
 
 MOST_AXES = 64
@@ -98,11 +99,13 @@ def _batch_flatten_type(call: OpCall) -> Type:
     return call.reshaped([batch, product(rest)])
 
 
-@operator("reshape", "data", _reshape_type, allowzero=False)
-@operator("reshape_like", "data shape_like", _reshape_like_type, lhs_begin=0, rhs_begin=0)
-@operator("squeeze", "data", _squeeze_type)
-@operator("expand_dims", "data", _expand_dims_type, num_newaxis=1)
-@operator("nn.batch_flatten", "data", _batch_flatten_type)
+@operator("reshape", "data", _reshape_type, Fact.REARRANGES, allowzero=False)
+@operator(
+    "reshape_like", "data shape_like", _reshape_like_type, Fact.REARRANGES, lhs_begin=0, rhs_begin=0
+)
+@operator("squeeze", "data", _squeeze_type, Fact.REARRANGES)
+@operator("expand_dims", "data", _expand_dims_type, Fact.REARRANGES, num_newaxis=1)
+@operator("nn.batch_flatten", "data", _batch_flatten_type, Fact.REARRANGES)
 def _reshape(call: OpCall, data: Array, *like: Array) -> Any:
     return data.reshape(call.out_shape)
 
@@ -117,8 +120,8 @@ def _broadcast_to_type(call: OpCall) -> Type:
     return call.reshaped(shape)
 
 
-@operator("broadcast_to", "data", _broadcast_to_type)
-@operator("broadcast_to_like", "data broadcast_type", _broadcast_to_like_type)
+@operator("broadcast_to", "data", _broadcast_to_type, Fact.REARRANGES)
+@operator("broadcast_to_like", "data broadcast_type", _broadcast_to_like_type, Fact.REARRANGES)
 def _broadcast_to(call: OpCall, data: Array, *like: Array) -> Any:
     return np.broadcast_to(data, call.out_shape)
 
@@ -131,7 +134,7 @@ def _transpose_type(call: OpCall) -> Type:
     return call.reshaped(shape[axis] for axis in axes)
 
 
-@operator("transpose", "data", _transpose_type)
+@operator("transpose", "data", _transpose_type, Fact.REARRANGES)
 def _transpose(call: OpCall, data: Array) -> Any:
     return data.transpose(call.get("axes"))
 
@@ -140,7 +143,7 @@ def _layout_transform_type(call: OpCall) -> Type:
     return call.reshaped(in_layout(by_letter(call.shape(), call["src_layout"]), call["dst_layout"]))
 
 
-@operator("layout_transform", "data", _layout_transform_type)
+@operator("layout_transform", "data", _layout_transform_type, Fact.REARRANGES | Fact.CARRIES)
 def _layout_transform(call: OpCall, data: Array) -> Any:
     return relaid(data, call["src_layout"], call["dst_layout"])
 
@@ -164,7 +167,7 @@ def concatenate_type(call: OpCall) -> Type:
     return TensorType(with_dim(others, axis, total), same_dtype(*parts))
 
 
-@operator("concatenate", "data", concatenate_type, axis=0)
+@operator("concatenate", "data", concatenate_type, Fact.MOVES, axis=0)
 def _concatenate(call: OpCall, parts: tuple[Array, ...]) -> Any:
     return np.concatenate(parts, call["axis"])
 
@@ -176,7 +179,7 @@ def _stack_type(call: OpCall) -> Type:
     return TensorType(shape, same_dtype(*parts))
 
 
-@operator("stack", "data", _stack_type, axis=0)
+@operator("stack", "data", _stack_type, Fact.REARRANGES, axis=0)
 def _stack(call: OpCall, parts: tuple[Array, ...]) -> Any:
     return np.stack(parts, call["axis"])
 
@@ -193,7 +196,7 @@ def _split_type(call: OpCall) -> Type:
     return TupleType(tuple(call.reshaped(with_dim(shape, axis, size)) for size in sizes))
 
 
-@operator("split", "data", _split_type, axis=0)
+@operator("split", "data", _split_type, Fact.MOVES, axis=0)
 def _split(call: OpCall, data: Array) -> Any:
     return np.split(data, call["indices_or_sections"], call["axis"])
 
@@ -207,7 +210,7 @@ def _tile_type(call: OpCall) -> Type:
     return call.reshaped(map(product, pairs))
 
 
-@operator("tile", "data", _tile_type)
+@operator("tile", "data", _tile_type, Fact.MOVES)
 def _tile(call: OpCall, data: Array) -> Any:
     return np.tile(data, call["reps"])
 
@@ -218,7 +221,7 @@ def _repeat_type(call: OpCall) -> Type:
     return call.reshaped(with_dim(shape, axis, product([shape[axis], call["repeats"]])))
 
 
-@operator("repeat", "data", _repeat_type)
+@operator("repeat", "data", _repeat_type, Fact.MOVES)
 def _repeat(call: OpCall, data: Array) -> Any:
     return np.repeat(data, call["repeats"], call["axis"])
 
@@ -231,7 +234,7 @@ def _meshgrid_type(call: OpCall) -> Type:
     return TupleType((TensorType(tuple(shape), same_dtype(*parts)),) * len(parts))
 
 
-@operator("meshgrid", "data", _meshgrid_type, indexing="ij")
+@operator("meshgrid", "data", _meshgrid_type, Fact.REARRANGES, indexing="ij")
 def _meshgrid(call: OpCall, parts: tuple[Array, ...]) -> Any:
     return np.meshgrid(*parts, indexing=call["indexing"], copy=False)
 
@@ -240,8 +243,8 @@ def _filled_type(call: OpCall) -> Type:
     return TensorType(tuple(call["shape"]), call.get("dtype") or call.tensor().dtype)
 
 
-@operator("full", "fill_value", _filled_type)
-@operator("ones zeros", "", _filled_type)
+@operator("full", "fill_value", _filled_type, Fact.EXACT)
+@operator("ones zeros", "", _filled_type, Fact.EXACT)
 def _filled(call: OpCall, value: Array | None = None) -> Any:
     return np.broadcast_to(call.op == "ones" if value is None else value, call.out_shape)
 
@@ -257,7 +260,7 @@ def _arange_type(call: OpCall) -> Type:
     return TensorType((max(math.ceil((stop - start) / step), 0),), call["dtype"])
 
 
-@operator("arange", "start end|stop step", _arange_type)
+@operator("arange", "start end|stop step", _arange_type, Fact.APPROXIMATES)
 def _arange(call: OpCall, start: Array, _: Array, step: Array) -> Any:
     return start.reshape(()) + step.reshape(()) * np.arange(*call.out_shape).astype(step.dtype)
 
@@ -270,6 +273,7 @@ def one_hot_type(call: OpCall, depth: int | None) -> Type:
     "one_hot",
     "indices on_value off_value",
     lambda call: one_hot_type(call, call["depth"]),
+    Fact.EXACT | Fact.CHANGES_AXES,
     depth=1,
     axis=-1,
 )
@@ -278,11 +282,21 @@ def _one_hot(call: OpCall, indices: Array, on: Array, off: Array) -> Any:
     return np.moveaxis(np.where(is_hot, on, off), -1, call["axis"])
 
 
-@operator("shape_of", "data", lambda call: TensorType((len(call.shape()),), call["dtype"]))
+@operator(
+    "shape_of",
+    "data",
+    lambda call: TensorType((len(call.shape()),), call["dtype"]),
+    Fact.EXACT | Fact.CHANGES_AXES,
+)
 def _shape_of(_: OpCall, data: Array) -> Any:
     return data.shape
 
 
-@operator("ndarray_size", "data", lambda call: TensorType((), call["dtype"]))
+@operator(
+    "ndarray_size",
+    "data",
+    lambda call: TensorType((), call["dtype"]),
+    Fact.EXACT | Fact.CHANGES_AXES,
+)
 def _size(_: OpCall, data: Array) -> Any:
     return data.size

@@ -14,7 +14,7 @@ from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.scales import scale_notes
 from relayidx.interpret.values import Stopped
-from relayidx.ops import OPERATORS
+from relayidx.ops import Fact, facts_of
 from relayidx.runs import tolerance
 from relayidx.runs.evaluation import why_not_run
 from relayidx.runs.metrics import Divergence, divergence, require_tolerances
@@ -100,7 +100,7 @@ class Checker:
         if not isinstance(expected, np.ndarray):
             return "its value is not such a tensor"
         made = node.source
-        if made.op in OPERATORS and OPERATORS[made.op].pads_with_garbage:
+        if Fact.LEAVES_GARBAGE in facts_of(made.op):
             return f"{made.op} leaves a part of its result unwritten"
         allowed = tolerance.allowed_error(expected, path, self._rtol, self._atol)
         found = divergence(node.key, tensor.field, expected, loaded(tensor), allowed)

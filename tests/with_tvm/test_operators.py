@@ -9,7 +9,7 @@ from makers import MAKERS, Maker, builder, relay, tvm
 
 import relayidx
 from relayidx import debug, live
-from relayidx.ops import OPERATORS, run_op
+from relayidx.ops import OPERATORS, Fact, run_op
 
 GONE = {"image.resize", "scatter", "scatter_add"}  # TVM 0.19 has these under other names.
 BUILT_IN = sorted(op for op, record in OPERATORS.items() if record.function and op not in GONE)
@@ -143,7 +143,7 @@ def test_function_gives_tvms_value(op):
             by_tvm(module, maker.feed),
             relayidx.evaluate(relayidx.parse(text), maker.feed).outputs,
         )
-        if OPERATORS[op].pads_with_garbage:
+        if Fact.LEAVES_GARBAGE in OPERATORS[op].facts:
             theirs, ours = without_garbage(op, theirs), without_garbage(op, ours)
         for mine, wanted in zip(ours, theirs, strict=True):
             where = text.partition("#[metadata]")[0]

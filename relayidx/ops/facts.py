@@ -1,0 +1,41 @@
+"""What is true of an operator, whatever its operands are."""
+
+from __future__ import annotations
+
+from enum import Flag, auto
+
+
+class Fact(Flag):
+    """Without any, an operator is exact on integers and rounds a float result once."""
+
+    NONE = 0
+
+    # How far a correct device may be from the reference.
+    EXACT = auto()  # Not even a float is rounded.
+    APPROXIMATES = (
+        auto()
+    )  # A formula of several steps, which every library arranges in its own way.
+    NEAR_ONE = auto()  # The formula has terms near 1, whose error stays when the result is small.
+    ROUNDS = auto()  # An integer result is a real number that was rounded.
+    SUMS = auto()  # Each element adds up many terms; the record's `addends` counts them.
+    LINEAR = auto()  # Each of those terms is a product of one element of every operand.
+    PICKS = auto()  # It chooses by comparing, so a near tie can change the result completely.
+    LEAVES_GARBAGE = auto()  # TVM does not write the unused end of its result.
+
+    # How its result relates to its first operand.
+    KEEPS_SCALE = auto()  # A quantized result is in the same units.
+    COPIES = auto()  # Each element comes from some place in an operand.
+    CHANGES_AXES = auto()  # An axis of the result need not be the same axis of the operand.
+    CARRIES = auto()  # It is the same value, at most in another layout or precision.
+    VALUE_FIRST = auto()  # Only the first field of its result matters in inference.
+
+    # What passes may do to it.
+    COMMUTES = auto()
+    SCALES = auto()  # It multiplies by a factor that can be folded into weights.
+    PASSES_A_FACTOR = auto()  # Such a factor can be moved across it.
+
+    MOVES = EXACT | KEEPS_SCALE | COPIES
+    REARRANGES = MOVES | CHANGES_AXES
+    PRODUCT = SUMS | LINEAR
+    AVERAGES = SUMS | LINEAR | ROUNDS | KEEPS_SCALE
+    NORMALISES = SUMS | APPROXIMATES
