@@ -23,6 +23,7 @@ def test_exact_text_has_every_digit_and_the_same_numbers():
         text = live.exact_text(each)
         module = relayidx.parse(text)
         assert [call.operands[1].value for call in module.calls_to("multiply")] == list(scales)
+        assert module[0].attrs["alpha"] == 0.123456789
         assert module["result"].operands[1].value == np.pi
         assert relayidx.parse(relay.fromtext(text).astext()).indices == module.indices
 
