@@ -53,6 +53,17 @@ def is_narrow_float(dtype: DType) -> bool:
     return dtype.itemsize < 4 and (dtype.kind == "f" or dtype.name in _TVM_NAMES)
 
 
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or is_narrow_float(dtype)
+
+
+def float_info(dtype: DType) -> Any:
+    """As ``np.finfo``, which does not know bfloat16 and float8."""
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
 def as_array(value: Any, name: str) -> Array:
     """For an array of numpy, TVM or another framework, or plain numbers."""
     import numpy as np

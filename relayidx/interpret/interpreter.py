@@ -22,12 +22,14 @@ from relayidx.interpret.values import (
     first_stopped,
     is_operand,
 )
-from relayidx.ops import OPERATORS, UnknownError, run_op
+from relayidx.ir.walk import postorder
+from relayidx.ops import OPERATORS, OpCall, UnknownError
 from relayidx.ops.arrays import type_of
-from relayidx.ops.registry import MISFITS, misfit_text
+from relayidx.ops.registry import MISFITS, computed, misfit_text, ready_call
 
 # A step yields the steps whose values it needs, and the values that it has to show.
 Step = Generator["Step | Computed", Any, Any]
+Apply = Callable[[Node, OpCall], Any]  # It gives the value of an operator's call.
 
 
 @dataclass(slots=True)
@@ -71,13 +73,19 @@ class _Frame:
         return self.values[node] if self.reads_left[node] else self.values.pop(node)
 
 
-def interpret(main: Function, given: Callable[[Node], Any]) -> Iterator[Computed]:
+def _plainly(_: Node, call: OpCall) -> Any:
+    return computed(call)
+
+
+def interpret(
+    main: Function, given: Callable[[Node], Any], apply: Apply = _plainly
+) -> Iterator[Computed]:
     """The value of each node that runs exactly once, in the order of execution.
 
     ``given`` has the array of an input or a constant, or None. A value that cannot be computed is
     a Stopped. Each value is dropped after its last use.
     """
-    stack, sent = [_Interpreter(given).scope(main.scopes[0], _Frame(main))], None
+    stack, sent = [_Interpreter(given, apply).scope(main.scopes[0], _Frame(main))], None
     while stack:
         try:
             step, sent = stack[-1].send(sent), None
@@ -92,8 +100,8 @@ def interpret(main: Function, given: Callable[[Node], Any]) -> Iterator[Computed
 
 
 class _Interpreter:
-    def __init__(self, given: Callable[[Node], Any]) -> None:
-        self._given = given
+    def __init__(self, given: Callable[[Node], Any], apply: Apply) -> None:
+        self._given, self._apply = given, apply
         self._spoiled_cells: Stopped | None = None  # A write may have been missed.
 
     def scope(self, scope: Scope, frame: _Frame) -> Step:
@@ -111,10 +119,10 @@ class _Interpreter:
     def _value(self, node: Node, user: _Frame) -> Step:
         frame = user.home_of(node)
         if node not in frame.values:
-            computed = Computed(node, (yield from self._computed(node, frame)))
+            shown = Computed(node, (yield from self._computed(node, frame)))
             if frame.runs_once and not isinstance(node, Function):
-                yield computed
-            frame.hold(node, computed.value)
+                yield shown
+            frame.hold(node, shown.value)
         return frame.read(node)
 
     def _computed(self, node: Node, frame: _Frame) -> Step:
@@ -189,7 +197,7 @@ class _Interpreter:
         else:
             operands = yield from self._values(call.operands, frame)
             if (written := flow.callee_of(call)) is None:
-                return _named_call(call, operands)
+                return _named_call(call, operands, self._apply)
             callee = yield self._value(written, frame)
         if isinstance(callee, Constructed) and not callee.fields:
             return Constructed(callee.name, tuple(operands))
@@ -205,7 +213,7 @@ class _Interpreter:
         return (yield self.scope(function.scopes[0], inner))
 
 
-def _named_call(call: Node, operands: list[Any]) -> Any:
+def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
     op = call.op or ""
     if op not in OPERATORS or not OPERATORS[op].function:
         if flow.is_constructor(call):
@@ -218,10 +226,18 @@ def _named_call(call: Node, operands: list[Any]) -> Any:
         return Stopped(call, "its operands are not tensors")
     types = [*map(type_of, operands)]
     try:
-        return run_op(op, operands, attributes_of(call, [*types]))
+        ready = ready_call(op, operands, attributes_of(call, [*types]))
+        ready.is_constant = lambda position: _is_constant(call.operands[position])
+        return apply(call, ready)
     except UnknownError as error:
         return Stopped(call, f"the text does not give the {str(error) or 'attributes'} of {op}")
     except LimitError as error:
         raise LimitError(f"{call} on line {call.line}: {error}", call.line) from None
     except MISFITS as error:
         return Stopped(call, misfit_text(op, [*types], error))
+
+
+def _is_constant(node: Node) -> bool:
+    """Whether it is a constant, or is computed from constants alone, which a build folds."""
+    ends = (each for each in postorder([node], flow.upstream) if not flow.upstream(each))
+    return all(each.kind == "constant" for each in ends)

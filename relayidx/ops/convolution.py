@@ -12,7 +12,7 @@ from relayidx.ops.arrays import Array, matmul, relaid, require_moderate
 from relayidx.ops.calls import OpCall, UnknownError
 from relayidx.ops.dims import agreed, by_letter, divided, in_layout, product
 from relayidx.ops.facts import Fact
-from relayidx.ops.registry import operator
+from relayidx.ops.registry import operator, record_of
 from relayidx.ops.windows import SPATIAL, Window, patches, spatial_axes, window_defaults, windows_of
 
 _BAND = 1 << 24  # How many elements of patches are copied at a time.
@@ -29,9 +29,11 @@ def transposed_defaults(rank: int) -> dict[str, Any]:
     return {**convolution_defaults(rank), **window_defaults(rank), **own}
 
 
-def _kernel(call: OpCall) -> tuple[list[Window], dict[str, Dim]]:
+def kernel_of(call: OpCall) -> tuple[list[Window], dict[str, Dim]]:
     """The windows, and the weight's sizes if its type is known."""
-    letters, shape = spatial_axes(call), call.shape_if_known(1)
+    letters, record = spatial_axes(call), record_of(call.op)
+    is_plain = Fact.PREPACKED not in record.facts
+    shape = call.shape_if_known(record.positions["weight"]) if is_plain else None
     weight = {} if shape is None else by_letter(shape, call["kernel_layout"])
     sizes = [size for letter in letters if isinstance(size := weight.get(letter), int)]
     if len(sizes) < len(letters) or call.get("kernel_size"):
@@ -47,7 +49,7 @@ def _out_layout(call: OpCall) -> str:
 
 def convolution_type(call: OpCall) -> Type:
     sizes, groups = by_letter(call.shape(), call["data_layout"]), call["groups"]
-    windows, weight = _kernel(call)
+    windows, weight = kernel_of(call)
     channels = call.get("channels") or (weight["O"] if weight else call["channels"])
     # A depthwise weight may be (channels, multiplier) rather than (channels * multiplier, 1).
     is_depthwise = groups > 1 and groups == sizes["C"] == weight.get("O")
@@ -61,7 +63,7 @@ def convolution_type(call: OpCall) -> Type:
 def patch_size(call: OpCall) -> Dim:
     """How many elements of the data lie under the window: its size times a group's channels."""
     channels = divided(by_letter(call.shape(), call["data_layout"])["C"], call["groups"])
-    return product([channels, *(window.size for window in _kernel(call)[0])])
+    return product([channels, *(window.size for window in kernel_of(call)[0])])
 
 
 def plain_weight(call: OpCall, weight: Array) -> Array:
@@ -76,7 +78,7 @@ def convolved(call: OpCall, data: Array, plain: Array) -> Array:
     layout = "NC" + spatial_axes(call)
     x = relaid(data, call["data_layout"], layout)
     return relaid(
-        _correlated(x, plain, _kernel(call)[0], call["groups"]), layout, _out_layout(call)
+        _correlated(x, plain, kernel_of(call)[0], call["groups"]), layout, _out_layout(call)
     )
 
 
@@ -102,7 +104,7 @@ def _convolution(call: OpCall, data: Array, weight: Array) -> Any:
 
 def transposed_type(call: OpCall) -> Type:
     sizes = by_letter(call.shape(), call["data_layout"])
-    windows, weight = _kernel(call)
+    windows, weight = kernel_of(call)
     # Going by the weight, TVM's type ignores groups and, in 3-D, swaps height and width, so that
     # it contradicts its own kernel.
     is_doubtful = not weight or call["groups"] > 1 or len({w.reach for w in windows[1:]}) > 1
@@ -117,7 +119,7 @@ def transposed_type(call: OpCall) -> Type:
 
 def transposed_convolution(call: OpCall, data: Array, weight: Array) -> Any:
     """A plain convolution of the data, spread out by the strides, with the flipped weight."""
-    axes, groups, windows = spatial_axes(call), call["groups"], _kernel(call)[0]
+    axes, groups, windows = spatial_axes(call), call["groups"], kernel_of(call)[0]
     x = relaid(data, call["data_layout"], f"NC{axes}")
     sizes = ((size - 1) * each.stride + 1 for size, each in zip(x.shape[2:], windows, strict=True))
     shape = (*x.shape[:2], *sizes)

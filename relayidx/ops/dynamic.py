@@ -5,16 +5,20 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import Dim, TensorType, Type
 from relayidx.ops import indexing, layers, resampling  # noqa: F401  # They define the static ones.
-from relayidx.ops.arrays import Array
+from relayidx.ops.arrays import Array, rounded
 from relayidx.ops.calls import OpCall, UnknownError
+from relayidx.ops.dims import by_letter
 from relayidx.ops.facts import Fact
 from relayidx.ops.pooling import resized_type
 from relayidx.ops.reductions import topk_type
 from relayidx.ops.registry import OPERATORS, Rule, delegated, operator, run_op
 from relayidx.ops.reshaping import MOST_AXES, one_hot_type
+from relayidx.ops.windows import spatial_axes
 
 
 def _dynamic(static: str, arguments: str, attributes: str, rule: Rule) -> None:
@@ -28,6 +32,8 @@ def _dynamic(static: str, arguments: str, attributes: str, rule: Rule) -> None:
             value = call.value(position)
             operands += [] if keys else [value]
             attrs.update(dict.fromkeys(keys, value.item() if keys & _SINGLE else value.tolist()))
+        if static.startswith("nn.upsampling"):
+            attrs.update(_whole_scales(call, attrs))
         return delegated(call, static, operands, attrs)
 
     OPERATORS[f"dyn.{static}"] = replace(
@@ -37,6 +43,13 @@ def _dynamic(static: str, arguments: str, attributes: str, rule: Rule) -> None:
         function=function,
         family=static,
     )
+
+
+def _whole_scales(call: OpCall, attrs: Attributes) -> dict[str, float]:
+    """Scales that give whole sizes. At run time a half goes up, and in a static type to even."""
+    sizes = by_letter(call.shape(), call["layout"])
+    keys = {f"scale_{letter.lower()}": int(sizes[letter] or 1) for letter in spatial_axes(call)}
+    return {key: rounded(np.asarray(size * attrs[key])).item() / size for key, size in keys.items()}
 
 
 def _length(call: OpCall, position: int) -> int:

@@ -83,10 +83,6 @@ _define(
     Fact.EXACT,
     _from_numpy("isfinite isinf isnan"),
 )
-for _name, _function in {"exp": np.exp, "erf": erf, "tanh": np.tanh}.items():
-    operator(f"fast_{_name}", "data", like_first, Fact.APPROXIMATES, family=_name)(
-        lambda _, x, f=_function: f(x)
-    )
 
 
 def binary_type(call: OpCall) -> TensorType:
@@ -97,7 +93,6 @@ def binary_type(call: OpCall) -> TensorType:
 _define("lhs rhs", binary_type, Fact.COMMUTES | Fact.PASSES_A_FACTOR, {"add": np.add})
 _define("lhs rhs", binary_type, Fact.PASSES_A_FACTOR, {"subtract": np.subtract})
 _define("lhs rhs", binary_type, Fact.COMMUTES | Fact.SCALES, {"multiply": np.multiply})
-_define("lhs rhs", binary_type, Fact.NONE, {"divide": quotient})
 _define("lhs rhs", binary_type, Fact.EXACT, _from_numpy("left_shift right_shift"))
 _define(
     "lhs rhs",
@@ -124,6 +119,15 @@ _define(
     Fact.EXACT,
     _from_numpy("equal not_equal greater greater_equal less less_equal"),
 )
+
+
+@operator("divide", "lhs rhs", binary_type)
+def divide(call: OpCall, lhs: Array, rhs: Array) -> Any:
+    """TVM multiplies by the reciprocal of a float that is a scalar constant, as operand 1."""
+    is_inlined = not call.shape(1) and call.tensor(1).dtype in ("float32", "float64")
+    if is_inlined and rhs != 0 and call.is_constant(1):
+        return lhs * rhs.dtype.type(1 / float(rhs))
+    return quotient(lhs, rhs)
 
 
 def _where_type(call: OpCall) -> Type:

@@ -19,6 +19,8 @@ class Fact(Flag):
     ROUNDS = auto()  # An integer result is a real number that was rounded.
     SUMS = auto()  # Each element adds up many terms; the record's `addends` counts them.
     LINEAR = auto()  # Each of those terms is a product of one element of every operand.
+    MEAN = auto()  # It divides its sum by the count.
+    STANDARDISES = auto()  # It sums the squares of its centred operand.
     PICKS = auto()  # It chooses by comparing, so a near tie can change the result completely.
     LEAVES_GARBAGE = auto()  # TVM does not write the unused end of its result.
 
@@ -30,6 +32,7 @@ class Fact(Flag):
     VALUE_FIRST = auto()  # Only the first field of its result matters in inference.
 
     # What passes may do to it.
+    PREPACKED = auto()  # Its weight no longer has the layout that its attributes state.
     COMMUTES = auto()
     SCALES = auto()  # It multiplies by a factor that can be folded into weights.
     PASSES_A_FACTOR = auto()  # Such a factor can be moved across it.
@@ -37,5 +40,5 @@ class Fact(Flag):
     MOVES = EXACT | KEEPS_SCALE | COPIES
     REARRANGES = MOVES | CHANGES_AXES
     PRODUCT = SUMS | LINEAR
-    AVERAGES = SUMS | LINEAR | ROUNDS | KEEPS_SCALE
+    AVERAGES = SUMS | LINEAR | MEAN | ROUNDS | KEEPS_SCALE
     NORMALISES = SUMS | APPROXIMATES

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from relayidx.ir.types import TensorType, Type
-from relayidx.ops.arrays import Array, quotient
+from relayidx.ops.arrays import Array, along, quotient
 from relayidx.ops.calls import OpCall, like_first
-from relayidx.ops.dims import axis_in, broadcast, with_dim
+from relayidx.ops.dims import applied, axis_in, broadcast, with_dim
 from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
 
@@ -24,6 +24,8 @@ def _slices(call: OpCall) -> list[slice]:
         )
         if call["slice_mode"] == "size":
             end, stride = None if end is None or end < 0 else (begin or 0) + end, 1
+        elif end is None and stride and stride < 0:
+            end = 0  # TVM stops before the first element, where Python would take it.
         slices[axis_in(listed, rank)] = slice(begin, end, stride)
     return slices
 
@@ -193,3 +195,46 @@ def _reverse_sequence(call: OpCall, data: Array, lengths: Array) -> Any:
 @operator("trilu", "data k", like_first, Fact.MOVES, upper=True)
 def _trilu(call: OpCall, data: Array, k: Array) -> Any:
     return (np.triu if call["upper"] else np.tril)(data, k.item())
+
+
+def _dilate_type(call: OpCall) -> Type:
+    pairs = zip(call.shape(), call["strides"], strict=True)
+    return call.reshaped(applied(lambda n, step: (n - 1) * step + 1, *pair) for pair in pairs)
+
+
+@operator("nn.dilate", "x", _dilate_type, Fact.MOVES, strides=[1, 1], dilation_value=0.0)
+def _dilate(call: OpCall, data: Array) -> Any:
+    result = np.full(call.out_shape, call["dilation_value"], data.dtype)
+    result[tuple(slice(None, None, step) for step in call["strides"])] = data
+    return result
+
+
+@operator("sequence_mask", "data valid_length", like_first, Fact.MOVES, mask_value=0.0, axis=0)
+def _sequence_mask(call: OpCall, data: Array, lengths: Array) -> Any:
+    """The first two axes are time and batch, with time at ``axis``."""
+    axis = call["axis"]
+    steps = along(np.arange(data.shape[axis]), axis, data.ndim)
+    is_valid = steps < along(lengths, 1 - axis, data.ndim)
+    return np.where(is_valid, data, np.asarray(call["mask_value"]).astype(data.dtype))
+
+
+@operator(
+    "matrix_set_diag",
+    "input diagonal",
+    like_first,
+    Fact.MOVES,
+    k1=0,
+    k2=0,
+    super_diag_right_align=True,
+    sub_diag_right_align=False,
+)
+def _matrix_set_diag(call: OpCall, data: Array, diagonals: Array) -> Any:
+    """The diagonals run from ``k2`` down to ``k1``, each padded to the length of the longest."""
+    result, offsets = data.copy(), range(call["k2"], call["k1"] - 1, -1)
+    rows = np.moveaxis(diagonals, -2, 0) if len(offsets) > 1 else diagonals[None]
+    for offset, row in zip(offsets, rows, strict=True):
+        down, across = np.nonzero(np.eye(data.shape[-2], data.shape[-1], offset))
+        is_right = call["super_diag_right_align" if offset >= 0 else "sub_diag_right_align"]
+        start = row.shape[-1] - len(down) if is_right and len(offsets) > 1 else 0
+        result[..., down, across] = row[..., start : start + len(down)]
+    return result

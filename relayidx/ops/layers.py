@@ -21,6 +21,7 @@ from relayidx.ops.dims import (
     with_dim,
 )
 from relayidx.ops.facts import Fact
+from relayidx.ops.fast_math import fast_exp
 from relayidx.ops.registry import operator
 
 _INNER = "the inner dims"
@@ -202,7 +203,7 @@ def _batch_norm(
     "nn.layer_norm",
     "data gamma beta",
     like_first,
-    Fact.NORMALISES,
+    Fact.NORMALISES | Fact.STANDARDISES,
     addends=_axis_size,
     axis=-1,
     **_NORM,
@@ -215,7 +216,7 @@ def _layer_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
     "nn.instance_norm",
     "data gamma beta",
     like_first,
-    Fact.NORMALISES,
+    Fact.NORMALISES | Fact.STANDARDISES,
     addends=_image_size,
     axis=1,
     **_NORM,
@@ -229,7 +230,7 @@ def _instance_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
     "nn.group_norm",
     "data gamma beta",
     like_first,
-    Fact.NORMALISES,
+    Fact.NORMALISES | Fact.STANDARDISES,
     addends=_group_size,
     axis=1,
     **_NORM,
@@ -279,7 +280,7 @@ def _local_response_norm(call: OpCall, data: Array) -> Any:
 )
 def _softmax(call: OpCall, data: Array) -> Any:
     shifted = data - data.max(call["axis"], keepdims=True)
-    powers = np.exp(shifted)
+    powers = fast_exp(call, shifted) if call.op == "nn.fast_softmax" else np.exp(shifted)
     total = powers.sum(call["axis"], keepdims=True)
     return shifted - np.log(total) if call.op == "nn.log_softmax" else powers / total
 

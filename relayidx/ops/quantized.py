@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from relayidx.ir.types import TensorType, Type
 from relayidx.ops import convolution, layers, pooling
 from relayidx.ops.arrays import Array, along, erf, matmul, quotient, relaid, rounded
 from relayidx.ops.calls import OpCall, like_first
-from relayidx.ops.elementwise import binary_type, sigmoid
+from relayidx.ops.elementwise import binary_type, divide, sigmoid
 from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator, run_op
 from relayidx.ops.reshaping import concatenate_type
@@ -38,9 +39,9 @@ class Encoding(NamedTuple):
     def decoded(self, q: Array) -> Array:
         return np.asarray(self.centred(q).astype("float32") * along(self.scale, self.axis, q.ndim))
 
-    def encoded(self, call: OpCall, x: Array, dtype: Any) -> Array:
+    def encoded(self, call: OpCall, x: Array, dtype: Any, by: Any = np.divide) -> Array:
         scale, zero_point = (along(each, self.axis, x.ndim) for each in self[:2])
-        steps = np.asarray(x / scale)
+        steps = np.asarray(by(x, scale))
         whole = rounded(steps) if call.rounds else steps
         return _saturated(call, whole + zero_point.astype("float32"), dtype)
 
@@ -130,7 +131,8 @@ def _converted_type(call: OpCall) -> Type:
     axis=-1,
 )
 def _quantize(call: OpCall, data: Array, scale: Array, zero_point: Array) -> Any:
-    return Encoding(scale, zero_point, call["axis"]).encoded(call, data, call["out_dtype"])
+    encoding = Encoding(scale, zero_point, call["axis"])
+    return encoding.encoded(call, data, call["out_dtype"], partial(divide, call))
 
 
 @operator(
@@ -155,6 +157,8 @@ def _dequantize(call: OpCall, data: Array, scale: Array, zero_point: Array) -> A
 )
 def _requantize(call: OpCall, data: Array, *given: Array) -> Any:
     old, new = Encoding(given[0], given[1], call["axis"]), Encoding(given[2], given[3])
+    if call.get("compute_dtype") in ("None", "int64") and data.dtype == "int64":
+        data = data.astype("int32")  # TVM's fixed-point arithmetic starts from 32 bits.
     return _saturated(call, _requantized(call, data, old, new), call["out_dtype"])
 
 

@@ -49,14 +49,15 @@ def _reduce(call: OpCall, data: Array) -> Any:
     "mean", "data", _reduced_type, Fact.AVERAGES | Fact.CHANGES_AXES, addends=_count, **_REDUCING
 )
 def _mean(call: OpCall, data: Array) -> Any:
-    return call.average(data.sum(_axes(call)), _count(call)).reshape(call.out_shape)
+    data = call.summable(data)
+    return call.average(data.sum(_axes(call), data.dtype), _count(call)).reshape(call.out_shape)
 
 
 @operator(
     "variance",
     "data mean",
     _reduced_type,
-    Fact.NORMALISES | Fact.CHANGES_AXES,
+    Fact.NORMALISES | Fact.MEAN | Fact.CHANGES_AXES,
     addends=_count,
     **_REDUCING,
     unbiased=False,
@@ -174,3 +175,45 @@ def _topk(call: OpCall, data: Array) -> Any:
     indices = np.take(_argsort(call, data), range(k if k > 0 else data.shape[axis]), axis)
     values = np.take_along_axis(data, indices, axis)
     return {"both": (values, indices), "values": values, "indices": indices}[call["ret_type"]]
+
+
+def _unique_type(call: OpCall) -> Type:
+    """The values, their first places, each element's value, their number, and their counts."""
+    places = TensorType(call.shape(rank=1), "int32")
+    fields = (call.tensor(), places, places, TensorType((1,), "int32"), places)
+    return TupleType(fields if call["return_counts"] else fields[:-1])
+
+
+@operator(
+    "unique",
+    "data",
+    _unique_type,
+    Fact.PICKS | Fact.LEAVES_GARBAGE,
+    sorted=True,
+    return_counts=False,
+)
+def _unique(call: OpCall, data: Array) -> Any:
+    values, firsts, inverse, counts = np.unique(data, True, True, True)
+    order = np.arange(len(values)) if call["sorted"] else np.argsort(firsts)
+    values, firsts, counts = (
+        np.pad(each[order], (0, len(data) - len(order))) for each in (values, firsts, counts)
+    )
+    fields = (values, firsts, np.argsort(order)[inverse], [len(order)], counts)
+    return fields if call["return_counts"] else fields[:-1]
+
+
+@operator(
+    "searchsorted",
+    "sorted_sequence values",
+    lambda call: TensorType(call.shape(1), call["dtype"]),
+    Fact.PICKS,
+    right=False,
+    dtype="int32",
+)
+def _searchsorted(call: OpCall, sequences: Array, values: Array) -> Any:
+    places = np.empty(values.shape, "int64")
+    for at in np.ndindex(sequences.shape[:-1]):
+        places[at] = np.searchsorted(
+            sequences[at], values[at], "right" if call["right"] else "left"
+        )
+    return places

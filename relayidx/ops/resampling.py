@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from relayidx.ir.types import TensorType, Type
-from relayidx.ops.arrays import Array, along, rounded
+from relayidx.ops.arrays import Array, along, relaid, rounded
 from relayidx.ops.calls import OpCall, UnknownError
+from relayidx.ops.convolution import convolution_defaults, convolution_type, kernel_of, patch_size
 from relayidx.ops.dims import applied, by_letter, in_layout
 from relayidx.ops.facts import Fact
 from relayidx.ops.pooling import channels_first, in_own_layout, resized_type
@@ -278,3 +279,40 @@ def _confined(call: OpCall, at: Array, size: int) -> Any:
         edge, width = (0, max(size - 1, 1)) if call["align_corners"] else (-0.5, size)
         at = edge + width - np.abs((at - edge) % (2 * width) - width)
     return at if call["padding_mode"] == "zeros" else np.clip(at, 0, size - 1)
+
+
+@operator(
+    "nn.deformable_conv2d",
+    "data offset weight",
+    convolution_type,
+    Fact.SUMS,
+    addends=patch_size,
+    deformable_groups=1,
+    **convolution_defaults(2),
+)
+def _deformable_convolution(call: OpCall, data: Array, offset: Array, weight: Array) -> Any:
+    """A convolution that reads each tap at an offset, y first. Outside the image it reads 0."""
+    layout, windows = call["data_layout"], kernel_of(call)[0]
+    x, offset = relaid(data, layout, "NHWC"), relaid(offset, layout, "NCHW")
+    batch, groups, sizes = len(x), call["deformable_groups"], offset.shape[2:]
+    offset = offset.reshape(batch, groups, *(window.size for window in windows), 2, *sizes)
+    taps, is_inside = [], np.True_
+    for axis, window in enumerate(windows):
+        starts = along(np.arange(sizes[axis]) * window.stride - window.before, axis - 2, 6)
+        within = along(np.arange(window.size) * window.dilation, axis + 2, 6)
+        at, size = (starts + within).astype("float32") + offset[..., axis, :, :], x.shape[axis + 1]
+        is_inside = is_inside & (at >= 0) & (at < size)
+        taps.append(
+            [(np.clip(p, 0, size - 1).astype("int64"), w * (p < size)) for p, w in linear_taps(at)]
+        )
+    x = x.reshape(*x.shape[:3], groups, -1)
+    image, group = along(np.arange(batch), 0, 6), along(np.arange(groups), 1, 6)
+    samples = sum(
+        x[image, rows, columns, group] * (down * across * is_inside)[..., None]
+        for rows, down in taps[0]
+        for columns, across in taps[1]
+    )
+    kernel = relaid(weight, call["kernel_layout"], "OIHW")
+    kernel = kernel.reshape(len(kernel), groups, -1, *kernel.shape[2:])
+    result = np.einsum("ngijhwc,ogcij->nohw", samples, kernel, optimize=True)
+    return relaid(result, "NCHW", call.get("out_layout", layout))

@@ -29,6 +29,7 @@ _REFERRING_FIELDS = {
         "BatchMatmul": "",
         "Compiler": "",
         "DensePack": "units weight_layout",
+        "Dilate": "strides",
         "DynExpandDims": "",
         "GetValidCounts": "score_threshold",
         "NonMaximumSuppression": "max_output_size iou_threshold",
@@ -41,6 +42,7 @@ _REFERRING_FIELDS = {
         "ScatterElements": "axis reduction",
         "ScatterND": "mode",
         "Trilu": "",
+        "Unique": "",
     }.items()
 }
 _PLAIN_NUMBERS = ("value", "device_type_int", "virtual_device_id", "default_device_type", "index")

@@ -313,6 +313,32 @@ def strided_slice(m, s):
     return relay.strided_slice(m.var(s), *map(list, zip(*ranges, strict=True)), axes=axes)
 
 
+def sequence_mask(m, s):
+    axis = m.randint(0, 1)
+    return relay.sequence_mask(
+        m.var(s), m.var([s[1 - axis]], "int32", (0, 5)), m.choice([0, 0.5]), axis
+    )
+
+
+def matrix_set_diag(m, s):
+    k = m.choice([(0, 0), (1, 1), (-1, 2)])
+    rows = [k[1] - k[0] + 1] if k[0] < k[1] else []
+    align = m.choice(["RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT"])
+    return relay.matrix_set_diag(m.var([s[0], 4, 5]), m.var([s[0], *rows, 4]), k, align)
+
+
+def deformable(m, s):
+    layout, order = m.choice([("NCHW", "OIHW"), ("NHWC", "HWIO")])
+    groups, stride = m.ints(2, 1, 2)
+    sizes = {"N": s[0], "C": 4, "H": 6, "W": 8}
+    return relay.nn.deformable_conv2d(
+        m.laid_out(sizes, layout),
+        m.laid_out({**sizes, "C": 18 * groups, "H": 6 // stride, "W": 8 // stride}, layout),
+        m.laid_out({"O": 5, "I": 4, "H": 3, "W": 3}, order),
+        (stride, stride), 1, deformable_groups=groups, data_layout=layout, kernel_layout=order, channels=5, kernel_size=(3, 3),
+    )  # fmt: skip
+
+
 def split(m, s):
     axis = m.axis(s)
     s[axis] = 12
@@ -510,6 +536,20 @@ SINGLES = {
     ),
     "image.crop_and_resize": lambda m, s: relay.image.crop_and_resize(
         m.var([*s[:2], 6, 7]), m.var([3, 4], within=(-0.1, 1.1)), m.var([3], "int32", (0, s[0])), m.ints(2, 2, 5), "NCHW", m.choice(["bilinear", "nearest_neighbor"]), 0.5
+    ),
+    "unique": lambda m, s: relay.unique(m.var([9], "int32", (0, 6)), m.flag(), m.flag()).astuple(),
+    "searchsorted": lambda m, s: relay.searchsorted(m.given(np.sort(m.arrays.integers(0, 5, m.choice([[6], [*s[:-1], 6]]))), "int32"), m.var(s, "int32", (0, 5)), m.flag(), m.choice(["int32", "int64"])),
+    "nn.dilate": lambda m, s: relay.nn.dilate(m.var(s), m.ints(len(s), 1, 3), m.choice([0.0, 1.5])),
+    "sequence_mask": sequence_mask,
+    "matrix_set_diag": matrix_set_diag,
+    "nn.deformable_conv2d": deformable,
+    "nn.contrib_conv2d_gemm_weight_transform": lambda m, s: relay.nn.contrib_conv2d_gemm_weight_transform(m.var([3, 3, *s[:2]], m.choice(["int8", "float32"])), 4, m.choice([2, 4])),
+    "nn.contrib_conv2d_winograd_weight_transform": lambda m, s: relay.nn.contrib_conv2d_winograd_weight_transform(m.var([*s[:2], *[m.choice([3, 5])] * 2]), m.choice([2, 4, 6])),
+    "nn.contrib_conv2d_gemm_without_weight_transform": lambda m, s: relay.nn.contrib_conv2d_gemm_without_weight_transform(
+        m.var([s[0], 7, 8, 3]), m.var([2, 8, 4, 4]), padding=m.randint(0, 1), channels=6, kernel_size=[3, 3], data_layout="NHWC", kernel_layout="HWIO"
+    ),
+    "nn.contrib_conv2d_winograd_without_weight_transform": lambda m, s: relay.nn.contrib_conv2d_winograd_without_weight_transform(
+        m.var([s[0], 3, 7, 8]), m.var([4, 4, 3, 6]), 2, padding=m.randint(0, 1), channels=6, kernel_size=[3, 3]
     ),
     "vision.get_valid_counts": lambda m, s: relay.vision.get_valid_counts(m.var([s[0], 9, 6]), 0.5, m.choice([0, -1]), 1).astuple(),
     "vision.non_max_suppression": suppression,
