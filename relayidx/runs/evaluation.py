@@ -17,6 +17,9 @@ from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import typed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, first_stopped, leaves
+from relayidx.ops import OpCall
+from relayidx.ops.narrow_sums import lost_sum
+from relayidx.ops.registry import computed
 from relayidx.runs.files import in_memory
 from relayidx.runs.recorded import Recorded
 from relayidx.runs.run import Run
@@ -54,6 +57,7 @@ class Evaluation:
         self.feed = Feed(module.main, given, seed)
         self.skipped: dict[Key, str] = {}
         self.notes = scale_notes(module)
+        self._lost_sums: dict[Node, str] = {}
         self._is_whole = keep is None
         self.wanted = dict.fromkeys(
             self._everything() if keep is None else (module[e] for e in keep)
@@ -75,9 +79,23 @@ class Evaluation:
     def _is_fed(self, constant: Node) -> bool:
         return self.feed.key_of(constant) is not None or not flow.is_held(constant)
 
+    def _computed(self, node: Node, call: OpCall) -> Any:
+        value = computed(call)
+        if why := lost_sum(call, value):
+            self._lost_sums.setdefault(node, why)
+        return value
+
+    def _lost_sum_notes(self) -> list[str]:
+        notes = [f"the sum of {node} ({node.op}) {why}" for node, why in self._lost_sums.items()]
+        if others := [*self._lost_sums][1:]:
+            notes[1:] = [
+                f"a device may also lose the sums of {shortened(', '.join(map(str, others)))}"
+            ]
+        return notes
+
     def __iter__(self) -> Iterator[Recorded]:
         left, causes = dict(self.wanted), dict[Stopped, int]()
-        for each in interpret(self.module.main, self.feed):
+        for each in interpret(self.module.main, self.feed, self._computed):
             if each.node not in left:
                 continue
             del left[each.node]
@@ -94,6 +112,7 @@ class Evaluation:
             f"{cause.node} stops {counted(count, 'value')}: {cause.reason}"
             for cause, count in causes.items()
         ]
+        self.notes += self._lost_sum_notes()
         for node in left:
             if flow.has_line(node) or not self._is_whole:
                 self.skipped.setdefault(node.key, why_not_run(node))

@@ -206,3 +206,18 @@ def test_a_note_on_rounded_scales(scale, is_noted):
         debug.check(evaluated(text)).notes,
     ):
         assert any("exact_text" in note for note in notes) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("call", "count", "fill", "said"),
+    [
+        ("mean(%x)", 512, 200, "reaches 1.02e+05, which overflows"),
+        ("mean(%x)", 512, 100, None),
+        ("sum(%x)", 4096, 1, "has 4,096 terms, and stalls"),
+        ("sum(%x)", 4096, [1, -1], None),
+        ("nn.layer_norm(%x, %x, %x)", 512, [20, -20], "overflows"),
+    ],
+)
+def test_a_float16_sum_that_a_device_would_lose_gets_a_note(call, count, fill, said):
+    notes = relayidx.evaluate(relayidx.parse(call), {"x": np.resize(np.float16(fill), count)}).notes
+    assert [said in note for note in notes] == ([True] if said else [])
