@@ -3,21 +3,26 @@
 from relayidx.edit.tap import Tapped, extract, tap
 from relayidx.runs.annotation import Annotation, KernelTime, Statistics, annotate
 from relayidx.runs.checking import Check, check
-from relayidx.runs.comparison import Comparison, Pair, compare
+from relayidx.runs.comparison import compare
+from relayidx.runs.differences import Comparison, Pair
 from relayidx.runs.loading import load_run
 from relayidx.runs.metrics import Divergence
 from relayidx.runs.reduction import reduce
 from relayidx.runs.run import Run
+from relayidx.runs.verdicts.faults import Fault
+from relayidx.runs.verdicts.symptoms import Symptom
 
 __all__ = [
     "Annotation",
     "Check",
     "Comparison",
     "Divergence",
+    "Fault",
     "KernelTime",
     "Pair",
     "Run",
     "Statistics",
+    "Symptom",
     "Tapped",
     "annotate",
     "check",

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     Array = NDArray[Any]
     DType = numpy.dtype[Any]
+else:
+    DType = Any
 
 T = TypeVar("T")
 PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)

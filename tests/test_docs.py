@@ -1,13 +1,14 @@
 """The examples in the docs give the output that the docs show. `...` stands for anything."""
 
 import doctest
+import os
 import re
 
 import pytest
 from examples import PAGES, blocks, run_commands
 from support import ROOT, each, read
 
-from relayidx.ops import OPERATORS
+from relayidx.ops import OPERATORS, Fact
 
 
 @pytest.fixture
@@ -45,6 +46,26 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_count_of_rules():
-    count = sum(each.function is not None for each in OPERATORS.values())
-    assert f"{count} operators" in read(ROOT / "docs/inputs-and-outputs.md")
+HEADINGS = {
+    Fact.PICKS: "Picks",
+    Fact.COPIES: "Moves data",
+    Fact.EXACT: "Exact",
+    Fact.SUMS | Fact.ROUNDS: "Sums, and rounds integers",
+    Fact.SUMS: "Sums",
+    Fact.ROUNDS: "Rounds integers",
+    Fact.APPROXIMATES: "Approximates",
+    Fact.NONE: "Rounds only floats",
+}
+
+
+def test_the_table_of_operators_is_that_of_the_records():
+    rows = {heading: [] for heading in HEADINGS.values()}
+    for op, record in sorted(OPERATORS.items()):
+        if record.function:
+            rows[next(h for fact, h in HEADINGS.items() if fact in record.facts)].append(f"`{op}`")
+    table = "".join(f"| {heading} | {', '.join(ops)} |\n" for heading, ops in rows.items())
+    page = ROOT / "docs/operators.md"
+    written = re.sub(r"(?<=Operators \|\n\| --- \| --- \|\n)(\|.*\n)*", table, read(page))
+    if os.environ.get("RELAYIDX_UPDATE"):
+        page.write_text(written)
+    assert table in read(page)

@@ -13,6 +13,7 @@ from relayidx.errors import Note, counted
 from relayidx.files import open_binary, write_atomically
 from relayidx.graph import reading
 from relayidx.graph.module import Module
+from relayidx.tables import table
 from relayidx.text import decoding
 from relayidx.text.reader import Nth
 
@@ -112,8 +113,5 @@ def deliver(
 
 
 def print_table(rows: Sequence[Sequence[str]], indent: str = "", *, right: int = 0) -> None:
-    """The first ``right`` columns are aligned to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (*map(str.rjust, row[:right], widths), *map(str.ljust, row[right:], widths[right:]))
-        print(indent + "  ".join(cells).rstrip())
+    for line in table(rows, indent, right=right):
+        print(line)

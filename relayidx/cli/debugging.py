@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -11,8 +10,7 @@ from typing import Any
 from relayidx import Module, debug
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, Option, command
-from relayidx.errors import counted, shortened
-from relayidx.graph.names import Key, label
+from relayidx.graph.names import Key
 from relayidx.runs.annotation import annotation
 from relayidx.runs.files import read_arrays
 from relayidx.runs.loading import named_after
@@ -25,7 +23,6 @@ RUNS = (
     Option("--names-from", metavar="ONNX", help="the model whose tensors' names key a run"),
     PARAMS,
 )
-_REASONS_SHOWN = 10
 
 
 @command(
@@ -82,15 +79,11 @@ def skipped_records(skipped: Mapping[Key, str]) -> list[dict[str, Key]]:
     return [{"node": key, "reason": reason} for key, reason in skipped.items()]
 
 
-def tell_skipped(skipped: Mapping[Key, str]) -> None:
-    by_reason: dict[str, list[str]] = defaultdict(list)
-    for key, reason in skipped.items():
-        by_reason[reason].append(label(key))
-    for reason, labels in list(by_reason.items())[:_REASONS_SHOWN]:
-        console.tell(f"skipped {shortened(', '.join(labels))}: {reason}")
-    if (more := len(by_reason) - _REASONS_SHOWN) > 0:
-        console.tell(f"--json lists {counted(more, 'more reason')} for skipping")
-
-
-def tensor_name(key: Key, field: int | None) -> str:
-    return label(key) + ("" if field is None else f".{field}")
+def print_findings(options: Namespace, found: debug.Check | debug.Comparison, report: str) -> None:
+    if not options.json:
+        print(report)
+        return
+    record = {**asdict(found), "skipped": skipped_records(found.skipped), "ok": found.ok}
+    for error in record["errors"]:
+        error["worst"] = [element._asdict() for element in error["worst"]]
+    console.print_json(record)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
-from relayidx import Module, RelayIdxError, debug
+from relayidx import RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command
 from relayidx.errors import counted
@@ -16,7 +15,7 @@ from relayidx.runs.checking import Checker
 from relayidx.runs.evaluation import Evaluation
 from relayidx.runs.files import write_npz
 from relayidx.runs.recorded import file_key
-from relayidx.runs.wording import verdict
+from relayidx.runs.reports import skipped_lines
 
 INPUTS = Option("--inputs", metavar="X", help="an .npz with the inputs by name")
 
@@ -62,7 +61,7 @@ def run(options: Namespace) -> None:
             {"values": list(written), "skipped": debugging.skipped_records(evaluation.skipped)}
         )
     else:
-        debugging.tell_skipped(evaluation.skipped)
+        debugging.report([*skipped_lines(evaluation.skipped)])
         console.tell(f"wrote {counted(len(written), 'value')} to {options.output}")
 
 
@@ -73,19 +72,15 @@ def run(options: Namespace) -> None:
     Option("run", metavar="RUN", help=debugging.RUN_HELP),
     INPUTS,
     *debugging.RUNS,
-    Option("--rtol", type=float, help="default: by the data types and roundings on the way"),
-    Option("--atol", type=float, help="default: 1e-6"),
+    Option("--rtol", type=float, help="a tolerance, instead of what rounding can do"),
+    Option("--atol", type=float, help="the same, absolute"),
 )
 def check(options: Namespace) -> int:
     (recorded,) = debugging.load_runs(options, console.load(options), [options.run])
     found = check_run(options, recorded)
-    if options.json:
-        console.print_json({**asdict(found), "skipped": debugging.skipped_records(found.skipped)})
-        return int(bool(found))
-    for error in found.errors:
-        _print_fault(recorded.module, error.node, error.field, str(error))
-    debugging.tell_skipped(found.skipped)
-    print(verdict(found))
+    debugging.print_findings(options, found, found.report())
+    if not found.checked:
+        raise RelayIdxError("no node could be judged; record more of them")
     return int(bool(found))
 
 
@@ -94,8 +89,3 @@ def check_run(options: Namespace, run: debug.Run) -> debug.Check:
     found = checker.checked(debugging.progress)
     debugging.report(found.notes)
     return found
-
-
-def _print_fault(module: Module, key: Key, field: int | None, error: str) -> None:
-    print(f"{debugging.tensor_name(key, field)} is wrong: {error}")
-    console.print_relay(f"    {module[key].text}\n" if key in module else "")

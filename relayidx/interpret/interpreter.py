@@ -73,12 +73,12 @@ class _Frame:
         return self.values[node] if self.reads_left[node] else self.values.pop(node)
 
 
-def _plainly(_: Node, call: OpCall) -> Any:
+def plainly(_: Node, call: OpCall) -> Any:
     return computed(call)
 
 
 def interpret(
-    main: Function, given: Callable[[Node], Any], apply: Apply = _plainly
+    main: Function, given: Callable[[Node], Any], apply: Apply = plainly
 ) -> Iterator[Computed]:
     """The value of each node that runs exactly once, in the order of execution.
 

@@ -67,7 +67,7 @@ class Probe:
         self.stopped: dict[Module, Stopped] = {}  # Where each program first lacks a value.
         self._rows: dict[Shape, list[_Row]] = defaultdict(list)
         self._shapes: dict[int, list[Shape]] = defaultdict(list)
-        for order, (ref, array) in enumerate(self._telling_tensors(a, given)):
+        for order, (ref, array) in enumerate(self._telling_tensors(a, given, with_inputs=True)):
             self.nearest[ref] = math.inf
             for quantization, view in _views(ref, array):
                 self._rows[array.shape].append(_Row(order, ref, quantization, _sample(view)))
@@ -80,8 +80,12 @@ class Probe:
             for each in found:
                 self.nearest[each.ref] = min(self.nearest[each.ref], each.distance)
 
-    def _telling_tensors(self, module: Module, given: Given) -> Iterator[tuple[TensorRef, Array]]:
-        computed = (each for each in interpret(module.main, given) if flow.has_line(each.node))
+    def _telling_tensors(
+        self, module: Module, given: Given, with_inputs: bool = False
+    ) -> Iterator[tuple[TensorRef, Array]]:
+        inputs = set(module.main.params) if with_inputs else set()
+        values = interpret(module.main, given)
+        computed = (each for each in values if flow.has_line(each.node) or each.node in inputs)
         try:
             for each in islice(computed, limits.PROBED_VALUES):
                 for field, leaf in enumerate(leaves(each.value)):

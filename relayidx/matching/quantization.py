@@ -25,15 +25,15 @@ class Quantization:
     axis: int
 
     def real(self, stored: Array) -> Array:
-        scale, zero_point = self._against(stored)
+        scale, zero_point = self.against(stored)
         return np.asarray((stored - zero_point) * scale, "float32")
 
     def stored(self, real: Array, dtype: str) -> Array:
-        (scale, zero_point), bounds = self._against(real), np.iinfo(dtype)
+        (scale, zero_point), bounds = self.against(real), np.iinfo(dtype)
         steps = np.nan_to_num(np.round(real / scale) + zero_point)
         return np.asarray(steps.clip(bounds.min, bounds.max), dtype)
 
-    def _against(self, array: Array) -> list[Array]:
+    def against(self, array: Array) -> list[Array]:
         parts = map(np.array, (self.scale, self.zero_point))
         return [along(p, self.axis, array.ndim) if p.size > 1 else p.reshape(()) for p in parts]
 
@@ -56,6 +56,12 @@ def quantization_of(ref: TensorRef) -> Quantization | None:
         sizes = {len(found.scale), len(found.zero_point)} - {1}
         return found if has_axis and sizes == {type_.shape[found.axis]} else None
     return found
+
+
+def zero_of(ref: TensorRef, array: Array) -> Array:
+    """What stands for 0 in an array of this tensor, shaped to broadcast against it."""
+    found = quantization_of(ref) if array.dtype.kind in "iu" else None
+    return found.against(array)[1] if found else np.zeros(())
 
 
 def _as_made(ref: TensorRef) -> Quantization | None:

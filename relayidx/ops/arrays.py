@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,15 @@ def type_of(value: Value) -> Type:
     return TensorType(value.shape, tvm_dtype(value.dtype))
 
 
-def widened(value: Value) -> Value:
+def mapped(change: Callable[[Array], Any], value: Any) -> Any:
+    """An array, or nested tuples of arrays, with a ``change`` made to each."""
     if isinstance(value, tuple):
-        return tuple(map(widened, value))
-    return value.astype("float32") if is_narrow_float(value.dtype) else value
+        return tuple(mapped(change, each) for each in value)
+    return change(value)
+
+
+def widened(value: Value) -> Any:
+    return mapped(lambda x: x.astype("float32") if is_narrow_float(x.dtype) else x, value)
 
 
 def require_moderate(type_: Type | None) -> None:

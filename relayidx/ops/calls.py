@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from relayidx.ir.attributes import Attributes
@@ -42,6 +42,10 @@ class OpCall:
     def operands(self) -> list[Any]:
         """Their values, while running."""
         return [*map(self.value, range(len(self.args)))]
+
+    def with_operands(self, operands: Sequence[Any]) -> OpCall:
+        """The same call of other values of the same types."""
+        return replace(self, value=operands.__getitem__)
 
     def known(self, position: int) -> Type:
         if position >= len(self.args):

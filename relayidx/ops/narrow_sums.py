@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,5 +39,5 @@ def _has_one_sign(call: OpCall, sizes: Any) -> bool:
     if Fact.LINEAR not in facts or isinstance(operands[0], tuple):
         return Fact.APPROXIMATES in facts  # The norms and softmax sum squares and powers.
     magnitudes = [np.abs(each) for each in operands]
-    most = computed(replace(call, value=magnitudes.__getitem__)).astype("float32")
-    return bool((sizes > _ONE_SIGN * most).any())
+    most = computed(call.with_operands(magnitudes)).astype("float32")
+    return bool(sizes.sum() > _ONE_SIGN * most.sum())

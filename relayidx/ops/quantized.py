@@ -47,11 +47,11 @@ class Encoding(NamedTuple):
 
 
 def _saturated(call: OpCall, x: Any, dtype: Any) -> Array:
-    bounds = np.iinfo(dtype)
-    x = np.asarray(x)
+    x, bounds = np.asarray(x), np.iinfo(dtype)
+    if not call.rounds:
+        return np.asarray(x)
     wide = x.astype("float64" if x.dtype.kind == "f" else "int64", copy=False)
-    confined = np.asarray(np.clip(wide, bounds.min, bounds.max))
-    return confined.astype(dtype) if call.rounds else confined
+    return np.asarray(np.clip(wide, bounds.min, bounds.max)).astype(dtype)
 
 
 def _fixed_point(real: Any) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
@@ -14,16 +13,11 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.walk import postorder
 from relayidx.runs.joining import as_held_by
-from relayidx.runs.metrics import Divergence, divergence
+from relayidx.runs.metrics import Divergence, beyond, divergence, size_of
 from relayidx.runs.pairs import Counterpart
 from relayidx.runs.recorded import Recorded
 from relayidx.runs.replay import Replay, loaded
 from relayidx.runs.run import Run
-
-
-def size_of(error: Divergence) -> float:
-    """The relative error; infinite for a NaN, an infinity or a shape that the reference lacks."""
-    return math.inf if error.relative_error is None else error.relative_error
 
 
 def added_errors(
@@ -62,5 +56,6 @@ def _by_themselves(
             errors = []
             for tensor, expected in pairs:
                 real = found[TensorRef(node, tensor.field)][0].conversion.from_a
-                errors.append(divergence(node.key, None, real(expected), real(loaded(tensor)), 0))
+                x, y = real(expected), real(loaded(tensor))
+                errors.append(divergence(node.key, None, x, y, beyond(x, y, 0, 0)))
             yield node, max(map(size_of, errors))

@@ -3,43 +3,82 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from relayidx.errors import RelayIdxError
-from relayidx.graph import flow
-from relayidx.graph.names import Key
+from relayidx.errors import RelayIdxError, counted, shortened
+from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef
 from relayidx.graph.scales import scale_notes
 from relayidx.interpret.values import Stopped
+from relayidx.matching.quantization import zero_of
 from relayidx.ops import Fact, facts_of
-from relayidx.runs import tolerance
 from relayidx.runs.evaluation import why_not_run
-from relayidx.runs.metrics import Divergence, divergence, require_tolerances
-from relayidx.runs.recorded import Recorded
+from relayidx.runs.metrics import divergence, require_tolerances
+from relayidx.runs.recorded import Recorded, narrowest
 from relayidx.runs.replay import Replay, loaded
+from relayidx.runs.reports import Findings, skipped_lines, tensor_name
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
+from relayidx.runs.verdicts.faults import Fault, described, details, workers_first
+from relayidx.runs.verdicts.judging import Judge, Judgement, Verdict
+from relayidx.runs.verdicts.tape import Stretch, taped
 
 
 @dataclass(frozen=True)
-class Check:
-    """True if a node is faulty. The lists are in the order of execution.
+class Check(Findings):
+    """The verdicts on one run. It is true if a node is faulty, and ``str`` gives the report.
 
-    ``errors`` has each faulty tensor's difference from the value that it should have. ``skipped``
-    has the reason for each recorded node that is not among the ``checked`` ones.
+    The ``checked`` nodes are exact, differ only by ``rounding``, or are ``faulty``; each list is in
+    the order of execution. ``errors`` describes each faulty tensor. ``skipped`` has the reason for
+    every other recorded node, and ``untied`` the keys of the run's tensors that belong to no node.
     """
 
     faulty: list[Key] = field(default_factory=list)
     checked: list[Key] = field(default_factory=list)
     skipped: dict[Key, str] = field(default_factory=dict)
-    errors: list[Divergence] = field(default_factory=list)
+    errors: list[Fault] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    rounding: list[Key] = field(default_factory=list)
+    untied: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.faulty)
+
+    def __str__(self) -> str:
+        return self.report()
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was checked, and nothing is faulty."""
+        return bool(self.checked) and not self.faulty
+
+    def report(self) -> str:
+        """Each fault with its symptoms, what was skipped, and a last line that sums up."""
+        lines = []
+        for error in self.errors:
+            lines.append(f"{tensor_name(error.node, error.field)} is wrong: {error}")
+            lines += details(error, self._excerpt)
+        return "\n".join(filter(None, [*lines, *skipped_lines(self.skipped), verdict(self)]))
+
+
+def verdict(found: Check) -> str:
+    """The report's last line."""
+    total = counted(len(found.checked) + len(found.skipped) + len(found.untied), "recorded value")
+    if found.untied:
+        total += f" ({len(found.untied):,} could not be tied to a node)"
+    if not found.checked:
+        return f"checked none of {total}"
+    counts = {
+        "exact": len(found.checked) - len(found.rounding) - len(found.faulty),
+        "within rounding": len(found.rounding),
+    }
+    parts = [f"{count:,} {name}" for name, count in counts.items() if count]
+    parts.append(counted(len(found.faulty), "fault") if found else "no fault")
+    return f"checked {len(found.checked):,} of {total}: {', '.join(parts)}"
 
 
 def check(
@@ -51,8 +90,8 @@ def check(
 ) -> Check:
     """Compute each recorded node again from the nearest recorded values before it.
 
-    ``inputs`` has the inputs and weights that neither the run nor the text holds. By default the
-    tolerance follows the data types and roundings on the way; docs/values.md has the rule.
+    ``inputs`` has the inputs and weights that neither the run nor the text holds. By default each
+    element is held to what rounding can do to it; docs/verdicts.md has the rule.
     """
     return Checker(run, inputs or {}, rtol, atol).checked(iter)
 
@@ -62,57 +101,73 @@ class Checker:
         self, run: Run, inputs: Mapping[str, Any], rtol: float | None, atol: float | None
     ) -> None:
         require_tolerances(rtol or 0, atol or 0)
-        self._rtol, self._atol = rtol, atol
-        self._replay = Replay(run, inputs)
-        self._check = Check(notes=[*run.notes, *scale_notes(run.module)])
+        precision = narrowest(run.tensors)
+        self._judge = Judge(rtol, atol, precision)
+        self._replay = Replay(run, inputs, taped)
+        notes = [*run.notes, *scale_notes(run.module)]
+        if precision:
+            notes.append(f"the run holds some values as {precision}, so it is held to {precision}")
+        self._check = Check(notes=notes, untied=run.untied).about(run.module)
+        self._unjudged: dict[Key, int] = {}
+        self._has_judged = False
 
     def checked(self, progress: Progress) -> Check:
         found = self._check
-        left = dict.fromkeys(filter(flow.has_line, self._replay.recorded))
+        left = dict.fromkeys(self._replay.computed)
         for _, (node, pairs) in zip(progress(list(left)), self._replay, strict=False):
-            self._judge(node, pairs)
+            self._add(node, [self._judgement(node, *pair) for pair in pairs])
             del left[node]
+            del pairs  # With them goes the tape, before the next stretch is computed.
         found.skipped.update({node.key: why_not_run(node) for node in left})
-        if not found.checked:
-            why = next(
-                (f"{key}: {why}" for key, why in found.skipped.items()), "the run has only inputs"
-            )
-            raise RelayIdxError(f"no node can be checked ({'%' * why[0].isdigit()}{why})")
+        if not self._has_judged:
+            reasons = (f"{label(key)}: {why}" for key, why in found.skipped.items())
+            why = next(reasons, "the run has only inputs")
+            raise RelayIdxError(f"no node can be checked ({why})")
+        if self._unjudged:
+            count = counted(sum(self._unjudged.values()), "element")
+            nodes = shortened(", ".join(map(label, self._unjudged)))
+            found.notes.append(f"left out {count} of {nodes} whose operands are not finite")
         return found
 
-    def _judge(self, node: Node, pairs: list[tuple[Recorded, Any]]) -> None:
-        path = tolerance.path_to(node, self._replay.recorded.__contains__)
-        verdicts = [self._verdict(node, *pair, path) for pair in pairs]
-        errors = [each for each in verdicts if isinstance(each, Divergence)]
-        if not errors and (doubts := [each for each in verdicts if isinstance(each, str)]):
-            self._check.skipped[node.key] = doubts[0]
+    def _add(self, node: Node, judgements: list[Judgement]) -> None:
+        found, verdicts = self._check, [each.verdict for each in judgements]
+        if unjudged := sum(each.unjudged for each in judgements):
+            self._unjudged[node.key] = unjudged
+        if Verdict.FAULT in verdicts:
+            found.faulty.append(node.key)
+        elif Verdict.UNKNOWN in verdicts:
+            found.skipped[node.key] = judgements[verdicts.index(Verdict.UNKNOWN)].why
             return
-        self._check.checked.append(node.key)
-        self._check.faulty.extend([node.key] if errors else [])
-        self._check.errors.extend(errors)
+        elif Verdict.ROUNDING in verdicts:
+            found.rounding.append(node.key)
+        found.checked.append(node.key)
 
-    def _verdict(
-        self, node: Node, tensor: Recorded, expected: Any, path: tolerance.Path
-    ) -> Divergence | str | None:
-        """The fault, or why there is no telling, or None if the tensor is right."""
-        if isinstance(expected, Stopped):
-            return expected.explained(node)
-        if not isinstance(expected, np.ndarray):
-            return "its value is not such a tensor"
-        made = node.source
-        if Fact.LEAVES_GARBAGE in facts_of(made.op):
-            return f"{made.op} leaves a part of its result unwritten"
-        allowed = tolerance.allowed_error(expected, path, self._rtol, self._atol)
-        found = divergence(node.key, tensor.field, expected, loaded(tensor), allowed)
-        if not found.differing:
-            return None
-        if self._rtol is not None or self._atol is not None or found.relative_error is None:
-            return found
-        is_one_step = expected.dtype.kind in "iu" and found.max_abs_error == 1
-        if tolerance.is_explained(
-            path, found.differing, found.size, found.relative_error, is_one_step
-        ):
-            return None
-        if is_one_step and path.has_rounded_scales:
-            return "it is one step off, which a scale of six digits can cause where values tie"
-        return found
+    def _judgement(self, node: Node, tensor: Recorded, expected: Any) -> Judgement:
+        if why := _why_not_judged(node, expected):
+            return Judgement(Verdict.UNKNOWN, why=why)
+        stretch, actual = Stretch(expected), loaded(tensor)
+        judgement, self._has_judged = self._judge(stretch, actual), True
+        if judgement.verdict is Verdict.FAULT:
+            self._check.errors.append(
+                _fault(TensorRef(node, tensor.field), stretch, actual, judgement)
+            )
+        return judgement
+
+
+def _why_not_judged(node: Node, expected: Any) -> str | None:
+    if isinstance(expected, Stopped):
+        return expected.explained(node)
+    if not isinstance(expected, np.ndarray):
+        return "its value is not such a tensor"
+    if Fact.LEAVES_GARBAGE in facts_of(op := TensorRef(node).source.node.op):
+        return f"{op} leaves a part of its result unwritten"
+    return None
+
+
+def _fault(ref: TensorRef, stretch: Stretch, actual: Any, judgement: Judgement) -> Fault:
+    covers = workers_first([*(entry.node for entry in stretch.entries), ref.node])
+    zero = zero_of(ref, stretch.expected)
+    error = divergence(ref.node.key, ref.field, stretch.expected, actual, judgement.wrong, zero)
+    if judgement.wrong is None or judgement.bounds is None:
+        return Fault(**asdict(error), covers=covers)
+    return described(error, ref, actual, judgement.wrong, judgement.bounds, covers)

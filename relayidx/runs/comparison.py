@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
@@ -12,59 +12,19 @@ from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node
 from relayidx.graph.ports import TensorRef, output_tensors
 from relayidx.ir.walk import postorder
-from relayidx.runs.blame import added_errors, size_of
+from relayidx.matching.quantization import zero_of
+from relayidx.ops.arrays import Array
+from relayidx.runs.blame import added_errors
+from relayidx.runs.differences import Comparison, Pair
 from relayidx.runs.files import Saved
-from relayidx.runs.metrics import Divergence, divergence, require_tolerances
+from relayidx.runs.metrics import Divergence, beyond, divergence, require_tolerances, size_of
 from relayidx.runs.pairs import Counterpart, Pairs
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
+from relayidx.runs.verdicts.bounds import Bounds
+from relayidx.runs.verdicts.faults import Fault, described, workers_first
 
 RTOL, ATOL = 1e-4, 1e-5
-
-
-@dataclass(frozen=True, slots=True)
-class Pair(Divergence):
-    """One tensor of both runs. ``other`` is its node in the second, and ``evidence`` says why.
-
-    ``added_error`` is the part of the relative error that the node did not get from its inputs.
-    """
-
-    other: Key | None = None
-    evidence: tuple[str, ...] = ()
-    added_error: float | None = None
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """True if the runs differ. Nodes are those of the first run's module.
-
-    ``first`` differs though no computed value before it does. If ``unseen`` nodes lead to it that
-    were not compared, the fault may lie in those: after the ones in ``last_agreeing``.
-    ``suspects`` are the nodes that add error, the worst first. ``weights`` (constants) and
-    ``inputs`` (parameters) that differ are listed apart.
-
-    ``pairs`` has the metrics of all that was ``compared``, and ``errors`` of what differs.
-    ``skipped`` says why a node was left out. ``untied`` are nodes of the second run's module that
-    have no twin in the first.
-    """
-
-    first: Key | None
-    diverging: list[Key]
-    weights: list[Key]
-    inputs: list[Key]
-    errors: list[Divergence]
-    compared: list[Key]
-    suspects: list[Key] = field(default_factory=list)
-    pairs: list[Pair] = field(default_factory=list)
-    skipped: dict[Key, str] = field(default_factory=dict)
-    untied: list[Key] = field(default_factory=list)
-    outputs_compared: bool = False
-    unseen: list[Key] = field(default_factory=list)
-    last_agreeing: list[Key] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.errors)
 
 
 def compare(a: Run, b: Run, *, rtol: float = RTOL, atol: float = ATOL) -> Comparison:
@@ -90,12 +50,21 @@ def comparison(a: Run, b: Run, rtol: float, atol: float, progress: Progress) -> 
     earliest, added = flow.earliest(set(computed)), added_errors(a, found)
     suspects = [*earliest, *(node for node in computed if added[node] > rtol)]
     unseen, last_agreeing = _before(earliest[0], set(compared)) if earliest else ([], [])
+    faults = {ref: Fault(**asdict(error)) for ref, error in errors.items()}
+    if first := next((ref for ref in errors if ref.node in earliest[:1]), None):
+        ours, other = next(pair for pair in pairs.of[first] if pair[1] is found[first][0])
+        x, y = _arrays(ours, other)
+        if (apart := beyond(x, y, atol, rtol)) is not None:
+            covers = workers_first([*unseen, first.node])
+            faults[first] = described(
+                errors[first], first, y, apart, Bounds.around(x, atol, rtol), covers
+            )
     return Comparison(
         first=earliest[0].key if earliest else None,
         diverging=_keys(computed),
         weights=_keys(n for n in differing if n.kind == "constant" and n.index is None),
         inputs=_keys(node for node in differing if node.name is not None),
-        errors=list(errors.values()),
+        errors=list(faults.values()),
         compared=_keys(compared),
         suspects=_keys(sorted(suspects, key=lambda node: -added[node])),
         pairs=[
@@ -113,15 +82,21 @@ def comparison(a: Run, b: Run, rtol: float, atol: float, progress: Progress) -> 
         unseen=_keys(unseen),
         last_agreeing=_keys(last_agreeing),
         notes=list(dict.fromkeys([*a.notes, *b.notes, *pairs.notes])),
-    )
+    ).about(a.module)
+
+
+def _arrays(ours: Saved, other: Counterpart) -> tuple[Array, Array]:
+    return other.conversion.from_a(ours.load()), other.conversion.from_b(other.saved.load())
 
 
 def _worst(
     ref: TensorRef, pairs: list[tuple[Saved, Counterpart]], rtol: float, atol: float
 ) -> tuple[Counterpart, Divergence]:
     def measured(ours: Saved, other: Counterpart) -> tuple[Counterpart, Divergence]:
-        x, y = other.conversion.from_a(ours.load()), other.conversion.from_b(other.saved.load())
-        return other, divergence(ref.node.key, ref.field, x, y, atol, rtol)
+        x, y = _arrays(ours, other)
+        return other, divergence(
+            ref.node.key, ref.field, x, y, beyond(x, y, atol, rtol), zero_of(ref, x)
+        )
 
     found = (measured(*pair) for pair in pairs)
     return max(found, key=lambda each: (bool(each[1].differing), size_of(each[1])))

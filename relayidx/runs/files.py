@@ -36,6 +36,7 @@ class Saved:
     shape: tuple[int, ...]
     dtype: str
     load: Callable[[], Array]
+    held_as: str | None = None  # The narrower float from which it was widened.
 
 
 class Arrays(NamedTuple):

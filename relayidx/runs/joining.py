@@ -18,7 +18,7 @@ from relayidx.matching.ties import ties_between
 from relayidx.ops.arrays import Array
 from relayidx.runs.files import Saved, in_memory
 from relayidx.runs.recorded import Recorded, fits, loaders
-from relayidx.tensors import as_array, numpy_dtype
+from relayidx.tensors import as_array, is_narrow_float, numpy_dtype
 
 
 class Join:
@@ -53,7 +53,8 @@ class Join:
         if tensor.ref and (ref := self.twin(tensor.ref)):
             conversion = self.ties[tensor.ref.source].twins[ref.source]
             if saved := as_held_by(ref, tensor.saved, conversion):
-                return replace(tensor, saved=saved, node=ref.node, field=ref.field)
+                is_computed = flow.has_line(tensor.ref.node)
+                return Recorded(saved, *ref, tensor.microseconds, is_computed)
         return replace(tensor, node=None, field=None)
 
 
@@ -73,7 +74,10 @@ def as_held_by(ref: TensorRef, saved: Saved, conversion: Conversion) -> Saved | 
         # An integer that does not fit is a fault, which wrapping round could hide.
         return cast if "float" in dtype or np.array_equal(cast, array) else array
 
-    moved = Saved(saved.key, shape or (), dtype, load)
+    is_widened = (
+        "float" in dtype and is_narrow_float(numpy_dtype(saved.dtype)) and dtype != saved.dtype
+    )
+    moved = Saved(saved.key, shape or (), dtype, load, saved.dtype if is_widened else saved.held_as)
     return moved if shape is not None and (not type_ or fits(moved, type_)) else None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -72,7 +73,10 @@ def _read(module: Module, path: PathLike | Mapping[Any, Any], names_from: PathLi
         notes.append(f"{count} of {name} could not be tied to a node, such as `{first}`")
     if names_from is not None and not any(node.span for node in module.find()):
         notes.append(f"{module.name} has no spans, so only its inputs and outputs are tied")
-    return Run(module, tensors, notes=notes)
+    run = Run(module, tensors, notes=notes)
+    # A dump also holds the weights that the text writes as scalars, which nothing computed.
+    run.untied = [key for key in untied if not re.match(r"p\d+____", key)]
+    return run
 
 
 def _as_original(module: Module, built: Run, params: Mapping[str, Any]) -> Run:
@@ -80,10 +84,11 @@ def _as_original(module: Module, built: Run, params: Mapping[str, Any]) -> Run:
     run = Run(module, [*map(join.moved, built.tensors)], notes=built.notes)
     run.join = join
     pairs = zip(built.tensors, run.tensors, strict=True)
-    found = [bool(moved.node) for each, moved in pairs if each.node and flow.has_line(each.node)]
-    if not all(found):
-        values = counted(len(found), "computed value")
-        run.notes.append(f"{sum(found):,} of {values} have a twin in {module.name}")
+    kernels = [pair for pair in pairs if pair[0].node and flow.has_line(pair[0].node)]
+    run.untied = [*built.untied, *(each.saved.key for each, moved in kernels if not moved.node)]
+    if (tied := sum(bool(moved.node) for _, moved in kernels)) < len(kernels):
+        values = counted(len(kernels), "computed value")
+        run.notes.append(f"{tied:,} of {values} have a twin in {module.name}")
     run.notes += join.notes
     return run
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from relayidx.errors import RelayIdxError
+from relayidx.errors import RelayIdxError, counted
 from relayidx.graph.names import Key
 from relayidx.ops.arrays import Array
+from relayidx.tensors import is_float
 
-_BLOCK = 1 << 20  # Elements at a time, since they are widened to float64.
+_BLOCK = 1 << 14  # So many elements are widened to float64 at a time, and stay in the cache.
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +22,8 @@ class Divergence:
 
     The largest errors are among those elements, or among all if there are none. They are None if
     the shapes differ, or only NaNs and infinities do. ``cosine`` and ``relative_error`` (L2) are
-    None if either does; ``sqnr`` is in decibels, and None also for equal tensors.
+    None if either does. ``sqnr`` is in decibels, and None also for equal tensors. Reports give
+    ``relative_error``, the norm of the error over the norm of the reference.
     """
 
     node: Key
@@ -35,11 +37,21 @@ class Divergence:
     sqnr: float | None = None
 
     def __str__(self) -> str:
-        share = f"{self.differing} of {self.size} differ"
-        if self.max_abs_error is None:
+        verb = "differs" if self.differing == 1 else "differ"
+        share = f"{self.differing:,} of {counted(self.size, 'element')} {verb}"
+        if self.relative_error is None:
             return f"{share}, in shape or by NaN or infinity"
-        relative = "" if self.max_rel_error is None else f" (relative {self.max_rel_error:.3g})"
-        return f"{share}, by up to {self.max_abs_error:.4g}{relative}"
+        return f"{share}, with a relative error of {percent(self.relative_error)}"
+
+
+def percent(error: float | None) -> str:
+    """A relative error, for people."""
+    return "NaN or infinity" if error is None or math.isinf(error) else f"{error * 100:.3g}%"
+
+
+def size_of(error: Divergence) -> float:
+    """The relative error; infinite for a NaN, an infinity or a shape that the reference lacks."""
+    return math.inf if error.relative_error is None else error.relative_error
 
 
 def require_tolerances(rtol: float, atol: float) -> None:
@@ -47,41 +59,51 @@ def require_tolerances(rtol: float, atol: float) -> None:
         raise RelayIdxError("rtol and atol must be numbers, and not negative")
 
 
-def divergence(
-    key: Key, field: int | None, reference: Array, other: Array, atol: Any, rtol: float = 0
-) -> Divergence:
-    """Elements agree if ``|a - b| <= atol + rtol * |a|``; ``atol`` may be one for each."""
+def differs(a: Array, b: Array) -> Array:
+    """The elements that are not equal. Two NaNs are."""
+    found = np.asarray(a != b)
+    return np.asarray(found & ((a == a) | (b == b))) if is_float(a.dtype) and found.any() else found
+
+
+def beyond(reference: Array, other: Array, atol: float, rtol: float) -> Array | None:
+    """The elements with ``|a - b| > atol + rtol * |a|``; None if the shapes differ."""
     if reference.shape != other.shape:
-        return Divergence(key, field, max(reference.size, 1), reference.size, None, None)
-    flat = [each.reshape(-1) for each in (reference, other, np.broadcast_to(atol, other.shape))]
-    differing, is_finite, sums = 0, True, np.zeros(4)
-    outside, overall = np.full(2, np.nan), np.zeros(2)  # The largest absolute and relative errors.
+        return None
     with np.errstate(all="ignore"):
-        for at in range(0, reference.size, _BLOCK):
-            a, b, allowed = (each[at : at + _BLOCK] for each in flat)
-            x, y = a.astype("float64"), b.astype("float64")
-            gaps, finite = _gaps(a, b, x, y), np.isfinite(x) & np.isfinite(y)
-            is_alike = (x == y) | (np.isnan(x) & np.isnan(y))
-            apart = np.where(finite, gaps > allowed + rtol * np.abs(x), ~is_alike)
-            differing += int(apart.sum())
-            if not finite.all():
-                is_finite = is_finite and bool(is_alike[~finite].all())
-                x, y, gaps, apart = x[finite], y[finite], gaps[finite], apart[finite]
-            sums += x @ x, y @ y, x @ y, gaps @ gaps
-            outside = np.fmax(outside, _largest(gaps[apart], x[apart]))
-            overall = np.fmax(overall, _largest(gaps, x))
-        largest = [
-            None if np.isnan(each) else float(each) for each in (outside if differing else overall)
-        ]
-        return Divergence(
-            key,
-            field,
-            differing,
-            reference.size,
-            largest[0],
-            largest[1],
-            *(_similarity(*sums) if is_finite else ()),
-        )
+        x, y = _real(reference), _real(other)
+        gaps = _gaps(reference, other, x, y)
+        found = np.asarray(gaps > atol + rtol * np.abs(x))
+        if not (is_finite := np.isfinite(gaps)).all():
+            found = np.where(is_finite, found, differs(x, y))
+    return found
+
+
+def divergence(
+    key: Key, field: int | None, reference: Array, other: Array, apart: Array | None, zero: Any = 0
+) -> Divergence:
+    """The metrics of two tensors whose ``apart`` elements differ. Sizes count from ``zero``."""
+    if apart is None:
+        return Divergence(key, field, max(reference.size, 1), reference.size, None, None)
+    differing = int(np.count_nonzero(apart))
+    with np.errstate(all="ignore"):
+        x, y = _real(reference), _real(other)
+        gaps = _gaps(reference, other, x, y).ravel()
+        x, y = ((each - zero if np.any(zero) else each).ravel() for each in (x, y))
+        apart, is_alike = apart.ravel(), True
+        if not (is_finite := np.isfinite(gaps)).all():
+            is_alike = not differs(x[~is_finite], y[~is_finite]).any()
+            x, y, gaps, apart = x[is_finite], y[is_finite], gaps[is_finite], apart[is_finite]
+        similarity = _similarity(*_products(x, y, gaps)) if is_alike else ()
+        if differing:
+            x, gaps = x[apart], gaps[apart]
+        largest = _largest(gaps, differing), _largest(gaps / np.abs(x), differing)
+    return Divergence(key, field, differing, reference.size, *largest, *similarity)
+
+
+def _real(array: Array) -> Array:
+    """As floats that hold its values. Large tensors are most often float32, which needs no copy."""
+    is_held = array.dtype == np.float32 or array.dtype.itemsize < 4
+    return array.astype("float32" if is_held else "float64", copy=False)
 
 
 def _gaps(a: Array, b: Array, x: Array, y: Array) -> Array:
@@ -90,9 +112,17 @@ def _gaps(a: Array, b: Array, x: Array, y: Array) -> Array:
     return np.asarray(np.abs(x - y))
 
 
-def _largest(gaps: Array, reference: Array) -> list[float]:
-    finite = (each[np.isfinite(each)] for each in (gaps, gaps / np.abs(reference)))
-    return [float(each.max()) if each.size else math.nan for each in finite]
+def _products(x: Array, y: Array, gaps: Array) -> list[float]:
+    sums = np.zeros(4)
+    for at in range(0, x.size, _BLOCK):
+        a, b, gap = (each[at : at + _BLOCK].astype("float64") for each in (x, y, gaps))
+        sums += a @ a, b @ b, a @ b, gap @ gap
+    return [*map(float, sums)]
+
+
+def _largest(errors: Array, differing: int) -> float | None:
+    largest = errors.max(initial=-1, where=np.isfinite(errors))
+    return float(largest) if largest >= 0 else None if differing else 0.0
 
 
 def _similarity(

@@ -14,7 +14,7 @@ from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType, TupleType, admits, flattened
 from relayidx.ops.arrays import Array
 from relayidx.runs.files import Saved
-from relayidx.tensors import from_bits, holds_bits, without_lanes
+from relayidx.tensors import DType, float_info, from_bits, holds_bits, numpy_dtype, without_lanes
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,7 @@ class Recorded:
     node: Node | None
     field: int | None = None
     microseconds: float | None = None
+    is_computed: bool = False  # Whether a kernel made it, though its node may be an input.
 
     @property
     def ref(self) -> TensorRef | None:
@@ -46,6 +47,12 @@ def loaders(tensors: Iterable[Recorded]) -> dict[Node, Callable[[], Array]]:
     return {
         each.node: each.saved.load for each in given if each.node and not flow.has_line(each.node)
     }
+
+
+def narrowest(tensors: Iterable[Recorded]) -> DType | None:
+    """The coarsest float in which the device held a value that the text gives more bits."""
+    held = {each.saved.held_as for each in tensors if each.node and each.saved.held_as}
+    return max(map(numpy_dtype, sorted(held)), key=lambda d: float_info(d).eps, default=None)
 
 
 def file_key(tensor: Recorded) -> str:

@@ -2,47 +2,63 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from relayidx.graph import flow
 from relayidx.graph.node import Node
 from relayidx.interpret.feed import Feed
-from relayidx.interpret.interpreter import interpret
+from relayidx.interpret.interpreter import Apply, interpret, plainly
 from relayidx.interpret.values import Stopped, leaves
 from relayidx.ops.arrays import Array
-from relayidx.runs.recorded import Recorded, by_node
+from relayidx.runs.recorded import Recorded
 from relayidx.runs.run import Run
 from relayidx.tensors import numpy_dtype
 
 
 class Replay:
-    """Gives each recorded node that runs, with its tensors and what each of them should be."""
+    """Gives each recorded node that runs, with its tensors and what each of them should be.
 
-    def __init__(self, run: Run, inputs: Mapping[str, Any]) -> None:
-        self.recorded = by_node(run.tensors)
-        self._main = run.module.main
+    A build may hold one value several times, as before and after a change of layout. Every such
+    copy is given, and the program goes on with the last.
+    """
+
+    def __init__(self, run: Run, inputs: Mapping[str, Any], apply: Apply = plainly) -> None:
+        self._tensors: dict[Node, list[Recorded]] = defaultdict(list)
+        for tensor in run.tensors:
+            if tensor.node:
+                self._tensors[tensor.node].append(tensor)
+        self._main, self._apply = run.module.main, apply
         self._feed = Feed(self._main, {**run.params, **inputs})
+        self.computed = dict.fromkeys(
+            node for node in self._tensors if flow.has_line(node) or self._copies(node)
+        )
 
     def __iter__(self) -> Iterator[tuple[Node, list[tuple[Recorded, Any]]]]:
-        for each in interpret(self._main, self._given):
-            if each.node in self.recorded and flow.has_line(each.node):
+        for each in interpret(self._main, self._given, self._apply):
+            if each.node in self.computed:
                 yield each.node, list(self._pairs(each.node, each.value))
-                each.value = self._substituted(each.node, each.value)
+                each.value = self._substituted(each.value, self._tensors[each.node])
+
+    def _copies(self, given: Node) -> list[Recorded]:
+        """The tensors that kernels made of an input, such as the same in a packed layout."""
+        return [each for each in self._tensors[given] if each.is_computed]
 
     def _pairs(self, node: Node, value: Any) -> Iterator[tuple[Recorded, Any]]:
         parts = dict(enumerate(leaves(value)))
-        for at, tensor in self.recorded[node].items():
-            yield tensor, value if isinstance(value, Stopped) else parts.get(at or 0)
+        for tensor in self._tensors[node] if flow.has_line(node) else self._copies(node):
+            yield tensor, value if isinstance(value, Stopped) else parts.get(tensor.field or 0)
 
     def _given(self, node: Node) -> Any:
-        if node in self.recorded and self._feed.key_of(node) is None:
-            return self._substituted(node, Stopped(node, "it was not recorded"))
+        if node in self._tensors and self._feed.key_of(node) is None:
+            first_last = self._tensors[node][::-1]
+            return self._substituted(Stopped(node, "it was not recorded"), first_last)
         return self._feed(node)
 
-    def _substituted(self, node: Node, value: Any) -> Any:
+    def _substituted(self, value: Any, tensors: list[Recorded]) -> Any:
         """``value``, with the recorded tensors in place of its own."""
-        recorded = self.recorded[node]
+        recorded = {tensor.field: tensor for tensor in tensors}
         if None in recorded:
             return loaded(recorded[None])
         if not isinstance(value, tuple):

@@ -40,6 +40,7 @@ class Run(Mapping[Key, Any]):
         self.notes = list(notes)
         self.params: Mapping[str, Any] = {}  # The weights that were given beside it.
         self.join: Join | None = None  # What leads here from the text that was really run.
+        self.untied: list[str] = []  # The keys of the computed tensors that belong to no node.
         self._by_node = by_node(tensors)
         # Two functions may each have a let of one name.
         named = Counter(node.key for node in self._by_node if node.kind != "constant")

@@ -21,12 +21,12 @@ if TYPE_CHECKING:  # A plain picture needs no numpy.
     from relayidx.matching.vertices import Vertex
     from relayidx.runs.annotation import KernelTime
     from relayidx.runs.checking import Check
-    from relayidx.runs.comparison import Comparison
+    from relayidx.runs.differences import Comparison
     from relayidx.runs.statistics import Summary
 
 _SUSPECTS_MARKED = 5
 _SLOW_SHARE = 0.05
-_ERROR = "norm of the error over norm of the value"
+_ERROR = "relative error"
 
 
 class Entry(NamedTuple):
@@ -93,8 +93,8 @@ class Overlay:
         )
 
     def show_check(self, found: Check) -> None:
-        from relayidx.runs import wording
-        from relayidx.runs.blame import size_of
+        from relayidx.runs.checking import verdict
+        from relayidx.runs.metrics import size_of
 
         for key in found.checked:
             self._mark(self._at(key), Mark.AGREES)
@@ -106,11 +106,11 @@ class Overlay:
         errors = {self._at(key): 0.0 for key in found.checked}
         errors.update((self._at(each.node), size_of(each)) for each in found.errors)
         self.plots.append(Plot(_ERROR, errors))
-        self.headlines.append(wording.verdict(found))
+        self.headlines.append(verdict(found))
 
     def show_comparison(self, found: Comparison) -> None:
-        from relayidx.runs import wording
-        from relayidx.runs.blame import size_of
+        from relayidx.runs.differences import coverage, gap
+        from relayidx.runs.metrics import percent, size_of
 
         differing, errors = [], dict[Node, float]()
         for pair in found.pairs:
@@ -121,7 +121,7 @@ class Overlay:
                 differing.append(Entry(self._mark(node, mark, str(pair)), str(pair)))
             elif flow.has_line(node):
                 self._mark(node, Mark.AGREES)
-        added = {pair.node: wording.share(pair.added_error) for pair in found.pairs}
+        added = {pair.node: percent(pair.added_error) for pair in found.pairs}
         self.lists["Suspects"] = [Entry(self._at(k), f"adds {added[k]}") for k in found.suspects]
         for rank, key in enumerate(found.suspects[:_SUSPECTS_MARKED], 1):
             node = self._mark(self._at(key), Mark.SUSPECT)
@@ -133,7 +133,7 @@ class Overlay:
         computed = {node: error for node, error in errors.items() if flow.has_line(node)}
         self.plots.append(Plot(_ERROR, computed))
         first = [] if found.first is None else [f"first to differ: {label(found.first)}"]
-        self.headlines += [*first, *wording.gap(found), *wording.coverage(found)]
+        self.headlines += [*first, *gap(found), *coverage(found)]
 
     def show_times(self, times: list[tuple[Node | None, KernelTime]]) -> None:
         from relayidx.runs.annotation import time_text, untied_time

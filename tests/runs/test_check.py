@@ -67,16 +67,3 @@ def test_integers_are_exact_beyond_the_bits_of_a_float():
     assert (
         checked("abs(%x)", "%x", {"x": [2**60], "result": [2**60 + 1]}).errors[0].max_abs_error == 1
     )
-
-
-@pytest.mark.parametrize(
-    ("scale", "off", "verdict"),
-    [("0.25f", 3, "checked"), ("0.25f", 500, "faulty"), ("0.250001f", 500, "skipped")],
-)
-def test_a_rounding_may_flip_a_few_elements(scale, off, verdict):
-    steps = np.arange(1000) % 100
-    values = {"x": np.float32(steps / 4), 0: np.int8(steps + (np.arange(1000) < off))}
-    values["result"] = values[0]
-    found = checked(f'%0 = qnn.quantize(%x, {scale}, 0, out_dtype="int8"); abs(%0)', "%x", values)
-    assert 0 in getattr(found, verdict)
-    assert bool(found) == (verdict == "faulty")

@@ -1,0 +1,1 @@
+"""Whether a tensor is exact, differs only by rounding, or is wrong; and how it is wrong."""

@@ -1,0 +1,94 @@
+"""The least and the most that each element of a tensor may be."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from relayidx.ops.arrays import Array, widened
+from relayidx.tensors import is_float
+
+_SAMPLE = 4099  # Enough for a quantile, and a prime, so that it does not follow one channel.
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """``lean`` has the results of rounding everything down, and everything up."""
+
+    expected: Array
+    low: Array
+    high: Array
+    lean: tuple[Array, Array] | None = None
+
+    @staticmethod
+    def around(expected: Array, atol: float, rtol: float) -> Bounds:
+        expected = widened(expected)
+        if not (atol or rtol):
+            return Bounds(expected, expected, expected)
+        real = expected.astype("float64")
+        allowed = np.where(np.isfinite(real), atol + rtol * np.abs(real), 0)
+        return Bounds(expected, real - allowed, real + allowed)
+
+    def at(self, where: Any) -> Bounds:
+        lean = self.lean and (self.lean[0][where], self.lean[1][where])
+        return Bounds(self.expected[where], self.low[where], self.high[where], lean)
+
+    @cached_property
+    def centre(self) -> Array:
+        """The best guess at each element before its last rounding."""
+        if self.lean is None or is_float(self.expected.dtype):
+            return self.expected.astype("float64")
+        return np.asarray((self.lean[0].astype("float64") + self.lean[1]) / 2)
+
+    def including(self, down: Array, up: Array) -> Bounds:
+        """With two more results. Where rounding can lead to a NaN, anything can happen."""
+        down, up = widened(down), widened(up)
+        low, high = np.fmin(self.low, np.fmin(down, up)), np.fmax(self.high, np.fmax(down, up))
+        if (
+            is_float(down.dtype)
+            and (is_lost := np.isnan(down + up) & ~np.isnan(self.expected)).any()
+        ):
+            low, high = np.where(is_lost, -np.inf, low), np.where(is_lost, np.inf, high)
+        return Bounds(self.expected, low, high, self.lean or (down, up))
+
+    def widened(self) -> Bounds:
+        """The same for samples that sums have mixed, which never quite show the extremes.
+
+        They reach equally far to both sides, since a relu turns the samples' noise into a lean that
+        devices lack. Integers get one more step, for the rare element whose roundings all add up.
+        """
+        step = 0 if is_float(self.expected.dtype) else 1
+        expected = self.expected.astype("float64") if step else self.expected
+        low, high = 2 * expected - self.high, 2 * expected - self.low
+        low, high = np.fmin(self.low, low) - step, np.fmax(self.high, high) + step
+        return replace(self, low=low, high=high)
+
+    def outside(self, actual: Array) -> Array:
+        actual = widened(actual)
+        is_inside = (self.low <= actual) & (actual <= self.high)
+        if is_float(actual.dtype) and (is_nan := np.isnan(actual)).any():
+            is_unbounded = (self.low == -np.inf) & (self.high == np.inf)
+            is_inside |= is_nan & (np.isnan(self.expected) | is_unbounded)
+        return np.asarray(~is_inside)
+
+    @property
+    def is_open(self) -> Array:
+        return np.asarray(self.low < self.high)
+
+    @cached_property
+    def is_unclipped(self) -> Array:
+        """The elements between the tensor's least and greatest values, which may be clips."""
+        finite = self.expected[np.isfinite(self.expected)]
+        if not finite.size:
+            return np.zeros(self.expected.shape, bool)
+        return np.asarray((finite.min() < self.expected) & (self.expected < finite.max()))
+
+
+def typical_size(array: Array, quantile: float = 0.5) -> float:
+    """A quantile of the sizes of the elements that are finite and not 0."""
+    sample = np.abs(array.flat[:: max(array.size // _SAMPLE, 1) | 1].astype("float64"))
+    sample = sample[np.isfinite(sample) & (sample > 0)]
+    return float(np.quantile(sample, quantile)) if sample.size else 0.0

@@ -1,0 +1,99 @@
+"""A record of the calls that made a value, so that they can be computed again in another way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from relayidx.graph.node import Node
+from relayidx.ir.walk import postorder
+from relayidx.ops import OpCall
+from relayidx.ops.arrays import Array, mapped
+from relayidx.ops.registry import computed
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """One call of an operator. Those of its ``operands`` that other calls made are Traced."""
+
+    node: Node
+    call: OpCall
+    operands: tuple[Any, ...]
+    value: Any
+
+    @property
+    def sources(self) -> Iterator[Entry]:
+        for operand in self.operands:
+            parts = operand if isinstance(operand, tuple) else (operand,)
+            yield from (part.entry for part in parts if isinstance(part, Traced))
+
+
+class Traced(np.ndarray[Any, Any]):
+    """An array that knows the call that made it, and which field of that call's result it is."""
+
+    entry: Entry
+    field: int | None
+
+
+def taped(node: Node, call: OpCall) -> Any:
+    """The value of a call, as Traced arrays. The tape lives as long as they do."""
+    operands = tuple(call.operands)
+    plain = call.with_operands(mapped(np.asarray, operands))
+    entry = Entry(node, plain, operands, computed(plain))
+
+    def traced(array: Array, field: int | None) -> Traced:
+        view = array.view(Traced)
+        view.entry, view.field = entry, field
+        return view
+
+    if isinstance(entry.value, tuple):
+        return tuple(traced(array, field) for field, array in enumerate(entry.value))
+    return traced(entry.value, None)
+
+
+# Given an entry, and its call if an operand has changed, this returns the new value.
+Redo = Callable[[Entry, OpCall], Any]
+
+
+class Stretch:
+    """The calls between some recorded values and one more, in the order of execution."""
+
+    def __init__(self, result: Array) -> None:
+        self._result = result
+        ends = [result.entry] if isinstance(result, Traced) else []
+        self.entries = list(postorder(ends, lambda entry: entry.sources))
+        self.expected = np.asarray(result)
+
+    def redone(self, redo: Redo) -> Array:
+        """The result if ``redo`` gives the value of each call.
+
+        It gets the entry's own call, and not a copy, as long as no operand has changed.
+        """
+        changed: dict[Entry, Any] = {}
+
+        def current(array: Array) -> Any:
+            if not (isinstance(array, Traced) and array.entry in changed):
+                return np.asarray(array)
+            value = changed[array.entry]
+            return value if array.field is None else value[array.field]
+
+        for entry in self.entries:
+            call = entry.call
+            if any(source in changed for source in entry.sources):
+                call = call.with_operands(mapped(current, entry.operands))
+            if (value := redo(entry, call)) is not entry.value:
+                changed[entry] = value
+        return np.asarray(current(self._result))
+
+
+def value_of(entry: Entry, call: OpCall) -> Any:
+    """The value of the entry's call or of a copy, computed only if it is not at hand."""
+    return entry.value if call is entry.call else computed(call)
+
+
+def unrounded(call: OpCall) -> Array:
+    """The real numbers that a call rounds to its integers."""
+    return np.asarray(computed(replace(call, rounds=False)), "float64")
