@@ -51,8 +51,8 @@ _HOMES = {
     "graph.schedule": ("Step",),
     "interpret.inference": ("infer_types",),
     "ir.types": ("FuncType", "TensorType", "TupleType"),
-    "matching.diff": ("Diff", "diff"),
-    "matching.trace": ("Change", "trace"),
+    "matching.diff.result": ("Diff", "diff"),
+    "matching.passes.trace": ("Change", "trace"),
     "ops": ("register_op", "register_rule"),
     "runs.evaluation": ("evaluate",),
 }
@@ -70,8 +70,8 @@ if TYPE_CHECKING:
     from relayidx.graph.schedule import Step
     from relayidx.interpret.inference import infer_types
     from relayidx.ir.types import FuncType, TensorType, TupleType
-    from relayidx.matching.diff import Diff, diff
-    from relayidx.matching.trace import Change, trace
+    from relayidx.matching.diff.result import Diff, diff
+    from relayidx.matching.passes.trace import Change, trace
     from relayidx.ops import register_op, register_rule
     from relayidx.runs.evaluation import evaluate
 else:

@@ -10,7 +10,7 @@ from typing import Any
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from relayidx import Module, RelayIdxError, diff, parse
-from relayidx.matching.snapshot_form import SnapshotOptions, snapshot_text
+from relayidx.matching.diff.snapshot_form import SnapshotOptions, snapshot_text
 
 __all__ = ["extension"]
 

@@ -14,7 +14,7 @@ import relayidx
 from relayidx.formats.c_header import as_c_header
 from relayidx.formats.export import as_json
 from relayidx.graph.flow import shown_operands
-from relayidx.matching.snapshot_form import snapshot_text
+from relayidx.matching.diff.snapshot_form import snapshot_text
 from relayidx.view import render
 
 COUNT = int(os.environ.get("RELAYIDX_FUZZ", "1200"))

@@ -9,7 +9,7 @@ import pytest
 from support import DATA, PRINTED, each, main, printed, read
 
 import relayidx
-from relayidx.matching.snapshot_form import SnapshotOptions, snapshot_text
+from relayidx.matching.diff.snapshot_form import SnapshotOptions, snapshot_text
 
 TEST = """
 import pytest

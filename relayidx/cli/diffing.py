@@ -9,7 +9,7 @@ import relayidx
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, Option, command, nth, switch
 from relayidx.errors import RelayIdxError
-from relayidx.matching.snapshot_form import snapshot_text
+from relayidx.matching.diff.snapshot_form import snapshot_text
 from relayidx.text import decoding
 
 

@@ -13,8 +13,8 @@ from relayidx.cli import console
 from relayidx.cli.arguments import JSON, NODE_HELP, Option, command, switch
 from relayidx.errors import counted, shortened
 from relayidx.graph import reading
-from relayidx.matching import logs
-from relayidx.matching.trace import follow
+from relayidx.matching.passes import logs
+from relayidx.matching.passes.trace import follow
 
 _NODES_SHOWN = 12
 _OPERATORS_SHOWN = 4

@@ -9,7 +9,7 @@ from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import comparing, console, debugging, evaluating
 from relayidx.cli.arguments import OUTPUT, Option, command, switch
 from relayidx.interpret.inference import typed
-from relayidx.matching.changes import changes_between
+from relayidx.matching.diff.changes import changes_between
 from relayidx.runs.annotation import kernel_times
 from relayidx.runs.joining import Join
 from relayidx.runs.statistics import first_nan, summaries

@@ -14,7 +14,7 @@ from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in
 from relayidx.interpret.inference import typed
-from relayidx.matching.spans import origin
+from relayidx.matching.structure.spans import origin
 from relayidx.runs.joining import Join
 from relayidx.runs.profile import read_profile
 from relayidx.runs.run import Run

@@ -14,7 +14,7 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.graph.scales import scale_notes
 from relayidx.interpret.values import Stopped
-from relayidx.matching.quantization import zero_of
+from relayidx.matching.values.quantization import zero_of
 from relayidx.ops import Fact, facts_of
 from relayidx.runs.evaluation import why_not_run
 from relayidx.runs.metrics import divergence, require_tolerances

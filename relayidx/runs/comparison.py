@@ -12,7 +12,7 @@ from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node
 from relayidx.graph.ports import TensorRef, output_tensors
 from relayidx.ir.walk import postorder
-from relayidx.matching.quantization import zero_of
+from relayidx.matching.values.quantization import zero_of
 from relayidx.ops.arrays import Array
 from relayidx.runs.blame import added_errors
 from relayidx.runs.differences import Comparison, Pair

@@ -13,8 +13,8 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.ports import TensorRef, tensors_in
 from relayidx.interpret.feed import Feed
-from relayidx.matching.conversion import Conversion
-from relayidx.matching.ties import ties_between
+from relayidx.matching.values.conversions import Conversion
+from relayidx.matching.values.ties import ties_between
 from relayidx.ops.arrays import Array
 from relayidx.runs.files import Saved, in_memory
 from relayidx.runs.recorded import Recorded, fits, loaders

@@ -11,7 +11,7 @@ from relayidx.graph.module import are_twins, mentioned
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
-from relayidx.matching.conversion import Conversion
+from relayidx.matching.values.conversions import Conversion
 from relayidx.runs.files import Saved
 from relayidx.runs.joining import Join, given_as_params
 from relayidx.runs.run import Run

@@ -12,13 +12,13 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module, main_of, mentioned
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
-from relayidx.matching.moves import move_text, place_of
+from relayidx.matching.diff.moves import move_text, place_of
 from relayidx.view.marks import Mark
 from relayidx.view.wiring import value_of
 
 if TYPE_CHECKING:  # A plain picture needs no numpy.
-    from relayidx.matching.changes import Changes
-    from relayidx.matching.vertices import Vertex
+    from relayidx.matching.diff.changes import Changes
+    from relayidx.matching.structure.vertices import Vertex
     from relayidx.runs.annotation import KernelTime
     from relayidx.runs.checking import Check
     from relayidx.runs.differences import Comparison

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import DATA, PRINTED, each, main, printed, read
 
 import relayidx
-from relayidx.matching.snapshot_form import snapshot_text
+from relayidx.matching.diff.snapshot_form import snapshot_text
 
 SCRAMBLED = [path for path in PRINTED if path.with_suffix(".scrambled").exists()]
 EDITABLE = [path for path in SCRAMBLED if path.stat().st_size < 30_000]

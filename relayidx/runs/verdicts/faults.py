@@ -13,8 +13,8 @@ from relayidx.graph import flow
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
-from relayidx.matching.layouts import layout_of
-from relayidx.matching.quantization import zero_of
+from relayidx.matching.values.layouts import layout_of
+from relayidx.matching.values.quantization import zero_of
 from relayidx.ops import Fact, facts_of
 from relayidx.ops.arrays import Array, widened
 from relayidx.ops.dims import layout_axes

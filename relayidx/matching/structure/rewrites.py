@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from relayidx.errors import counted
 from relayidx.ir.walk import postorder
-from relayidx.matching.vertices import Literal, Vertex, Vertices
+from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
 
 _MOST_NAMED = 3
 

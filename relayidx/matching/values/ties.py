@@ -15,11 +15,11 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, output_tensors, tensors_made_in
 from relayidx.ir.walk import postorder
-from relayidx.matching.changes import changes_between
-from relayidx.matching.conversion import Conversion, stated_conversion
-from relayidx.matching.dataflow import is_carrier
-from relayidx.matching.hints import Hints
-from relayidx.matching.probe import Held, Neighbour, Probe
+from relayidx.matching.diff.changes import changes_between
+from relayidx.matching.structure.dataflow import is_carrier
+from relayidx.matching.values.conversions import Conversion, stated_conversion
+from relayidx.matching.values.hints import Hints
+from relayidx.matching.values.probe import Held, Neighbour, Probe
 from relayidx.ops import family_of
 
 # Distances, as probe.py measures them.

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import islice, pairwise
 
 from relayidx.ir.names import stem
-from relayidx.matching.vertices import Literal, Vertex, Vertices
+from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
 from relayidx.ops import Fact, facts_of, family_of
 
 _LOOK_BACK = 3  # How deep likeness looks,

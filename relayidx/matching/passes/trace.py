@@ -11,8 +11,8 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference
 from relayidx.graph.node import Node
 from relayidx.ir.walk import postorder
-from relayidx.matching.logs import Stage, is_same_text, stages
-from relayidx.matching.succession import Succession
+from relayidx.matching.passes.fates import Succession
+from relayidx.matching.passes.logs import Stage, is_same_text, stages
 
 Steps = list[tuple[Stage, Stage]]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from relayidx.ir.walk import postorder
-from relayidx.matching.vertices import Vertex, Vertices
+from relayidx.matching.structure.vertices import Vertex, Vertices
 from relayidx.ops import Fact, facts_of
 
 _MOST_SOURCES = 16

@@ -10,10 +10,10 @@ from relayidx.errors import counted, shortened
 from relayidx.graph import flow
 from relayidx.graph.names import label
 from relayidx.graph.node import Node
-from relayidx.matching.changes import Changes
-from relayidx.matching.moves import enclosing_functions, move_text, place_of
-from relayidx.matching.rewrites import Rewrite, operators, rewrites
-from relayidx.matching.vertices import Vertex
+from relayidx.matching.diff.changes import Changes
+from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
+from relayidx.matching.structure.rewrites import Rewrite, operators, rewrites
+from relayidx.matching.structure.vertices import Vertex
 
 _WIDTH = 200
 _PLACES_SHOWN = 5

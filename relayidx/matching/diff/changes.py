@@ -13,10 +13,10 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Function, Node
 from relayidx.ir.names import stem
-from relayidx.matching.dataflow import Inlined
-from relayidx.matching.moves import place_of
-from relayidx.matching.pairing import Pairing
-from relayidx.matching.vertices import Literal, Vertex, Vertices
+from relayidx.matching.diff.moves import place_of
+from relayidx.matching.structure.dataflow import Inlined
+from relayidx.matching.structure.pairing import Pairing
+from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
 from relayidx.ops import Fact, facts_of
 from relayidx.text.parser import parse_attributes
 from relayidx.text.values import MetaRef

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.names import Key
-from relayidx.matching.changes import Changes, changes_between
-from relayidx.matching.report import report, totals
-from relayidx.matching.vertices import Vertex
+from relayidx.matching.diff.changes import Changes, changes_between
+from relayidx.matching.diff.report import report, totals
+from relayidx.matching.structure.vertices import Vertex
 
 
 @dataclass(frozen=True)

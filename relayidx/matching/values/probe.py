@@ -24,9 +24,9 @@ from relayidx.graph.ports import TensorRef
 from relayidx.interpret.feed import Feed, conformed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, leaves
-from relayidx.matching.conversion import Conversion
-from relayidx.matching.layouts import Shape, likely_relayouts
-from relayidx.matching.quantization import Quantization, quantization_of
+from relayidx.matching.values.conversions import Conversion
+from relayidx.matching.values.layouts import Shape, likely_relayouts
+from relayidx.matching.values.quantization import Quantization, quantization_of
 from relayidx.ops.arrays import Array, relaid
 
 Given = Callable[[Node], Any]

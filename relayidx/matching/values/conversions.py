@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import admits
-from relayidx.matching.layouts import Relayout, Shape, relaid_shape, stated_relayout
-from relayidx.matching.quantization import Quantization, quantization_of
+from relayidx.matching.values.layouts import Relayout, Shape, relaid_shape, stated_relayout
+from relayidx.matching.values.quantization import Quantization, quantization_of
 from relayidx.ops.arrays import Array, relaid
 
 

@@ -10,11 +10,11 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_made_in
 from relayidx.ir.walk import postorder
-from relayidx.matching.crossings import crossed
-from relayidx.matching.dataflow import Arithmetic, lossy_steps
-from relayidx.matching.pairing import Pairing
-from relayidx.matching.spans import by_span
-from relayidx.matching.vertices import Vertex
+from relayidx.matching.structure.crossings import crossed
+from relayidx.matching.structure.dataflow import Arithmetic, lossy_steps
+from relayidx.matching.structure.pairing import Pairing
+from relayidx.matching.structure.spans import by_span
+from relayidx.matching.structure.vertices import Vertex
 from relayidx.ops import Fact, facts_of, family_of, record_of
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
-from relayidx.matching.changes import attribute_changes
-from relayidx.matching.dataflow import Inlined
-from relayidx.matching.moves import enclosing_functions, move_text, place_of
-from relayidx.matching.pairing import Pairing
-from relayidx.matching.rewrites import Rewrite, operand_pairs, operators, rewrites
-from relayidx.matching.vertices import Literal, Vertex
+from relayidx.matching.diff.changes import attribute_changes
+from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
+from relayidx.matching.structure.dataflow import Inlined
+from relayidx.matching.structure.pairing import Pairing
+from relayidx.matching.structure.rewrites import Rewrite, operand_pairs, operators, rewrites
+from relayidx.matching.structure.vertices import Literal, Vertex
 
 _LARGEST_REWRITE = 32  # Past so many operators, to be among them says nothing of a node.
 

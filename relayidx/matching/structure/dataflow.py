@@ -10,7 +10,7 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.walk import postorder
-from relayidx.matching.vertices import Literal, Vertex, Vertices
+from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
 from relayidx.ops import Fact, facts_of, family_of, record_of
 
 # The attributes that change when a pass packs or quantizes an operator.

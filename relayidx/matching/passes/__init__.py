@@ -1,0 +1,1 @@
+"""Logs of passes, and what each pass made of a node."""

@@ -1,0 +1,1 @@
+"""Which tensor of one program is which of another, by their values."""
