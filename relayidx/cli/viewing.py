@@ -10,8 +10,9 @@ from relayidx.cli import comparing, console, debugging, evaluating
 from relayidx.cli.arguments import OUTPUT, Option, command, switch
 from relayidx.interpret.inference import typed
 from relayidx.matching.diff.changes import changes_between
+from relayidx.matching.values.joining import Join
 from relayidx.runs.annotation import kernel_times
-from relayidx.runs.joining import Join
+from relayidx.runs.recorded import loaders
 from relayidx.runs.statistics import first_nan, summaries
 from relayidx.view import render
 from relayidx.view.overlays import Overlay
@@ -89,4 +90,4 @@ def _join(options: Namespace, module: Module, runs: list[debug.Run]) -> Join | N
     if runs and runs[0].join:
         return runs[0].join
     fused = debugging.optional(options, options.fused)
-    return Join(module, typed(fused), runs[0].tensors if runs else ()) if fused else None
+    return Join(module, typed(fused), loaders(runs[0].tensors if runs else ())) if fused else None

@@ -15,8 +15,9 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in
 from relayidx.interpret.inference import typed
 from relayidx.matching.structure.spans import origin
-from relayidx.runs.joining import Join
+from relayidx.matching.values.joining import Join
 from relayidx.runs.profile import read_profile
+from relayidx.runs.recorded import loaders
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress, Summary, first_nan, summaries
 from relayidx.text.comments import line_comment
@@ -97,7 +98,7 @@ def annotation(
         (typed(module), None, []) if run is None else (run.module, run.join, run.notes)
     )
     if fused and not join:
-        join = Join(module, typed(fused), run.tensors if run else ())
+        join = Join(module, typed(fused), loaders(run.tensors if run else ()))
         notes = [*notes, *join.notes]
     found = list(summaries(run, progress)) if run else []
     culprit, times = first_nan(found), kernel_times(module, profile, join) if profile else []

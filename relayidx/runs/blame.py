@@ -12,8 +12,8 @@ from relayidx.graph import flow
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.walk import postorder
-from relayidx.runs.joining import as_held_by
 from relayidx.runs.metrics import Divergence, beyond, divergence, size_of
+from relayidx.runs.moving import as_held_by
 from relayidx.runs.pairs import Counterpart
 from relayidx.runs.recorded import Recorded
 from relayidx.runs.replay import Replay, loaded

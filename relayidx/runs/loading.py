@@ -14,10 +14,11 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.interpret.inference import typed
 from relayidx.interpret.values import leaves
+from relayidx.matching.values.joining import Join
 from relayidx.runs import executor, keys
 from relayidx.runs.files import Arrays, Saved, in_memory, read_arrays
-from relayidx.runs.joining import Join, given_as_params
-from relayidx.runs.recorded import mismatch, require_fit, with_true_dtype
+from relayidx.runs.moving import given_as_params, moved
+from relayidx.runs.recorded import loaders, mismatch, require_fit, with_true_dtype
 from relayidx.runs.run import Run
 from relayidx.tensors import as_array
 
@@ -80,13 +81,13 @@ def _read(module: Module, path: PathLike | Mapping[Any, Any], names_from: PathLi
 
 
 def _as_original(module: Module, built: Run, params: Mapping[str, Any]) -> Run:
-    join = Join(module, built.module, [*built.tensors, *given_as_params(module, params)])
-    run = Run(module, [*map(join.moved, built.tensors)], notes=built.notes)
+    join = Join(module, built.module, loaders([*built.tensors, *given_as_params(module, params)]))
+    run = Run(module, [moved(join, each) for each in built.tensors], notes=built.notes)
     run.join = join
     pairs = zip(built.tensors, run.tensors, strict=True)
     kernels = [pair for pair in pairs if pair[0].node and flow.has_line(pair[0].node)]
-    run.untied = [*built.untied, *(each.saved.key for each, moved in kernels if not moved.node)]
-    if (tied := sum(bool(moved.node) for _, moved in kernels)) < len(kernels):
+    run.untied = [*built.untied, *(each.saved.key for each, twin in kernels if not twin.node)]
+    if (tied := sum(bool(twin.node) for _, twin in kernels)) < len(kernels):
         values = counted(len(kernels), "computed value")
         run.notes.append(f"{tied:,} of {values} have a twin in {module.name}")
     run.notes += join.notes

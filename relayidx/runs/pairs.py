@@ -12,8 +12,10 @@ from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.matching.values.conversions import Conversion
+from relayidx.matching.values.joining import Join
 from relayidx.runs.files import Saved
-from relayidx.runs.joining import Join, given_as_params
+from relayidx.runs.moving import given_as_params
+from relayidx.runs.recorded import loaders
 from relayidx.runs.run import Run
 
 ONLY_FIRST, ONLY_SECOND = "it is only in the first run", "it is only in the second run"
@@ -74,7 +76,7 @@ class Pairs:
 
     def _by_ties(self, a: Run, b: Run) -> None:
         weights = (each for run in (a, b) for each in given_as_params(run.module, run.params))
-        join = Join(a.module, b.module, [*a.tensors, *b.tensors, *weights])
+        join = Join(a.module, b.module, loaders([*a.tensors, *b.tensors, *weights]))
         self.notes = join.notes
         with_twin = {twin for tie in join.ties.values() for twin in tie.twins}
         for tensor in a.tensors:

@@ -12,7 +12,7 @@ from relayidx.graph.module import Module, Reference
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
-from relayidx.runs.joining import Join
+from relayidx.matching.values.joining import Join
 from relayidx.runs.recorded import Recorded, by_node
 
 
