@@ -23,7 +23,10 @@ class Member(NamedTuple):
 
 
 class Archive:
-    """``members`` are its files, by their paths below the top folder."""
+    """A tar or zip file that is open for reading.
+
+    ``members`` are its files, by their paths below the top folder.
+    """
 
     def __init__(self, name: str, members: dict[str, Member]) -> None:
         self.name, self.members = name, members

@@ -59,7 +59,10 @@ OUTPUT = Option("-o", "--output", metavar="OUT", help="write to this file")
 
 
 class Command(NamedTuple):
-    """It reads FILE. Its name is that of its ``handler``, which returns the exit status or None."""
+    """One subcommand with its help and options.
+
+    It reads FILE. Its name is that of its ``handler``, which returns the exit status or None.
+    """
 
     handler: Handler
     summary: str

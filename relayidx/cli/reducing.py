@@ -42,7 +42,7 @@ def reduce(options: Namespace) -> None:
     if not options.timeout > 0:
         raise RelayIdxError("--timeout must be more than 0")
     given = [path for path in (options.file, options.inputs, options.params) if path]
-    for path in (options.output, *[_inputs_beside(options.output)] * bool(options.inputs)):
+    for path in (options.output, *([_inputs_beside(options.output)] if options.inputs else [])):
         require_no_input(path, given)
     inputs = {**debugging.arrays(options.params), **debugging.arrays(options.inputs)}
     module = console.load(options)
@@ -55,7 +55,7 @@ def reduce(options: Namespace) -> None:
                 console.tell(f"try {test.tries}: {counted(calls, 'call')}")
         finally:
             if test.has_held:
-                late = f", {test.timeouts} of them out of time" * bool(test.timeouts)
+                late = f", {test.timeouts} of them out of time" if test.timeouts else ""
                 tries = f"{test.tries} {'try' if test.tries == 1 else 'tries'}"
                 console.tell(f"the smallest after {tries}{late} is in {options.output}")
 

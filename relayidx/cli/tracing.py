@@ -56,8 +56,10 @@ def _row(nth: int, dump: Module) -> dict[str, Any]:
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
-    title = "  " * len(row["within"]) + "before " * row["is_before"] + (row["title"] or "")
-    maker = f"by {row['changed_by']}: " * (row["changed_by"] not in (None, "", row["title"]))
+    title = (
+        "  " * len(row["within"]) + ("before " if row["is_before"] else "") + (row["title"] or "")
+    )
+    maker = f"by {row['changed_by']}: " if row["changed_by"] not in (None, "", row["title"]) else ""
     numbers = (str(row[key]) for key in ("nth", "line", "bindings"))
     return [*numbers, shortened(title, 50), maker + _gist(row["totals"])]
 
@@ -68,8 +70,8 @@ def _gist(totals: dict[str, dict[str, int]]) -> str:
     counts.sort(key=lambda each: (each[2] in ("var", "getitem", "tuple", "call"), -each[0]))
     parts = [f"{mark}{count} {op}" for count, mark, op in counts if count]
     moved = sum(each["moved"] for each in totals.values())
-    more = ["..."] * (len(parts) > _OPERATORS_SHOWN)
-    return ", ".join([f"{moved} moved"] * bool(moved) + parts[:_OPERATORS_SHOWN] + more)
+    more = ["..."] if len(parts) > _OPERATORS_SHOWN else []
+    return ", ".join(([f"{moved} moved"] if moved else []) + parts[:_OPERATORS_SHOWN] + more)
 
 
 @command(

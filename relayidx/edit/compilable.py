@@ -27,7 +27,10 @@ from relayidx.text.printer import Printer
 
 @dataclass(frozen=True)
 class Edited:
-    """``nodes`` leads from each node of the original that is kept to the one in ``module``."""
+    """A program that was changed and written for TVM's parser.
+
+    ``nodes`` leads from each node of the original that is kept to the one in ``module``.
+    """
 
     module: Module
     nodes: dict[Node, Node]
@@ -39,7 +42,9 @@ class Edited:
 def compilable(
     module: Module, main: Function, cuts: Mapping[Expr, Var], *, number_result: bool = False
 ) -> Edited:
-    """``main``, with the globals that it calls. Nodes in ``cuts`` become those inputs.
+    """A program that TVM's parser accepts.
+
+    ``main``, with the globals that it calls. Nodes in ``cuts`` become those inputs.
 
     TVM gives the result no number; with ``number_result``, it keeps the one that it had.
     """

@@ -20,7 +20,10 @@ from relayidx.ir.walk import postorder
 
 
 class Way(NamedTuple):
-    """``shrunk`` applies it to any of the ``places`` of a typed module, all at once."""
+    """One way to make a model smaller.
+
+    ``shrunk`` applies it to any of the ``places`` of a typed module, all at once.
+    """
 
     places: Callable[[Module], list[Node]]
     shrunk: Callable[[Module, Collection[Node]], Edited]

@@ -23,11 +23,13 @@ from relayidx.ir.walk import postorder
 
 @dataclass(frozen=True)
 class Tapped:
-    """``text`` is for ``relay.fromtext``, and has the numbers of the original.
+    """A model with other inputs or outputs, ready for TVM.
+
+    ``text`` is for ``relay.fromtext``, and has the numbers of the original.
 
     ``slots`` has each node's position among the outputs; a tuple takes as many as it has tensors.
-    ``renamed`` has the inputs that TVM's parser would reject, without the %. ``new_inputs`` has
-    the input that stands for each ``start`` node, and for each constant whose values are not known.
+    ``renamed`` has the inputs that TVM's parser would reject, without the %. ``new_inputs`` has the
+    input that stands for each ``start`` node, and for each constant whose values are not known.
     """
 
     text: str

@@ -15,8 +15,11 @@ TABLE_VERSION = 1
 
 
 class Table(NamedTuple):
-    """``nodes`` are the numbered ones, then the calls of globals that have no number. The other
-    lists have all the rest, and ``functions`` has the numbered functions again."""
+    """The index table that ``export`` writes.
+
+    ``nodes`` are the numbered ones, then the calls of globals that have no number. The other lists
+    have all the rest, and ``functions`` has the numbered functions again.
+    """
 
     nodes: list[Node]
     unnumbered: list[Node]

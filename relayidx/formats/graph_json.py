@@ -109,7 +109,7 @@ class ExecutorGraph:
         outputs = None if self.heads is None else [self.nodes[n].outputs[f] for n, f in self.heads]
         found = Signature("graph-json", inputs, outputs, self.notes)
         return noting(
-            found, *["the graph JSON has no shapes"] * any(p.shape is None for p in inputs)
+            found, "the graph JSON has no shapes" if any(p.shape is None for p in inputs) else None
         )
 
 

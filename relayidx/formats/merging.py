@@ -31,7 +31,9 @@ def with_names(found: Signature, named: list[Port] | None, where: str) -> Signat
             replace(port, index=theirs.index, field=theirs.field) if is_compiled else port
         )
     is_nameless = not any(port.name for port in named)
-    return noting(replace(found, outputs=merged), *[f"{where} names no outputs"] * is_nameless)
+    return noting(
+        replace(found, outputs=merged), f"{where} names no outputs" if is_nameless else None
+    )
 
 
 def require_alike(ours: Port, theirs: Port, what: str, where: str) -> None:
@@ -75,4 +77,4 @@ def with_weights(found: Signature, weights: Mapping[str, StoredTensor]) -> Signa
             )
         inputs.append(port if strays and not stored else replace(port, is_weight=bool(stored)))
     stray = f"the params hold {counted(strays, 'tensor')} that no input is named after"
-    return noting(replace(found, inputs=inputs), *[stray] * bool(strays))
+    return noting(replace(found, inputs=inputs), stray if strays else None)

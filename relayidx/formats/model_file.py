@@ -15,7 +15,9 @@ from relayidx.text.reader import Nth
 
 @dataclass(frozen=True)
 class Signature:
-    """``outputs`` are in the runtime's order, and None if the text stops before its result.
+    """A model's inputs and outputs.
+
+    ``outputs`` are in the runtime's order, and None if the text stops before its result.
 
     ``format`` is relay, graph-json, tvmc, mlf, library, torchscript, pt2, onnx or sentis.
     """
@@ -56,8 +58,8 @@ class ModelFile:
             raise RelayIdxError(f"{format} has no open dims, so it takes no sizes for them")
 
 
-def noting(found: Signature, *messages: str) -> Signature:
-    return replace(found, notes=[*found.notes, *(Note(None, each) for each in messages)])
+def noting(found: Signature, *messages: str | None) -> Signature:
+    return replace(found, notes=[*found.notes, *(Note(None, each) for each in messages if each)])
 
 
 @contextmanager

@@ -94,9 +94,9 @@ def read(file: ModelFile) -> Signature:
             raise ValueError("it has no outputs")
     inputs = file.with_sizes([replace(port, is_weight=False) for port in inputs])
     outputs = [_sized(port, file) for port in outputs]
-    notes = [_NO_SHAPES] * any(port.dtype is None for port in outputs)
+    notes = [_NO_SHAPES] if any(port.dtype is None for port in outputs) else []
     newer = f"it has version {version} of the format, and only those up to {_NEWEST} are known"
-    return noting(Signature("sentis", inputs, outputs, notes), *[newer] * (version > _NEWEST))
+    return noting(Signature("sentis", inputs, outputs, notes), newer if version > _NEWEST else None)
 
 
 def _ports(plan: _Table, positions: int, names: int) -> list[Port]:
@@ -169,4 +169,4 @@ def completed(found: Signature, source: Signature, where: str) -> Signature:
     notes = [note for note in found.notes if note is not _NO_SHAPES]
     lacking = ", ".join(str(port.name) for port in outputs if port.dtype is None)
     found = replace(found, outputs=outputs, notes=[*notes, *source.notes])
-    return noting(found, *[f"{where} has no output called {shortened(lacking)}"] * bool(lacking))
+    return noting(found, f"{where} has no output called {shortened(lacking)}" if lacking else None)

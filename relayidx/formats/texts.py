@@ -33,4 +33,6 @@ def of_module(module: Module, file: ModelFile) -> Signature:
         module = infer_types(module, dims=file.dims)
     found = Signature("relay", module.inputs, module.outputs, module.notes)
     is_unsure = any(port.dtype is None for port in found.outputs or ())
-    return noting(found, *["an output whose type is unknown is counted as one tensor"] * is_unsure)
+    return noting(
+        found, "an output whose type is unknown is counted as one tensor" if is_unsure else None
+    )

@@ -165,7 +165,10 @@ class Links:
 
     @cached_property
     def main(self) -> Function | None:
-        """``@main`` or the only function. A bare expression is the body of a made-up one."""
+        """The function that a run starts with.
+
+        ``@main`` or the only function. A bare expression is the body of a made-up one.
+        """
         if body := self.program.body:
             return body.result if isinstance(body.result, Function) else Function(0, (), body)
         if len(self.globals) == 1:

@@ -73,7 +73,10 @@ class Module:
 
     @property
     def main(self) -> Function:
-        """``@main`` or the only function. A bare expression is a function of its free variables."""
+        """The function that a run starts with.
+
+        ``@main`` or the only function. A bare expression is a function of its free variables.
+        """
         return self._graph.function(self._graph.names.main())
 
     @property

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 
 class Use(NamedTuple):
-    """``user`` has the node as its operand at ``position``.
+    """One place where a node is used.
+
+    ``user`` has the node as its operand at ``position``.
 
     ``position`` is None for a callee, for a let's value (whose user is the let's variable), for a
     scope's result (whose user owns the scope), and behind the dots of a list that is cut.
@@ -106,7 +108,7 @@ class Node:
 
     @property
     def type(self) -> Type | None:
-        """None if the text gives none; :func:`relayidx.infer_types` can fill it in."""
+        """Its type, or None if the text gives none; :func:`relayidx.infer_types` fills it in."""
         return self._graph.listing.type_of(self._expr)
 
     @property
@@ -267,13 +269,13 @@ class Function(Node):
 
     @property
     def result(self) -> Node | None:
-        """None if the text stops before it."""
+        """The node that it returns, or None if the text stops before that."""
         result = self._expr.body.result
         return self._graph.node(result) if result else None
 
     @property
     def type_params(self) -> str:
-        """``"[A, B]"`` for a generic function, and else empty."""
+        """Its type parameters, such as ``"[A, B]"``; empty unless it is generic."""
         return self._expr.type_params
 
     @property
@@ -374,7 +376,11 @@ class Graph:
         result = links.main and links.main.body.result
 
         def fields(expr: ir.Expr) -> list[ir.Expr]:
-            return [*map(links.through_lets, links.operands(expr))] * isinstance(expr, ir.Tuple)
+            return (
+                [*map(links.through_lets, links.operands(expr))]
+                if isinstance(expr, ir.Tuple)
+                else []
+            )
 
         starts = [links.through_lets(links.canonical(result))] if result else []
         return {expr for expr in postorder(starts, fields) if not isinstance(expr, ir.Tuple)}

@@ -17,7 +17,10 @@ from relayidx.tensors import as_array, from_bits, numpy_dtype
 
 
 class Feed:
-    """Called with an input or a constant, it gives the array, or None to leave it to the text."""
+    """The source of a program's inputs and weights.
+
+    Called with an input or a constant, it gives the array, or None to leave it to the text.
+    """
 
     def __init__(self, main: Function, given: Mapping[Any, Any], seed: int | None = None) -> None:
         if seed is not None and seed < 0:

@@ -75,8 +75,11 @@ def with_open_weights(module: Module) -> Module:
 
 
 class Inference:
-    """A recursive call is met before its function's result is known. The first round lets the other
-    branch decide, and each further round assumes what the last one found, until that holds."""
+    """The types of a module's nodes, as the type rules give them.
+
+    A recursive call is met before its function's result is known. The first round lets the other
+    branch decide, and each further round assumes what the last one found, until that holds.
+    """
 
     def __init__(self, module: Module, sizes: Mapping[str, int] | None = None) -> None:
         self.types: dict[Node, Type] = {}

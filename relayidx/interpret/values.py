@@ -15,7 +15,10 @@ from relayidx.graph.node import Function, Node
 
 @dataclass(frozen=True, slots=True)
 class Stopped:
-    """It stands for a value that ``node`` could not give, and for all that depends on that."""
+    """A value that could not be computed.
+
+    It stands for a value that ``node`` could not give, and for all that depends on that.
+    """
 
     node: Node
     reason: str

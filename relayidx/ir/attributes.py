@@ -21,8 +21,11 @@ class Unknown(str):
 
 
 class Attributes(dict[str, Any]):
-    """``is_partial`` if whole attributes are cut or left in the metadata, so that an absent one
-    need not have its default."""
+    """The attributes of a call or a function, by name.
+
+    ``is_partial`` if whole attributes are cut or left in the metadata, so that an absent one need
+    not have its default.
+    """
 
     is_partial = False
 

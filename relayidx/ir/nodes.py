@@ -12,7 +12,10 @@ from typing import ClassVar
 
 
 class Expr:
-    """``pos`` is an offset into the text that was read; ``comment`` is its ``/* ty=… */``."""
+    """An expression of Relay.
+
+    ``pos`` is an offset into the text that was read; ``comment`` is its ``/* ty=… */``.
+    """
 
     __slots__ = ("comment", "pos")
     kind: ClassVar[str]
@@ -126,7 +129,10 @@ class Operation(Expr):
 
 
 class Call(Operation):
-    """``attrs`` is None for a constructor that is called without brackets, such as ``Nil``."""
+    """A call of an operator, a function or a constructor.
+
+    ``attrs`` is None for a constructor that is called without brackets, such as ``Nil``.
+    """
 
     __slots__ = ("attrs", "callee")
     kind = "call"
@@ -266,7 +272,10 @@ class Scope:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Definition:
-    """``def @name``. The value is text for a data type or a TIR function, which hold no indices."""
+    """A definition at the top of a module.
+
+    ``def @name``. The value is text for a data type or a TIR function, which hold no indices.
+    """
 
     name: str
     value: Function | str

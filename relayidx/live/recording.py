@@ -22,7 +22,10 @@ def record(path: PathLike) -> Any:
 
 
 class _Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
-    """The log grows with each pass, so that it is there when a pass brings the process down."""
+    """A pass instrument that writes each module to a log.
+
+    The log grows with each pass, so that it is there when a pass brings the process down.
+    """
 
     def __init__(self, path: str) -> None:
         super().__init__()

@@ -75,7 +75,10 @@ def same_dtype(*tensors: TensorType) -> str:
 
 
 def layout_axes(layout: str) -> list[tuple[str, int]]:
-    """``NCHW4c`` has a C split in fours: the last axis is ("c", 4), the others have no factor."""
+    """The letter and the factor of each axis of a layout.
+
+    ``NCHW4c`` has a C split in fours: the last axis is ("c", 4), the others have no factor.
+    """
     return [(letter, int(factor or 0)) for factor, letter in re.findall(r"(\d*)([A-Za-z])", layout)]
 
 

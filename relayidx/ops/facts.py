@@ -6,7 +6,10 @@ from enum import Flag, auto
 
 
 class Fact(Flag):
-    """Without any, an operator is exact on integers and rounds a float result once."""
+    """Something that is true of every call of an operator.
+
+    Without any, an operator is exact on integers and rounds a float result once.
+    """
 
     NONE = 0
 

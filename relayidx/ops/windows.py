@@ -15,7 +15,10 @@ SPATIAL = {1: "W", 2: "HW", 3: "DHW"}
 
 
 class Window(NamedTuple):
-    """Along one axis. ``before`` and ``after`` are the padding."""
+    """The sliding window of a convolution or a pool.
+
+    Along one axis. ``before`` and ``after`` are the padding.
+    """
 
     letter: str
     size: int

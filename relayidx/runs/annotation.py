@@ -56,7 +56,10 @@ class KernelTime:
 
 @dataclass(frozen=True)
 class Annotation:
-    """``text``, which ``str`` gives too, is the module with a comment on each line."""
+    """A module's text with the statistics of a run.
+
+    ``text``, which ``str`` gives too, is the module with a comment on each line.
+    """
 
     text: str = field(repr=False)
     tensors: list[Statistics]

@@ -44,7 +44,10 @@ def evaluate(
 
 
 class Evaluation:
-    """Gives the tensors one at a time, and holds none after its last use."""
+    """A run that is computed as it is read.
+
+    Gives the tensors one at a time, and holds none after its last use.
+    """
 
     def __init__(
         self,

@@ -72,7 +72,10 @@ def _named(module: Module, key: str, path: str) -> TensorRef | None:
 
 
 class _Spans:
-    """An importer gives a layer's name to all its nodes. Its values are those that leave it."""
+    """The tensors of a module, by the names of its layers.
+
+    An importer gives a layer's name to all its nodes. Its values are those that leave it.
+    """
 
     def __init__(self, module: Module) -> None:
         self._module = module

@@ -33,7 +33,9 @@ class Counterpart:
 
 
 class Pairs:
-    """``of`` has the pairs of each tensor of the first run: several if a build computes it twice.
+    """The tensors of two runs that should be equal.
+
+    ``of`` has the pairs of each tensor of the first run: several if a build computes it twice.
 
     ``skipped`` are the other nodes of the first program, and ``untied`` those of the second.
     """

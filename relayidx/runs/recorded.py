@@ -19,7 +19,10 @@ from relayidx.tensors import DType, float_info, from_bits, holds_bits, numpy_dty
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
-    """``field`` counts the tensors of a tuple. ``node`` is None if the tensor cannot be tied."""
+    """A saved tensor, with the node that made it.
+
+    ``field`` counts the tensors of a tuple. ``node`` is None if the tensor cannot be tied.
+    """
 
     saved: Saved
     node: Node | None
@@ -56,7 +59,10 @@ def narrowest(tensors: Iterable[Recorded]) -> DType | None:
 
 
 def file_key(tensor: Recorded) -> str:
-    """``12``, ``12.0`` for a field, ``result``, or an input's name."""
+    """The name under which a tensor is saved.
+
+    ``12``, ``12.0`` for a field, ``result``, or an input's name.
+    """
     name = str(tensor.node).removeprefix("%")
     return name if tensor.field is None else f"{name}.{tensor.field}"
 

@@ -30,14 +30,19 @@ def reduce(
     """
 
     def holds(candidate: Candidate) -> bool:
-        return bool(still_fails(candidate.module, *[candidate.inputs] * (inputs is not None)))
+        return bool(
+            still_fails(candidate.module, *([candidate.inputs] if inputs is not None else []))
+        )
 
     *_, smallest = Reduction(module, inputs, holds)
     return smallest.module
 
 
 class Candidate:
-    """``inputs`` are by the names in ``module``; None if the reduction does not follow values."""
+    """A smaller model that is yet to be tested.
+
+    ``inputs`` are by the names in ``module``; None if the reduction does not follow values.
+    """
 
     def __init__(self, module: Module, inputs: Inputs | None) -> None:
         self.module, self.inputs = module, inputs

@@ -18,7 +18,9 @@ from relayidx.tensors import numpy_dtype
 
 
 class Replay:
-    """Gives each recorded node that runs, with its tensors and what each of them should be.
+    """A run, computed again one recorded node at a time.
+
+    Gives each recorded node that runs, with its tensors and what each of them should be.
 
     A build may hold one value several times, as before and after a change of layout. Every such
     copy is given, and the program goes on with the last.

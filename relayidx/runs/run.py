@@ -21,7 +21,9 @@ class _NotInRunError(RelayIdxError, KeyError):
 
 
 class Run(Mapping[Key, Any]):
-    """``run[12]`` is the array of %12; a tuple gives a tuple of arrays. A file is read on demand.
+    """The values of one execution, by node.
+
+    ``run[12]`` is the array of %12; a tuple gives a tuple of arrays. A file is read on demand.
 
     ``module`` is the text that the run belongs to, with the types that could be inferred.
     ``skipped`` says why a node has no value, and ``notes`` what else there is to know.

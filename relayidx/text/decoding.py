@@ -34,7 +34,10 @@ class NotTextError(ParseError):
 
 @dataclass
 class Input:
-    """For an archive, ``modules`` has the text of each module, and ``source`` is empty."""
+    """A user's file as text.
+
+    For an archive, ``modules`` has the text of each module, and ``source`` is empty.
+    """
 
     source: Source
     weights: Weights

@@ -16,7 +16,10 @@ _NESTED = " > "
 
 
 class Heading(NamedTuple):
-    """``is_before`` if the pass is yet to run. ``within`` are the passes that run it, if known."""
+    """The pass to which a dump of a log belongs.
+
+    ``is_before`` if the pass is yet to run. ``within`` are the passes that run it, if known.
+    """
 
     title: str = ""
     is_before: bool = False

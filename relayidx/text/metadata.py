@@ -51,7 +51,10 @@ _PLACEHOLDER = "P6G0lvBAXt0AAAAAAAAAAAEAAAAAAAAAAAAAAAAIAQABAAAAAAAAAAA="  # The
 
 
 class Metadata:
-    """``section`` is its JSON, with placeholders for the ``weights`` that were set aside."""
+    """The ``#[metadata]`` section of a dump.
+
+    ``section`` is its JSON, with placeholders for the ``weights`` that were set aside.
+    """
 
     def __init__(self, section: str, weights: Weights | None = None) -> None:
         self._section = section.strip()

@@ -14,7 +14,10 @@ _VOLATILE = re.compile(
 
 
 class Normaliser:
-    """Call it with the text of attributes or of a type. One serves a whole dump."""
+    """A rewriter of text that drops what varies from run to run.
+
+    Call it with the text of attributes or of a type. One serves a whole dump.
+    """
 
     def __init__(
         self, metadata: Metadata | None, *, hashes: bool = False, addresses: bool = False

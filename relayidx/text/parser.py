@@ -29,7 +29,7 @@ def parse_dump(source: Source, *, short_cuts: bool = True) -> tuple[Program, Num
 
 @lru_cache(maxsize=4096)
 def parse_type(text: str) -> Type | None:
-    """None if the text is cut or is not a type: a comment can hold anything."""
+    """The type that a text spells; None if it is cut, or is some other comment."""
     if not text:
         return None
     rules = ValueRules(Source(text, "<type>"))

@@ -8,7 +8,10 @@ from relayidx.text.variables import Variables, ends_in_field
 
 
 class Dotted(Leaf):
-    """``%p.0``: a projection or a variable, depending on where it turns out to stand."""
+    """A name with a dot in it.
+
+    ``%p.0``: a projection or a variable, depending on where it turns out to stand.
+    """
 
     __slots__ = ()
 

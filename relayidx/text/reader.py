@@ -154,7 +154,7 @@ def chosen(source: Source, dumps: list[tuple[int, Heading]], nth: Nth) -> int:
 
 def _choices(why: str, dumps: list[tuple[int, tuple[int, Heading]]]) -> RelayIdxError:
     rows = [
-        f"  {at}: line {line}  {'before ' * each.is_before}{shortened(each.title, 70)}".rstrip()
+        f"  {at}: line {line}  {'before ' if each.is_before else ''}{shortened(each.title, 70)}".rstrip()
         for at, (line, each) in dumps
     ]
     if len(rows) > _DUMPS_LISTED:

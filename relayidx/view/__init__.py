@@ -22,7 +22,9 @@ def render(
     overlay: Overlay | None = None,
     opened: bool = False,
 ) -> str:
-    """``form`` is dot, svg or html. With an overlay, ``module`` has its types already.
+    """A picture of a module, as text.
+
+    ``form`` is dot, svg or html. With an overlay, ``module`` has its types already.
 
     A page has the body of every function. A still picture has that only if it is ``opened``.
     """

@@ -64,14 +64,16 @@ class Dot:
     def _lines(self, frame: Frame, drawing: Drawing) -> Iterator[str]:
         trunk = _trunk(drawing)
         for node in drawing.boxes:
-            yield f"  {self._ids[node]} [{self._box(node)}{' group=trunk' * (node in trunk)}]"
+            yield f"  {self._ids[node]} [{self._box(node)}{' group=trunk' if node in trunk else ''}]"
         for node in drawing.visitors:
             name, text = self.box_id(node, frame), _cell(self._picture.name_of(node))
             yield f'  {name} [id="{name}" shape=plain style="" label=<<i>{text}</i>>]'
         for arrow in drawing.arrows:
             ends = " -> ".join(self.box_id(node, frame) for node in (arrow.tail, arrow.head))
-            style = _ARROWS[arrow.change] or " style=dotted" * (arrow.head is not arrow.user)
-            style += " weight=20" * (trunk.get(arrow.head) is arrow.tail)
+            style = _ARROWS[arrow.change] or (
+                " style=dotted" if arrow.head is not arrow.user else ""
+            )
+            style += " weight=20" if trunk.get(arrow.head) is arrow.tail else ""
             yield f'  {ends} [id="{self.arrow_id(arrow)}"{style}]'
 
     def _box(self, node: Node) -> str:
@@ -83,7 +85,7 @@ class Dot:
         passed = ", ".join(picture.name_of(link.node) for link in picture.arguments[node])
         details = [
             *textwrap.wrap(", ".join(operators_in(node)), _WIDTH, max_lines=3, placeholder=" ..."),
-            f"from {passed}" * bool(passed and node.name is not None),
+            f"from {passed}" if passed and node.name is not None else "",
             shape_of(node),
             folded,
             *picture.overlay.remarks.get(node, [])[:3],
@@ -92,8 +94,8 @@ class Dot:
             f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text
         )
         title = f"<b>{_cell(picture.name_of(node))}</b>  {_cell(operator_of(node))}"
-        style = ' style="rounded,filled,dashed"' * (mark is Mark.UNRECORDED)
-        style += " peripheries=2" * bool(picture.body_of(node))
+        style = ' style="rounded,filled,dashed"' if mark is Mark.UNRECORDED else ""
+        style += " peripheries=2" if picture.body_of(node) else ""
         label = f"{mark.sign + ' ' if mark else ''}{title}{small}"
         return f'id="{self._ids[node]}" class="{css}" fillcolor="{fill}"{style} label=<{label}>'
 

@@ -42,7 +42,10 @@ class Plot(NamedTuple):
 
 
 class Overlay:
-    """In a diff, ``twins`` leads from the nodes of ``other`` to ours, and ``added`` have none."""
+    """The marks and remarks that are laid over a picture.
+
+    In a diff, ``twins`` leads from the nodes of ``other`` to ours, and ``added`` have none.
+    """
 
     def __init__(self, module: Module) -> None:
         self.module = module

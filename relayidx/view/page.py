@@ -122,7 +122,7 @@ class _Page:
             "opens": body and body in self._drawings and self._frame_id(body),
             "args": self._links(picture.arguments[node]),
             "users": self._links(picture.users.get(node, ())),
-            "runs": self._plain_links([function] * (function is not node)),
+            "runs": self._plain_links([function] if function is not node else []),
             "params": self._plain_links(node.params if isinstance(node, Function) else ()),
             "result": self._plain_links([function and result_of(function)]),
             "arrows": self._arrows.get(node, []),

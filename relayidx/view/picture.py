@@ -20,7 +20,9 @@ Frame = Node | None  # A function, or None for the main one.
 
 
 class Arrow(NamedTuple):
-    """It is drawn from ``tail`` to ``head`` in one frame, for a link from ``source`` to ``user``.
+    """An edge as it is drawn.
+
+    It is drawn from ``tail`` to ``head`` in one frame, for a link from ``source`` to ``user``.
 
     They differ where a function uses a value from outside it.
     """
@@ -34,7 +36,10 @@ class Arrow(NamedTuple):
 
 @dataclass
 class Drawing:
-    """``visitors`` are the boxes of nodes that belong to another frame."""
+    """The boxes and arrows of one frame.
+
+    ``visitors`` are the boxes of nodes that belong to another frame.
+    """
 
     boxes: list[Node] = field(default_factory=list)
     visitors: dict[Node, None] = field(default_factory=dict)
@@ -42,7 +47,10 @@ class Drawing:
 
 
 class Picture:
-    """``hosts`` has the box that shows each node: its own, its user's, or a function's call."""
+    """What is drawn of a module, frame by frame.
+
+    ``hosts`` has the box that shows each node: its own, its user's, or a function's call.
+    """
 
     def __init__(self, module: Module, overlay: Overlay) -> None:
         self.module, self.overlay, self.wiring = module, overlay, Wiring(module)

@@ -13,7 +13,10 @@ from relayidx.ir.walk import postorder
 
 
 class Link(NamedTuple):
-    """``written`` is how the user's line names ``node``. ``change`` is "old" or "new" in a diff."""
+    """An edge from a node to its user.
+
+    ``written`` is how the user's line names ``node``. ``change`` is "old" or "new" in a diff.
+    """
 
     node: Node
     written: str
@@ -21,10 +24,12 @@ class Link(NamedTuple):
 
 
 class Wiring:
-    """``arguments`` has the nodes in the order of execution. A let's name stands for its value.
+    """The edges of a module, as a picture shows them.
 
-    Each node lies in a frame: the function whose body is drawn with it, or None for the main one.
-    A parameter's arguments are what its callers pass, and a result's users are those callers.
+    ``arguments`` has the nodes in the order of execution. A let's name stands for its value.
+
+    Each node lies in a frame: the function whose body is drawn with it, or None for the main one. A
+    parameter's arguments are what its callers pass, and a result's users are those callers.
     """
 
     def __init__(self, module: Module) -> None:
@@ -46,7 +51,10 @@ class Wiring:
         users: dict[Node, dict[Node, Link]] = defaultdict(dict)
         for node, links in self.arguments.items():
             inner = (node.target, result_of(node.target)) if node.target else ()
-            for link in (*links * (node.name is None), *(Link(each, "") for each in inner if each)):
+            for link in (
+                *(links if node.name is None else []),
+                *(Link(each, "") for each in inner if each),
+            ):
                 users[link.node].setdefault(node, Link(node, str(node), link.change))
         return {node: list(links.values()) for node, links in users.items()}
 

@@ -25,7 +25,9 @@ _LONGEST_DETOUR = 200
 
 
 class Reason(NamedTuple):
-    """``gist`` leaves out what is particular to one node, so that repeats can be counted.
+    """One thing that changed in a node.
+
+    ``gist`` leaves out what is particular to one node, so that repeats can be counted.
 
     It ``follows`` if it is only that an operand was added, removed or replaced.
     """
@@ -66,7 +68,9 @@ def _through_functions(
 
 
 class Changes:
-    """``reasons`` says what changed in each vertex of ``a``; ``retyped`` merely follow suit.
+    """The differences between two paired graphs.
+
+    ``reasons`` says what changed in each vertex of ``a``; ``retyped`` merely follow suit.
 
     ``moved`` are now in another function. It is true if there is any difference.
     """
@@ -102,7 +106,7 @@ class Changes:
         counts = (
             f"{len(self.added)} added, {len(self.removed)} removed, {len(self.reasons)} changed"
         )
-        return counts + f", {len(self.moved)} moved" * bool(self.moved)
+        return counts + (f", {len(self.moved)} moved" if self.moved else "")
 
     @cached_property
     def moved(self) -> list[Vertex]:

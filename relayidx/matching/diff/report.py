@@ -31,7 +31,9 @@ def report(changes: Changes, *, full: bool = False) -> str:
         if x not in summary.told:
             y = changes.partner[x]
             lines.append(f"~ {_both_names(x, y)}: {'; '.join(each.text for each in reasons)}")
-            lines += [f"    - {_statement(x)}", f"    + {_statement(y)}"] * (not x.is_variable)
+            lines += (
+                [f"    - {_statement(x)}", f"    + {_statement(y)}"] if not x.is_variable else []
+            )
     if changes.retyped:
         count, first = counted(len(changes.retyped), "node"), label(changes.retyped[0].key)
         lines.append(f"the new type flows on to {count}, from {first}")
@@ -57,7 +59,10 @@ def _operator(vertex: Vertex) -> str:
 
 
 class _Summary:
-    """``lines`` say all that there is to say of the vertices that are ``told``."""
+    """The part of a diff that repeats, summed up.
+
+    ``lines`` say all that there is to say of the vertices that are ``told``.
+    """
 
     def __init__(self, changes: Changes, full: bool) -> None:
         self._changes = changes
@@ -152,7 +157,7 @@ def _times(places: Iterable[str]) -> str:
 
 
 def _first_few(names: list[str]) -> str:
-    return ", ".join(names[:_PLACES_SHOWN] + ["..."] * (len(names) > _PLACES_SHOWN))
+    return ", ".join(names[:_PLACES_SHOWN] + (["..."] if len(names) > _PLACES_SHOWN else []))
 
 
 def _first_call(vertices: list[Vertex]) -> str:

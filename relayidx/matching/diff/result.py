@@ -14,7 +14,9 @@ from relayidx.matching.structure.vertices import Vertex
 
 @dataclass(frozen=True)
 class Diff:
-    """True if the graphs differ; ``str`` gives the report. Pairs are (in a, in b).
+    """What changed between two graphs.
+
+    True if the graphs differ; ``str`` gives the report. Pairs are (in a, in b).
 
     ``matched`` has every pair of corresponding nodes, the changed ones too. ``reasons`` says what
     changed, by the node in a. ``retyped`` are the pairs whose type merely follows from a change.
@@ -39,7 +41,7 @@ class Diff:
         return self.report()
 
     def report(self, *, full: bool = False) -> str:
-        """What repeats is one entry with a count, unless the report is ``full``."""
+        """The changes as text. What repeats is summed up; ``full`` lists every change."""
         return report(self._changes, full=full)
 
     @property

@@ -21,7 +21,10 @@ _LARGEST_REWRITE = 32  # Past so many operators, to be among them says nothing o
 
 @dataclass(frozen=True, eq=False)
 class Fate:
-    """``old`` became ``new``. ``summary`` is empty if nothing but their numbers changed."""
+    """What one pass made of some nodes.
+
+    ``old`` became ``new``. ``summary`` is empty if nothing but their numbers changed.
+    """
 
     old: list[Node]
     new: list[Node]
@@ -30,7 +33,7 @@ class Fate:
 
 
 class Succession:
-    """Called with a node of either program."""
+    """What one pass did to each node. Call it with a node of either program for its Fate."""
 
     def __init__(self, before: Module, after: Module) -> None:
         self._a, self._b = Inlined(before, digests=False), Inlined(after, digests=False)

@@ -13,7 +13,10 @@ _INFER_TYPE = "InferType"
 
 
 class Stage(NamedTuple):
-    """``title`` is the pass that made the dump at ``nth`` from that of the stage before."""
+    """One dump of the program that a log follows.
+
+    ``title`` is the pass that made the dump at ``nth`` from that of the stage before.
+    """
 
     nth: int
     title: str | None

@@ -34,7 +34,10 @@ class Change:
 
 @dataclass(frozen=True)
 class Trail:
-    """``nodes`` are what is followed in the last dump that was reached, which is at ``nth``."""
+    """The way of some nodes through a log.
+
+    ``nodes`` are what is followed in the last dump that was reached, which is at ``nth``.
+    """
 
     changes: list[Change]
     nth: int

@@ -33,7 +33,10 @@ def lossy_steps(node: Node) -> list[str | None]:
 
 
 class Inlined(Vertices):
-    """Without lets and dead code, and with a function that is called once in its call's place."""
+    """A module as one flat graph.
+
+    Without lets and dead code, and with a function that is called once in its call's place.
+    """
 
     is_in_execution_order = True
 

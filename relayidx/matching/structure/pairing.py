@@ -33,7 +33,7 @@ def _family(vertex: Vertex) -> str:
     return (
         family_of(vertex.op)
         if vertex.kind == "call"
-        else vertex.op + vertex.attrs * (vertex.kind == "getitem")
+        else vertex.op + (vertex.attrs if vertex.kind == "getitem" else [])
     )
 
 
@@ -57,13 +57,15 @@ def _anyhow(left: int, right: int) -> bool:
 
 
 class Pairing:
-    """``partner`` leads from each paired vertex to the other side's.
+    """Which vertex of one graph is which of another.
+
+    ``partner`` leads from each paired vertex to the other side's.
 
     ``evidence`` has the reason for each pair, by its vertex in ``a``: ``name``, ``span``,
     ``position``, ``structure``, or ``order`` if nothing else tells look-alikes apart.
 
-    ``known`` are pairs to start from. Without ``judge``, a partner always has the same operator,
-    or one of its family.
+    ``known`` are pairs to start from. Without ``judge``, a partner always has the same operator, or
+    one of its family.
     """
 
     def __init__(

@@ -15,7 +15,10 @@ _MOST_NAMED = 3
 
 @dataclass(eq=False)
 class Rewrite:
-    """``old`` became ``new``; either may be empty. ``instead`` is what the users read now."""
+    """Some nodes that took the place of others.
+
+    ``old`` became ``new``; either may be empty. ``instead`` is what the users read now.
+    """
 
     old: list[Vertex]
     new: list[Vertex]
@@ -60,7 +63,7 @@ def rewrites(a: Vertices, b: Vertices, kept: Mapping[Vertex, Vertex]) -> list[Re
 def operand_pairs(x: Vertex, y: Vertex) -> Iterator[tuple[Vertex | Literal, Vertex | Literal]]:
     """A ``qnn`` operator has its scales last, and a function its parameters."""
     is_aligned = len(x.slots) == len(y.slots) or x.kind != "tuple"
-    return zip(x.slots, y.slots * is_aligned, strict=False)
+    return zip(x.slots, y.slots if is_aligned else [], strict=False)
 
 
 def operators(vertices: Iterable[Vertex]) -> list[str]:

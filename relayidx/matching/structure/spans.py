@@ -20,7 +20,7 @@ def origin(ref: TensorRef) -> Key | None:
     node, field = source = ref.source
     fields = (user for user in flow.consumers(node) if field is not None and user.field == field)
     readers = (user for user in flow.consumers(ref.node) if TensorRef(user).source == source)
-    for each in (*[node] * (field is None), *fields, *readers):
+    for each in (*([node] if field is None else []), *fields, *readers):
         if flow.has_line(each) and (found := _STAMP.fullmatch(each.span or "")):
             return int(found[1]) if found[1].isdigit() else found[1]
     return None

@@ -28,7 +28,9 @@ class Literal(NamedTuple):
 
 
 class Vertex:
-    """``slots`` are its ``parts`` (callee, operands, results, variables) as vertices or literals.
+    """A node, described without its number or generated name.
+
+    ``slots`` are its ``parts`` (callee, operands, results, variables) as vertices or literals.
 
     ``node`` is None for a definition that is only text, such as a data type.
     """

@@ -13,7 +13,10 @@ from relayidx.ops.arrays import Array, relaid
 
 @dataclass(frozen=True, slots=True)
 class Conversion:
-    """``relayout`` takes b's tensor to a's layout. A side with a quantization is dequantized."""
+    """The way from a tensor of b to the layout and units of its twin in a.
+
+    ``relayout`` takes b's tensor to a's layout. A side with a quantization is dequantized.
+    """
 
     relayout: Relayout | None = None
     of_a: Quantization | None = None

@@ -19,7 +19,10 @@ from relayidx.ops import Fact, facts_of, family_of, record_of
 
 
 class Hint(NamedTuple):
-    """``refs`` are tensors of a, the likeliest first. A hint that is not sure needs values."""
+    """A suggestion of which tensor of a is the same as one of b.
+
+    ``refs`` are tensors of a, the likeliest first. A hint that is not sure needs values.
+    """
 
     refs: list[TensorRef]
     evidence: tuple[str, ...]
@@ -27,7 +30,10 @@ class Hint(NamedTuple):
 
 
 class Hints:
-    """Called with a tensor of b. ``inputs`` has the parameter of a for each one of b."""
+    """Suggests which tensor of a is the same as one of b, from structure and spans.
+
+    ``inputs`` has the parameter of a for each one of b.
+    """
 
     def __init__(self, a: Module, b: Module) -> None:
         self._a, self._b = Arithmetic(a, _bound_in(b, a)), Arithmetic(b, _bound_in(a, b))
@@ -60,7 +66,7 @@ class Hints:
         carriers, steps = self._carriers.get(twin, []), lossy_steps(ref.node)
         alike = [each for each in carriers if lossy_steps(each.node) == steps]
         if not alike:  # A quantization may have taken over the work of the node after it.
-            alike = [twin] * (twin in carriers)
+            alike = [twin] if twin in carriers else []
             vertex = self._a.of.get(twin.node)
             is_sure = is_sure and bool(vertex and not self._is_before_a_rewrite(vertex))
         alike.sort(key=lambda each: (each.node.op != ref.node.op, each.type != ref.type))

@@ -57,7 +57,7 @@ def _usual(shape: Shape) -> Iterator[str]:
 
 
 def relaid_shape(shape: Shape, relayout: Relayout) -> Shape | None:
-    """None if the layouts do not fit the shape, or one of them pads it."""
+    """The shape in the other layout; None if the layouts do not fit it, or one of them pads it."""
     before, after = relayout
     if len(layout_axes(before)) != len(shape):
         return None

@@ -54,7 +54,9 @@ class _Row(NamedTuple):
 
 
 class Probe:
-    """``near`` has the neighbours of each tensor of b, the nearest first.
+    """The distances between the tensors of two programs on one input.
+
+    ``near`` has the neighbours of each tensor of b, the nearest first.
 
     ``nearest`` has the distance from each tensor of a to the nearest one of b. A tensor is in
     neither if it was not computed, or if its value could be a coincidence.
@@ -100,7 +102,7 @@ class Probe:
     def _neighbours(self, ref: TensorRef, array: Array) -> Iterator[Neighbour]:
         for of_b, view in _views(ref, array):
             for shape in self._shapes.get(array.size, ()):
-                as_it_is = [None] * (shape == array.shape)
+                as_it_is = [None] if shape == array.shape else []
                 for relayout in (*as_it_is, *likely_relayouts(ref, array.shape, shape)):
                     sample = _sample(relaid(view, *relayout) if relayout else view)
                     distances = _distances(self._samples[shape], sample)

@@ -18,7 +18,10 @@ _REACH = 50
 
 @dataclass(frozen=True, slots=True)
 class Quantization:
-    """``real = scale * (stored - zero_point)``, with one of each or one for each along ``axis``."""
+    """The scale and zero point of an integer tensor.
+
+    ``real = scale * (stored - zero_point)``, with one of each or one for each along ``axis``.
+    """
 
     scale: tuple[float, ...]
     zero_point: tuple[float, ...]
@@ -43,7 +46,7 @@ class Quantization:
 
 
 def quantization_of(ref: TensorRef) -> Quantization | None:
-    """None for a float, and for an integer whose scale the text does not hold."""
+    """A tensor's scale and zero point; None for a float, or if the text does not hold them."""
     type_ = ref.type
     if not (type_ and re.fullmatch(r"u?int\d+", type_.dtype)):
         return None

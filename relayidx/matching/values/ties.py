@@ -31,7 +31,10 @@ _MARGIN = 2  # How much nearer one candidate must be than another to be the only
 
 @dataclass(frozen=True, slots=True)
 class Tie:
-    """``twins`` are the tensors of a that hold the value, the likeliest first."""
+    """The finding that a tensor of b is also computed by a.
+
+    ``twins`` are the tensors of a that hold the value, the likeliest first.
+    """
 
     twins: dict[TensorRef, Conversion]
     evidence: tuple[str, ...]

@@ -16,7 +16,10 @@ _SAMPLE = 4099  # Enough for a quantile, and a prime, so that it does not follow
 
 @dataclass(frozen=True)
 class Bounds:
-    """``lean`` has the results of rounding everything down, and everything up."""
+    """The least and the most that each element of a tensor may be.
+
+    ``lean`` has the results of rounding everything down, and everything up.
+    """
 
     expected: Array
     low: Array

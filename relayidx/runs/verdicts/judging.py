@@ -52,7 +52,9 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Judge:
-    """With ``rtol`` or ``atol``, it holds tensors to those instead of to rounding.
+    """The rule by which a tensor is right or wrong.
+
+    With ``rtol`` or ``atol``, it holds tensors to those instead of to rounding.
 
     ``precision`` is the float type of the device, if that is narrower than the text's.
     """

@@ -71,7 +71,10 @@ class Remains(NamedTuple):
 
 
 def remains_of(text: str, statement: Statement, end: int, *, in_comment: bool) -> Remains | None:
-    """None if not even its kind of value is known. ``in_comment``: the cut spared the code."""
+    """What is still known of a statement that was cut.
+
+    None if not even its kind of value is known. ``in_comment``: the cut spared the code.
+    """
     brackets, closed = statement.brackets, statement.last_closed
     head = text[statement.start : brackets[0] if brackets else closed or end]
     is_function = statement.last_block is None and bool(cues.FUNCTION_HEAD.match(head))

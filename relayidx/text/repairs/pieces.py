@@ -63,7 +63,10 @@ def _notes(repaired: Repaired, ends: list[int]) -> Iterator[tuple[int, Note]]:
         stop = bisect_right(edits, owner, start, key=owner_of)
         last = edits[stop - 1]
         lines = source.line(edits[start].start), source.line(max(last.start, last.end - 1))
-        yield owner, Note(lines[0], message + (f" (to line {lines[1]})" * (lines[1] > lines[0])))
+        yield (
+            owner,
+            Note(lines[0], message + (f" (to line {lines[1]})" if lines[1] > lines[0] else "")),
+        )
         start = stop
 
 

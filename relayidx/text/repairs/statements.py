@@ -34,7 +34,10 @@ class _Block:
 
 
 class Scanner:
-    """Each step takes the offset at which it starts, and returns the one at which to go on."""
+    """A scanner that finds the statements in damaged text.
+
+    Each step takes the offset at which it starts, and returns the one at which to go on.
+    """
 
     def __init__(self, source: Source, *, comments_are_prose: bool = False) -> None:
         self._source = source
