@@ -86,6 +86,8 @@ def trace(options: Namespace) -> None:
     if (options.node is None) == (options.span is None):
         raise RelayIdxError("give a node, or else --span")
     dumps, start = _log(options, -1 if options.back else 0)
+    if options.nth is None and logs.is_helper(dumps[start]):
+        start = logs.stages(dumps, 0)[-1].nth
     first = dumps[start]
     nodes = [first[options.node]] if options.node else first.find(span=options.span)
     if not nodes:

@@ -168,3 +168,26 @@ def test_an_edit_that_comes_with_a_move_is_still_shown():
     found = relayidx.diff(before, after)
     assert str(found).startswith("> %0 to %1 moved into npu.op\n")
     assert found.reasons == {0: ["operand 1 1f -> 2f"]}
+
+
+def test_a_call_is_not_taken_for_another_that_only_has_its_place_in_the_order():
+    before = (
+        "%0 = nn.bias_add(%x, 1f); %1 = tanh(%0); %2 = add(%1, %1); %3 = negative(%1); (%2, %3)"
+    )
+    after = """%0 = nn.bias_add(%x, 1f); %1 = tanh(%0); %2 = nn.bias_add(%x, 1f); %3 = tanh(%2);
+        %4 = multiply(%1, 2f); %5 = negative(%3); (%4, %5)"""
+    ((_, summary, nodes),) = told(log(("A", before), ("SimplifyExpr", after)), 2)
+    assert (summary, nodes) == ("add became multiply", [4])
+
+
+def test_a_pass_that_never_finished_changed_nothing(cli):
+    whole, piece = main("%0 = abs(%x); exp(%0)"), main("%x")
+    text = f"Before pass: Crash\n{whole}\nAfter pass: Crash > InferType\n{piece}"
+    assert told(text, 0) == []
+    assert "in dump 0:" in cli("trace", "-", "%0", "--back", stdin=text).out
+
+
+def test_the_last_pass_of_a_log_of_befores_gets_the_credit():
+    old, new = "%0 = abs(%x); exp(%0)", "%0 = sin(%x); exp(%0)"
+    text = log(("A", old), ("Last", old), ("InferType", new), when="Before") + main(new)
+    assert told(text, 0) == [("Last", "abs became sin", [0])]

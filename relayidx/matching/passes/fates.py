@@ -37,7 +37,7 @@ class Succession:
 
     def __init__(self, before: Module, after: Module) -> None:
         self._a, self._b = Inlined(before, digests=False), Inlined(after, digests=False)
-        self._partner = Pairing(self._a, self._b, judge=False).partner
+        self._partner = _without_coincidences(Pairing(self._a, self._b, judge=False).partner)
         self._fates: dict[Node, Fate] = {}
         for rewrite in rewrites(self._a, self._b, self._partner):
             self._record(self._rewritten(rewrite))
@@ -105,6 +105,19 @@ class Succession:
             is_other = isinstance(p, Literal) or self._partner[p] is not q
             return q in self._partner and is_other
         return p != q and not q.is_weight
+
+
+def _without_coincidences(partner: dict[Vertex, Vertex]) -> dict[Vertex, Vertex]:
+    """Two calls may be paired by their order alone, though they share no neighbour at all."""
+
+    def is_coincidence(x: Vertex, y: Vertex) -> bool:
+        inputs = [*x.inputs, *y.inputs]
+        if x.kind != "call" or not (x.inputs and y.inputs) or not partner.keys() >= {*inputs}:
+            return False
+        ours, theirs = ([*each.inputs, *(user for user, _ in each.users)] for each in (x, y))
+        return {*map(partner.get, ours)}.isdisjoint(theirs)
+
+    return {x: y for x, y in partner.items() if not is_coincidence(x, y)}
 
 
 def _lowered(before: Module, after: Module) -> Iterator[Fate]:

@@ -28,18 +28,25 @@ def stages(dumps: Sequence[Module], start: int) -> list[Stage]:
     A pass may compile other programs on its way, as FoldConstant does for each constant.
     """
     own = [at for at, dump in enumerate(dumps) if at == start or _is_alike(dump, dumps[start])]
-    ends = (own[0], start, own[-1])
+    ends = {own[0], start} if is_helper(dumps[own[-1]]) else {own[0], start, own[-1]}
     kept = [at for at in own if at in ends or dumps[at].title != _INFER_TYPE]
     found, running = [], list[str | None]()
     for at in kept:
         dump, heading = dumps[at], heading_of(dumps[at])
-        if heading.is_before:  # It shows what the pass that was started last has done.
-            found.append(Stage(at, running[-1] if running else None))
+        if heading.is_before or (running and not dump.title):
+            # It shows what the pass that was started last has done.
+            started = (title for title in reversed(running) if title != _INFER_TYPE)
+            found.append(Stage(at, next(started, running[-1] if running else None)))
             running.append(dump.title)
         else:
             found.append(Stage(at, _maker(dumps, at, own)))
             running = running[:-1] if running[-1:] == [dump.title] else running
     return found
+
+
+def is_helper(dump: Module) -> bool:
+    """Whether a pass typed it on its way. It may be any piece of the model, or half rewritten."""
+    return dump.title == _INFER_TYPE and bool(heading_of(dump).within)
 
 
 def _maker(dumps: Sequence[Module], at: int, own: list[int]) -> str | None:
