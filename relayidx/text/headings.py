@@ -29,6 +29,11 @@ class Heading(NamedTuple):
         when = "Before" if self.is_before else "After"
         return f"{when} pass: {_NESTED.join([*self.within, self.title])}"
 
+    @property
+    def label(self) -> str:
+        """Its name in a list of dumps."""
+        return f"before {self.title}" if self.is_before else self.title
+
 
 NO_HEADING = Heading()
 

@@ -154,8 +154,7 @@ def chosen(source: Source, dumps: list[tuple[int, Heading]], nth: Nth) -> int:
 
 def _choices(why: str, dumps: list[tuple[int, tuple[int, Heading]]]) -> RelayIdxError:
     rows = [
-        f"  {at}: line {line}  {'before ' if each.is_before else ''}{shortened(each.title, 70)}".rstrip()
-        for at, (line, each) in dumps
+        f"  {at}: line {line}  {shortened(each.label, 70)}".rstrip() for at, (line, each) in dumps
     ]
     if len(rows) > _DUMPS_LISTED:
         rows[_DUMPS_LISTED - 2 : -1] = ["  ..."]

@@ -64,7 +64,8 @@ class Dot:
     def _lines(self, frame: Frame, drawing: Drawing) -> Iterator[str]:
         trunk = _trunk(drawing)
         for node in drawing.boxes:
-            yield f"  {self._ids[node]} [{self._box(node)}{' group=trunk' if node in trunk else ''}]"
+            group = " group=trunk" if node in trunk else ""
+            yield f"  {self._ids[node]} [{self._box(node)}{group}]"
         for node in drawing.visitors:
             name, text = self.box_id(node, frame), _cell(self._picture.name_of(node))
             yield f'  {name} [id="{name}" shape=plain style="" label=<<i>{text}</i>>]'

@@ -30,11 +30,9 @@ def _history(vertex: Vertex) -> int | None:
 
 
 def _family(vertex: Vertex) -> str:
-    return (
-        family_of(vertex.op)
-        if vertex.kind == "call"
-        else vertex.op + (vertex.attrs if vertex.kind == "getitem" else [])
-    )
+    if vertex.kind == "call":
+        return family_of(vertex.op)
+    return vertex.op + vertex.attrs if vertex.kind == "getitem" else vertex.op
 
 
 def _call_family(vertex: Vertex) -> str | None:
