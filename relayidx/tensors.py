@@ -6,6 +6,7 @@ import io
 import math
 import struct
 from dataclasses import dataclass
+from functools import cache
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from relayidx.errors import RelayIdxError
@@ -24,6 +25,7 @@ PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _TENSOR_MAGIC = 0xDD5E40F096B4A13F
 _TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "e4m3_float", 7: "e5m2_float"}
 _MAX_RANK = 32
+_LONGEST_HEADER = 40 + 8 * _MAX_RANK
 _ML_DTYPES = {"bfloat16": "bfloat16", "e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}
 _TVM_NAMES = {theirs: ours for ours, theirs in _ML_DTYPES.items()}
 
@@ -46,6 +48,7 @@ def without_lanes(shape: tuple[T, ...], dtype: str) -> tuple[tuple[T | int, ...]
     return ((*shape, int(lanes)), scalar) if scalar and lanes.isdecimal() else (shape, dtype)
 
 
+@cache  # NumPy works a name out anew each time.
 def tvm_dtype(dtype: DType) -> str:
     return _TVM_NAMES.get(dtype.name, dtype.name)
 
@@ -142,17 +145,11 @@ class TensorStream:
         return StoredTensor(tuple(shape), dtype + (f"x{lanes}" if lanes > 1 else ""), offset, size)
 
     def array(self, tensor: StoredTensor) -> Array:
-        import numpy as np
-
         self._stream.seek(tensor.offset)
-        data = bytearray(self._take(tensor.size))
-        shape, dtype = without_lanes(tensor.shape, tensor.dtype)
-        try:
-            return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
-        except (TypeError, ValueError):
-            raise RelayIdxError(
-                f"{self._name}: numpy cannot hold a {tensor.dtype} tensor"
-            ) from None
+        self._require(tensor.size)
+        data = bytearray(tensor.size)
+        self._stream.readinto(data)  # type: ignore[attr-defined]
+        return _array(data, tensor, self._name)
 
     def count(self) -> int:
         (count,) = self._unpack("<Q")
@@ -177,3 +174,21 @@ class TensorStream:
 
     def _damaged(self, why: str) -> RelayIdxError:
         return RelayIdxError(f"{self._name} is damaged near byte {self._stream.tell():,}: {why}")
+
+
+def decoded_tensor(data: bytearray, name: str) -> Array:
+    """The tensor that ``data`` encodes, which shares its memory."""
+    tensor = TensorStream(io.BytesIO(data[:_LONGEST_HEADER]), name).header()
+    if tensor.offset + tensor.size > len(data):
+        TensorStream(io.BytesIO(data), name).next_tensor()  # It says how much is missing.
+    return _array(memoryview(data)[tensor.offset : tensor.offset + tensor.size], tensor, name)
+
+
+def _array(data: bytearray | memoryview, tensor: StoredTensor, name: str) -> Array:
+    import numpy as np
+
+    shape, dtype = without_lanes(tensor.shape, tensor.dtype)
+    try:
+        return np.frombuffer(data, numpy_dtype(dtype)).reshape(shape)
+    except (TypeError, ValueError):
+        raise RelayIdxError(f"{name}: numpy cannot hold a {tensor.dtype} tensor") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,11 +63,12 @@ def erf(x: Array) -> Array:
 
 
 def matmul(a: Array, b: Array) -> Array:
-    """Integers wrap as int64. They go through BLAS whenever float64 holds every sum exactly."""
+    """Integers wrap as int64. They go through BLAS whenever a float holds every sum exactly."""
     if not is_integer(a):
         return np.asarray(a @ b)
     largest = (max(abs(int(x.min(initial=0))), int(x.max(initial=0))) for x in (a, b))
-    dtype = "float64" if math.prod(largest) * a.shape[-1] < 2**53 else "int64"
+    most = math.prod(largest) * a.shape[-1]
+    dtype = "float32" if most < 2**24 else "float64" if most < 2**53 else "int64"
     return np.asarray(a.astype(dtype) @ b.astype(dtype)).astype("int64")
 
 
@@ -98,13 +99,14 @@ def relaid(x: Array, source: str, target: str) -> Array:
     if source == target:
         return x
 
-    def unpacking(axes: list[tuple[str, int]]) -> list[int]:
+    def unpacking(axes: Sequence[tuple[str, int]]) -> list[int]:
         """An order in which each axis is followed by its inner parts."""
-        return sorted(range(len(axes)), key=lambda i: (axes[i][0].upper(), axes[i][0].islower()))
+        keys = [(letters.index(letter.upper()), letter.islower()) for letter, _ in axes]
+        return sorted(range(len(axes)), key=keys.__getitem__)
 
     old, new = layout_axes(source), layout_axes(target)
-    letters = sorted(letter for letter, factor in old if not factor)
-    if len(old) != x.ndim or letters != sorted(letter for letter, factor in new if not factor):
+    letters = [letter for letter, factor in new if not factor]  # In this order, one copy will do.
+    if len(old) != x.ndim or sorted(letters) != sorted(a for a, factor in old if not factor):
         raise ValueError(f"a tensor of rank {x.ndim} cannot go from {source} to {target}")
     sizes = [
         math.prod(n for (a, _), n in zip(old, x.shape, strict=True) if a.upper() == each)

@@ -95,7 +95,7 @@ def _correlated(x: Array, weight: Array, windows: list[Window], groups: int) -> 
         sizes = band.shape[2 + rank :]
         columns = band.reshape(batch, groups, rows.shape[-1], math.prod(sizes))
         bands.append(matmul(rows, columns).reshape(batch, len(weight), *sizes))
-    return np.concatenate(bands, 2)
+    return bands[0] if len(bands) == 1 else np.concatenate(bands, 2)
 
 
 def _convolution(call: OpCall, data: Array, weight: Array) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 
 from relayidx.ir.types import Dim, TensorType, Type, flattened
@@ -74,7 +75,8 @@ def same_dtype(*tensors: TensorType) -> str:
     return dtypes[0]
 
 
-def layout_axes(layout: str) -> list[tuple[str, int]]:
+@lru_cache(maxsize=256)
+def layout_axes(layout: str) -> Sequence[tuple[str, int]]:
     """The letter and the factor of each axis of a layout.
 
     ``NCHW4c`` has a C split in fours: the last axis is ("c", 4), the others have no factor.
@@ -94,7 +96,7 @@ def by_letter(shape: Shape, layout: str) -> dict[str, Dim]:
 
 
 def in_layout(sizes: dict[str, Dim], layout: str) -> Shape:
-    axes: Sequence[tuple[str, int]] = layout_axes(layout)
+    axes = layout_axes(layout)
     factors = {letter.upper(): factor for letter, factor in axes if factor}
 
     def outer(letter: str) -> Dim:

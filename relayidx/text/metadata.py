@@ -74,10 +74,9 @@ class Metadata:
         return (self._entry(reference) or {}).get("type_key") == _CONSTANT
 
     def constant(self, reference: str) -> Array:
-        from relayidx.tensors import TensorStream
+        from relayidx.tensors import decoded_tensor
 
-        stream = TensorStream(io.BytesIO(self._tensor_bytes(reference)), reference)
-        return stream.array(stream.next_tensor())
+        return decoded_tensor(self._tensor_bytes(reference), reference)
 
     def constant_type(self, reference: str) -> tuple[tuple[int, ...], str]:
         from relayidx.tensors import TensorStream
@@ -91,7 +90,7 @@ class Metadata:
         import hashlib
 
         if reference.startswith(f"meta[{_CONSTANT}]"):
-            content = self._tensor_bytes(reference)
+            content: bytes | bytearray = self._tensor_bytes(reference)
         else:
             with self._checked():
                 content = repr(self._unfolded(self._position(reference) or 0, {})).encode()
@@ -105,7 +104,7 @@ class Metadata:
         if "data" in node or "attrs" in node:
             seen[position] = len(seen)
         if node["type_key"] == _CONSTANT:
-            return self._encoded(node)
+            return self._weights.restored(self._written(node))
         # The JSON does not say which numbers are references. A node's own parts follow it.
         start, stop = 0, len(self._nodes)
         if "attrs" in node["type_key"].lower():
@@ -175,19 +174,18 @@ class Metadata:
         section = json.dumps({**self._document, "b64ndarrays": tensors}, indent=1)
         return Metadata(section, self._weights)
 
-    def _tensor_bytes(self, reference: str, most: int | None = None) -> bytes:
-        import base64
+    def _tensor_bytes(self, reference: str, most: int | None = None) -> bytearray:
+        import pybase64  # It is many times as fast as base64, and decoding is most of a run.
 
         node = self._entry(reference)
         if node is None or node.get("type_key") != _CONSTANT:
             raise RelayIdxError(f"the metadata has no constant {shortened(reference)}")
         with self._checked():
-            return base64.b64decode(self._encoded(node, most))
+            return pybase64.b64decode_as_bytearray(self._weights.encoded(self._written(node), most))
 
-    def _encoded(self, constant: dict[str, Any], most: int | None = None) -> str:
-        return self._weights.restored(
-            self._document["b64ndarrays"][int(constant["attrs"]["data"])], most
-        )
+    def _written(self, constant: dict[str, Any]) -> str:
+        """Its base64, or the placeholder for that."""
+        return str(self._document["b64ndarrays"][int(constant["attrs"]["data"])])
 
     def _position(self, reference: str) -> int | None:
         found = re.fullmatch(REFERENCE, reference)

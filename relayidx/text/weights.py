@@ -30,16 +30,19 @@ class Weights:
         self._spans = spans
         self._read = read
 
-    def restored(self, text: str, most: int | None = None) -> str:
-        """With each weight, or at ``most`` so many of its characters, for its placeholder."""
+    def restored(self, text: str) -> str:
+        """The text with each weight in place of its placeholder."""
+        return _PLACEHOLDER.sub(lambda found: self.encoded(found[0]).decode(errors="replace"), text)
 
-        def weight(placeholder: re.Match[str]) -> str:
-            if self._read is None or int(placeholder[1]) >= len(self._spans):
-                return placeholder[0]
-            offset, size = self._spans[int(placeholder[1])]
-            return self._read((offset, min(size, most or size))).decode(errors="replace")
-
-        return _PLACEHOLDER.sub(weight, text)
+    def encoded(self, entry: str, most: int | None = None) -> bytes:
+        """The base64 of one entry, or at ``most`` so many characters of one that was set aside."""
+        found = _PLACEHOLDER.fullmatch(entry)
+        if found is None:  # A post may have wrapped it, so that only its start was set aside.
+            return self.restored(entry).encode()
+        if self._read is None or int(found[1]) >= len(self._spans):
+            return entry.encode()
+        offset, size = self._spans[int(found[1])]
+        return self._read((offset, min(size, most or size)))
 
 
 def set_aside(stream: IO[bytes], name: str) -> tuple[bytes, list[Span]]:
