@@ -12,6 +12,7 @@ __all__ = [
     "Diff",
     "FuncType",
     "Function",
+    "Key",
     "LimitError",
     "Match",
     "Module",
@@ -19,7 +20,9 @@ __all__ = [
     "Note",
     "ParseError",
     "Port",
+    "Reference",
     "RelayIdxError",
+    "Run",
     "Scope",
     "Signature",
     "Step",
@@ -43,7 +46,8 @@ __all__ = [
 _HOMES = {
     "errors": ("LimitError", "Note", "ParseError", "RelayIdxError", "UserCodeError"),
     "formats.signature": ("Signature", "signature"),
-    "graph.module": ("Module",),
+    "graph.module": ("Module", "Reference"),
+    "graph.names": ("Key",),
     "graph.node": ("Function", "Node", "Scope", "Use"),
     "graph.patterns": ("Match",),
     "graph.ports": ("Port",),
@@ -54,6 +58,7 @@ _HOMES = {
     "matching.diff.result": ("Diff", "diff"),
     "matching.passes.trace": ("Change", "trace"),
     "ops": ("register_op", "register_rule"),
+    "runs.run": ("Run",),
     "runs.evaluation": ("evaluate",),
 }
 
@@ -62,7 +67,8 @@ if TYPE_CHECKING:
     from relayidx import live as live
     from relayidx.errors import LimitError, Note, ParseError, RelayIdxError, UserCodeError
     from relayidx.formats.signature import Signature, signature
-    from relayidx.graph.module import Module
+    from relayidx.graph.module import Module, Reference
+    from relayidx.graph.names import Key
     from relayidx.graph.node import Function, Node, Scope, Use
     from relayidx.graph.patterns import Match
     from relayidx.graph.ports import Port
@@ -74,6 +80,7 @@ if TYPE_CHECKING:
     from relayidx.matching.passes.trace import Change, trace
     from relayidx.ops import register_op, register_rule
     from relayidx.runs.evaluation import evaluate
+    from relayidx.runs.run import Run
 else:
 
     def __getattr__(name: str) -> object:

@@ -13,7 +13,7 @@ from relayidx.graph.links import Links
 from relayidx.graph.names import Key, Names, label
 from relayidx.ir import nodes as ir
 from relayidx.ir.attributes import Attributes
-from relayidx.ir.types import Type
+from relayidx.ir.types import Dim, TensorType, Type
 from relayidx.ir.walk import postorder
 from relayidx.text.listing import Listing
 
@@ -79,7 +79,7 @@ class Node:
         return self._graph.names.key(self._expr)
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> ir.Kind:
         """Such as ``call``, ``tuple``, ``getitem`` or ``function``; docs/api.md lists them all."""
         expr = self._expr
         is_constant = isinstance(expr, ir.Alias) and isinstance(expr.args[0], ir.Constant)
@@ -110,6 +110,16 @@ class Node:
     def type(self) -> Type | None:
         """Its type, or None if the text gives none; :func:`relayidx.infer_types` fills it in."""
         return self._graph.listing.type_of(self._expr)
+
+    @property
+    def shape(self) -> tuple[Dim, ...] | None:
+        """The shape of its tensor; None if its type is unknown or is not a tensor's."""
+        return type_.shape if isinstance(type_ := self.type, TensorType) else None
+
+    @property
+    def dtype(self) -> str | None:
+        """The data type of its tensor, such as ``"int8"``; None as for ``shape``."""
+        return type_.dtype if isinstance(type_ := self.type, TensorType) else None
 
     @property
     def attrs(self) -> Attributes:

@@ -8,7 +8,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
+
+Kind = Literal[
+    "call", "tuple", "getitem", "function", "if", "let", "match", "ref", "ref_read", "ref_write",
+    "constant", "var", "name", "missing",
+]  # fmt: skip
 
 
 class Expr:
@@ -18,7 +23,7 @@ class Expr:
     """
 
     __slots__ = ("comment", "pos")
-    kind: ClassVar[str]
+    kind: ClassVar[Kind]
 
     def __init__(self, pos: int, comment: str = "") -> None:
         self.pos = pos

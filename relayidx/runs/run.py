@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from relayidx.errors import RelayIdxError
+from relayidx.errors import RelayIdxError, counted
 from relayidx.graph.module import Module, Reference
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
@@ -47,6 +47,10 @@ class Run(Mapping[Key, Any]):
         # Two functions may each have a let of one name.
         named = Counter(node.key for node in self._by_node if node.kind != "constant")
         self._by_key = {node.key: node for node in self._by_node if named[node.key] < 2}
+
+    def __repr__(self) -> str:
+        skipped = f", {len(self.skipped):,} skipped" if self.skipped else ""
+        return f"<relayidx.Run of {self.module.name}: {counted(len(self), 'value')}{skipped}>"
 
     def __getitem__(self, reference: Reference) -> Any:
         fields = self._fields(reference)
