@@ -12,3 +12,4 @@ OUTPUTS = 100_000  # Shared tuples can flatten to exponentially many fields.
 TENSOR_BYTES = 4 << 30  # For one value that is computed.
 CALL_DEPTH = 100_000  # A loop is a recursion, so this bounds its iterations too.
 PROBED_VALUES = 20_000  # Matching by value is quadratic; structure and spans match the rest.
+LOOK_BACK = 50  # The calls that are searched for a value's layout or scale, to stay linear.

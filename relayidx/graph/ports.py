@@ -148,3 +148,22 @@ def _port(node: Node, name: str | None, type_: Type | None) -> Port:
     if not isinstance(type_, TensorType):
         return Port(name, hint=None if type_ is None else str(type_))
     return Port(name, type_.dtype, named_shape(node, type_))
+
+
+def used_tensors(node: Node) -> list[TensorRef]:
+    """As ``tensors_in``, but without the fields of a tuple that nothing reads."""
+    fields = {user.field for user in consumers(node)}
+    refs = tensors_in(node)
+    if None in fields or node.is_output or not fields or not _is_flat(node):
+        return refs
+    return [ref for ref in refs if ref.field in fields or ref.field is None]
+
+
+def first_operands(ref: TensorRef) -> Iterator[Node]:
+    """The node that makes a tensor, then the one that makes its first operand, and so on."""
+    for _ in range(limits.LOOK_BACK):
+        node = ref.source.node
+        yield node
+        if not (operands := shown_operands(node)):
+            return
+        ref = TensorRef(operands[0])

@@ -35,6 +35,7 @@ def _whole(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
     return lambda x: x if is_integer(x) else function(x)
 
 
+_define("data", like_first, Fact.EXACT | Fact.AFFINE, {"round": _whole(rounded)})
 _define("data", like_first, Fact.NONE, {"sqrt": np.sqrt})
 _define("data", like_first, Fact.APPROXIMATES, {"exp": np.exp, "rsqrt": lambda x: 1 / np.sqrt(x)})
 _define(
@@ -58,14 +59,13 @@ _define(
     {
         **_from_numpy("abs sign negative logical_not ones_like zeros_like"),
         **{name: _whole(getattr(np, name)) for name in ("ceil", "floor", "trunc")},
-        "round": _whole(rounded),
         "bitwise_not": np.invert,
     },
 )
 _define(
     "data",
     like_first,
-    Fact.EXACT | Fact.KEEPS_SCALE | Fact.PASSES_A_FACTOR,
+    Fact.EXACT | Fact.KEEPS_SCALE | Fact.CLIPS | Fact.PASSES_A_FACTOR,
     {"nn.relu": lambda x: np.maximum(x, x.dtype.type(0))},
 )
 _define(
@@ -90,10 +90,12 @@ def binary_type(call: OpCall) -> TensorType:
     return TensorType(broadcast(left.shape, right.shape), same_dtype(left, right))
 
 
-_define("lhs rhs", binary_type, Fact.COMMUTES | Fact.PASSES_A_FACTOR, {"add": np.add})
-_define("lhs rhs", binary_type, Fact.PASSES_A_FACTOR, {"subtract": np.subtract})
-_define("lhs rhs", binary_type, Fact.COMMUTES | Fact.SCALES, {"multiply": np.multiply})
-_define("lhs rhs", binary_type, Fact.EXACT, _from_numpy("left_shift right_shift"))
+_define("lhs rhs", binary_type, Fact.AFFINE | Fact.COMMUTES | Fact.PASSES_A_FACTOR, {"add": np.add})
+_define("lhs rhs", binary_type, Fact.AFFINE | Fact.PASSES_A_FACTOR, {"subtract": np.subtract})
+_define(
+    "lhs rhs", binary_type, Fact.AFFINE | Fact.COMMUTES | Fact.SCALES, {"multiply": np.multiply}
+)
+_define("lhs rhs", binary_type, Fact.AFFINE | Fact.EXACT, _from_numpy("left_shift right_shift"))
 _define(
     "lhs rhs",
     binary_type,
@@ -121,7 +123,7 @@ _define(
 )
 
 
-@operator("divide", "lhs rhs", binary_type)
+@operator("divide", "lhs rhs", binary_type, Fact.AFFINE)
 def divide(call: OpCall, lhs: Array, rhs: Array) -> Any:
     """TVM multiplies by the reciprocal of a float that is a scalar constant, as operand 1."""
     is_inlined = not call.shape(1) and call.tensor(1).dtype in ("float32", "float64")
@@ -138,7 +140,7 @@ def _where_type(call: OpCall) -> Type:
 _define("condition x y", _where_type, Fact.EXACT, {"where": np.where})
 
 
-@operator("clip", "data", like_first, Fact.EXACT | Fact.KEEPS_SCALE)
+@operator("clip", "data", like_first, Fact.EXACT | Fact.KEEPS_SCALE | Fact.CLIPS)
 def _clip(call: OpCall, data: Array) -> Any:
     low, high = call["a_min"], call["a_max"]
     if is_integer(data):

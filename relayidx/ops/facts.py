@@ -31,10 +31,13 @@ class Fact(Flag):
     KEEPS_SCALE = auto()  # A quantized result is in the same units.
     COPIES = auto()  # Each element comes from some place in an operand.
     CHANGES_AXES = auto()  # An axis of the result need not be the same axis of the operand.
+    RESHAPES = auto()  # Its elements stay in their order.
     CARRIES = auto()  # It is the same value, at most in another layout or precision.
     VALUE_FIRST = auto()  # Only the first field of its result matters in inference.
 
     # What passes may do to it.
+    AFFINE = auto()  # If its other operands are constant, it only scales, offsets and rounds.
+    CLIPS = auto()  # It confines its operand to a range, as a quantization does.
     PREPACKED = auto()  # Its weight no longer has the layout that its attributes state.
     COMMUTES = auto()
     SCALES = auto()  # It multiplies by a factor that can be folded into weights.

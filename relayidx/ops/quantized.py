@@ -93,7 +93,7 @@ def _requantized(call: OpCall, q: Array, old: Encoding, new: Encoding) -> Array:
     )
 
 
-@operator("fixed_point_multiply", "data", like_first, Fact.ROUNDS)
+@operator("fixed_point_multiply", "data", like_first, Fact.ROUNDS | Fact.AFFINE)
 def _fixed_point_multiply(call: OpCall, data: Array) -> Any:
     return _multiplied(call, data, call["multiplier"], call["shift"])
 

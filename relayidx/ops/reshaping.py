@@ -99,13 +99,16 @@ def _batch_flatten_type(call: OpCall) -> Type:
     return call.reshaped([batch, product(rest)])
 
 
-@operator("reshape", "data", _reshape_type, Fact.REARRANGES, allowzero=False)
+_RESHAPES = Fact.REARRANGES | Fact.RESHAPES
+
+
+@operator("reshape", "data", _reshape_type, _RESHAPES, allowzero=False)
 @operator(
-    "reshape_like", "data shape_like", _reshape_like_type, Fact.REARRANGES, lhs_begin=0, rhs_begin=0
+    "reshape_like", "data shape_like", _reshape_like_type, _RESHAPES, lhs_begin=0, rhs_begin=0
 )
-@operator("squeeze", "data", _squeeze_type, Fact.REARRANGES)
-@operator("expand_dims", "data", _expand_dims_type, Fact.REARRANGES, num_newaxis=1)
-@operator("nn.batch_flatten", "data", _batch_flatten_type, Fact.REARRANGES)
+@operator("squeeze", "data", _squeeze_type, _RESHAPES)
+@operator("expand_dims", "data", _expand_dims_type, _RESHAPES, num_newaxis=1)
+@operator("nn.batch_flatten", "data", _batch_flatten_type, _RESHAPES)
 def _reshape(call: OpCall, data: Array, *like: Array) -> Any:
     return data.reshape(call.out_shape)
 

@@ -83,7 +83,7 @@ class Changes:
         self.matched = _in_text_order(x for x in a.all if x in partner)
         self.reasons: dict[Vertex, list[Reason]] = {}
         self.retyped: list[Vertex] = []
-        self._weights = self._usual_weights()
+        self.weights = self._usual_weights()
         found = {x: reasons for x in self.matched if (reasons := list(self._differences(x)))}
         types = {x: change for x in self.matched if (change := self._type_change(x))}
         for x in self.matched:
@@ -169,7 +169,7 @@ class Changes:
             role = _role(x, position)
             if before and after and before != after:
                 yield Reason(f"{role} constant {before} -> {after}", f"type of {role}")
-            elif self._weights.get(old) is not new:
+            elif self.weights.get(old) is not new:
                 yield _plain(f"{role} is a constant that is shared differently")
 
     def _gist(self, slot: Vertex | Literal) -> str:

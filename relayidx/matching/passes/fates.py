@@ -114,8 +114,9 @@ def _without_coincidences(partner: dict[Vertex, Vertex]) -> dict[Vertex, Vertex]
         inputs = [*x.inputs, *y.inputs]
         if x.kind != "call" or not (x.inputs and y.inputs) or not partner.keys() >= {*inputs}:
             return False
-        ours, theirs = ([*each.inputs, *(user for user, _ in each.users)] for each in (x, y))
-        return {*map(partner.get, ours)}.isdisjoint(theirs)
+        users = {partner.get(user) for user, _ in x.users}
+        has_a_user = not users.isdisjoint(user for user, _ in y.users)
+        return not has_a_user and {*map(partner.get, x.inputs)}.isdisjoint(y.inputs)
 
     return {x: y for x, y in partner.items() if not is_coincidence(x, y)}
 

@@ -24,8 +24,12 @@ def crossed(a: Vertices, b: Vertices, partner: Mapping[Vertex, Vertex]) -> set[V
     for x in filter(partner.__contains__, a.all):
         y = partner[x]
         is_ordered = len(x.inputs) == len(y.inputs) and Fact.COMMUTES not in facts_of(x.op)
-        if _read_by(x, ours, is_ordered) != _read_by(y, theirs, is_ordered):
+        mine, other = _read_by(x, ours, is_ordered), _read_by(y, theirs, is_ordered)
+        if {*mine} != {*other}:
             doubted += [x, y]
+        elif mine != other:  # It reads the same in another order, so only those may be mistaken.
+            swapped = (at for at in range(len(mine)) if mine[at] != other[at])
+            doubted += [side.inputs[at] for at in swapped for side in (x, y)]
     found = set(postorder(doubted, lambda v: (each for each in v.inputs if len(each.users) == 1)))
     return found | {partner[vertex] for vertex in found if vertex in partner}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from relayidx.graph.ports import TensorRef
@@ -21,20 +22,30 @@ class Conversion:
     relayout: Relayout | None = None
     of_a: Quantization | None = None
     of_b: Quantization | None = None
+    shape: Shape | None = None  # That of a's tensor, if it is the same elements in another shape.
 
     def from_a(self, array: Array) -> Array:
         return self.of_a.real(array) if self.of_a else array
 
     def from_b(self, array: Array) -> Array:
         array = self.of_b.real(array) if self.of_b else array
-        return relaid(array, *self.relayout) if self.relayout else array
+        array = relaid(array, *self.relayout) if self.relayout else array
+        return array if self.shape is None else array.reshape(self.shape)
 
     def shape_from_b(self, shape: Shape) -> Shape | None:
-        return relaid_shape(shape, self.relayout) if self.relayout else shape
+        found = relaid_shape(shape, self.relayout) if self.relayout else shape
+        if found is None or self.shape is None:
+            return found
+        return self.shape if math.prod(found) == math.prod(self.shape) else None
 
 
-def stated_conversion(a: TensorRef, b: TensorRef) -> Conversion | None:
-    """What the two texts say; None if by their types the tensors cannot be one value."""
+def stated_conversion(
+    a: TensorRef, b: TensorRef, implied: Quantization | None = None
+) -> Conversion | None:
+    """What the two texts say; None if by their types the tensors cannot be one value.
+
+    ``implied`` are the units of ``b`` if no ``qnn`` operator states them.
+    """
     ours, theirs, relayout = a.type, b.type, stated_relayout(b, a)
     if not (ours and theirs):
         return Conversion(relayout)
@@ -43,7 +54,7 @@ def stated_conversion(a: TensorRef, b: TensorRef) -> Conversion | None:
         relayout = relayout if relayout and relaid_shape(shape, relayout) else None
         if not admits(ours, Conversion(relayout).shape_from_b(shape) or ()):
             return None
-    of_a, of_b = quantization_of(a), quantization_of(b)
+    of_a, of_b = quantization_of(a), quantization_of(b) or implied
     if "float" in ours.dtype + theirs.dtype:
         are_real = all(q or "float" in t.dtype for q, t in ((of_a, ours), (of_b, theirs)))
         return Conversion(relayout, of_a, of_b) if are_real else None

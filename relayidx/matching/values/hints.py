@@ -15,6 +15,7 @@ from relayidx.matching.structure.dataflow import Arithmetic, lossy_steps
 from relayidx.matching.structure.pairing import Pairing
 from relayidx.matching.structure.spans import by_span
 from relayidx.matching.structure.vertices import Vertex
+from relayidx.matching.values.rescaling import does_the_work_of
 from relayidx.ops import Fact, facts_of, family_of, record_of
 
 
@@ -63,14 +64,25 @@ class Hints:
             twin, evidence, is_sure = TensorRef(self.inputs[base.node]), ("structure",), True
         else:
             return None
+        if activation := self._absorbed(ref, twin):
+            return Hint([activation], evidence, is_sure)
         carriers, steps = self._carriers.get(twin, []), lossy_steps(ref.node)
         alike = [each for each in carriers if lossy_steps(each.node) == steps]
-        if not alike:  # A quantization may have taken over the work of the node after it.
+        if not alike:
             alike = [twin] if twin in carriers else []
             vertex = self._a.of.get(twin.node)
             is_sure = is_sure and bool(vertex and not self._is_before_a_rewrite(vertex))
         alike.sort(key=lambda each: (each.node.op != ref.node.op, each.type != ref.type))
         return Hint(alike, evidence, is_sure) if alike else None
+
+    def _absorbed(self, ref: TensorRef, twin: TensorRef) -> TensorRef | None:
+        """The relu or clip after ``twin``, if the range of a quantization does its work in b."""
+        vertex = self._a.of.get(twin.node)
+        users = [user.node for user, _ in vertex.users] if vertex else []
+        if len(users) != 1 or not users[0] or Fact.CLIPS not in facts_of(users[0].op):
+            return None
+        is_real = "float" in (users[0].dtype or "")
+        return TensorRef(users[0]) if is_real and does_the_work_of(ref, users[0]) else None
 
     def is_rescaled(self, ref: TensorRef) -> bool:
         """Whether a tensor of a may differ from b's by a factor that a pass has moved."""

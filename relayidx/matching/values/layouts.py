@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 
-from relayidx.graph import flow
-from relayidx.graph.ports import TensorRef
+from relayidx.graph.ports import TensorRef, first_operands
 from relayidx.ops import Fact, record_of
 from relayidx.ops.dims import by_letter, in_layout, layout_axes
 
@@ -14,20 +14,17 @@ Shape = tuple[int, ...]
 Relayout = tuple[str, str]  # From the first layout to the second.
 
 _LAYOUT_KEYS = ("dst_layout", "out_layout", "data_layout", "layout")
-_REACH = 50
 
 
 def layout_of(ref: TensorRef) -> str | None:
     """The layout that the text gives a value, or the operand from which it keeps its axes."""
-    for _ in range(_REACH):
-        node = ref.source.node
-        record, operands = record_of(node.op), flow.shown_operands(node)
+    for node in first_operands(ref):
+        record = record_of(node.op)
         for attrs in (node.attrs, record.defaults):
             if layout := next(filter(None, map(attrs.get, _LAYOUT_KEYS)), None):
                 return str(layout)
-        if Fact.CHANGES_AXES in record.facts or not operands:
+        if Fact.CHANGES_AXES in record.facts:
             return None
-        ref = TensorRef(operands[0])
     return None
 
 
@@ -40,9 +37,9 @@ def stated_relayout(held: TensorRef, wanted: TensorRef) -> Relayout | None:
     return None if before == after else (before, after)
 
 
-def likely_relayouts(held: TensorRef, shape: Shape, wanted: Shape) -> Iterator[Relayout]:
+def likely_relayouts(stated: str | None, shape: Shape, wanted: Shape) -> Iterator[Relayout]:
     """The ways from ``shape`` to ``wanted`` that are worth trying, for values to confirm."""
-    for before in dict.fromkeys([*filter(None, [layout_of(held)]), *_usual(shape)]):
+    for before in dict.fromkeys([*filter(None, [stated]), *_usual(shape)]):
         for after in _usual(wanted):
             if before != after and relaid_shape(shape, (before, after)) == wanted:
                 yield before, after
@@ -56,6 +53,7 @@ def _usual(shape: Shape) -> Iterator[str]:
             yield f"NC{space}{shape[-1]}c"
 
 
+@lru_cache(maxsize=1024)
 def relaid_shape(shape: Shape, relayout: Relayout) -> Shape | None:
     """The shape in the other layout; None if the layouts do not fit it, or one of them pads it."""
     before, after = relayout

@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -21,19 +22,21 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
+from relayidx.graph.scales import is_rounded
 from relayidx.interpret.feed import Feed, conformed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, leaves
 from relayidx.matching.values.conversions import Conversion
-from relayidx.matching.values.layouts import Shape, likely_relayouts
+from relayidx.matching.values.layouts import Relayout, Shape, layout_of, likely_relayouts
 from relayidx.matching.values.quantization import Quantization, quantization_of
 from relayidx.ops.arrays import Array, relaid
+from relayidx.tensors import is_narrow_float
 
 Given = Callable[[Node], Any]
 Held = Mapping[Node, Callable[[], Array]]  # What loads an input or a constant of either program.
 
-_SAMPLE = 512
-_MOST_NEIGHBOURS = 200
+_SAMPLE = 512  # So many elements tell a distance to within a few percent of itself.
+_MOST_NEIGHBOURS = 200  # It bounds the memory for a program with thousands of alike tensors.
 _UNRELATED = 0.5  # The distance of two tensors that have nothing to do with each other is 0.7.
 
 
@@ -63,24 +66,24 @@ class Probe:
     """
 
     def __init__(self, a: Module, b: Module, inputs: dict[Node, Node], held: Held) -> None:
-        given = _one_input(a, inputs, held)
+        self._given = given = _one_input(a, inputs, held)
         self.near: dict[TensorRef, list[Neighbour]] = {}
         self.nearest: dict[TensorRef, float] = {}
         self.stopped: dict[Module, Stopped] = {}  # Where each program first lacks a value.
         self._rows: dict[Shape, list[_Row]] = defaultdict(list)
         self._shapes: dict[int, list[Shape]] = defaultdict(list)
+        self._integers: dict[TensorRef, list[tuple[Shape, Conversion, Array]]] = defaultdict(list)
+        self.has_narrow_floats = False
         for order, (ref, array) in enumerate(self._telling_tensors(a, given, with_inputs=True)):
             self.nearest[ref] = math.inf
-            for quantization, view in _views(ref, array):
-                self._rows[array.shape].append(_Row(order, ref, quantization, _sample(view)))
+            for units in _units(ref):
+                sample = _sample(array, _places(array.size), units)
+                self._rows[array.shape].append(_Row(order, ref, units, sample))
         self._samples = {s: np.stack([r.sample for r in rows]) for s, rows in self._rows.items()}
         for shape in self._rows:
             self._shapes[math.prod(shape)].append(shape)
         for ref, array in self._telling_tensors(b, given) if self._rows else ():
-            found = sorted(self._neighbours(ref, array), key=lambda each: each[:2])
-            self.near[ref] = found[:_MOST_NEIGHBOURS]
-            for each in found:
-                self.nearest[each.ref] = min(self.nearest[each.ref], each.distance)
+            self._look(ref, array)
 
     def _telling_tensors(
         self, module: Module, given: Given, with_inputs: bool = False
@@ -95,33 +98,58 @@ class Probe:
                     if isinstance(leaf, Stopped):
                         self.stopped.setdefault(module, leaf)
                     elif isinstance(leaf, np.ndarray) and ref.source == ref and _is_telling(leaf):
+                        self.has_narrow_floats |= is_narrow_float(leaf.dtype)
                         yield ref, leaf
         except LimitError as error:  # What came before still counts.
             self.stopped.setdefault(module, Stopped(module.main, str(error)))
 
-    def _neighbours(self, ref: TensorRef, array: Array) -> Iterator[Neighbour]:
-        for of_b, view in _views(ref, array):
-            for shape in self._shapes.get(array.size, ()):
-                as_it_is = [None] if shape == array.shape else []
-                for relayout in (*as_it_is, *likely_relayouts(ref, array.shape, shape)):
-                    sample = _sample(relaid(view, *relayout) if relayout else view)
-                    distances = _distances(self._samples[shape], sample)
-                    for at in np.flatnonzero(distances < _UNRELATED):
-                        order, other, of_a, _ = self._rows[shape][at]
-                        if not of_a or of_a != of_b:  # In equal units, the integers are compared.
-                            conversion = Conversion(relayout, of_a, of_b)
-                            yield Neighbour(distances[at], order, other, conversion)
+    def constant(self, node: Node) -> Array | None:
+        """The value of a constant of either program, even if only a run holds it."""
+        if node.source.kind != "constant":
+            return None
+        given: Array | None = self._given(node.source)
+        return node.source.value if given is None else given
+
+    def look_again(self, ref: TensorRef, units: Quantization) -> None:
+        """Add the neighbours of an integer tensor of b, now that its one scale is known."""
+        (scale,), (zero_point,) = units.scale, units.zero_point
+        for shape, how, sample in self._integers.pop(ref, ()):
+            self._add(ref, shape, replace(how, of_b=units), (sample - zero_point) * scale)
+
+    def _look(self, ref: TensorRef, array: Array) -> None:
+        self.near[ref], all_units = [], _units(ref)
+        layout = layout_of(ref)
+        for shape in self._shapes.get(array.size, ()):
+            for relayout in (None, *likely_relayouts(layout, array.shape, shape)):
+                places = _relaid_places(array.shape, relayout) if relayout else _places(array.size)
+                how = Conversion(
+                    relayout, shape=None if relayout or shape == array.shape else shape
+                )
+                for units in all_units:
+                    self._add(ref, shape, replace(how, of_b=units), _sample(array, places, units))
+                if array.dtype.kind in "iu" and all_units == [None]:
+                    self._integers[ref].append((shape, how, _sample(array, places)))
+
+    def _add(self, ref: TensorRef, shape: Shape, how: Conversion, sample: Array) -> None:
+        distances, near = _distances(self._samples[shape], sample), self.near[ref]
+        for at in np.flatnonzero(distances < _UNRELATED):
+            order, other, of_a, _ = self._rows[shape][at]
+            if not of_a or of_a != how.of_b:  # In equal units, the integers are compared.
+                near.append(Neighbour(distances[at], order, other, replace(how, of_a=of_a)))
+                self.nearest[other] = min(self.nearest[other], distances[at])
+        self.near[ref] = sorted(near, key=lambda each: each[:2])[:_MOST_NEIGHBOURS]
 
 
 def _one_input(a: Module, inputs: dict[Node, Node], held: Held) -> Given:
     """The inputs that both programs have are those of a run if they are at hand, or else random."""
     random = Feed(a.main, {}, seed=0)
     pairs = {each: (x, y) for y, x in inputs.items() for each in (x, y)}
-    first_input = a.main.params[:1]
+    first_input, in_full = a.main.params[:1], _scalars_in_full(a)
 
     def given(node: Node) -> Any:
         if node.kind == "constant" and flow.is_held(node):
-            return None  # The text is the program; a device may have been given other weights.
+            # The text is the program; a device may have been given other weights.
+            return in_full.get(node.text) if is_rounded(node) else None
         x, y = pairs.get(node, (node, node))
         array = load() if (load := held.get(x) or held.get(y)) else None
         is_blank = array is not None and x in first_input and not array.any()
@@ -133,22 +161,48 @@ def _one_input(a: Module, inputs: dict[Node, Node], held: Held) -> Given:
     return given
 
 
+def _scalars_in_full(a: Module) -> dict[str, Any]:
+    """The float scalars of a, by the six digits that b's text may have of them.
+
+    The other digits can flip a rounding, after which no quantized value would be equal.
+    """
+    found = defaultdict(set)
+    for node in a.walk():
+        if node.kind == "constant" and node.dtype == "float32" and not flow.is_stored(node):
+            value = float(node.value or 0)
+            found[f"{value:g}f"].add(value)
+    return {
+        text: np.array(min(values), "float32") for text, values in found.items() if len(values) == 1
+    }
+
+
 def _is_telling(array: Array) -> bool:
     """Whether an equal tensor is more than chance, as it is not for zeros, masks and overflows."""
-    distinct = np.unique(_sample(array))
+    distinct = np.unique(_sample(array, _places(array.size)))
     if not np.isfinite(distinct).all():
         return False
     return len(distinct) > 3 or (array.size < 8 and bool((distinct * 256 % 1).any()))
 
 
-def _views(ref: TensorRef, array: Array) -> Iterator[tuple[Quantization | None, Array]]:
-    yield None, array
-    if quantization := quantization_of(ref):
-        yield quantization, quantization.real(array)
+def _units(ref: TensorRef) -> list[Quantization | None]:
+    """A tensor is tried as it is and, if it is quantized, as the reals that it stands for."""
+    quantization = quantization_of(ref)
+    return [None, quantization] if quantization else [None]
 
 
-def _sample(array: Array) -> Array:
-    return np.asarray(array.flat[_places(array.size)], "float64")
+def _sample(array: Array, places: Array, units: Quantization | None = None) -> Array:
+    sample = np.asarray(array.flat[places], "float64")
+    if units is None:
+        return sample
+    scale, zero_point = (np.broadcast_to(p, array.shape).flat[places] for p in units.against(array))
+    return np.asarray((sample - zero_point) * scale)
+
+
+@lru_cache(maxsize=256)
+def _relaid_places(shape: Shape, relayout: Relayout) -> Array:
+    """Where the sampled elements of the other layout lie in this one."""
+    size = math.prod(shape)
+    return np.asarray(relaid(np.arange(size).reshape(shape), *relayout).flat[_places(size)])
 
 
 @lru_cache(maxsize=256)
@@ -162,8 +216,9 @@ def _distances(rows: Array, sample: Array) -> Array:
     Each element counts alike, so that a huge attention mask hides nothing, and is measured from
     the median, so that a zero point does not make all tensors look close.
     """
-    centre = np.median(sample)
-    rows, sample = rows - centre, sample - centre
-    typical = max(np.median(np.unique(np.abs(sample))), abs(centre) / 10, 1e-300)
-    errors = (rows - sample) / (np.maximum(np.abs(rows), np.abs(sample)) + typical)
-    return np.asarray(np.sqrt(np.mean(errors**2, axis=1)))
+    centre = np.sort(sample)[len(sample) // 2]
+    sizes = np.abs(sample - centre)
+    distinct = np.unique(sizes)
+    typical = max(distinct[len(distinct) // 2], abs(centre) / 10, 1e-300)
+    errors = (rows - sample) / (np.maximum(np.abs(rows - centre), sizes) + typical)
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", errors, errors) / len(sample)))

@@ -9,11 +9,9 @@ import numpy as np
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef
+from relayidx.graph.ports import TensorRef, first_operands
 from relayidx.ops import Fact, record_of
 from relayidx.ops.arrays import Array, along
-
-_REACH = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +26,13 @@ class Quantization:
     axis: int
 
     def real(self, stored: Array) -> Array:
+        """As float32, or as exact integers if only a whole zero point is taken off."""
         scale, zero_point = self.against(stored)
-        return np.asarray((stored - zero_point) * scale, "float32")
+        if self.scale == (1,) and not (zero_point % 1).any():
+            return np.asarray(stored - zero_point.astype("int64"))
+        return np.asarray(
+            np.subtract(stored, zero_point, dtype="float32") * scale.astype("float32")
+        )
 
     def stored(self, real: Array, dtype: str) -> Array:
         (scale, zero_point), bounds = self.against(real), np.iinfo(dtype)
@@ -40,9 +43,17 @@ class Quantization:
         parts = map(np.array, (self.scale, self.zero_point))
         return [along(p, self.axis, array.ndim) if p.size > 1 else p.reshape(()) for p in parts]
 
+    def after(self, factor: float, offset: float) -> Quantization:
+        """That of ``factor * stored + offset``."""
+        scales = tuple(each / factor for each in self.scale)
+        return Quantization(scales, tuple(factor * z + offset for z in self.zero_point), self.axis)
+
     @property
     def channels(self) -> int:
         return max(len(self.scale), len(self.zero_point))
+
+
+AS_IT_IS = Quantization((1,), (0,), -1)
 
 
 def quantization_of(ref: TensorRef) -> Quantization | None:
@@ -69,8 +80,7 @@ def zero_of(ref: TensorRef, array: Array) -> Array:
 
 def _as_made(ref: TensorRef) -> Quantization | None:
     keeps_axes = True
-    for _ in range(_REACH):
-        node = ref.source.node
+    for node in first_operands(ref):
         record = record_of(node.op)
         if record.first_scale is not None:
             found = _of_result(node)
@@ -78,7 +88,6 @@ def _as_made(ref: TensorRef) -> Quantization | None:
         if Fact.KEEPS_SCALE not in record.facts or not node.operands:
             return None
         keeps_axes = keeps_axes and not record.facts & (Fact.COPIES | Fact.CHANGES_AXES)
-        ref = TensorRef(node.operands[0])
     return None
 
 

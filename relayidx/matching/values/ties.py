@@ -13,20 +13,27 @@ from dataclasses import dataclass
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef, output_tensors, tensors_made_in
+from relayidx.graph.ports import TensorRef, output_tensors, tensors_made_in, used_tensors
 from relayidx.ir.walk import postorder
 from relayidx.matching.diff.changes import changes_between
 from relayidx.matching.structure.dataflow import is_carrier
 from relayidx.matching.values.conversions import Conversion, stated_conversion
 from relayidx.matching.values.hints import Hints
 from relayidx.matching.values.probe import Held, Neighbour, Probe
+from relayidx.matching.values.quantization import Quantization
+from relayidx.matching.values.rescaling import carried, implied_units
 from relayidx.ops import family_of
 
 # Distances, as probe.py measures them.
 _ROUNDING = 1e-6
 _EQUAL = 1e-4  # What another order of float32 sums can cause.
+_NARROW = 0.02  # What the same can cause in float16.
 _CLOSE = 0.15  # What quantization can cause. An error of 25% is 0.11.
 _MARGIN = 2  # How much nearer one candidate must be than another to be the only one.
+_AS_NEAR = 1.001  # Equal tensors differ in distance by rounding alone.
+_PLAUSIBLE = (
+    1.25  # An unsure hint wins over a tensor that is nearer by no more than sampling noise.
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +63,11 @@ def _of_one_program(a: Module, b: Module) -> Ties:
     if len(a.find()) != len(b.find()) or (changes := changes_between(a, b)):
         return {}
     nodes = [(x.node, changes.partner[x].node) for x in changes.matched]
-    twins = {y: x for x, y in nodes if x and y}
+    twins = {y: x for x, y in (*nodes, *changes.weights.items()) if x and y}
+    given = [*b.main.params, *changes.weights.values()]
     return {
         ref: Tie({TensorRef(twins[ref.node], ref.field): Conversion()}, ("structure",))
-        for ref in (*tensors_made_in(b.main), *map(TensorRef, b.main.params))
+        for ref in (*tensors_made_in(b.main), *map(TensorRef, given))
         if ref.node in twins
     }
 
@@ -82,21 +90,63 @@ class _Matcher:
         self._proved = {twin for tie in self.ties.values() for twin in [*tie.twins][:1]}
         made = tensors_made_in(b.main)
         unsettled = self._unsettled(self._outputs[1] or made)
+        self._rescaled: Ties = {}  # The floats on the way from a tied value to its integers.
         for ref in made:
-            if ref not in self.ties and ref.node in unsettled:
-                self._tie_by_value(ref, _CLOSE)
-            if ref not in self.ties and (ref.node in unsettled or ref not in self._probe.near):
-                self._tie_by_hint(ref)
+            if ref not in self.ties:
+                self._tie_loosely(ref, is_settled=ref.node not in unsettled)
         self._tie_outputs()
 
     def _unsettled(self, outputs: list[TensorRef]) -> set[Node]:
         """The nodes of b that reach an output without passing a value that a computes too.
 
-        Any other node that has no equal is the inside of a correct rewrite.
+        Any other node that has no equal is the inside of a correct rewrite. A field that nothing
+        reads, such as the mean of a batch_norm, vouches for nothing.
         """
-        equal = {ref.node for ref in self.ties}
+        tied = {ref.node for ref in self.ties}
+        equal = {node for node in tied if all(ref in self.ties for ref in used_tensors(node))}
         starts = (ref.node for ref in outputs if ref not in self.ties)
-        return set(postorder(starts, lambda n: (e for e in flow.upstream(n) if e not in equal)))
+
+        def needs(node: Node) -> list[Node]:
+            earlier = (each for each in flow.upstream(node) if each not in equal)
+            return [each for each in earlier if TensorRef(each).source not in self.ties]
+
+        return set(postorder(starts, needs))
+
+    def _tie_loosely(self, ref: TensorRef, is_settled: bool) -> None:
+        """For a tensor that equals none of a's: each way is tried until one gives a tie."""
+        self._tie_as_rescaled(ref, is_settled)
+        if units := None if ref in self.ties else self._implied_units(ref):
+            self._probe.look_again(ref, units)
+        if ref not in self.ties and (not is_settled or self._probe.has_narrow_floats):
+            self._tie_by_value(ref, _NARROW if is_settled else _CLOSE)
+        if ref not in self.ties and not (is_settled and ref in self._probe.near):
+            self._tie_by_hint(ref, units)
+
+    def _operand_tie(self, ref: TensorRef) -> Tie | None:
+        operands = flow.shown_operands(ref.node)
+        source = TensorRef(operands[0]).source if operands and ref.field is None else None
+        return self.ties.get(source) or self._rescaled.get(source) if source else None
+
+    def _implied_units(self, ref: TensorRef) -> Quantization | None:
+        tie, hint = self._operand_tie(ref), self._hints(ref)
+        twin = hint and hint.refs[0].node
+        units = next(iter(tie.twins.values())).of_b if tie else None
+        return units and implied_units(ref.node, units, twin, self._probe.constant)
+
+    def _tie_as_rescaled(self, ref: TensorRef, is_settled: bool) -> None:
+        """To the twin of its operand, if it only changes that value's units."""
+        tie, hint = self._operand_tie(ref), self._hints(ref)
+        own = family_of(ref.node.op or "")
+        if not tie or (hint and hint.is_sure and family_of(hint.refs[0].node.op or "") == own):
+            return  # If a has this very call, a change to its constant must show.
+        twins = {}
+        for twin, before in tie.twins.items():
+            may_lose = not is_settled and "float" in (twin.node.dtype or "")
+            if how := carried(ref.node, before, twin, may_lose, self._probe.constant):
+                twins[twin] = how
+        if twins:
+            ties = self.ties if "int" in (ref.node.dtype or "") else self._rescaled
+            ties[ref] = Tie(twins, tie.evidence)
 
     def _tie_by_value(self, ref: TensorRef, bound: float) -> None:
         near = self._probe.near.get(ref)
@@ -105,12 +155,12 @@ class _Matcher:
         best, hint = near[0].distance, self._hints(ref)
         rivals, equals = (
             [each for each in near if each.distance <= factor * best + _ROUNDING]
-            for factor in (_MARGIN, 1.001)
+            for factor in (_MARGIN, _AS_NEAR)
         )
         hinted = [
             each for twin in (hint.refs if hint else ()) for each in rivals if each.ref == twin
         ]
-        is_plausible = hinted and hinted[0].distance <= 1.25 * best + _ROUNDING
+        is_plausible = hinted and hinted[0].distance <= _PLAUSIBLE * best + _ROUNDING
         if hint and hinted and (hint.is_sure or (is_plausible and self._is_mutual(hinted[0]))):
             chosen, evidence = hinted, ("value", *hint.evidence)
             if hinted[0] in equals:
@@ -129,12 +179,12 @@ class _Matcher:
         """Whether no other tensor of b is much nearer to it."""
         return neighbour.distance <= _MARGIN * self._probe.nearest[neighbour.ref] + _ROUNDING
 
-    def _tie_by_hint(self, ref: TensorRef) -> None:
+    def _tie_by_hint(self, ref: TensorRef, units: Quantization | None) -> None:
         hint = self._hints(ref)
         if not (hint and hint.is_sure) or self._values_contradict(ref, hint.refs):
             return
         if is_carrier(ref.node) or hint.refs[0] not in self._proved:
-            self._tie_as_stated(ref, hint.refs, hint.evidence)
+            self._tie_as_stated(ref, hint.refs, hint.evidence, units)
 
     def _values_contradict(self, ref: TensorRef, twins: list[TensorRef]) -> bool:
         """Whether it is close to some tensor of a, and has nothing to do with these."""
@@ -160,9 +210,13 @@ class _Matcher:
                 self._tie_as_stated(y, [x], ("position",))
 
     def _tie_as_stated(
-        self, ref: TensorRef, twins: list[TensorRef], evidence: tuple[str, ...]
+        self,
+        ref: TensorRef,
+        twins: list[TensorRef],
+        evidence: tuple[str, ...],
+        units: Quantization | None = None,
     ) -> None:
-        stated = {twin: how for twin in twins if (how := stated_conversion(twin, ref))}
+        stated = {twin: how for twin in twins if (how := stated_conversion(twin, ref, units))}
         if stated:
             self.ties[ref] = Tie(stated, evidence)
 
@@ -172,8 +226,9 @@ def _is_cast(neighbour: Neighbour, ref: TensorRef) -> bool:
     return bool(ours and theirs and ours.dtype != theirs.dtype)
 
 
-def _unlikeness(neighbour: Neighbour, ref: TensorRef) -> tuple[bool, bool, bool, int]:
+def _unlikeness(neighbour: Neighbour, ref: TensorRef) -> tuple[bool, bool, bool, bool, int]:
     """Among equal values: the first of those with the same data type, layout and operator."""
     is_other = family_of(neighbour.ref.node.op or "") != family_of(ref.node.op or "")
     is_relaid = neighbour.conversion.relayout is not None
-    return _is_cast(neighbour, ref), is_relaid, is_other, neighbour.order
+    is_reshaped = neighbour.conversion.shape is not None
+    return is_reshaped, _is_cast(neighbour, ref), is_relaid, is_other, neighbour.order
