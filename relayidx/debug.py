@@ -9,6 +9,7 @@ from relayidx.runs.loading import load_run
 from relayidx.runs.metrics import Divergence
 from relayidx.runs.reduction import reduce
 from relayidx.runs.run import Run
+from relayidx.runs.sampling import compare_models
 from relayidx.runs.verdicts.faults import Fault
 from relayidx.runs.verdicts.symptoms import Symptom
 
@@ -27,6 +28,7 @@ __all__ = [
     "annotate",
     "check",
     "compare",
+    "compare_models",
     "extract",
     "load_run",
     "reduce",

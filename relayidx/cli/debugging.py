@@ -13,7 +13,7 @@ from relayidx.cli.arguments import JSON, Option, command
 from relayidx.graph.names import Key
 from relayidx.runs.annotation import annotation
 from relayidx.runs.files import read_arrays
-from relayidx.runs.loading import named_after
+from relayidx.runs.loading import named_after, texts_of
 
 RUN_HELP = "a debug executor's folder, an .npz keyed by index, or the outputs of a tapped model"
 PARAMS = Option("--params", metavar="P", help="the weights: an .npz, or TVM's params file")
@@ -50,10 +50,12 @@ def load_runs(options: Namespace, module: Module, paths: list[str]) -> list[debu
     paths, params = [*map(console.as_path, paths)], arrays(options.params)
     onnx = named_after(options.names_from, paths) if options.names_from else []
     fused, runs = optional(options, options.fused), []
+    texts, notes = texts_of(module, fused, paths) if fused and not onnx else ([], [])
+    report(notes)
     for position, path in enumerate(paths):
         other = optional(options, options.other) if position else None
         names_from = options.names_from if path in onnx else None
-        built = None if other or names_from else fused
+        built = None if other or names_from or module in texts[position : position + 1] else fused
         runs.append(debug.load_run(other or module, path, built, names_from, params=params))
     return runs
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from relayidx.errors import RelayIdxError, shortened
+from relayidx.graph import flow
 from relayidx.graph.node import Function, Node
 from relayidx.ir.types import TensorType, TupleType, Type, admits
 from relayidx.ops.arrays import Array, require_moderate
@@ -42,7 +43,7 @@ class Feed:
     def __call__(self, node: Node) -> Any:
         if (key := self.key_of(node)) is not None:
             return conformed(self._given[key], node.type, node)
-        if self._seed is None or node.value is not None:
+        if self._seed is None or (node.kind == "constant" and flow.is_held(node)):
             return None
         # Seeded by name, so that two programs get the same value for the same input.
         generator = np.random.default_rng([self._seed, zlib.crc32(str(node).encode())])

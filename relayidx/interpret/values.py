@@ -91,3 +91,11 @@ def bindings(pattern: Sequence[str | Node], subject: Any) -> list[Any] | Stopped
             case _:
                 return None
     return None if pending else bound
+
+
+def copied(value: Any) -> Any:
+    """A caller's array, or a tuple of them, which a Run can keep though the caller reuses it."""
+    if isinstance(value, tuple):
+        return tuple(map(copied, value))
+    array = value.numpy() if hasattr(value, "numpy") else value
+    return array.copy() if isinstance(array, np.ndarray) else array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -33,7 +34,10 @@ class Check(Findings):
     """The verdicts on one run. It is true if a node is faulty, and ``str`` gives the report.
 
     The ``checked`` nodes are exact, differ only by ``rounding``, or are ``faulty``; each list is in
-    the order of execution. ``errors`` describes each faulty tensor. ``skipped`` has the reason for
+    the order of execution. A node that several kernels hold, as in two layouts, is checked in each,
+    and so is repeated in ``checked``.
+
+    ``errors`` describes each faulty tensor. ``skipped`` has the reason for
     every other recorded node, and ``untied`` the keys of the run's tensors that belong to no node.
     """
 
@@ -72,9 +76,10 @@ def verdict(found: Check) -> str:
         total += f" ({len(found.untied):,} could not be tied to a node)"
     if not found.checked:
         return f"checked none of {total}"
+    rounding, faulty = set(found.rounding), set(found.faulty)
     counts = {
-        "exact": len(found.checked) - len(found.rounding) - len(found.faulty),
-        "within rounding": len(found.rounding),
+        "exact": sum(key not in rounding and key not in faulty for key in found.checked),
+        "within rounding": sum(key in rounding for key in found.checked),
     }
     parts = [f"{count:,} {name}" for name, count in counts.items() if count]
     parts.append(counted(len(found.faulty), "fault") if found else "no fault")
@@ -115,7 +120,8 @@ class Checker:
         found = self._check
         left = dict.fromkeys(self._replay.computed)
         for _, (node, pairs) in zip(progress(list(left)), self._replay, strict=False):
-            self._add(node, [self._judgement(node, *pair) for pair in pairs])
+            copies = max(Counter(tensor.field for tensor, _ in pairs).values())
+            self._add(node, [self._judgement(node, *pair) for pair in pairs], copies)
             del left[node]
             del pairs  # With them goes the tape, before the next stretch is computed.
         found.skipped.update({node.key: why_not_run(node) for node in left})
@@ -129,7 +135,7 @@ class Checker:
             found.notes.append(f"left out {count} of {nodes} whose operands are not finite")
         return found
 
-    def _add(self, node: Node, judgements: list[Judgement]) -> None:
+    def _add(self, node: Node, judgements: list[Judgement], copies: int) -> None:
         found, verdicts = self._check, [each.verdict for each in judgements]
         if unjudged := sum(each.unjudged for each in judgements):
             self._unjudged[node.key] = unjudged
@@ -140,7 +146,7 @@ class Checker:
             return
         elif Verdict.ROUNDING in verdicts:
             found.rounding.append(node.key)
-        found.checked.append(node.key)
+        found.checked.extend([node.key] * copies)
 
     def _judgement(self, node: Node, tensor: Recorded, expected: Any) -> Judgement:
         if why := _why_not_judged(node, expected):

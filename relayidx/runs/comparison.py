@@ -5,117 +5,183 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import asdict
 
+import numpy as np
+
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.module import main_of
 from relayidx.graph.names import Key
-from relayidx.graph.node import Function, Node
-from relayidx.graph.ports import TensorRef, output_tensors
+from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef, used_tensors
 from relayidx.ir.walk import postorder
+from relayidx.matching.values.joining import Join
 from relayidx.matching.values.quantization import zero_of
 from relayidx.ops.arrays import Array
-from relayidx.runs.blame import added_errors
+from relayidx.runs.blame import Blame
 from relayidx.runs.differences import Comparison, Pair
-from relayidx.runs.files import Saved
 from relayidx.runs.metrics import Divergence, beyond, divergence, require_tolerances, size_of
-from relayidx.runs.pairs import Counterpart, Pairs
+from relayidx.runs.pairs import Couple, Pairs, join_of
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
 from relayidx.runs.verdicts.bounds import Bounds
 from relayidx.runs.verdicts.faults import Fault, described, workers_first
 
-RTOL, ATOL = 1e-4, 1e-5
+# What another order of float32 sums does to one layer whose values are near 1.
+_RTOL, _ATOL = 1e-4, 1e-5
 
 
-def compare(a: Run, b: Run, *, rtol: float = RTOL, atol: float = ATOL) -> Comparison:
-    """Values agree if ``|a - b| <= atol + rtol * |a|``. ``a`` is the reference.
+def compare(a: Run, b: Run, *, rtol: float | None = None, atol: float | None = None) -> Comparison:
+    """Where a run ``b`` parts from the reference ``a``, and which nodes add the error.
 
-    The runs may be of different programs, in other layouts and precisions.
+    By default, values agree if rounding explains their difference. With ``rtol`` or ``atol``, they
+    agree if ``|a - b| <= atol + rtol * |a|``. The runs may be of different programs, in other
+    layouts and precisions.
     """
-    return comparison(a, b, rtol, atol, iter)
+    return Comparer(rtol, atol).compared(a, b, join_of(a, b))
 
 
-def comparison(a: Run, b: Run, rtol: float, atol: float, progress: Progress) -> Comparison:
-    require_tolerances(rtol, atol)
-    pairs = Pairs(a, b)
-    if not pairs.of:
-        raise RelayIdxError("the two runs have no node in common, so there is nothing to compare")
-    compared = flow.in_index_order({ref.node for ref in pairs.of})
-    places = {node: place for place, node in enumerate(compared)}
-    refs = sorted(pairs.of, key=lambda ref: (places[ref.node], ref.field or 0))
-    found = {ref: _worst(ref, pairs.of[ref], rtol, atol) for ref in progress(refs)}
-    errors = {ref: error for ref, (_, error) in found.items() if error.differing}
-    differing = list(dict.fromkeys(ref.node for ref in errors))
-    computed = list(filter(flow.has_line, differing))
-    earliest, added = flow.earliest(set(computed)), added_errors(a, found)
-    suspects = [*earliest, *(node for node in computed if added[node] > rtol)]
-    unseen, last_agreeing = _before(earliest[0], set(compared)) if earliest else ([], [])
-    faults = {ref: Fault(**asdict(error)) for ref, error in errors.items()}
-    if first := next((ref for ref in errors if ref.node in earliest[:1]), None):
-        ours, other = next(pair for pair in pairs.of[first] if pair[1] is found[first][0])
-        x, y = _arrays(ours, other)
-        if (apart := beyond(x, y, atol, rtol)) is not None:
-            covers = workers_first([*unseen, first.node])
-            faults[first] = described(
-                errors[first], first, y, apart, Bounds.around(x, atol, rtol), covers
+class Comparer:
+    """The rule by which two runs agree, and what follows from it."""
+
+    def __init__(self, rtol: float | None, atol: float | None, progress: Progress = iter) -> None:
+        require_tolerances(rtol or 0, atol or 0)
+        self._is_default = rtol is None and atol is None
+        self.rtol, self._atol = _RTOL if rtol is None else rtol, _ATOL if atol is None else atol
+        self._progress = progress
+
+    def compared(self, a: Run, b: Run, join: Join | None) -> Comparison:
+        pairs = Pairs(a, b, join)
+        if not pairs.couples:
+            raise RelayIdxError(
+                "the two runs have no node in common, so there is nothing to compare"
             )
-    return Comparison(
-        first=earliest[0].key if earliest else None,
-        diverging=_keys(computed),
-        weights=_keys(n for n in differing if n.kind == "constant" and n.index is None),
-        inputs=_keys(node for node in differing if node.name is not None),
-        errors=list(faults.values()),
-        compared=_keys(compared),
-        suspects=_keys(sorted(suspects, key=lambda node: -added[node])),
-        pairs=[
-            Pair(
-                **asdict(error),
-                other=other.ref.node.key,
-                evidence=other.evidence,
-                added_error=added.get(ref.node),
-            )
-            for ref, (other, error) in found.items()
-        ],
-        skipped={node.key: why for node, why in pairs.skipped.items()},
-        untied=pairs.untied,
-        outputs_compared=_has_outputs(main_of(a.module), refs),
-        unseen=_keys(unseen),
-        last_agreeing=_keys(last_agreeing),
-        notes=list(dict.fromkeys([*a.notes, *b.notes, *pairs.notes])),
-    ).about(a.module)
+        couples, errors = self._worst(pairs.couples)
+        blame = Blame(a, couples.values(), pairs.theirs)
+        rounding = self._forgiven(blame, couples, errors) if self._is_default else set()
+        differing = list(dict.fromkeys(ref.node for ref in errors if errors[ref].differing))
+        computed = list(filter(flow.has_line, differing))
+        earliest, added = flow.earliest(set(computed)), blame.added_errors(errors)
+        suspects = [*earliest, *(node for node in computed if added[node] > self.rtol)]
+        stretches = _Stretches(couples)
+        unseen, last_agreeing = stretches.before(earliest[0]) if earliest else ([], [])
+        return Comparison(
+            first=earliest[0].key if earliest else None,
+            diverging=_keys(computed),
+            weights=_keys(n for n in differing if n.kind == "constant" and n.index is None),
+            inputs=_keys(node for node in differing if node.name is not None),
+            errors=[
+                self._fault(couples[ref], error, stretches, ref.node in earliest[:1])
+                for ref, error in errors.items()
+                if error.differing
+            ],
+            compared=_keys(ref.node for ref in errors),
+            suspects=_keys(sorted(suspects, key=lambda node: -added[node])),
+            pairs=[
+                Pair(
+                    **asdict(errors[ref]),
+                    other=other.ref.node.key,
+                    evidence=other.evidence,
+                    added_error=added.get(ref.node),
+                )
+                for ref, _, other in couples.values()
+            ],
+            skipped={node.key: why for node, why in pairs.skipped.items()},
+            untied=pairs.untied,
+            outputs_compared=bool(pairs.outputs) and None not in pairs.outputs,
+            unseen=_keys(unseen),
+            last_agreeing=_keys(last_agreeing),
+            notes=list(dict.fromkeys([*a.notes, *b.notes, *(join.notes if join else ())])),
+            rounding=_keys(flow.in_index_order(rounding)),
+            outputs=self._differing_outputs(pairs, errors),
+        ).about(a.module)
+
+    def _worst(
+        self, couples: list[Couple]
+    ) -> tuple[dict[TensorRef, Couple], dict[TensorRef, Divergence]]:
+        """For each tensor, in the order of the indices, the couple that differs most."""
+        nodes = flow.in_index_order({each.ref.node for each in couples})
+        places = {node: place for place, node in enumerate(nodes)}
+        couples = sorted(couples, key=lambda each: (places[each.ref.node], each.ref.field or 0))
+        worst, errors = {}, dict[TensorRef, Divergence]()
+        for couple in self._progress(couples):
+            error = self._measured(couple)
+            if couple.ref not in errors or _gravity(error) > _gravity(errors[couple.ref]):
+                worst[couple.ref], errors[couple.ref] = couple, error
+        return worst, errors
+
+    def _measured(self, couple: Couple, is_forgiven: bool = False) -> Divergence:
+        x, y = couple.arrays()
+        apart = np.zeros(x.shape, bool) if is_forgiven else beyond(x, y, *self._tolerances(x))
+        node, field = couple.ref
+        return divergence(node.key, field, x, y, apart, zero_of(couple.ref, x))
+
+    def _tolerances(self, reference: Array) -> tuple[float, float]:
+        """By default, integers have none, and a tensor of small values has a smaller ``atol``."""
+        if not self._is_default:
+            return self._atol, self.rtol
+        if reference.dtype.kind in "iub":
+            return 0, 0
+        largest = max(float(reference.max(initial=0)), -float(reference.min(initial=0)))
+        return self._atol * (largest if 0 < largest < 1 else 1), self.rtol
+
+    def _forgiven(
+        self, blame: Blame, couples: dict[TensorRef, Couple], errors: dict[TensorRef, Divergence]
+    ) -> set[Node]:
+        """The nodes whose difference rounding explains. Their ``errors`` are made to agree."""
+        nodes = blame.explained_by_rounding({ref.node for ref in errors if errors[ref].differing})
+        for ref in (ref for ref in errors if ref.node in nodes):
+            errors[ref] = self._measured(couples[ref], is_forgiven=True)
+        return nodes
+
+    def _fault(
+        self, couple: Couple, error: Divergence, stretches: _Stretches, is_first: bool
+    ) -> Fault:
+        node = couple.ref.node
+        covers = workers_first([*stretches.before(node)[0], node])
+        if is_first:
+            x, y = couple.arrays()
+            if (apart := beyond(x, y, *self._tolerances(x))) is not None:
+                bounds = Bounds.around(x, *self._tolerances(x))
+                return described(error, couple.ref, y, apart, bounds, covers)
+        return Fault(**asdict(error), covers=covers)
+
+    def _differing_outputs(self, pairs: Pairs, errors: dict[TensorRef, Divergence]) -> list[int]:
+        coupled = set(map(id, pairs.couples))
+
+        def differs(couple: Couple) -> bool:
+            is_cleared = id(couple) in coupled and not errors[couple.ref].differing
+            return not is_cleared and bool(self._measured(couple).differing)
+
+        return [at for at, couple in enumerate(pairs.outputs) if couple and differs(couple)]
 
 
-def _arrays(ours: Saved, other: Counterpart) -> tuple[Array, Array]:
-    return other.conversion.from_a(ours.load()), other.conversion.from_b(other.saved.load())
+def _gravity(error: Divergence) -> tuple[bool, float]:
+    return bool(error.differing), size_of(error)
 
 
-def _worst(
-    ref: TensorRef, pairs: list[tuple[Saved, Counterpart]], rtol: float, atol: float
-) -> tuple[Counterpart, Divergence]:
-    def measured(ours: Saved, other: Counterpart) -> tuple[Counterpart, Divergence]:
-        x, y = _arrays(ours, other)
-        return other, divergence(
-            ref.node.key, ref.field, x, y, beyond(x, y, atol, rtol), zero_of(ref, x)
-        )
+class _Stretches:
+    """The calls between the compared nodes. A node counts only if all that is read of it does."""
 
-    found = (measured(*pair) for pair in pairs)
-    return max(found, key=lambda each: (bool(each[1].differing), size_of(each[1])))
+    def __init__(self, compared: Iterable[TensorRef]) -> None:
+        nodes = {ref.node for ref in compared}
+        values = {ref.source for ref in compared}
+        self._ends = {
+            node
+            for node in (*nodes, *(value.node for value in values))
+            if all(ref.source in values for ref in used_tensors(node))
+        }
 
+    def before(self, last: Node) -> tuple[list[Node], list[Node]]:
+        """The calls that lead to ``last`` and were not compared, and the compared nodes before."""
+        own = last.source
 
-def _before(first: Node, compared: set[Node]) -> tuple[list[Node], list[Node]]:
-    """The calls between it and the nearest compared nodes, and those nodes."""
-    seen = {node.source for node in compared} - {first.source}
-    ends = {node for node in compared if node.source is not first.source} | seen
-    nodes = [*postorder([first], lambda node: () if node in ends else flow.upstream(node))]
-    calls = (node for node in nodes if node.kind == "call" and node not in ends)
-    unseen = [n for n in calls if n.parent is first.parent and n.source is not first.source]
-    agreeing = (node for node in nodes if node in ends and node.kind != "constant")
-    return flow.in_index_order(unseen), flow.in_index_order(agreeing)
+        def is_end(node: Node) -> bool:
+            return node in self._ends and node.source is not own
 
-
-def _has_outputs(main: Function | None, refs: list[TensorRef]) -> bool:
-    outputs = main and output_tensors(main)
-    return bool(outputs) and {ref.source for ref in refs} >= {r.source for r, _ in outputs or ()}
+        nodes = [*postorder([last], lambda node: () if is_end(node) else flow.upstream(node))]
+        calls = (node for node in nodes if node.kind == "call" and not is_end(node))
+        unseen = [node for node in calls if node.parent is last.parent and node.source is not own]
+        agreeing = (node for node in nodes if is_end(node) and node.kind != "constant")
+        return flow.in_index_order(unseen), flow.in_index_order(agreeing)
 
 
 def _keys(nodes: Iterable[Node]) -> list[Key]:

@@ -40,7 +40,8 @@ class Comparison(Findings):
     ``pairs`` has the metrics of all that was ``compared``, and ``errors`` of what differs;
     the error of ``first`` has its symptoms and worst elements.
     ``skipped`` says why a node was left out. ``untied`` are nodes of the second run's module that
-    have no twin in the first.
+    have no twin in the first. ``rounding`` are the nodes that agree only up to rounding, and
+    ``outputs`` the positions at which the outputs differ. The figures are over ``samples`` inputs.
     """
 
     first: Key | None
@@ -57,9 +58,12 @@ class Comparison(Findings):
     unseen: list[Key] = field(default_factory=list)
     last_agreeing: list[Key] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    rounding: list[Key] = field(default_factory=list)
+    outputs: list[int] = field(default_factory=list)
+    samples: int = 1
 
     def __bool__(self) -> bool:
-        return bool(self.errors)
+        return bool(self.errors or self.outputs)
 
     def __str__(self) -> str:
         return self.report()
@@ -67,7 +71,7 @@ class Comparison(Findings):
     @property
     def ok(self) -> bool:
         """Whether the runs agree in all that was compared."""
-        return not self.errors
+        return not self
 
     def report(self, *, full: bool = False) -> str:
         """The first difference, the suspects and the tally. ``full`` lists what agrees too."""
@@ -86,10 +90,12 @@ class Comparison(Findings):
 
     def _suspects(self) -> list[str]:
         added, rows = {pair.node: pair.added_error for pair in self.pairs}, []
+        covers = {error.node: error.covers for error in self.errors}
         for key in self.suspects[:_SUSPECTS_SHOWN]:
             made = self._module[key].source if self._module and key in self._module else None
             named = (made.op or made.kind, shortened(made.span or "", 100)) if made else ("", "")
-            rows.append((label(key), percent(added[key]), *named))
+            others = shortened(", ".join(label(each) for each in covers[key] if each != key))
+            rows.append((label(key), percent(added[key]), *named, others and f"or in {others}"))
         more = f" ({len(rows)} of {len(self.suspects)})" if len(rows) < len(self.suspects) else ""
         heading = f"suspects, by the relative error that each adds{more}:"
         return [heading, *table(rows, "    ", right=2)] if rows else []
@@ -130,6 +136,19 @@ def coverage(found: Comparison) -> list[str]:
         lines.append(
             f"{counted(len(found.untied), 'node')} of the second program could not be tied"
         )
-    outputs = "were compared" if found.outputs_compared else "were not all compared"
     tally = f"{len(differing):,} of {counted(len(found.compared), 'node')} in both runs differ"
-    return [*lines, f"{tally}; the outputs {outputs}"]
+    if found.rounding:
+        tally += f", and {len(found.rounding):,} more only by rounding"
+    if found.samples > 1:
+        tally += f" on {found.samples:,} samples"
+    return [*lines, f"{tally}; {_outputs(found)}"]
+
+
+def _outputs(found: Comparison) -> str:
+    if not found.outputs:
+        return (
+            "the outputs agree" if found.outputs_compared else "the outputs were not all compared"
+        )
+    positions = shortened(", ".join(map(str, found.outputs)))
+    said = f"outputs {positions} differ" if found.outputs[1:] else f"output {positions} differs"
+    return said if found.errors else f"{said}, since the second program has them in another order"

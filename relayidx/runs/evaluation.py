@@ -16,7 +16,7 @@ from relayidx.graph.scales import scale_notes
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import typed
 from relayidx.interpret.interpreter import interpret
-from relayidx.interpret.values import Stopped, first_stopped, leaves
+from relayidx.interpret.values import Stopped, copied, first_stopped, leaves
 from relayidx.ops import OpCall
 from relayidx.ops.narrow_sums import lost_sum
 from relayidx.ops.registry import computed
@@ -38,7 +38,8 @@ def evaluate(
     ``inputs`` and ``params`` are arrays by name. With a seed for ``random``, those that are not at
     hand are made up. What cannot be computed is in ``run.skipped``, with the reason.
     """
-    evaluation = Evaluation(module, {**(params or {}), **(inputs or {})}, random, keep)
+    given = {**(params or {}), **(inputs or {})}
+    evaluation = Evaluation(module, {k: copied(v) for k, v in given.items()}, random, keep)
     tensors = list(evaluation)
     return Run(evaluation.module, tensors, evaluation.skipped, evaluation.notes)
 

@@ -13,7 +13,7 @@ from relayidx.formats.onnx_model import Layers, layers_of
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.interpret.inference import typed
-from relayidx.interpret.values import leaves
+from relayidx.interpret.values import copied, leaves
 from relayidx.matching.values.joining import Join
 from relayidx.runs import executor, keys
 from relayidx.runs.files import Arrays, Saved, in_memory, read_arrays
@@ -43,7 +43,7 @@ def load_run(
         run = _read(module, path, names_from)
     else:
         run = _as_original(module, _read(typed(fused), path, names_from), params or {})
-    run.params = params or {}
+    run.params = {name: copied(value) for name, value in (params or {}).items()}
     return run
 
 
@@ -98,6 +98,31 @@ def is_dump(path: str) -> bool:
     return os.path.isdir(path) or os.path.basename(path) == executor.TENSORS
 
 
+def texts_of(module: Module, fused: Module, paths: list[str]) -> tuple[list[Module], list[str]]:
+    """Which of two texts each run belongs to, and notes on the choices that were not forced.
+
+    A dump is of the fused text. Arrays are of the text that they fit. If they fit both, they are of
+    the fused text, unless they stand beside a dump, or are a reference with keys of their own.
+    """
+    keyed = {p: {each.key for each in read_arrays(p).saved} for p in paths if not is_dump(p)}
+    texts, notes = [], []
+    for path in paths:
+        fitting = [each for each in (module, fused) if path in keyed and _fits(each, path)]
+        is_own = path in keyed and (len(keyed) < len(paths) or keyed[path] != keyed[paths[-1]])
+        texts.append(fitting[0] if len(fitting) == 1 or (fitting and is_own) else fused)
+        if len(fitting) == 2 and len(paths) == 2:
+            notes.append(f"{path} fits both texts, and was read as a run of {texts[-1].name}")
+    return texts, notes
+
+
+def _fits(module: Module, path: str) -> bool:
+    try:
+        _read(typed(module), path, None)
+    except RelayIdxError:
+        return False
+    return True
+
+
 def named_after(names_from: str, paths: list[str]) -> list[str]:
     """The runs whose keys are the names of this model's tensors.
 
@@ -123,4 +148,4 @@ def _listed(arrays: Mapping[Any, Any]) -> Iterator[Saved]:
             fields = (pair for pair in enumerate(leaves(value)) if pair[1] is not None)
             yield from _listed({f"{key}.{at}": array for at, array in fields})
         else:
-            yield in_memory(str(key), as_array(value, f"`{key}`"))
+            yield in_memory(str(key), as_array(copied(value), f"`{key}`"))

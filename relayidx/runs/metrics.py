@@ -50,8 +50,26 @@ def percent(error: float | None) -> str:
 
 
 def size_of(error: Divergence) -> float:
-    """The relative error; infinite for a NaN, an infinity or a shape that the reference lacks."""
-    return math.inf if error.relative_error is None else error.relative_error
+    """The relative error, for ranking. It is infinite for a NaN, an infinity or another shape.
+
+    Nothing is large or small beside a reference of zeros, so there it is the absolute error.
+    """
+    if error.relative_error is None:
+        return math.inf
+    is_of_zeros = error.cosine == 0 and not error.max_rel_error
+    return min(error.max_abs_error or 0, 1) if is_of_zeros else error.relative_error
+
+
+def relative_error(reference: Array, other: Array, zero: Any) -> float:
+    """As ``size_of``, for two arrays."""
+    if reference.shape == other.shape:
+        with np.errstate(all="ignore"):
+            x, y = _real(reference), _real(other)
+            sized = (x - zero if np.any(zero) else x).ravel(), _gaps(reference, other, x, y).ravel()
+            signal, noise = (float(each @ each) for each in sized)
+        if signal > 0 and math.isfinite(signal + noise):
+            return math.sqrt(noise / signal)
+    return size_of(divergence("", None, reference, other, beyond(reference, other, 0, 0), zero))
 
 
 def require_tolerances(rtol: float, atol: float) -> None:
@@ -95,7 +113,7 @@ def divergence(
             x, y, gaps, apart = x[is_finite], y[is_finite], gaps[is_finite], apart[is_finite]
         similarity = _similarity(*_products(x, y, gaps)) if is_alike else ()
         if differing:
-            x, gaps = x[apart], gaps[apart]
+            gaps = gaps * apart
         largest = _largest(gaps, differing), _largest(gaps / np.abs(x), differing)
     return Divergence(key, field, differing, reference.size, *largest, *similarity)
 
@@ -121,8 +139,10 @@ def _products(x: Array, y: Array, gaps: Array) -> list[float]:
 
 
 def _largest(errors: Array, differing: int) -> float | None:
-    largest = errors.max(initial=-1, where=np.isfinite(errors))
-    return float(largest) if largest >= 0 else None if differing else 0.0
+    largest = np.fmax.reduce(errors, initial=0)
+    if largest == np.inf:  # An element of the reference is 0.
+        largest = np.fmax.reduce(np.where(errors < np.inf, errors, 0), initial=0)
+    return float(largest) if largest or not differing else None
 
 
 def _similarity(

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 from relayidx.graph import flow
-from relayidx.graph.module import are_twins, mentioned
+from relayidx.graph.module import Module, are_twins, main_of, mentioned
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef
-from relayidx.matching.values.conversions import Conversion
+from relayidx.graph.ports import TensorRef, output_tensors
+from relayidx.matching.values.conversions import Conversion, stated_conversion
 from relayidx.matching.values.joining import Join
+from relayidx.ops import Fact, facts_of
+from relayidx.ops.arrays import Array
 from relayidx.runs.files import Saved
 from relayidx.runs.moving import given_as_params
 from relayidx.runs.recorded import loaders
@@ -32,36 +35,49 @@ class Counterpart:
     evidence: tuple[str, ...]
 
 
+class Couple(NamedTuple):
+    """A tensor of the first run, and what it is held against."""
+
+    ref: TensorRef
+    saved: Saved
+    other: Counterpart
+
+    def arrays(self) -> tuple[Array, Array]:
+        """Both, in one layout and in the same units."""
+        conversion = self.other.conversion
+        return conversion.from_a(self.saved.load()), conversion.from_b(self.other.saved.load())
+
+
+def join_of(a: Run, b: Run) -> Join | None:
+    """The ties between the programs of two runs; None if they are one Module."""
+    if are_twins(a.module, b.module):
+        return None
+    weights = (each for run in (a, b) for each in given_as_params(run.module, run.params))
+    return Join(a.module, b.module, loaders([*a.tensors, *b.tensors, *weights]))
+
+
 class Pairs:
     """The tensors of two runs that should be equal.
 
-    ``of`` has the pairs of each tensor of the first run: several if a build computes it twice.
-
-    ``skipped`` are the other nodes of the first program, and ``untied`` those of the second.
+    ``couples`` may have a tensor of the first run several times, if a build computes it twice.
+    ``outputs`` has the couple for each position, where both runs have it. ``skipped`` are the other
+    nodes of the first program, and ``untied`` those of the second.
     """
 
-    def __init__(self, a: Run, b: Run) -> None:
-        self.of: dict[TensorRef, list[tuple[Saved, Counterpart]]] = defaultdict(list)
+    def __init__(self, a: Run, b: Run, join: Join | None) -> None:
+        self.couples: list[Couple] = []
+        self.outputs: list[Couple | None] = []
         self.skipped: dict[Node, str] = {}
         self.untied: list[Key] = []
-        self.notes: list[str] = []
         self._ours: dict[TensorRef, list[tuple[TensorRef, Saved]]] = defaultdict(list)
-        self._theirs: dict[TensorRef, list[Counterpart]] = defaultdict(list)
-        if are_twins(a.module, b.module):
-            self._by_index(a, b)
+        self.theirs: dict[TensorRef, list[Counterpart]] = defaultdict(list)
+        if join:
+            self._by_ties(a, b, join)
         else:
-            self._by_ties(a, b)
-        for value, theirs in self._theirs.items():
-            ours = sorted(self._ours[value], key=lambda each: flow.position(each[0].node))
-            theirs.sort(key=lambda each: flow.position(each.ref.node))
-            pairs = (
-                zip(ours, theirs, strict=True)
-                if len(ours) == len(theirs)
-                else product(ours, theirs)
-            )
-            for (ref, saved), other in pairs:
-                self.of[ref].append((saved, other))
-        compared = {ref.node for ref in self.of}
+            self._by_index(a, b)
+        self._couple()
+        self._couple_outputs(a.module, b)
+        compared = {couple.ref.node for couple in self.couples}
         nodes = (node for node in self.skipped if node not in compared and flow.has_line(node))
         self.skipped = {node: self.skipped[node] for node in flow.in_index_order(nodes)}
 
@@ -73,13 +89,10 @@ class Pairs:
         for tensor in b.tensors:
             if tensor.node:
                 ref = TensorRef(mentioned(a.module, tensor.node), tensor.field)
-                self._theirs[ref].append(Counterpart(ref, tensor.saved, Conversion(), ("index",)))
+                self.theirs[ref].append(Counterpart(ref, tensor.saved, Conversion(), ("index",)))
                 self.skipped.setdefault(ref.node, ONLY_SECOND)
 
-    def _by_ties(self, a: Run, b: Run) -> None:
-        weights = (each for run in (a, b) for each in given_as_params(run.module, run.params))
-        join = Join(a.module, b.module, loaders([*a.tensors, *b.tensors, *weights]))
-        self.notes = join.notes
+    def _by_ties(self, a: Run, b: Run, join: Join) -> None:
         with_twin = {twin for tie in join.ties.values() for twin in tie.twins}
         for tensor in a.tensors:
             if ref := tensor.ref:
@@ -89,19 +102,63 @@ class Pairs:
             if not (ref := tensor.ref):
                 continue
             tie = join.ties.get(ref.source)
-            twins = (
-                [t for t, c in tie.twins.items() if _can_convert(c, tensor.saved)] if tie else []
-            )
-            if tie and (twin := next(filter(self._ours.get, twins), None)):
-                self._theirs[twin].append(
+            ways = tie.twins.items() if tie else ()
+            twins = [twin for twin, how in ways if how.shape_from_b(tensor.saved.shape) is not None]
+            if tie and twins:
+                twin = next(filter(self._ours.get, twins), twins[0])
+                self.theirs[twin].append(
                     Counterpart(ref, tensor.saved, tie.twins[twin], tie.evidence)
                 )
-            elif twins:
-                self.skipped.setdefault(join.named(twins[0]).node, ONLY_SECOND)
+                self.skipped.setdefault(join.named(twin).node, ONLY_SECOND)
             elif flow.has_line(ref.node):
                 self.untied.append(ref.node.key)
         self.untied = list(dict.fromkeys(self.untied))
 
+    def _couple(self) -> None:
+        reshaped = {_before_reshapes(value): ours for value, ours in self._ours.items()}
+        for value, theirs in self.theirs.items():
+            theirs.sort(key=lambda each: flow.position(each.ref.node))
+            if ours := self._ours.get(value):
+                ours.sort(key=lambda each: flow.position(each[0].node))
+                same = zip(ours, theirs, strict=True) if len(ours) == len(theirs) else None
+                self.couples += [
+                    Couple(*mine, other) for mine, other in same or product(ours, theirs)
+                ]
+                continue
+            for (ref, saved), other in product(reshaped.get(_before_reshapes(value), ()), theirs):
+                how = replace(other.conversion, shape=saved.shape)
+                is_per_channel = how.of_a and how.of_a.channels > 1
+                if how.shape_from_b(other.saved.shape) is not None and not is_per_channel:
+                    self.couples.append(Couple(ref, saved, replace(other, conversion=how)))
+                    self.skipped.pop(value.node, None)
 
-def _can_convert(conversion: Conversion, saved: Saved) -> bool:
-    return conversion.shape_from_b(saved.shape) is not None
+    def _couple_outputs(self, module: Module, b: Run) -> None:
+        """Output k is held against output k, whatever else either of them is equal to."""
+        ours, theirs = _outputs(module), _outputs(b.module)
+        recorded = {tensor.ref.source: tensor for tensor in b.tensors if tensor.ref}
+        mine = {value.source: each for value, each in self._ours.items()}
+        tied = {(each.ref.source, each.other.ref.source): each for each in self.couples}
+        outputs_tied = {y for x, y in tied if x in ours}
+        for x, y in zip(ours, theirs, strict=False):
+            couple = tied.get((x, y))
+            if couple is None and x in mine and y in recorded:
+                saved, how = recorded[y].saved, stated_conversion(x, y) or Conversion()
+                how = how if how.shape_from_b(saved.shape) is not None else Conversion()
+                other = Counterpart(recorded[y].ref or y, saved, how, ("position",))
+                couple = Couple(*max(mine[x], key=lambda e: flow.position(e[0].node)), other)
+                if y not in outputs_tied:  # Else only their order is another, and no node is wrong.
+                    self.couples.append(couple)
+                    self.untied = [key for key in self.untied if key != other.ref.node.key]
+            self.outputs.append(couple)
+        self.outputs += [None] * abs(len(ours) - len(theirs))
+
+
+def _outputs(module: Module) -> list[TensorRef]:
+    main = main_of(module)
+    return [ref.source for ref, _ in (main and output_tensors(main)) or ()]
+
+
+def _before_reshapes(ref: TensorRef) -> TensorRef:
+    while Fact.RESHAPES in facts_of(ref.node.op) and flow.shown_operands(ref.node):
+        ref = TensorRef(flow.shown_operands(ref.node)[0]).source
+    return ref

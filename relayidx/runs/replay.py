@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from relayidx.graph import flow
@@ -34,22 +35,24 @@ class Replay:
         self._main, self._apply = run.module.main, apply
         self._feed = Feed(self._main, {**run.params, **inputs})
         self.computed = dict.fromkeys(
-            node for node in self._tensors if flow.has_line(node) or self._copies(node)
+            node
+            for node in self._tensors
+            if flow.has_line(node) or any(each.is_computed for each in self._tensors[node])
         )
 
     def __iter__(self) -> Iterator[tuple[Node, list[tuple[Recorded, Any]]]]:
         for each in interpret(self._main, self._given, self._apply):
             if each.node in self.computed:
-                yield each.node, list(self._pairs(each.node, each.value))
-                each.value = self._substituted(each.value, self._tensors[each.node])
+                tensors = [*map(_read, self._tensors[each.node])]
+                yield each.node, list(self._pairs(each.node, tensors, each.value))
+                each.value = self._substituted(each.value, tensors)
 
-    def _copies(self, given: Node) -> list[Recorded]:
-        """The tensors that kernels made of an input, such as the same in a packed layout."""
-        return [each for each in self._tensors[given] if each.is_computed]
-
-    def _pairs(self, node: Node, value: Any) -> Iterator[tuple[Recorded, Any]]:
+    def _pairs(
+        self, node: Node, tensors: list[Recorded], value: Any
+    ) -> Iterator[tuple[Recorded, Any]]:
         parts = dict(enumerate(leaves(value)))
-        for tensor in self._tensors[node] if flow.has_line(node) else self._copies(node):
+        # Of an input, only the copies that kernels made of it can be wrong.
+        for tensor in (each for each in tensors if flow.has_line(node) or each.is_computed):
             yield tensor, value if isinstance(value, Stopped) else parts.get(tensor.field or 0)
 
     def _given(self, node: Node) -> Any:
@@ -74,6 +77,12 @@ class Replay:
             return loaded(tensor) if tensor else part
 
         return replaced(value)
+
+
+def _read(tensor: Recorded) -> Recorded:
+    """The same with its array at hand, since it is needed twice."""
+    array = loaded(tensor)
+    return replace(tensor, saved=replace(tensor.saved, load=lambda: array))
 
 
 def loaded(tensor: Recorded) -> Array:

@@ -250,7 +250,7 @@ def test_a_change_of_layout_is_checked_too():
     fused = built("""%0 = layout_transform(%x, src_layout="NCHW", dst_layout="NHWC"); %1 = exp(%0);
         layout_transform(%1, src_layout="NHWC", dst_layout="NCHW")""")
     values = dict(relayidx.evaluate(fused, random=0))
-    assert debug.check(debug.load_run(model, values, fused)).checked == ["%x", "result"]
+    assert debug.check(debug.load_run(model, values, fused)).checked == ["%x", "result", "result"]
     values["result"] = values[1]
     assert debug.check(debug.load_run(model, values, fused)).faulty == ["result"]
 

@@ -64,30 +64,34 @@ def described(
 
 
 def _worst(case: Case) -> list[Element]:
-    places, expected, actual = (
-        np.argwhere(case.wrong),
-        case.expected[case.wrong],
-        case.actual[case.wrong],
-    )
+    places = np.flatnonzero(case.wrong)
+    expected, actual = (each.ravel()[places] for each in (case.expected, case.actual))
     with np.errstate(all="ignore"):
         gaps = np.nan_to_num(np.abs(actual.astype("float64") - expected), nan=np.inf)
+    least = np.partition(gaps, -min(_WORST_KEPT, len(gaps)))[-min(_WORST_KEPT, len(gaps))]
+    worst = np.flatnonzero(gaps >= least)
     return [
-        Element(tuple(places[at].tolist()), expected[at].item(), actual[at].item())
-        for at in np.argsort(-gaps, kind="stable")[:_WORST_KEPT]
+        Element(
+            tuple(map(int, np.unravel_index(places[at], case.wrong.shape))),
+            expected[at].item(),
+            actual[at].item(),
+        )
+        for at in worst[np.argsort(-gaps[worst], kind="stable")[:_WORST_KEPT]]
     ]
 
 
 def workers_first(nodes: Iterable[Node]) -> list[Key]:
     """The keys of nodes in the order of execution, led by the last one that does the real work.
 
-    That is a product such as a convolution, or else any sum, or else any arithmetic.
+    That is a product such as a convolution, or else any sum, or else arithmetic on two operands.
     """
 
     def work(node: Node) -> tuple[bool, ...]:
         facts = facts_of(node.op)
-        is_product = Fact.SUMS in facts and len(flow.shown_operands(node)) > 1
+        has_weights = len(flow.shown_operands(node)) > 1
+        is_product = Fact.SUMS in facts and has_weights and Fact.APPROXIMATES not in facts
         computes = node.kind == "call" and not (node.target or facts & (Fact.EXACT | Fact.CARRIES))
-        return is_product and Fact.APPROXIMATES not in facts, Fact.SUMS in facts, computes
+        return is_product, Fact.SUMS in facts, computes, computes and has_weights
 
     listed = list(dict.fromkeys(nodes))
     leader = max(reversed(listed), key=work)

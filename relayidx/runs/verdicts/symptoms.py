@@ -18,6 +18,7 @@ from relayidx.tensors import is_float
 
 _FEWEST = 3  # Any two wrong elements fit some story.
 _FITS = 0.4  # A constant must remove this share of the squared error; truncation's removes half.
+_GLANCE = 1000  # So many elements rule out most layouts, without a pass over a large tensor.
 _BLOCKS = (2, 4, 8, 16, 32, 64)  # The widths of vector units, in channels.
 
 
@@ -111,11 +112,19 @@ def _only_value(array: Array) -> float | None:
 
 
 def _layout(case: Case) -> Iterator[Symptom]:
-    shape = case.expected.shape
     for name, arrange in _arrangements(case):
-        if case.is_explained_by(lambda array, f=arrange: f(array).reshape(shape)):  # type: ignore[misc]
+        if all(_is_arranged(case, arrange, count) for count in (_GLANCE, case.actual.size)):
             yield Symptom("layout", f"these are the right values in {name}", layout=name)
             return
+
+
+def _is_arranged(case: Case, arrange: Callable[[Array], Array], count: int) -> bool:
+    """Whether the first ``count`` elements in memory are those of the arranged tensor."""
+    parts = (
+        arrange(each).flat[:count] for each in (case.expected, case.bounds.low, case.bounds.high)
+    )
+    expected, low, high = parts
+    return not Bounds(expected, low, high).outside(case.actual.flat[:count]).any()
 
 
 def _arrangements(case: Case) -> Iterator[tuple[str, Callable[[Array], Array]]]:
