@@ -3,6 +3,8 @@
 import doctest
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 from examples import PAGES, blocks, run_commands
@@ -69,3 +71,12 @@ def test_the_table_of_operators_is_that_of_the_records():
     if os.environ.get("RELAYIDX_UPDATE"):
         page.write_text(written)
     assert table in read(page)
+
+
+@pytest.mark.slow
+def test_the_examples_of_the_readme_pass_mypy(tmp_path):
+    examples = doctest.DocTestParser().get_examples("\n".join(blocks(ROOT / "README.md", "pycon")))
+    (tmp_path / "readme.py").write_text("".join(each.source for each in examples))
+    words = [sys.executable, "-m", "mypy", "--cache-dir", tmp_path, tmp_path / "readme.py"]
+    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.stdout.startswith("Success"), done.stdout

@@ -145,7 +145,7 @@ class Pairs:
                 saved, how = recorded[y].saved, stated_conversion(x, y) or Conversion()
                 how = how if how.shape_from_b(saved.shape) is not None else Conversion()
                 other = Counterpart(recorded[y].ref or y, saved, how, ("position",))
-                couple = Couple(*max(mine[x], key=lambda e: flow.position(e[0].node)), other)
+                couple = Couple(*min(mine[x], key=lambda each: _remoteness(each[0])), other)
                 if y not in outputs_tied:  # Else only their order is another, and no node is wrong.
                     self.couples.append(couple)
                     self.untied = [key for key in self.untied if key != other.ref.node.key]
@@ -156,6 +156,12 @@ class Pairs:
 def _outputs(module: Module) -> list[TensorRef]:
     main = main_of(module)
     return [ref.source for ref, _ in (main and output_tensors(main)) or ()]
+
+
+def _remoteness(ref: TensorRef) -> tuple[bool, bool, int]:
+    """Of the names of one tensor, users know best the first that is no tuple's field."""
+    is_inside = bool(ref.node.parent and ref.node.parent.callers)
+    return ref.field is not None, is_inside, flow.position(ref.node)
 
 
 def _before_reshapes(ref: TensorRef) -> TensorRef:

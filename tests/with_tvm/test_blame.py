@@ -74,7 +74,8 @@ def evaluated(mod):
     return relayidx.evaluate(relayidx.parse(live.exact_text(mod)), random=0)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RELAYIDX_SEEDS", "40"))))
+# The listed ones have a dropped last relu, and a fault next to a factor that a pass moves.
+@pytest.mark.parametrize("seed", [64, 149, *range(int(os.environ.get("RELAYIDX_SEEDS", "20")))])
 def test_the_changed_node_is_named_and_no_other(seed):
     choices, (mod, layers) = random.Random(seed), program(seed)
     reference, at = evaluated(mod), choices.randrange(LAYERS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from relayidx.graph.module import Module
@@ -38,6 +38,7 @@ class Succession:
     def __init__(self, before: Module, after: Module) -> None:
         self._a, self._b = Inlined(before, digests=False), Inlined(after, digests=False)
         self._partner = _without_coincidences(Pairing(self._a, self._b, judge=False).partner)
+        self._kept_histories = {x.history for x in self._a.all if x in self._partner and x.inputs}
         self._fates: dict[Node, Fate] = {}
         for rewrite in rewrites(self._a, self._b, self._partner):
             self._record(self._rewritten(rewrite))
@@ -51,6 +52,9 @@ class Succession:
         vertex = self._a.of.get(node) or self._b.of.get(node)
         if vertex is None:
             return Fate([], [], f"lost {node}, which does not lead to the result", is_lost=True)
+        if vertex not in self._partner:
+            originals = [x for x in self._a.all if x.history == vertex.history]
+            return Fate(_nodes(originals), [node], f"{vertex.op} was copied")
         x = vertex if node in self._a.of else self._partner[vertex]
         y = self._partner[x]
         changes = "; ".join(self._changes(x, y))
@@ -60,6 +64,10 @@ class Succession:
         self._fates.update(dict.fromkeys([*fate.old, *fate.new], fate))
 
     def _rewritten(self, rewrite: Rewrite) -> Fate:
+        # A pass may copy an operand on its way, and that copy is not what the node became.
+        made = [each for each in rewrite.new if each.history not in self._kept_histories]
+        if rewrite.old and made:
+            rewrite = replace(rewrite, new=made)
         old, new, count = _nodes(rewrite.old), _nodes(rewrite.new), len(operators(rewrite.old))
         if count > _LARGEST_REWRITE and new:
             why = f"lost it among {count} operators that were rewritten together"

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_made_in
-from relayidx.ir.walk import postorder
 from relayidx.matching.structure.crossings import crossed
 from relayidx.matching.structure.dataflow import Arithmetic, lossy_steps
 from relayidx.matching.structure.pairing import Pairing
 from relayidx.matching.structure.spans import by_span
 from relayidx.matching.structure.vertices import Vertex
+from relayidx.matching.values.factors import moved_across
 from relayidx.matching.values.rescaling import does_the_work_of
-from relayidx.ops import Fact, facts_of, family_of, record_of
+from relayidx.ops import Fact, facts_of, family_of
 
 
 class Hint(NamedTuple):
@@ -48,8 +48,7 @@ class Hints:
         self._carriers: dict[TensorRef, list[TensorRef]] = defaultdict(list)
         for ref in tensors_made_in(a.main):
             self._carriers[self._a.base(ref)].append(ref)
-        self._rescaled = {v for each in (*self._a.all, *self._b.all) for v in self._rescales(each)}
-        self._rescaled |= {self._partner[v] for v in self._rescaled if v in self._partner}
+        self._rescaled = moved_across([*self._a.all, *self._b.all], self._partner)
         self._crossed = crossed(self._a, self._b, self._partner)
         self._hints = self._agreed(
             {y: x for y, x in by_span(a, b).items() if (self._a.base(x), self._b.base(y)) == (x, y)}
@@ -128,25 +127,6 @@ class Hints:
         """As in `(a + 1) + 2` to `a + 3`, which looks the same if the constants are not shown."""
         alike = (user for user, _ in x.users if user.op == x.op and user.inputs == [x])
         return any(map(self._is_rewritten, alike))
-
-    def _rescales(self, scale: Vertex) -> list[Vertex]:
-        """The nodes whose values change if ``scale`` was folded into weights, as FoldScaleAxis
-        does: those between it and the convolutions before it, or else after it."""
-        if Fact.SCALES not in facts_of(scale.op) or len(scale.inputs) != 1:
-            return []
-        twin = self._partner.get(scale.inputs[0])
-        if twin and any(Fact.SCALES in facts_of(user.op) for user, _ in twin.users):
-            return []
-        before = [*postorder(scale.inputs, lambda v: v.inputs if _passes_a_factor(v) else ())]
-        ends = (each for each in before if not _passes_a_factor(each))
-        has_weights = all("weight" in record_of(end.op).positions for end in ends)
-        if has_weights and all(len(each.users) == 1 for each in before):
-            return before
-        return [*postorder([scale], lambda v: (u for u, _ in v.users if _passes_a_factor(u)))]
-
-
-def _passes_a_factor(vertex: Vertex) -> bool:
-    return Fact.PASSES_A_FACTOR in facts_of(vertex.op)
 
 
 def _bound_in(built: Module, module: Module) -> set[Node]:
