@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 os.environ["TOPHUB_LOCATION"] = "NONE"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 HEADER = '#[version = "0.0.5"]\n'
 INCEPTION = Path(__file__).parent.parent / "tests/data/printed/models/inception_v3.relay"
@@ -157,6 +158,40 @@ def values() -> None:
     row("ResNet-18", f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.0f}x")
 
 
+def full_size() -> None:
+    import numpy as np
+    import onnxruntime
+    import resnet
+
+    import relayidx
+    from relayidx import debug
+
+    with tempfile.TemporaryDirectory() as name:
+        folder, options = Path(name), onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        inputs = {"x": np.random.default_rng(0).standard_normal((1, 3, 224, 224), "float32")}
+        resnet.write(folder, inputs)
+
+        def load(stem: str) -> relayidx.Module:
+            return relayidx.load(folder / f"{stem}.relay")
+
+        runs = [relayidx.evaluate(load(stem), inputs) for stem in ("model", "int8")]
+        jobs: dict[str, Callable[[], object]] = {
+            "ONNX Runtime": lambda: onnxruntime.InferenceSession(
+                folder / "model.onnx", options
+            ).run(None, inputs),
+            "`evaluate`": lambda: relayidx.evaluate(load("model"), inputs),
+            "`check` through the fused text": lambda: debug.check(
+                debug.load_run(load("model"), folder / "dump", load("fused"))
+            ),
+            "`compare` with the int8 model": lambda: debug.compare(*runs),
+        }
+        times = {title: fastest(job, 3) for title, job in jobs.items()}
+    table("ResNet-50", "Time", "Ratio")
+    for title, seconds in times.items():
+        row(title, f"{seconds:.2f} s", f"{seconds / times['ONNX Runtime']:.1f}x")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model, weights, small, large = (Path(folder, name) for name in ("a", "b", "c", "d"))
@@ -177,6 +212,7 @@ def main() -> None:
         in_process("Inception-v3, 415 bindings", model, 15)
         in_process("10,000 bindings", small, 3)
     values()
+    full_size()
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command
 from relayidx.errors import counted
 from relayidx.graph.names import Key, label
+from relayidx.interpret.inference import typed
 from relayidx.runs.checking import Checker
 from relayidx.runs.evaluation import Evaluation
 from relayidx.runs.files import write_npz
@@ -38,7 +39,7 @@ INPUTS = Option("--inputs", metavar="X", help="an .npz with the inputs by name")
 def run(options: Namespace) -> None:
     module, params = console.load(options), debugging.arrays(options.params)
     evaluation = Evaluation(
-        module, {**params, **debugging.arrays(options.inputs)}, options.random, options.keep
+        typed(module), {**params, **debugging.arrays(options.inputs)}, options.random, options.keep
     )
     written: dict[Key, None] = {}
 

@@ -39,13 +39,11 @@ def evaluate(
     hand are made up. What cannot be computed is in ``run.skipped``, with the reason.
     """
     given = {**(params or {}), **(inputs or {})}
-    evaluation = Evaluation(module, {k: copied(v) for k, v in given.items()}, random, keep)
-    tensors = list(evaluation)
-    return Run(evaluation.module, tensors, evaluation.skipped, evaluation.notes)
+    return Evaluation(typed(module), {k: copied(v) for k, v in given.items()}, random, keep).run()
 
 
 class Evaluation:
-    """A run that is computed as it is read.
+    """A run of a typed module that is computed as it is read.
 
     Gives the tensors one at a time, and holds none after its last use.
     """
@@ -54,10 +52,10 @@ class Evaluation:
         self,
         module: Module,
         given: Mapping[str, Any],
-        seed: int | None,
-        keep: Iterable[Reference] | None,
+        seed: int | None = None,
+        keep: Iterable[Reference] | None = None,
     ) -> None:
-        self.module = module = typed(module)
+        self.module = module
         self.feed = Feed(module.main, given, seed)
         self.skipped: dict[Key, str] = {}
         self.notes = scale_notes(module)
@@ -71,6 +69,10 @@ class Evaluation:
             raise RelayIdxError(
                 f"no value was given for {names}; give them, or a seed for random ones"
             )
+
+    def run(self) -> Run:
+        tensors = list(self)
+        return Run(self.module, tensors, self.skipped, self.notes)
 
     def _everything(self) -> list[Node]:
         """The text itself holds the other constants."""

@@ -80,7 +80,8 @@ def require_tolerances(rtol: float, atol: float) -> None:
 def differs(a: Array, b: Array) -> Array:
     """The elements that are not equal. Two NaNs are."""
     found = np.asarray(a != b)
-    return np.asarray(found & ((a == a) | (b == b))) if is_float(a.dtype) and found.any() else found
+    has_nan = is_float(a.dtype) and (is_nan := np.isnan(a)).any()
+    return np.asarray(found & ~(is_nan & (b != b))) if has_nan else found
 
 
 def beyond(reference: Array, other: Array, atol: float, rtol: float) -> Array | None:

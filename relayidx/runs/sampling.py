@@ -13,7 +13,7 @@ from relayidx.graph.names import Key
 from relayidx.interpret.inference import typed
 from relayidx.runs.comparison import Comparer
 from relayidx.runs.differences import Comparison, Pair
-from relayidx.runs.evaluation import evaluate
+from relayidx.runs.evaluation import Evaluation
 from relayidx.runs.metrics import Divergence
 from relayidx.runs.pairs import join_of
 
@@ -35,7 +35,7 @@ def compare_models(
     a, b, comparer = typed(a), typed(b), Comparer(rtol, atol)
     total, join = None, None
     for inputs in samples:
-        runs = [evaluate(module, inputs, params=params) for module in (a, b)]
+        runs = [Evaluation(module, {**(params or {}), **inputs}).run() for module in (a, b)]
         join = join or join_of(*runs)
         found = comparer.compared(runs[0], runs[1], join)
         total = found if total is None else _together(total, found)

@@ -130,7 +130,8 @@ def _is_very_close(expected: Array, actual: Array) -> bool:
     allowed = np.abs(expected)
     allowed += typical_size(expected, 0.25)  # The median may be that of an attention mask.
     allowed *= _SURELY_ROUNDING
-    return bool((np.abs(actual - expected) <= allowed).all() and np.isfinite(allowed).all())
+    gaps = np.asarray(actual - expected)
+    return bool((np.abs(gaps, out=gaps) <= allowed).all() and np.isfinite(allowed.max(initial=0)))
 
 
 def _drifts(bounds: Bounds, actual: Array, unjudged: Array, has_many: bool) -> bool:
