@@ -1,4 +1,4 @@
-"""A ResNet-50 with random weights: as ONNX, as Relay in float and int8, and built and run by TVM."""
+"""A ResNet-50 with random weights: as ONNX, as float and int8 Relay, and as a run of TVM."""
 
 import logging
 import sys

@@ -145,9 +145,11 @@ class TensorStream:
         return StoredTensor(tuple(shape), dtype + (f"x{lanes}" if lanes > 1 else ""), offset, size)
 
     def array(self, tensor: StoredTensor) -> Array:
+        import numpy as np
+
         self._stream.seek(tensor.offset)
         self._require(tensor.size)
-        data = bytearray(tensor.size)
+        data = np.empty(tensor.size, "uint8").data
         self._stream.readinto(data)  # type: ignore[attr-defined]
         return _array(data, tensor, self._name)
 
@@ -184,7 +186,7 @@ def decoded_tensor(data: bytearray, name: str) -> Array:
     return _array(memoryview(data)[tensor.offset : tensor.offset + tensor.size], tensor, name)
 
 
-def _array(data: bytearray | memoryview, tensor: StoredTensor, name: str) -> Array:
+def _array(data: memoryview, tensor: StoredTensor, name: str) -> Array:
     import numpy as np
 
     shape, dtype = without_lanes(tensor.shape, tensor.dtype)

@@ -83,6 +83,8 @@ def padded(
     x: Array, widths: list[tuple[int, int]], mode: Any = "constant", value: Any = 0
 ) -> Array:
     """A negative width crops."""
+    if len(widths) == x.ndim and not any(map(any, widths)):
+        return x
     sizes = (
         size + max(before, 0) + max(after, 0)
         for size, (before, after) in zip(x.shape, widths, strict=True)

@@ -72,7 +72,9 @@ class Evaluation:
 
     def run(self) -> Run:
         tensors = list(self)
-        return Run(self.module, tensors, self.skipped, self.notes)
+        run = Run(self.module, tensors, self.skipped, self.notes)
+        run.is_evaluated = self._is_whole and not self.skipped
+        return run
 
     def _everything(self) -> list[Node]:
         """The text itself holds the other constants."""

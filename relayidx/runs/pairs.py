@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
+
 from relayidx.graph import flow
 from relayidx.graph.module import Module, are_twins, main_of, mentioned
 from relayidx.graph.names import Key
@@ -53,7 +55,22 @@ def join_of(a: Run, b: Run) -> Join | None:
     if are_twins(a.module, b.module):
         return None
     weights = (each for run in (a, b) for each in given_as_params(run.module, run.params))
-    return Join(a.module, b.module, loaders([*a.tensors, *b.tensors, *weights]))
+    held = loaders([*a.tensors, *b.tensors, *weights])
+    if a.is_evaluated and b.is_evaluated and _have_one_input(a, b):
+        ours, theirs = (((t.ref, t.saved.load()) for t in run.tensors if t.ref) for run in (a, b))
+        held = held._replace(evaluated=(ours, theirs))
+    return Join(a.module, b.module, held)
+
+
+def _have_one_input(a: Run, b: Run) -> bool:
+    """Whether both had the same inputs, and those were not blank, as the probe wants them."""
+    ours, theirs = (
+        {p.name: run[p] for p in run.module.main.params if p.key in run} for run in (a, b)
+    )
+    return ours.keys() == theirs.keys() and all(
+        isinstance(value, np.ndarray) and value.any() and np.array_equal(value, theirs[name])
+        for name, value in ours.items()
+    )
 
 
 class Pairs:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from relayidx.errors import RelayIdxError, shortened
@@ -12,7 +12,7 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType, TupleType, admits, flattened
-from relayidx.ops.arrays import Array
+from relayidx.matching.values.probe import Held
 from relayidx.runs.files import Saved
 from relayidx.tensors import DType, float_info, from_bits, holds_bits, numpy_dtype, without_lanes
 
@@ -44,12 +44,12 @@ def by_node(tensors: Iterable[Recorded]) -> dict[Node, dict[int | None, Recorded
     return found
 
 
-def loaders(tensors: Iterable[Recorded]) -> dict[Node, Callable[[], Array]]:
+def loaders(tensors: Iterable[Recorded]) -> Held:
     """What loads each input and constant among them."""
     given = (each for each in tensors if each.field is None)
-    return {
-        each.node: each.saved.load for each in given if each.node and not flow.has_line(each.node)
-    }
+    return Held(
+        {each.node: each.saved.load for each in given if each.node and not flow.has_line(each.node)}
+    )
 
 
 def narrowest(tensors: Iterable[Recorded]) -> DType | None:

@@ -42,6 +42,7 @@ class Run(Mapping[Key, Any]):
         self.notes = list(notes)
         self.params: Mapping[str, Any] = {}  # The weights that were given beside it.
         self.join: Join | None = None  # What leads here from the text that was really run.
+        self.is_evaluated = False  # Whether relayidx computed all of it, so that it is right.
         self.untied: list[str] = []  # The keys of the computed tensors that belong to no node.
         self._by_node = by_node(tensors)
         # Two functions may each have a let of one name.

@@ -181,7 +181,9 @@ class Metadata:
         if node is None or node.get("type_key") != _CONSTANT:
             raise RelayIdxError(f"the metadata has no constant {shortened(reference)}")
         with self._checked():
-            return pybase64.b64decode_as_bytearray(self._weights.encoded(self._written(node), most))
+            encoded = self._weights.encoded(self._written(node), most)
+            # Only a post that was wrapped has blanks to skip, and looking for others is slow.
+            return pybase64.b64decode_as_bytearray(encoded, validate=b" " not in encoded)
 
     def _written(self, constant: dict[str, Any]) -> str:
         """Its base64, or the placeholder for that."""

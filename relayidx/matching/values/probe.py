@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -33,7 +33,19 @@ from relayidx.ops.arrays import Array, relaid
 from relayidx.tensors import is_narrow_float
 
 Given = Callable[[Node], Any]
-Held = Mapping[Node, Callable[[], Array]]  # What loads an input or a constant of either program.
+Values = Iterable[tuple[TensorRef, Array]]
+
+
+class Held(NamedTuple):
+    """What is at hand of two programs.
+
+    ``given`` loads inputs and constants. ``evaluated`` has all the tensors of both, if they were
+    already computed here from one input, and then neither is evaluated again.
+    """
+
+    given: Mapping[Node, Callable[[], Array]]
+    evaluated: tuple[Values, Values] | None = None
+
 
 _SAMPLE = 512  # So many elements tell a distance to within a few percent of itself.
 _MOST_NEIGHBOURS = 200  # It bounds the memory for a program with thousands of alike tensors.
@@ -66,7 +78,7 @@ class Probe:
     """
 
     def __init__(self, a: Module, b: Module, inputs: dict[Node, Node], held: Held) -> None:
-        self._given = given = _one_input(a, inputs, held)
+        self._given = _one_input(a, inputs, held)
         self.near: dict[TensorRef, list[Neighbour]] = {}
         self.nearest: dict[TensorRef, float] = {}
         self.stopped: dict[Module, Stopped] = {}  # Where each program first lacks a value.
@@ -74,7 +86,8 @@ class Probe:
         self._shapes: dict[int, list[Shape]] = defaultdict(list)
         self._integers: dict[TensorRef, list[tuple[Shape, Conversion, Array]]] = defaultdict(list)
         self.has_narrow_floats = False
-        for order, (ref, array) in enumerate(self._telling_tensors(a, given, with_inputs=True)):
+        ours, theirs = held.evaluated or (self._computed(a), self._computed(b))
+        for order, (ref, array) in enumerate(self._telling(ours, set(a.main.params))):
             self.nearest[ref] = math.inf
             for units in _units(ref):
                 sample = _sample(array, _places(array.size), units)
@@ -82,26 +95,27 @@ class Probe:
         self._samples = {s: np.stack([r.sample for r in rows]) for s, rows in self._rows.items()}
         for shape in self._rows:
             self._shapes[math.prod(shape)].append(shape)
-        for ref, array in self._telling_tensors(b, given) if self._rows else ():
+        for ref, array in self._telling(theirs, set()) if self._rows else ():
             self._look(ref, array)
 
-    def _telling_tensors(
-        self, module: Module, given: Given, with_inputs: bool = False
-    ) -> Iterator[tuple[TensorRef, Array]]:
-        inputs = set(module.main.params) if with_inputs else set()
-        values = interpret(module.main, given)
-        computed = (each for each in values if flow.has_line(each.node) or each.node in inputs)
+    def _computed(self, module: Module) -> Values:
         try:
-            for each in islice(computed, limits.PROBED_VALUES):
+            for each in interpret(module.main, self._given):
                 for field, leaf in enumerate(leaves(each.value)):
-                    ref = TensorRef(each.node, field if isinstance(each.value, tuple) else None)
-                    if isinstance(leaf, Stopped):
+                    if isinstance(leaf, Stopped) and flow.has_line(each.node):
                         self.stopped.setdefault(module, leaf)
-                    elif isinstance(leaf, np.ndarray) and ref.source == ref and _is_telling(leaf):
-                        self.has_narrow_floats |= is_narrow_float(leaf.dtype)
-                        yield ref, leaf
+                    elif isinstance(leaf, np.ndarray):
+                        at = field if isinstance(each.value, tuple) else None
+                        yield TensorRef(each.node, at), leaf
         except LimitError as error:  # What came before still counts.
             self.stopped.setdefault(module, Stopped(module.main, str(error)))
+
+    def _telling(self, values: Values, inputs: set[Node]) -> Values:
+        made = (each for each in values if flow.has_line(each[0].node) or each[0].node in inputs)
+        for ref, array in islice(made, limits.PROBED_VALUES):
+            if ref.source == ref and _is_telling(array):
+                self.has_narrow_floats |= is_narrow_float(array.dtype)
+                yield ref, array
 
     def constant(self, node: Node) -> Array | None:
         """The value of a constant of either program, even if only a run holds it."""
@@ -120,7 +134,11 @@ class Probe:
         self.near[ref], all_units = [], _units(ref)
         layout = layout_of(ref)
         for shape in self._shapes.get(array.size, ()):
-            for relayout in (None, *likely_relayouts(layout, array.shape, shape)):
+            relayouts: list[Relayout | None] = [*likely_relayouts(layout, array.shape, shape)]
+            is_packed = layout is not None and not layout.isalpha()
+            if shape == array.shape or not is_packed:  # Nothing reshapes a packed tensor.
+                relayouts.insert(0, None)
+            for relayout in relayouts:
                 places = _relaid_places(array.shape, relayout) if relayout else _places(array.size)
                 how = Conversion(
                     relayout, shape=None if relayout or shape == array.shape else shape
@@ -151,7 +169,7 @@ def _one_input(a: Module, inputs: dict[Node, Node], held: Held) -> Given:
             # The text is the program; a device may have been given other weights.
             return in_full.get(node.text) if is_rounded(node) else None
         x, y = pairs.get(node, (node, node))
-        array = load() if (load := held.get(x) or held.get(y)) else None
+        array = load() if (load := held.given.get(x) or held.given.get(y)) else None
         is_blank = array is not None and x in first_input and not array.any()
         with suppress(RelayIdxError):  # It does not fit this program.
             array = random(x) if node in pairs and (array is None or is_blank) else array
@@ -220,5 +238,7 @@ def _distances(rows: Array, sample: Array) -> Array:
     sizes = np.abs(sample - centre)
     distinct = np.unique(sizes)
     typical = max(distinct[len(distinct) // 2], abs(centre) / 10, 1e-300)
-    errors = (rows - sample) / (np.maximum(np.abs(rows - centre), sizes) + typical)
+    errors, scales = rows - sample, rows - centre
+    np.maximum(np.abs(scales, out=scales), sizes, out=scales)
+    errors /= np.add(scales, typical, out=scales)
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", errors, errors) / len(sample)))

@@ -94,4 +94,4 @@ def typical_size(array: Array, quantile: float = 0.5) -> float:
     """A quantile of the sizes of the elements that are finite and not 0."""
     sample = np.abs(array.flat[:: max(array.size // _SAMPLE, 1) | 1].astype("float64"))
     sample = sample[np.isfinite(sample) & (sample > 0)]
-    return float(np.quantile(sample, quantile)) if sample.size else 0.0
+    return float(np.sort(sample)[int(quantile * sample.size)]) if sample.size else 0.0
