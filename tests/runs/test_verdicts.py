@@ -277,3 +277,30 @@ def test_a_check_is_plain_data_and_compare_explains_its_first_difference():
     assert (found.ok, found.errors[0].covers) == (False, [3, 4])
     assert "channel 2 is not written" in str(found)
     assert found.errors[0].relative_error == pytest.approx(norm(good[4][..., 2]) / norm(good[4]))
+
+
+def test_a_lean_of_a_few_distinct_values_may_be_chance():
+    a = np.int8([-50, 50, *[3] * 99, *[5] * 99])
+    values = {"a": a, "b": a, "result": np.floor(a * 1.18).astype("int8")}
+    assert checked("qnn.add(%a, %b, 0.59f, 0, 0.59f, 0, 1f, 0)", values).ok
+
+
+def test_roundings_in_a_row_may_all_lean_one_way():
+    x = np.arange(-100, 100, 0.05, dtype="float32")
+    body = """%0 = qnn.quantize(%x, 1f, 0, out_dtype="int8"); %1 = negative(%0);
+        qnn.requantize(%1, 0.9f, 0, 1f, 0, out_dtype="int8")"""
+    result = np.floor(-np.ceil(x - 0.74) * 0.9 + 0.74).astype("int8")
+    assert checked(body, {"x": x, "result": result}).ok
+
+
+def test_roundings_that_a_sum_mixes_have_long_tails():
+    rng = np.random.default_rng(0)
+    x, w = rng.uniform(-99, 99, (400, 64)).astype("float32"), rng.integers(-9, 9, (400, 64), "int8")
+    body = '%0 = qnn.quantize(%x, 1f, 0, out_dtype="int8"); nn.dense(%0, %w, out_dtype="int32")'
+    result = np.rint(x + rng.choice([-0.24, 0.24], x.shape)).astype("int32") @ w.T
+    assert checked(body, {"x": x, "w": w, "result": result}).ok
+
+
+def test_two_wrong_elements_are_no_symptom():
+    (error,) = checked("abs(%x)", {"x": [1.0, 2, 8, 9], "result": [1.0, 2, 5, 5]}).errors
+    assert error.symptoms == []

@@ -12,7 +12,7 @@ from relayidx.ir.walk import postorder
 from relayidx.matching.structure.vertices import Vertex, Vertices
 from relayidx.ops import Fact, facts_of
 
-_MOST_SOURCES = 16
+_MOST_SOURCES = 16  # It keeps the walk linear where nothing is paired for long.
 
 Sources = dict[Vertex, frozenset[Vertex]]
 

@@ -17,9 +17,8 @@ from relayidx.ops import Fact, facts_of, family_of
 
 _LOOK_BACK = 3  # How deep likeness looks,
 _LOOK_AROUND = 6  # and how many vertices near an edit are tried.
-_LEAST_LIKENESS = 0.3
-_COST_OF_SKIPPING = 0.02
-_ROUNDS = 2
+_LEAST_LIKENESS = 0.3  # The same operator gives 0.32 by itself, and the same inputs give 0.6.
+_COST_OF_SKIPPING = 0.02  # It only breaks ties, for the nearest vertex.
 
 KeyOf = Callable[[Vertex], Hashable]
 Sureness = Callable[[int, int], bool]  # Whether so many look-alikes on each side pair up in order.
@@ -201,13 +200,12 @@ class Pairing:
 
     def _pair_families(self) -> None:
         """From the pairs so far, in both directions, as long as the operators stay alike."""
-        for _ in range(_ROUNDS):
-            for x in reversed(self._unpaired()[0]):
-                alike = {y for y in self._in_place_of(x) if _family(y) == _family(x)}
-                if len(alike) == 1 and not x.is_variable:
-                    self._pair(x, alike.pop())
-            self._walk_forward(lambda v: v.label, only_unique=True)
-            self._walk_forward(_family, only_unique=True)
+        for x in reversed(self._unpaired()[0]):
+            alike = {y for y in self._in_place_of(x) if _family(y) == _family(x)}
+            if len(alike) == 1 and not x.is_variable:
+                self._pair(x, alike.pop())
+        self._walk_forward(lambda v: v.label, only_unique=True)
+        self._walk_forward(_family, only_unique=True)
 
     def _by_weights(self, vertex: Vertex) -> Hashable:
         """Layers differ in their weights, however alike they are otherwise."""

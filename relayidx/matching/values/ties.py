@@ -25,15 +25,12 @@ from relayidx.matching.values.rescaling import carried, implied_units
 from relayidx.ops import family_of
 
 # Distances, as probe.py measures them.
-_ROUNDING = 1e-6
+_ROUNDING = 1e-6  # One float32 rounding, below which no tensor is nearer than another.
 _EQUAL = 1e-4  # What another order of float32 sums can cause.
 _NARROW = 0.02  # What the same can cause in float16.
 _CLOSE = 0.15  # What quantization can cause. An error of 25% is 0.11.
 _MARGIN = 2  # How much nearer one candidate must be than another to be the only one.
 _AS_NEAR = 1.001  # Equal tensors differ in distance by rounding alone.
-_PLAUSIBLE = (
-    1.25  # An unsure hint wins over a tensor that is nearer by no more than sampling noise.
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,8 +157,11 @@ class _Matcher:
         hinted = [
             each for twin in (hint.refs if hint else ()) for each in rivals if each.ref == twin
         ]
-        is_plausible = hinted and hinted[0].distance <= _PLAUSIBLE * best + _ROUNDING
-        if hint and hinted and (hint.is_sure or (is_plausible and self._is_mutual(hinted[0]))):
+        if (
+            hint
+            and hinted
+            and (hint.is_sure or (hinted[0] in equals and self._is_mutual(hinted[0])))
+        ):
             chosen, evidence = hinted, ("value", *hint.evidence)
             if hinted[0] in equals:
                 chosen = sorted(hinted + equals, key=lambda x: (x not in equals, _is_cast(x, ref)))

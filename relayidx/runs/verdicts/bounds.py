@@ -57,7 +57,7 @@ class Bounds:
             low, high = np.where(is_lost, -np.inf, low), np.where(is_lost, np.inf, high)
         return Bounds(self.expected, low, high, self.lean or (down, up))
 
-    def widened(self) -> Bounds:
+    def widened(self, factor: float = 1) -> Bounds:
         """The same for samples that sums have mixed, which never quite show the extremes.
 
         They reach equally far to both sides, since a relu turns the samples' noise into a lean that
@@ -65,8 +65,8 @@ class Bounds:
         """
         step = 0 if is_float(self.expected.dtype) else 1
         expected = self.expected.astype("float64") if step else self.expected
-        low, high = 2 * expected - self.high, 2 * expected - self.low
-        low, high = np.fmin(self.low, low) - step, np.fmax(self.high, high) + step
+        reach = np.fmax(self.high - expected, expected - self.low) * factor + step
+        low, high = np.fmin(self.low, expected - reach), np.fmax(self.high, expected + reach)
         return replace(self, low=low, high=high)
 
     def outside(self, actual: Array) -> Array:

@@ -19,6 +19,8 @@ from relayidx.tensors import DType, float_info, is_float, is_narrow_float
 # Sampling stops when every element is explained, or else after so many pairs. The widest of them
 # is then about two standard deviations of the samples, and six or more of a real device.
 _MOST_PAIRS = 24
+# Integer samples are only twice as noisy as the worst device, whose tail needs this much more room.
+_TAIL = 1.75
 # A float32 that is this close is not sampled at all: a sum of 200 terms may already be so far off.
 _SURELY_ROUNDING = 1e-4
 # Rounding twice leaves a mean error of up to a quarter of a step, and truncation a half.
@@ -113,8 +115,10 @@ class Judge:
                 bounds = sampled.widened() if roundings.mixed else sampled
             # The first pair alone says too little of how wide the bounds are.
             if nth and not (bounds.outside(actual) & ~unjudged).any():
-                break
-        return bounds
+                return bounds
+        return (
+            sampled.widened(_TAIL) if roundings.mixed and not is_float(expected.dtype) else bounds
+        )
 
 
 def _judgement(wrong: Array, bounds: Bounds, unjudged: Array) -> Judgement:
