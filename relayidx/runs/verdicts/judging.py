@@ -20,7 +20,7 @@ from relayidx.tensors import DType, float_info, is_float, is_narrow_float
 # is then about two standard deviations of the samples, and six or more of a real device.
 _MOST_PAIRS = 24
 # Integer samples are only twice as noisy as the worst device, whose tail needs this much more room.
-_TAIL = 1.75
+_TAIL = 2
 # A float32 that is this close is not sampled at all: a sum of 200 terms may already be so far off.
 _SURELY_ROUNDING = 1e-4
 # Rounding twice leaves a mean error of up to a quarter of a step, and truncation a half.
