@@ -5,7 +5,9 @@ import pytest
 from support import main
 
 import relayidx
+from relayidx.graph.ports import TensorRef
 from relayidx.interpret.inference import typed
+from relayidx.matching.values.hints import Hints
 from relayidx.matching.values.probe import Held
 from relayidx.matching.values.quantization import AS_IT_IS
 from relayidx.matching.values.rescaling import implied_units
@@ -46,19 +48,31 @@ def test_a_float16_value_is_tied_though_a_later_one_is_equal():
 
 
 def test_the_inside_of_a_correct_rewrite_has_no_twin():
-    b = "%0 = multiply(%x, 1.05f); %1 = divide(%0, 1.05f); %2 = sin(%1); add(%2, %x)"
-    assert 0 not in ties("%0 = sin(%x); add(%0, %x)", b)
+    b = """%0 = erf(%x); %1 = sinh(%x); %2 = cosh(%x); %3 = multiply(%1, 3f); %4 = divide(%3, %2);
+        %5 = subtract(%0, %0); %6 = add(%4, %5); add(%6, %x)"""
+    assert 0 not in ties("%0 = tanh(%x); %1 = divide(%0, 0.333333333f); add(%1, %x)", b)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "kept"),
+    [
+        pytest.param("%0 = erf(%x); %1 = sin(%0); exp(%1)", "%1 = sin(%x); exp(%1)", 1, id="a sure hint beats a slightly nearer value"),
+        pytest.param("%0 = add(%x, 0.1f); %1 = sin(%0); %2 = add(%1, 0.1f); exp(%2)", "%0 = add(%x, 0.2f); %1 = sin(%0); %20 = subtract(%1, %x); %2 = add(%20, 0.1f); exp(%2)", 0, id="an unsure hint backs the nearest value"),
+        pytest.param("%0 = erf(%x); %1 = tanh(%0); exp(%1)", "%20 = sin(%x); %0 = erf(%20); %1 = erf(%0); exp(%1)", "result", id="no tie among rivals"),
+        pytest.param("%0 = nn.dense(%x, %w); %1 = tanh(%0); %2 = add(%1, %x); %3 = sin(%2); %4 = tanh(%3); exp(%4)", "%20 = tanh(%x); %0 = nn.dense(%20, %w); %21 = erf(%0); %1 = tanh(%21); %2 = add(%1, %x); %4 = erf(%2); exp(%4)", 1, id="sums are put in order first"),
+        pytest.param("%0 = nn.dense(%x, %w); %1 = add(%0, %0); %2 = nn.dense(%1, %w); exp(%2)", "%20 = sin(%x); %2 = nn.dense(%20, %w); exp(%2)", 2, id="likeness looks back"),
+        pytest.param("%0 = erf(%x); %1 = nn.dense(%x, %w); %2 = acme.op(%1); %3 = subtract(%2, %x); %4 = subtract(%3, %0); exp(%4)", "%1 = nn.dense(%x, %w); %4 = subtract(%1, %x); exp(%4)", "result", id="outputs by position"),
+    ],
+)  # fmt: skip
+def test_after_edits_a_node_is_tied_to_itself_or_to_nothing(a, b, kept):
+    """Nodes that an edit keeps have the same number in both."""
+    found = ties(a, b, XW)
+    assert found == {key: key for key in {*found, kept}}
 
 
 def test_a_value_goes_to_the_tensor_that_is_much_nearer_to_it():
     found = ties("%0 = tanh(%x); exp(%0)", "%0 = erf(%x); %1 = tanh(%x); acme.op(%0, %1)")
     assert (found.get(0), found[1]) == (None, 0)
-
-
-def test_a_value_between_two_others_is_tied_to_neither():
-    a = "%0 = tanh(%x); %1 = multiply(%0, 1.1f); %2 = multiply(%0, 1.2f); add(%1, %2)"
-    b = "%0 = tanh(%x); %1 = divide(%0, 0.875f); acme.op(%1)"
-    assert 1 not in ties(a, b)
 
 
 def test_an_unsure_hint_chooses_among_equal_values():
@@ -106,29 +120,21 @@ def test_a_scale_of_six_digits_is_probed_with_the_originals_digits():
 # By structure, where values cannot speak or disagree
 
 
-def test_values_overrule_a_structure_that_they_contradict():
-    a = "%0 = nn.leaky_relu(%x, alpha=-1f); %1 = negative(%0); %2 = add(%0, 7f); acme.op(%2, %1)"
-    b = "%0 = nn.leaky_relu(%x, alpha=-1f); %1 = negative(%0); %2 = add(%1, 0.02f); acme.op(%2, %1)"
-    assert ties(a, b).get(2) != 2
-
-
-def test_a_node_whose_value_another_has_is_not_tied_by_structure():
-    a = "%0 = add(%x, 3f); acme.op(%0)"
-    b = "%0 = add(%x, -3f); %1 = subtract(%x, -3f); %2 = acme.op(%0); (%2, %1)"
-    assert 0 not in ties(a, b)
-
-
 def test_outputs_are_tied_by_position_unless_their_order_is_another():
     assert ties("tanh(%x)", "cos(%x)") == {"result": "result"}
     found = ties("%0 = tanh(%x); %1 = exp(%x); (%0, %1)", "%0 = cos(%x); %1 = tanh(%x); (%0, %1)")
     assert found == {1: 0}
 
 
-def test_look_alikes_that_only_their_order_pairs_are_not_tied():
-    layers = BLIND + "".join(f"%{n} = nn.dense(%9, {weight(n)});" for n in range(3))
-    a = layers + "%3 = acme.a(%0); %4 = acme.a(%1); %5 = acme.a(%2); acme.c(%3, %4, %5)"
-    b = layers + "%3 = acme.b(%0); %4 = acme.b(%1); acme.d(%3, %4)"
-    assert ties(a, b).keys().isdisjoint({0, 1})
+def is_sure(a, b, key, params=X, other_params=X):
+    a, b = (relayidx.parse(main(*each)) for each in ((a, params), (b, other_params)))
+    hint = Hints(a, b)(TensorRef(b[key]))
+    return bool(hint and hint.is_sure)
+
+
+def test_look_alikes_that_only_their_order_pairs_are_not_sure():
+    a, b = (f"%0 = exp(%x); {each}" for each in ("%1 = abs(%0); %2 = abs(%0); %3 = abs(%0); %4 = add(%1, %2); add(%4, %3)", "%1 = abs(%0); %2 = abs(%0); sin(%0)"))  # fmt: skip
+    assert not is_sure(a, b, 1)
 
 
 def test_branches_whose_edges_cross_are_not_tied():
@@ -183,9 +189,8 @@ def test_a_quantization_before_a_rewrite_may_have_done_its_work():
 
 
 def test_parameters_that_a_build_has_bound_are_weights():
-    a = BLIND + "%0 = nn.dense(%9, %w); %1 = acme.a(%0); abs(%1)"
-    b = BLIND + f"%0 = nn.dense(%9, {weight(0)}); %1 = acme.a(%0); abs(%1)"
-    assert ties(a, b, XW, X) == {9: 9, 0: 0, 1: 1, "result": "result"}
+    a = "%0 = transpose(%w); %1 = nn.dense(%x, %0); abs(%1)"
+    assert is_sure(a, f"%1 = nn.dense(%x, {weight(0)}); abs(%1)", 1, XW)
 
 
 # Units

@@ -17,12 +17,10 @@ from relayidx.matching.diff.moves import place_of
 from relayidx.matching.structure.dataflow import Inlined
 from relayidx.matching.structure.pairing import Pairing
 from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
-from relayidx.ops import Fact, facts_of
 from relayidx.text.parser import parse_attributes
 from relayidx.text.values import MetaRef
 
 _LONGEST_DETOUR = 200  # It keeps a diff linear where thousands of nodes were added.
-_COST_OF_A_LAYER = 10  # More than any rewrite of the arithmetic around one layer adds and removes.
 
 
 class Reason(NamedTuple):
@@ -99,9 +97,7 @@ class Changes:
         return bool(self.added or self.removed or self.reasons)
 
     def cost(self) -> int:
-        """A scale that moves past a convolution must not read as a convolution that moves."""
-        layers = sum(Fact.SUMS in facts_of(x.op) for x in self.removed)
-        return len(self.added) + len(self.removed) + len(self.reasons) + _COST_OF_A_LAYER * layers
+        return len(self.added) + len(self.removed) + len(self.reasons)
 
     def tally(self) -> str:
         counts = (

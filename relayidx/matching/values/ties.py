@@ -16,7 +16,6 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, output_tensors, tensors_made_in, used_tensors
 from relayidx.ir.walk import postorder
 from relayidx.matching.diff.changes import changes_between
-from relayidx.matching.structure.dataflow import is_carrier
 from relayidx.matching.values.conversions import Conversion, stated_conversion
 from relayidx.matching.values.hints import Hints
 from relayidx.matching.values.probe import Held, Neighbour, Probe
@@ -181,17 +180,8 @@ class _Matcher:
 
     def _tie_by_hint(self, ref: TensorRef, units: Quantization | None) -> None:
         hint = self._hints(ref)
-        if not (hint and hint.is_sure) or self._values_contradict(ref, hint.refs):
-            return
-        if is_carrier(ref.node) or hint.refs[0] not in self._proved:
+        if hint and hint.is_sure:
             self._tie_as_stated(ref, hint.refs, hint.evidence, units)
-
-    def _values_contradict(self, ref: TensorRef, twins: list[TensorRef]) -> bool:
-        """Whether it is close to some tensor of a, and has nothing to do with these."""
-        near = self._probe.near.get(ref)
-        is_close = near and near[0].distance <= _CLOSE / _MARGIN
-        is_probed = twins[0] in self._probe.nearest
-        return bool(is_close and is_probed) and all(each.ref not in twins for each in near or ())
 
     def _tie_outputs(self) -> None:
         """By position, unless anything says that the order is another."""
