@@ -133,8 +133,9 @@ def is_sure(a, b, key, params=X, other_params=X):
 
 
 def test_look_alikes_that_only_their_order_pairs_are_not_sure():
-    a, b = (f"%0 = exp(%x); {each}" for each in ("%1 = abs(%0); %2 = abs(%0); %3 = abs(%0); %4 = add(%1, %2); add(%4, %3)", "%1 = abs(%0); %2 = abs(%0); sin(%0)"))  # fmt: skip
-    assert not is_sure(a, b, 1)
+    start = "%0 = exp(%x); %1 = abs(%0); %2 = abs(%0);"
+    a = start + "%3 = abs(%0); %4 = (%1, %2, %3); %5 = concatenate(%4); %6 = sin(%5); tanh(%6)"
+    assert not is_sure(a, start + "%7 = add(%1, %2);" + "".join(f"%{n + 1} = acme.op(%{n});" for n in range(7, 16)) + "%16", 1)  # fmt: skip
 
 
 def test_branches_whose_edges_cross_are_not_tied():
@@ -189,8 +190,8 @@ def test_a_quantization_before_a_rewrite_may_have_done_its_work():
 
 
 def test_parameters_that_a_build_has_bound_are_weights():
-    a = "%0 = transpose(%w); %1 = nn.dense(%x, %0); abs(%1)"
-    assert is_sure(a, f"%1 = nn.dense(%x, {weight(0)}); abs(%1)", 1, XW)
+    a = "%1 = nn.dense(%x, %w); %2 = abs(%1); sin(%2)"
+    assert is_sure(a, f"%1 = nn.dense(%x, {weight(0)}); %2 = exp(%1); sin(%2)", 1, XW)
 
 
 # Units

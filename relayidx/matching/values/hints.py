@@ -101,8 +101,8 @@ class Hints:
             is_sure = is_alike and not self.is_rescaled(x)
             if y in hints:
                 hints[y] = Hint([x], ("structure", "span"), is_sure or hints[y].is_sure)
-            else:  # Spans that are wrong in one place are counters, or those of another model.
-                hints[y] = Hint([x], ("span",), is_sure and not disputed)
+            else:
+                hints[y] = Hint([x], ("span",), is_sure)
         return {ref: hint for ref, hint in hints.items() if ref not in disputed}
 
     def _by_structure(self) -> Iterator[tuple[TensorRef, Hint]]:
