@@ -132,12 +132,6 @@ def is_sure(a, b, key, params=X, other_params=X):
     return bool(hint and hint.is_sure)
 
 
-def test_look_alikes_that_only_their_order_pairs_are_not_sure():
-    start = "%0 = exp(%x); %1 = abs(%0); %2 = abs(%0);"
-    a = start + "%3 = abs(%0); %4 = (%1, %2, %3); %5 = concatenate(%4); %6 = sin(%5); tanh(%6)"
-    assert not is_sure(a, start + "%7 = add(%1, %2);" + "".join(f"%{n + 1} = acme.op(%{n});" for n in range(7, 16)) + "%16", 1)  # fmt: skip
-
-
 def test_branches_whose_edges_cross_are_not_tied():
     start = (
         BLIND

@@ -191,3 +191,9 @@ def test_the_last_pass_of_a_log_of_befores_gets_the_credit():
     old, new = "%0 = abs(%x); exp(%0)", "%0 = sin(%x); exp(%0)"
     text = log(("A", old), ("Last", old), ("InferType", new), when="Before") + main(new)
     assert told(text, 0) == [("Last", "abs became sin", [0])]
+
+
+def test_a_pass_that_finished_inside_another_counts():
+    old, new = main("%0 = abs(%x); exp(%0)"), main("%0 = sin(%x); exp(%0)")
+    text = f"Before pass: sequential\n{old}\nAfter pass: sequential > Real\n{new}"
+    assert told(text, 0) == [("Real", "abs became sin", [0])]

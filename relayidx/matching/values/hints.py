@@ -106,12 +106,12 @@ class Hints:
         return {ref: hint for ref, hint in hints.items() if ref not in disputed}
 
     def _by_structure(self) -> Iterator[tuple[TensorRef, Hint]]:
-        for x, evidence in self._pairing.evidence.items():
+        for x in self._pairing.evidence:
             y = self._partner[x]
             if x.node and y.node and {x.kind, y.kind}.isdisjoint(("var", "tuple", "function")):
                 # Inside a rewrite, such as `a / sqrt(b)` to `a * rsqrt(b)`, only the last is kept.
                 is_inside = self._is_rewritten(x) and self._is_before_a_rewrite(x)
-                is_guess = evidence == "order" or x in self._crossed or self._may_be_merged(x)
+                is_guess = x in self._crossed or self._may_be_merged(x)
                 is_sure = not (is_inside or is_guess or x in self._rescaled)
                 for ours, theirs in zip(tensors_in(x.node), tensors_in(y.node), strict=False):
                     yield theirs.source, Hint([ours.source], ("structure",), is_sure)
