@@ -197,3 +197,9 @@ def test_a_pass_that_finished_inside_another_counts():
     old, new = main("%0 = abs(%x); exp(%0)"), main("%0 = sin(%x); exp(%0)")
     text = f"Before pass: sequential\n{old}\nAfter pass: sequential > Real\n{new}"
     assert told(text, 0) == [("Real", "abs became sin", [0])]
+
+
+def test_a_rewired_call_is_still_the_same_call():
+    before = "%0 = exp(%x); %1 = sin(%x); %2 = abs(%0); (%2, %0, %1)"
+    after = before.replace("abs(%0)", "abs(%1)")
+    assert told(log(("A", before), ("B", after)), 2) == [("B", "abs: operand 0 %0 -> %1", [2])]
