@@ -18,6 +18,7 @@ __all__ = [
     "Module",
     "Node",
     "Note",
+    "OperatorCount",
     "ParseError",
     "Port",
     "Reference",
@@ -26,6 +27,7 @@ __all__ = [
     "Scope",
     "Signature",
     "Step",
+    "Summary",
     "TensorType",
     "TupleType",
     "Use",
@@ -40,6 +42,7 @@ __all__ = [
     "register_op",
     "register_rule",
     "signature",
+    "summary",
     "trace",
 ]
 
@@ -54,6 +57,7 @@ _HOMES = {
     "graph.reading": ("load", "load_all", "parse", "parse_all"),
     "graph.schedule": ("Step",),
     "interpret.inference": ("infer_types",),
+    "interpret.summary": ("OperatorCount", "Summary", "summary"),
     "ir.types": ("FuncType", "TensorType", "TupleType"),
     "matching.diff.result": ("Diff", "diff"),
     "matching.passes.trace": ("Change", "trace"),
@@ -75,6 +79,7 @@ if TYPE_CHECKING:
     from relayidx.graph.reading import load, load_all, parse, parse_all
     from relayidx.graph.schedule import Step
     from relayidx.interpret.inference import infer_types
+    from relayidx.interpret.summary import OperatorCount, Summary, summary
     from relayidx.ir.types import FuncType, TensorType, TupleType
     from relayidx.matching.diff.result import Diff, diff
     from relayidx.matching.passes.trace import Change, trace

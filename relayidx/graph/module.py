@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from relayidx.errors import Note, RelayIdxError, counted, shortened
@@ -238,6 +239,26 @@ class Module:
             heads = set(self._graph.links.globals.values())
             printer.annotate(lambda e: None if e in heads else annotate(self._graph.node(e)))
         return printer.text(metadata=metadata)
+
+    def pretty(
+        self,
+        *,
+        width: int = 100,
+        metadata: bool = False,
+        around: Reference | None = None,
+        depth: int = 2,
+        function: str | None = None,
+        span: str | None = None,
+        fold: bool = False,
+    ) -> str:
+        """The same program with the same numbers, laid out for people.
+
+        ``around`` keeps the nodes within ``depth`` steps of one. ``function`` and ``span`` are
+        globs, as for ``find``. With ``fold``, each partition or fused function is one line.
+        """
+        write = import_module("relayidx.pretty").pretty  # It infers types, and so builds on this.
+        part = {"around": around, "depth": depth, "function": function, "span": span}
+        return str(write(self, width=width, metadata=metadata, fold=fold, **part))
 
     def _shown(self, reference: Reference) -> ir.Expr:
         expr = _find(self._graph, reference)

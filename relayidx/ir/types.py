@@ -115,3 +115,27 @@ def shape_text(shape: tuple[Dim, ...] | None) -> str:
     if shape is None:
         return "?"
     return f"({', '.join('?' if dim is None else str(dim) for dim in shape)})"
+
+
+_SHORT_NAMES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i"}
+_SHORT_TENSOR = re.compile(r"(?:(bf|f|u|i)(\d+)|bool)\[((?:\d{1,18}|\?)(?:,(?:\d{1,18}|\?))*)\]")
+
+
+def short_text(type_: Type) -> str:
+    """A type as the pretty form shows it, such as ``f32[1,3,224,224]``."""
+    if isinstance(type_, TupleType):
+        return spell_tuple([*map(short_text, type_.fields)])
+    if not isinstance(type_, TensorType):
+        return str(type_)
+    dtype = re.sub(r"^(bfloat|float|uint|int)(?=\d+$)", lambda m: _SHORT_NAMES[m[1]], type_.dtype)
+    dims = ",".join("?" if dim is None else str(dim) for dim in type_.shape)
+    return f"{dtype}[{dims}]" if dims else dtype
+
+
+def from_short_text(text: str) -> TensorType | None:
+    """The tensor type that ``short_text`` gives this text for, if there is one."""
+    if not (found := _SHORT_TENSOR.fullmatch(text)):
+        return None
+    long_names = {short: name for name, short in _SHORT_NAMES.items()}
+    dims = tuple(None if dim == "?" else int(dim) for dim in found[3].split(","))
+    return TensorType(dims, long_names[found[1]] + found[2] if found[1] else "bool")

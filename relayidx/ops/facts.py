@@ -22,6 +22,7 @@ class Fact(Flag):
     ROUNDS = auto()  # An integer result is a real number that was rounded.
     SUMS = auto()  # Each element adds up many terms; the record's `addends` counts them.
     LINEAR = auto()  # Each of those terms is a product of one element of every operand.
+    MULTIPLIES = auto()  # Those terms are its multiply-accumulates.
     MEAN = auto()  # It divides its sum by the count.
     STANDARDISES = auto()  # It sums the squares of its centred operand.
     PICKS = auto()  # It chooses by comparing, so a near tie can change the result completely.
@@ -45,6 +46,7 @@ class Fact(Flag):
 
     MOVES = EXACT | KEEPS_SCALE | COPIES
     REARRANGES = MOVES | CHANGES_AXES
-    PRODUCT = SUMS | LINEAR
+    TOTAL = SUMS | LINEAR
+    PRODUCT = TOTAL | MULTIPLIES
     AVERAGES = SUMS | LINEAR | MEAN | ROUNDS | KEEPS_SCALE
     NORMALISES = SUMS | APPROXIMATES

@@ -132,4 +132,4 @@ def _define(method: str, function: Function, facts: Fact) -> None:
 
 
 _define("gemm", _gemm_convolution, Fact.PRODUCT)
-_define("winograd", _winograd_convolution, Fact.SUMS | Fact.APPROXIMATES)
+_define("winograd", _winograd_convolution, Fact.SUMS | Fact.MULTIPLIES | Fact.APPROXIMATES)

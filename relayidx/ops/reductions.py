@@ -38,9 +38,7 @@ def _count(call: OpCall) -> Any:
 
 @operator("all any max min", "data", _reduced_type, Fact.REARRANGES, **_REDUCING)
 @operator("prod", "data", _reduced_type, Fact.SUMS | Fact.CHANGES_AXES, addends=_count, **_REDUCING)
-@operator(
-    "sum", "data", _reduced_type, Fact.PRODUCT | Fact.CHANGES_AXES, addends=_count, **_REDUCING
-)
+@operator("sum", "data", _reduced_type, Fact.TOTAL | Fact.CHANGES_AXES, addends=_count, **_REDUCING)
 def _reduce(call: OpCall, data: Array) -> Any:
     return getattr(np, call.op)(data, _axes(call)).reshape(call.out_shape)
 
@@ -115,7 +113,7 @@ def _scanned(call: OpCall) -> Dim:
 
 
 @operator("cumprod", "data", _scan_type, Fact.SUMS, addends=_scanned, exclusive=False)
-@operator("cumsum", "data", _scan_type, Fact.PRODUCT, addends=_scanned, exclusive=False)
+@operator("cumsum", "data", _scan_type, Fact.TOTAL, addends=_scanned, exclusive=False)
 def _scan(call: OpCall, data: Array) -> Any:
     axis = call.get("axis", 0)
     data = data.reshape(call.out_shape).astype(numpy_dtype(call.get("dtype", data.dtype.name)))

@@ -57,6 +57,10 @@ class Operator:
         ends = ("scale", "scales", "zero_point")
         return min((at for name, at in self.positions.items() if name.endswith(ends)), default=None)
 
+    def is_default(self, key: str, value: Any) -> bool:
+        """Whether a call means the same without this attribute. Nothing is known of a vendor's."""
+        return key in self.defaults and bool(value == self.defaults[key])
+
 
 OPERATORS: dict[str, Operator] = {}
 _UNKNOWN = Operator()

@@ -285,7 +285,7 @@ def _confined(call: OpCall, at: Array, size: int) -> Any:
     "nn.deformable_conv2d",
     "data offset weight",
     convolution_type,
-    Fact.SUMS,
+    Fact.SUMS | Fact.MULTIPLIES,
     addends=patch_size,
     deformable_groups=1,
     **convolution_defaults(2),

@@ -6,6 +6,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from relayidx.ir.types import from_short_text
+
 _POSITION = re.compile(r":-?\d+:-?\d+$")
 
 
@@ -37,6 +39,8 @@ def split_comment(comment: str) -> Info:
             digest, found = piece.removeprefix("sha256="), ""
         elif piece.startswith(("ty=", "Tensor[")):
             type_text, _, found = piece.removeprefix("ty=").partition(" span=")
+        elif short := from_short_text(piece):  # Ours, beside a weight of the pretty form.
+            type_text, found = str(short), ""
         else:
             found = piece.removeprefix("span=")
         span = found or span

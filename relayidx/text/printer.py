@@ -102,17 +102,10 @@ class Printer:
     def _in_place(self, node: Expr, indent: str, lead: str, tail: str) -> Steps:
         if isinstance(node, Leaf) or node in self._numbering.index:
             self.lines.append(f"{indent}{lead}{self._operand(node)}{tail}")
-        elif isinstance(node, Let) and (not lead or self._needs_no_brackets(node.body)):
+        elif isinstance(node, Let) and (not lead or needs_no_brackets(self._listing, node.body)):
             yield self._scope(node.body, indent, lead, tail)
         else:
             yield self._value(node, indent, lead, tail)
-
-    def _needs_no_brackets(self, scope: Scope) -> bool:
-        if self._bracketed:
-            return False
-        lines = self._numbering.statements[scope]
-        complete = scope.result is not None and not any(isinstance(each, Elided) for each in lines)
-        return complete and bool(lines) and isinstance(lines[0], LetBinding)
 
     def _value(self, node: Expr, indent: str, lead: str, tail: str) -> Steps:
         self.starts[node] = len(self.lines)
@@ -165,13 +158,13 @@ class Printer:
     def _function(self, node: Function, indent: str, lead: str, tail: str) -> Steps:
         self.starts[node] = len(self.lines)
         items = [*map(self._declaration, node.params), *filter(None, [node.attrs])]
-        returns = f"-> {_spelled(node.returns)} " if node.returns else ""
+        returns = f"-> {spelled_type(node.returns)} " if node.returns else ""
         self.lines.append(f"{indent}{lead}{node.type_params}({', '.join(items)}) {returns}{{")
         yield self._scope(node.body, indent + _STEP)
         self.lines.append(f"{indent}}}{tail}")
 
     def _declaration(self, var: Var) -> str:
-        annotation = f": {_spelled(var.annotation)}" if var.annotation else ""
+        annotation = f": {spelled_type(var.annotation)}" if var.annotation else ""
         device = f" {{{var.device}}}" if var.device else ""
         return f"{var.text}{device}{annotation}{self._comment(var)}"
 
@@ -188,5 +181,14 @@ class Printer:
         )
 
 
-def _spelled(type_text: str) -> str:
+def needs_no_brackets(listing: Listing, scope: Scope) -> bool:
+    """Whether a block of lets that is a let's value can be written bare, as TVM writes it."""
+    if listing.program.bracketed:
+        return False
+    lines = listing.numbering.statements[scope]
+    complete = scope.result is not None and not any(isinstance(each, Elided) for each in lines)
+    return complete and bool(lines) and isinstance(lines[0], LetBinding)
+
+
+def spelled_type(type_text: str) -> str:
     return "" if type_text == VOID else type_text

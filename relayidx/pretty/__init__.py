@@ -1,0 +1,78 @@
+"""Relay laid out for people: the same program with the same numbers, in a given width."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from relayidx.errors import RelayIdxError
+from relayidx.graph.module import Module, Reference, graph_of
+from relayidx.graph.node import Node, unwrap
+from relayidx.interpret.inference import typed
+from relayidx.pretty.layout import WIDTH, laid_out
+from relayidx.pretty.selection import selected
+from relayidx.pretty.writer import Writer
+from relayidx.text.metadata import MARKER
+
+__all__ = ["WIDTH", "pretty", "quoted", "statements"]
+
+_INDENT = "    "
+_NARROWEST = 40  # A weight's name alone takes 23 columns.
+
+
+def pretty(
+    module: Module,
+    *,
+    width: int = WIDTH,
+    metadata: bool = False,
+    around: Reference | None = None,
+    depth: int = 2,
+    function: str | None = None,
+    span: str | None = None,
+    fold: bool = False,
+    remarks: Mapping[Node, str] | None = None,
+) -> str:
+    """As ``Module.pretty``. ``remarks`` stand beside the lines of their nodes."""
+    if width < _NARROWEST:
+        raise RelayIdxError(f"the width must be at least {_NARROWEST}")
+    kept = selected(module, around, depth, function, span)
+    graph = graph_of(_with_types(module))
+    stored = graph.listing.metadata if metadata else None
+    said = {unwrap(node)[1]: text for node, text in (remarks or {}).items()}
+    writer = Writer(graph, kept=kept, fold=fold, has_metadata=bool(stored), remarks=said)
+    lines = [line for block in laid_out(writer.module(), width) for line in block]
+    return "\n".join([*lines, *(["", MARKER, stored.text] if stored else []), ""])
+
+
+def statements(
+    nodes: Iterable[Node], width: int = WIDTH, remarks: Mapping[Node, list[str]] | None = None
+) -> list[list[str]]:
+    """The lines of each node by itself, with their comments in one column. Blocks are left out."""
+    entries, span = [], None
+    for node in nodes:
+        graph, expr = unwrap(node)
+        entry = Writer(graph).alone(expr)
+        entry.comments = [*entry.comments, *(remarks or {}).get(node, ())]
+        entry.heading, span = "" if node.span == span else entry.heading, node.span
+        entries.append(entry)
+    return list(laid_out(entries, max(width, _NARROWEST)))
+
+
+def quoted(nodes: Iterable[Node], width: int) -> list[str]:
+    """The same as lines of a report. A node without an index says what it is called."""
+    listed = list(nodes)
+    names = {
+        n: [str(n)] for n in listed if n.index is None and n.name is None and n.key != "result"
+    }
+    return [
+        _INDENT + line
+        for lines in statements(listed, width - len(_INDENT), names)
+        for line in lines
+    ]
+
+
+def _with_types(module: Module) -> Module:
+    """TVM prints the types of all lines or of none, so inference is spared if most have theirs."""
+    listing = graph_of(module).listing
+    numbered = listing.numbering.index
+    lacking = sum(not expr.comment or not listing.type_text(expr) for expr in numbered)
+    return module if listing.inferred or 2 * lacking < len(numbered) else typed(module)
