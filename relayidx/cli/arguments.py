@@ -14,7 +14,7 @@ Handler = Callable[[Namespace], int | None]
 _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
     "look up indices": {
         "query": ("args", "users", "show", "find"),
-        "printing": ("fmt",),
+        "printing": ("pretty", "fmt"),
         "viewing": ("view",),
     },
     "write a code generator": {"codegen": ("partitions", "schedule", "export")},
@@ -29,7 +29,7 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "tracing": ("passes", "trace"),
         "reducing": ("reduce",),
     },
-    "learn inputs and outputs": {"signatures": ("io",)},
+    "learn what a model is": {"signatures": ("io",), "summaries": ("summary",)},
 }
 _EXIT_STATUS = "Exit status: 0; 1 if a difference or a fault was found; 2 for bad input or usage."
 
@@ -55,6 +55,7 @@ def nth(word: str) -> int | str:
 NODE_HELP = "13, %%13, a variable such as %%x_3, or `result`"
 NODE = Option("node", metavar="NODE", help=NODE_HELP)
 JSON = switch("--json", "answer in JSON")
+PRETTY = switch("--pretty", "lay the Relay out as on a terminal")
 OUTPUT = Option("-o", "--output", metavar="OUT", help="write to this file")
 
 

@@ -42,7 +42,7 @@ def compare(options: Namespace) -> int:
         found = _over_samples(options, module)
     else:
         found = compare_runs(options, *debugging.load_runs(options, module, paths))
-    debugging.print_findings(options, found, found.report(full=options.all))
+    debugging.print_findings(options, found, found.report(full=options.all, width=console.width()))
     return int(bool(found))
 
 

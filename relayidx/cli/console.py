@@ -19,6 +19,8 @@ from relayidx.text.reader import Nth
 
 T = TypeVar("T")
 _QUIET_SECONDS = 0.5
+_PROSE_COLOURS = {"index": "*cyan*", "comment": "brightblack"}
+_COLOURS = {**_PROSE_COLOURS, "keyword": "magenta", "global": "green", "string": "yellow"}
 
 
 @contextmanager
@@ -76,22 +78,34 @@ def print_json(value: Any) -> None:
     print(to_json(value))
 
 
-def print_relay(text: str) -> None:
+def width(output: str | None = None) -> int:
+    """The columns that Relay may take: the terminal's, or 100 for a pipe or a file."""
+    import shutil
+
+    is_shown = output in (None, "-") and sys.stdout.isatty()
+    return max(shutil.get_terminal_size((100, 0)).columns, 40) if is_shown else 100
+
+
+def is_pretty(options: Namespace) -> bool:
+    return bool(options.pretty or sys.stdout.isatty())
+
+
+def print_relay(text: str, *, has_prose: bool = False) -> None:
     """Exactly ``text`` into a pipe or a file; coloured and with a last newline on a terminal."""
     if sys.stdout.isatty():
         text = text if text.endswith("\n") else text + "\n"
         if not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-            text = _coloured(text)
+            text = _coloured(text, _PROSE_COLOURS if has_prose else _COLOURS)
     sys.stdout.write(text)
 
 
-def _coloured(text: str) -> str:
-    from pygments import highlight
-    from pygments.formatters.terminal import TerminalFormatter
+def _coloured(text: str, colours: dict[str, str]) -> str:
+    from pygments.console import ansiformat
 
-    from relayidx.text.pygments_lexer import RelayLexer
+    from relayidx.text.highlight import tokens
 
-    return highlight(text, RelayLexer(stripnl=False), TerminalFormatter())
+    words = ((colours.get(kind), word) for _, kind, word in tokens(text))
+    return "".join(ansiformat(colour, word) if colour else word for colour, word in words)
 
 
 def progress(items: Iterable[T], unit: str, total: int | None = None) -> Iterable[T]:

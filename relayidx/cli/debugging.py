@@ -9,7 +9,7 @@ from typing import Any
 
 from relayidx import Module, debug
 from relayidx.cli import console
-from relayidx.cli.arguments import JSON, Option, command
+from relayidx.cli.arguments import JSON, PRETTY, Option, command
 from relayidx.graph.names import Key
 from relayidx.runs.annotation import annotation
 from relayidx.runs.files import read_arrays
@@ -31,13 +31,15 @@ RUNS = (
     JSON,
     Option("--run", help=RUN_HELP),
     PROFILE,
+    PRETTY,
     *RUNS,
 )
 def annotate(options: Namespace) -> None:
     module = console.load(options)
     run = load_runs(options, module, [options.run])[0] if options.run else None
     fused = None if run and run.join else optional(options, options.fused)
-    found = annotation(module, run, options.profile, fused, progress)
+    width = console.width() if console.is_pretty(options) else None
+    found = annotation(module, run, options.profile, fused, progress, width)
     report(found.notes)
     if options.json:
         console.print_json({key: value for key, value in asdict(found).items() if key != "text"})
@@ -83,7 +85,7 @@ def skipped_records(skipped: Mapping[Key, str]) -> list[dict[str, Key]]:
 
 def print_findings(options: Namespace, found: debug.Check | debug.Comparison, report: str) -> None:
     if not options.json:
-        print(report)
+        console.print_relay(f"{report}\n", has_prose=True)
         return
     record = {**asdict(found), "skipped": skipped_records(found.skipped), "ok": found.ok}
     for error in record["errors"]:

@@ -40,7 +40,9 @@ def diff(options: Namespace) -> int:
         rows = [(*map(str, counts.values()), op) for op, counts in found.totals.items()]
         console.print_table([("added", "removed", "changed", "moved", ""), *rows], right=4)
     else:
-        console.print_relay(f"{found.report(full=options.full)}\n")
+        console.print_relay(
+            f"{found.report(full=options.full, width=console.width())}\n", has_prose=True
+        )
     return int(bool(found))
 
 

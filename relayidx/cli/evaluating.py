@@ -79,7 +79,7 @@ def run(options: Namespace) -> None:
 def check(options: Namespace) -> int:
     (recorded,) = debugging.load_runs(options, console.load(options), [options.run])
     found = check_run(options, recorded)
-    debugging.print_findings(options, found, found.report())
+    debugging.print_findings(options, found, found.report(width=console.width()))
     if not found.checked:
         raise RelayIdxError("no node could be judged; record more of them")
     return int(bool(found))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from relayidx.cli import console
-from relayidx.cli.arguments import JSON, NODE, Option, command, switch
+from relayidx.cli.arguments import JSON, NODE, PRETTY, Option, command, switch
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
@@ -52,7 +52,7 @@ def _any_graph(options: Namespace) -> Module | ExecutorGraph | TorchGraph:
     return graph
 
 
-@command("a node with its arguments and users", "model.relay %13", JSON, NODE)
+@command("a node with its arguments and users", "model.relay %13", JSON, NODE, PRETTY)
 def show(options: Namespace) -> None:
     from relayidx.formats.export import node_record
     from relayidx.graph import flow
@@ -71,7 +71,7 @@ def show(options: Namespace) -> None:
     values = dict.fromkeys(flow.let_value(each) or each for each in used)
     rows = [("arg", each) for each in values if flow.has_line(each) or each.index is not None]
     rows += [(">", node), *(("user", each) for each in flow.in_text_order(flow.consumers(node)))]
-    _print_lines(rows, {})
+    _print_lines(options, rows, {})
 
 
 @command(
@@ -82,6 +82,7 @@ def show(options: Namespace) -> None:
     Option("--span", metavar="GLOB", help="the layer's name in its framework"),
     Option("--function", metavar="GLOB", help="the global function around the node"),
     Option("--pattern", metavar="RELAY", help="such as 'nn.relu(add(%%a, %%b))'"),
+    PRETTY,
 )
 def find(options: Namespace) -> None:
     from relayidx.formats.export import node_record
@@ -99,7 +100,7 @@ def find(options: Namespace) -> None:
         console.print_json(records)
     elif nodes:
         bound = {n: ", ".join(f"%{k} is {v}" for k, v in m.items()) for n, m in matches.items()}
-        _print_lines([("", node) for node in nodes], bound)
+        _print_lines(options, [("", node) for node in nodes], bound)
     else:
         console.tell("no node matches")
 
@@ -111,15 +112,28 @@ def _print_list(options: Namespace, items: Sequence[int | str]) -> None:
         print(*items)
 
 
-def _print_lines(rows: list[tuple[str, Node]], remarks: Mapping[Node, str]) -> None:
-    """Each node's first line, after its role and its line number in the user's file."""
+def _print_lines(
+    options: Namespace, rows: list[tuple[str, Node]], remarks: Mapping[Node, str]
+) -> None:
+    """Each node's statement, after its role and its line number in the user's file."""
     role_width = max(len(role) for role, _ in rows)
     line_width = max(len(str(node.line)) for _, node in rows)
+    leads = [
+        f"{role:>{role_width}} {node.line:>{line_width}}"[not role_width :] for role, node in rows
+    ]
+    notes = {n: [*filter(None, [n.offload and f"on {n.offload}", remarks.get(n)])] for _, n in rows}
+    nodes = [node for _, node in rows]
+    if console.is_pretty(options):
+        from relayidx.pretty import statements
+
+        blocks = statements(nodes, console.width() - len(f"{leads[0]} | "), notes)
+    else:
+        blocks = [[node.text + "".join(map(line_comment, notes[node]))] for node in nodes]
     lines = []
-    for role, node in rows:
-        text = f"{node} is not shown" if node.kind == "missing" else node.text
-        notes = filter(None, [node.offload and f"on {node.offload}", remarks.get(node)])
-        text += "".join(map(line_comment, notes))
-        lead = f"{role:>{role_width}} " if role else ""
-        lines.append(f"{lead}{node.line:>{line_width}} | {text}\n")
+    for lead, node, block in zip(leads, nodes, blocks, strict=True):
+        block = [f"{node} is not shown"] if node.kind == "missing" else block
+        first = next(at for at, line in enumerate(block) if not line.startswith("//"))
+        lines += [
+            f"{lead if at == first else '':{len(lead)}} | {line}\n" for at, line in enumerate(block)
+        ]
     console.print_relay("".join(lines))

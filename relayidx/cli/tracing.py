@@ -15,6 +15,7 @@ from relayidx.errors import counted, shortened
 from relayidx.graph import reading
 from relayidx.matching.passes import logs
 from relayidx.matching.passes.trace import follow
+from relayidx.pretty import quoted
 
 _NODES_SHOWN = 12
 _OPERATORS_SHOWN = 4
@@ -121,9 +122,9 @@ def _log(options: Namespace, default: int) -> tuple[list[Module], int]:
 
 def _print_entry(title: str, nodes: list[Node]) -> None:
     print(title)
-    for node in nodes[:_NODES_SHOWN]:
-        name = "" if node.index is not None or node.name is not None else f"  // {node}"
-        console.print_relay(f"    {shortened(node.text, 200)}{name}\n")
+    lines = quoted(nodes[:_NODES_SHOWN], console.width())
+    if lines:
+        console.print_relay("".join(f"{line}\n" for line in lines))
     if len(nodes) > _NODES_SHOWN:
         print(f"    and {counted(len(nodes) - _NODES_SHOWN, 'more node')}")
 

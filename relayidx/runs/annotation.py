@@ -16,6 +16,7 @@ from relayidx.graph.ports import TensorRef, tensors_in
 from relayidx.interpret.inference import typed
 from relayidx.matching.structure.spans import origin
 from relayidx.matching.values.joining import Join
+from relayidx.pretty import pretty
 from relayidx.runs.profile import read_profile
 from relayidx.runs.recorded import loaders
 from relayidx.runs.run import Run
@@ -92,7 +93,9 @@ def annotation(
     profile: PathLike | None,
     fused: Module | None,
     progress: Progress,
+    width: int | None = None,
 ) -> Annotation:
+    """As ``annotate``. With a ``width``, the text is the pretty form."""
     if run is None and profile is None:
         raise RelayIdxError("give a run, a profile or both")
     if run is not None and not are_twins(module, run.module):
@@ -109,7 +112,9 @@ def annotation(
     for each in found:
         if ref := each.tensor.ref:
             was = "" if (index := origin(ref)) is None else f" (was {label(index)})"
-            remarks[ref.node].append(each.text(with_time=not times) + was)
+            remarks[ref.node].append(
+                each.text(with_shape=not (width and ref.type), with_time=not times) + was
+            )
     for node, time in times:
         if node:
             remarks[node].append(time_text(time))
@@ -117,7 +122,7 @@ def annotation(
         remarks[culprit].append("<-- the first NaN")
         notes = [*notes, f"the first NaN is in {culprit}, on line {culprit.line}"]
     return Annotation(
-        _with_remarks(module, remarks),
+        _with_remarks(module, remarks, width),
         [_statistics(each, bool(run and run.join)) for each in found],
         culprit.key if culprit else None,
         [time for _, time in times],
@@ -161,12 +166,15 @@ def untied_time(times: list[KernelTime]) -> list[str]:
     return [f"{share:.1%} of the time is on no line: {kernels}, such as {slowest.kernel}"]
 
 
-def _with_remarks(module: Module, remarks: dict[Node, list[str]]) -> str:
+def _with_remarks(module: Module, remarks: dict[Node, list[str]], width: int | None) -> str:
     heading = "".join(
         line_comment(f"{node}: {' '.join(texts)}").lstrip() + "\n"
         for node, texts in remarks.items()
         if not flow.has_line(node)
     )
+    if width:
+        said = {node: "  ".join(texts) for node, texts in remarks.items()}
+        return heading + pretty(module, width=width, remarks=said)
     return heading + module.astext(
         types=False, metadata=False, annotate=lambda node: "  ".join(remarks.get(node, ()))
     )

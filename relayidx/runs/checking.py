@@ -17,6 +17,7 @@ from relayidx.graph.scales import scale_notes
 from relayidx.interpret.values import Stopped
 from relayidx.matching.values.quantization import zero_of
 from relayidx.ops import Fact, facts_of
+from relayidx.pretty import WIDTH
 from relayidx.runs.evaluation import why_not_run
 from relayidx.runs.metrics import divergence, require_tolerances
 from relayidx.runs.recorded import Recorded, narrowest
@@ -24,7 +25,7 @@ from relayidx.runs.replay import Replay, loaded
 from relayidx.runs.reports import Findings, skipped_lines, tensor_name
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
-from relayidx.runs.verdicts.faults import Fault, described, details, workers_first
+from relayidx.runs.verdicts.faults import Fault, described, details, leader, workers_first
 from relayidx.runs.verdicts.judging import Judge, Judgement, Verdict
 from relayidx.runs.verdicts.tape import Stretch, taped
 
@@ -60,12 +61,12 @@ class Check(Findings):
         """Whether something was checked, and nothing is faulty."""
         return bool(self.checked) and not self.faulty
 
-    def report(self) -> str:
+    def report(self, *, width: int = WIDTH) -> str:
         """Each fault with its symptoms, what was skipped, and a last line that sums up."""
         lines = []
         for error in self.errors:
             lines.append(f"{tensor_name(error.node, error.field)} is wrong: {error}")
-            lines += details(error, self._excerpt)
+            lines += [*details(error), *self._quoted(leader(error), width)]
         return "\n".join(filter(None, [*lines, *skipped_lines(self.skipped), verdict(self)]))
 
 

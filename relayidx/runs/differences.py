@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from relayidx.errors import counted, shortened
 from relayidx.graph.names import Key, label
+from relayidx.pretty import WIDTH
 from relayidx.runs.metrics import Divergence, percent
 from relayidx.runs.reports import Findings, skipped_lines, tensor_name
-from relayidx.runs.verdicts.faults import Fault, details
+from relayidx.runs.verdicts.faults import Fault, details, leader
 from relayidx.tables import table
 
 _SUSPECTS_SHOWN = 5
@@ -73,12 +74,12 @@ class Comparison(Findings):
         """Whether the runs agree in all that was compared."""
         return not self
 
-    def report(self, *, full: bool = False) -> str:
+    def report(self, *, full: bool = False, width: int = WIDTH) -> str:
         """The first difference, the suspects and the tally. ``full`` lists what agrees too."""
         lines = []
         if error := next((each for each in self.errors if each.node == self.first), None):
             lines += [f"first to differ: {label(error.node)}, where {error}"]
-            lines += details(error, self._excerpt)
+            lines += [*details(error), *self._quoted(leader(error), width)]
         lines += [*gap(self), *self._suspects()]
         lines += self._table("weights that differ", self.weights)
         lines += self._table("inputs that differ", self.inputs)

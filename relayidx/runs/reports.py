@@ -9,6 +9,7 @@ from typing import TypeVar
 from relayidx.errors import counted, shortened
 from relayidx.graph.module import Module
 from relayidx.graph.names import Key, label
+from relayidx.pretty import quoted
 
 _REASONS_SHOWN = 10
 F = TypeVar("F", bound="Findings")
@@ -26,9 +27,9 @@ class Findings:
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_module"}
 
-    def _excerpt(self, keys: list[Key]) -> str:
+    def _quoted(self, key: Key, width: int) -> list[str]:
         module = self._module
-        return "\n".join(f"    {module[key].text}" for key in keys if module and key in module)
+        return quoted([module[key]], width) if module and key in module else []
 
 
 def tensor_name(key: Key, field: int | None) -> str:

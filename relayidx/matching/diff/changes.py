@@ -17,6 +17,7 @@ from relayidx.matching.diff.moves import place_of
 from relayidx.matching.structure.dataflow import Inlined
 from relayidx.matching.structure.pairing import Pairing
 from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
+from relayidx.ops import record_of
 from relayidx.text.parser import parse_attributes
 from relayidx.text.values import MetaRef
 
@@ -135,7 +136,7 @@ class Changes:
             return
         if x.op != y.op:
             yield f"operator {x.op} -> {y.op}"
-        yield from attribute_changes(x.attrs, y.attrs)
+        yield from attribute_changes(x, y)
 
     def _binding_changes(self, x: Vertex, y: Vertex, old: Node, new: Node) -> Iterator[str]:
         if old.scopes:
@@ -265,10 +266,18 @@ def _role(vertex: Vertex, position: int) -> str:
     return f"operand {position}" if node and position < len(flow.shown_operands(node)) else "value"
 
 
-def attribute_changes(before: str, after: str) -> Iterator[str]:
-    if before == after:
+def attribute_changes(x: Vertex, y: Vertex) -> Iterator[str]:
+    """An attribute that is written with its default is as good as left out."""
+    if x.attrs == y.attrs:
         return
-    old, new = parse_attributes(before), parse_attributes(after)
+    old, new = (
+        {
+            k: v
+            for k, v in parse_attributes(each.attrs).items()
+            if not record_of(each.op).is_default(k, v)
+        }
+        for each in (x, y)
+    )
     for key in {**old, **new}:
         if key not in old or key not in new or not _same(old[key], new[key]):
             values = (

@@ -14,26 +14,30 @@ from relayidx.matching.diff.changes import Changes
 from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.structure.rewrites import Rewrite, operators, rewrites
 from relayidx.matching.structure.vertices import Vertex
+from relayidx.pretty import WIDTH, statements
 
 _WIDTH = 200
 _PLACES_SHOWN = 5
 _MOST_SPELT_OUT = 4  # Repeats are summed up if they would take more lines than this.
 
 
-def report(changes: Changes, *, full: bool = False) -> str:
+def report(changes: Changes, *, full: bool = False, width: int = WIDTH) -> str:
     if not changes:
         return "no differences"
     summary = _Summary(changes, full)
     lines = [*summary.lines]
-    lines += [f"- {_with_users(x)}" for x in changes.removed if x not in summary.told]
-    lines += [f"+ {_with_users(y)}" for y in changes.added if y not in summary.told]
+    gone, new = (
+        [v for v in side if v not in summary.told] for side in (changes.removed, changes.added)
+    )
+    lines += _quoted(
+        [*(("- ", x) for x in gone), *(("+ ", y) for y in new)], width, with_users=True
+    )
     for x, reasons in changes.reasons.items():
         if x not in summary.told:
             y = changes.partner[x]
             lines.append(f"~ {_both_names(x, y)}: {'; '.join(each.text for each in reasons)}")
-            lines += (
-                [f"    - {_statement(x)}", f"    + {_statement(y)}"] if not x.is_variable else []
-            )
+            if not x.is_variable:
+                lines += _quoted([("    - ", x), ("    + ", y)], width)
     if changes.retyped:
         count, first = counted(len(changes.retyped), "node"), label(changes.retyped[0].key)
         lines.append(f"the new type flows on to {count}, from {first}")
@@ -183,13 +187,17 @@ def _both_names(x: Vertex, y: Vertex) -> str:
     return label(x.key) + ("" if x.key == y.key else f" (now {label(y.key)})")
 
 
-def _statement(vertex: Vertex) -> str:
-    node = vertex.node
-    if node and node.name is not None and node.type:
-        return f"{node}: {node.type}"
-    return shortened(node.text if node else vertex.attrs, _WIDTH)
-
-
-def _with_users(vertex: Vertex) -> str:
-    users = list(dict.fromkeys(label(user.key) for user, _ in vertex.users))
-    return _statement(vertex) + (f"  // feeds {_first_few(users)}" if users else "")
+def _quoted(marked: list[tuple[str, Vertex]], width: int, *, with_users: bool = False) -> list[str]:
+    """The statement of each vertex, with its mark before every line. Marks are equally long."""
+    remarks = {}
+    for _, vertex in marked if with_users else ():
+        users = list(dict.fromkeys(label(user.key) for user, _ in vertex.users))
+        if vertex.node and users:
+            remarks[vertex.node] = [f"feeds {_first_few(users)}"]
+    nodes = [vertex.node for _, vertex in marked if vertex.node]
+    blocks = iter(statements(nodes, width - len(marked[0][0]), remarks) if nodes else ())
+    return [
+        mark + line
+        for mark, vertex in marked
+        for line in (next(blocks) if vertex.node else [shortened(vertex.attrs, _WIDTH)])
+    ]

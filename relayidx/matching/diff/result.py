@@ -10,6 +10,7 @@ from relayidx.graph.names import Key
 from relayidx.matching.diff.changes import Changes, changes_between
 from relayidx.matching.diff.report import report, totals
 from relayidx.matching.structure.vertices import Vertex
+from relayidx.pretty import WIDTH
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Diff:
     def __str__(self) -> str:
         return self.report()
 
-    def report(self, *, full: bool = False) -> str:
+    def report(self, *, full: bool = False, width: int = WIDTH) -> str:
         """The changes as text. What repeats is summed up; ``full`` lists every change."""
-        return report(self._changes, full=full)
+        return report(self._changes, full=full, width=width)
 
     @property
     def totals(self) -> dict[str, dict[str, int]]:

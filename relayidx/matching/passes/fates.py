@@ -95,7 +95,7 @@ class Succession:
         assert x.node and y.node
         if x.op != y.op:
             yield f"became {y.op}"
-        yield from attribute_changes(x.attrs, y.attrs)
+        yield from attribute_changes(x, y)
         for position, (p, q) in enumerate(operand_pairs(x, y)):
             if self._is_rewired(p, q):
                 yield f"operand {position} {p} -> {q}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
@@ -89,21 +89,25 @@ def workers_first(nodes: Iterable[Node]) -> list[Key]:
     def work(node: Node) -> tuple[bool, ...]:
         facts = facts_of(node.op)
         has_weights = len(flow.shown_operands(node)) > 1
-        is_product = Fact.SUMS in facts and has_weights and Fact.APPROXIMATES not in facts
         computes = node.kind == "call" and not (node.target or facts & (Fact.EXACT | Fact.CARRIES))
-        return is_product, Fact.SUMS in facts, computes, computes and has_weights
+        return Fact.MULTIPLIES in facts, Fact.SUMS in facts, computes, computes and has_weights
 
     listed = list(dict.fromkeys(nodes))
-    leader = max(reversed(listed), key=work)
-    return list(dict.fromkeys(node.key for node in (leader, *listed)))
+    first = max(reversed(listed), key=work)
+    return list(dict.fromkeys(node.key for node in (first, *listed)))
 
 
-def details(fault: Fault, excerpt: Callable[[list[Key]], str]) -> list[str]:
-    """The lines under a fault's heading. ``excerpt`` gives the Relay of some nodes."""
+def leader(fault: Fault) -> Key:
+    """The node that most likely holds the cause."""
+    return next(iter(fault.covers), fault.node)
+
+
+def details(fault: Fault) -> list[str]:
+    """The lines under a fault's heading."""
     lines = [f"  {symptom}" for symptom in fault.symptoms]
     if fault.worst:
         lines.append(f"  worst: {'; '.join(map(str, fault.worst[:_WORST_SHOWN]))}")
     if len(fault.covers) > 1:
         first, *others = map(label, fault.covers)
         lines.append(f"  the fault lies in {first}, or else in {shortened(', '.join(others), 80)}")
-    return [*lines, excerpt(fault.covers[:1] or [fault.node])]
+    return lines
