@@ -1,5 +1,6 @@
 """Values by index: make TVM compute them, read what it wrote, and see where two runs part."""
 
+from relayidx.edit.splitting import Cut, cuts, split
 from relayidx.edit.tap import Tapped, extract, tap
 from relayidx.runs.annotation import Annotation, KernelTime, Statistics, annotate
 from relayidx.runs.checking import Check, check
@@ -17,6 +18,7 @@ __all__ = [
     "Annotation",
     "Check",
     "Comparison",
+    "Cut",
     "Divergence",
     "Fault",
     "KernelTime",
@@ -29,8 +31,10 @@ __all__ = [
     "check",
     "compare",
     "compare_models",
+    "cuts",
     "extract",
     "load_run",
     "reduce",
+    "split",
     "tap",
 ]

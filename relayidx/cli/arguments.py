@@ -22,7 +22,7 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "evaluating": ("check", "run"),
         "comparing": ("compare",),
         "debugging": ("annotate",),
-        "editing": ("tap", "extract"),
+        "editing": ("tap", "extract", "split"),
     },
     "find the faulty pass": {
         "diffing": ("diff", "textconv"),

@@ -84,21 +84,32 @@ def tap(module: Module, references: Iterable[Reference] | None = None) -> Tapped
     return flat.tapped(main_function(main, main.params, None, outputs), {}, slots, notes)
 
 
-def extract(module: Module, reference: Reference, *, start: Iterable[Reference] = ()) -> Tapped:
-    """The part that computes one node, from the model's inputs or from the nodes in ``start``.
+def extract(
+    module: Module, reference: Reference | list[Reference], *, start: Iterable[Reference] = ()
+) -> Tapped:
+    """The part that computes a node or a list of them, from the inputs or the nodes in ``start``.
 
     For a function, such as a partition, this is its body as a model of its own.
     """
     twin = typed(module)
-    wanted, starts = twin[reference], [mentioned(twin, each) for each in start]
-    if isinstance(wanted, Function):
-        return _extract_function(module, twin, wanted, starts)
+    listed = reference if isinstance(reference, list) else [reference]
+    wanted = list(dict.fromkeys(twin[each] for each in listed))
+    starts = [mentioned(twin, each) for each in start]
+    if len(wanted) == 1 and isinstance(wanted[0], Function):
+        return _extract_function(module, twin, wanted[0], starts)
+    if not wanted or any(isinstance(node, Function) for node in wanted):
+        raise RelayIdxError("extract takes one function, or one or more values")
     shown = (node for node in starts if node.kind != "missing" and node.owner)
     around = dict.fromkeys(
-        f for node in (wanted, *shown) for f in functions_around(node, twin.main)
+        f for node in (*wanted, *shown) for f in functions_around(node, twin.main)
     )
-    flat = _Flat(module, twin, [wanted], _with_composites(filter(can_inline, around)))
+    flat = _Flat(module, twin, wanted, _with_composites(filter(can_inline, around)))
     return _extracted(flat, flat.module.main, wanted, starts)
+
+
+def stage(module: Module, twin: Module, wanted: list[Node], starts: list[Node]) -> Tapped:
+    """As ``extract``, for top-level nodes of the typed ``twin``. A lone output keeps its number."""
+    return _extracted(_Flat(module, twin, [], []), twin.main, wanted, starts, number_result=True)
 
 
 def _extract_function(
@@ -119,7 +130,7 @@ def _extract_function(
     flat = _Flat(module, twin, [], _with_composites([function])[1:])
     own = flat[function]
     assert isinstance(own, Function)
-    return _extracted(flat, own, function.result, starts)
+    return _extracted(flat, own, [function.result], starts)
 
 
 def _with_composites(functions: Iterable[Function]) -> list[Function]:
@@ -132,14 +143,23 @@ def _with_composites(functions: Iterable[Function]) -> list[Function]:
     return list(postorder(functions, called))[::-1]
 
 
-def _extracted(flat: _Flat, function: Function, wanted: Node, starts: list[Node]) -> Tapped:
-    target, cuts = flat[wanted], {flat[node]: node for node in starts}
-    needed = set(postorder([target], lambda node: () if node in cuts else node.dependencies))
+def _extracted(
+    flat: _Flat,
+    function: Function,
+    wanted: list[Node],
+    starts: list[Node],
+    *,
+    number_result: bool = False,
+) -> Tapped:
+    targets, cuts = {node.key: flat[node] for node in wanted}, {flat[n]: n for n in starts}
+    needed = set(
+        postorder(targets.values(), lambda node: () if node in cuts else node.dependencies)
+    )
     names = fresh_names(flat.module)
     inputs: dict[ir.Expr, ir.Var] = {}
     for node, named in cuts.items():
-        if node not in needed or node is target:
-            raise RelayIdxError(f"{wanted} is not computed from {named}")
+        if node not in needed or node in targets.values():
+            raise RelayIdxError(f"{' or '.join(map(str, wanted))} is not computed from {named}")
         if named.type is None:
             raise flow.error_at(named, f"{named} cannot become an input: its type is not known")
         inputs[_expr(node)] = as_input(named, names)
@@ -149,9 +169,10 @@ def _extracted(flat: _Flat, function: Function, wanted: Node, starts: list[Node]
             writes[0], "cannot extract: this write to a reference would be left out"
         )
     params = [param for param in function.params if param in needed and param not in cuts]
-    return flat.tapped(
-        main_function(function, params, needed, _expr(target)), inputs, {wanted.key: 0}, []
-    )
+    outputs = tuple(map(_expr, targets.values()))
+    result = ir.Tuple(outputs[-1].pos, outputs) if outputs[1:] else outputs[0]
+    main = main_function(function, params, needed, result)
+    return flat.tapped(main, inputs, *_slots([], targets), number_result=number_result)
 
 
 class _Flat:
@@ -181,8 +202,10 @@ class _Flat:
         cuts: dict[ir.Expr, ir.Var],
         slots: dict[Key, int],
         notes: list[str],
+        *,
+        number_result: bool = False,
     ) -> Tapped:
-        edited = compilable(self._untyped, main, cuts)
+        edited = compilable(self._untyped, main, cuts, number_result=number_result)
         if self._moved is not None:
             kept = {
                 old: edited.nodes[new] for old, new in self._moved.items() if new in edited.nodes

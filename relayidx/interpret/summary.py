@@ -71,6 +71,21 @@ def summary(module: Module) -> Summary:
     return _Counter(typed(module)).summary()
 
 
+def macs_by_call(module: Module) -> dict[Node, int] | None:
+    """For each call in the main function, with all that it calls; None unless all are counted."""
+    counter = _Counter(module)
+    if counter.summary().notes:
+        return None
+
+    def inner(call: Node) -> list[Node]:
+        return call.target.calls if call.target else []
+
+    macs: dict[Node, int] = {}
+    for call in postorder(module.main.calls, inner):
+        macs[call] = counter.macs.get(call, 0) + sum(macs[each] for each in inner(call))
+    return {call: macs[call] for call in module.main.calls}
+
+
 class _Counter:
     def __init__(self, module: Module) -> None:
         self._main = module.main
@@ -78,6 +93,7 @@ class _Counter:
         self._doubts: dict[str, list[Node]] = defaultdict(list)
         self._weights: set[Node] = set()
         self._offloaded_macs = 0
+        self.macs: dict[Node, int] = {}
         for function, runs in self._functions():
             for call in function.calls:
                 if not (call.target or flow.is_constructor(call)):
@@ -110,7 +126,7 @@ class _Counter:
         record, operands = record_of(call.op), flow.shown_operands(call)
         data = operands[: record.first_scale]
         row = self._rows[call.op, (*_dtypes(data), (_dtypes([call]) or ["?"])[0])]
-        macs = self._macs(call)
+        macs = self.macs[call] = self._macs(call)
         row.update(count=runs.total, macs=macs * runs.total, offloaded=runs.offloaded)
         row.update(weight_bytes=self._new_weight_bytes(operands))
         self._offloaded_macs += macs * runs.offloaded
