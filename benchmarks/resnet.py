@@ -1,5 +1,6 @@
 """A ResNet-50 with random weights: as ONNX, as float and int8 Relay, and as a run of TVM."""
 
+import contextlib
 import logging
 import sys
 from pathlib import Path
@@ -78,4 +79,5 @@ def write(folder: Path, inputs: dict[str, np.ndarray]) -> None:
     executor = debug_executor.create(
         lib.get_graph_json(), lib.get_lib(), tvm.cpu(), folder / "dump"
     )
-    executor.run(**inputs, **lib.get_params())
+    with contextlib.redirect_stdout(None):  # It prints a table of every kernel.
+        executor.run(**inputs, **lib.get_params())
