@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from relayidx.edit.tap import Tapped, stage
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.module import Module, Reference, mentioned
+from relayidx.graph.module import Module, Reference
 from relayidx.graph.names import Key
-from relayidx.graph.node import Node
+from relayidx.graph.node import Function, Node
 from relayidx.interpret.inference import typed
 from relayidx.interpret.summary import macs_by_call
 from relayidx.ir.types import TupleType, byte_size
@@ -39,9 +39,7 @@ def split(module: Module, *at: Reference) -> list[Tapped]:
     """
     twin = typed(module)
     graph = _Values(twin)
-    ends = sorted(
-        {graph.end(mentioned(twin, each)) for each in at}, key=graph.positions.__getitem__
-    )
+    ends = sorted({graph.end(twin[each]) for each in at}, key=graph.positions.__getitem__)
     if not ends:
         raise RelayIdxError("give at least one node to split at")
     stages: list[list[Node]] = []
@@ -105,7 +103,7 @@ class _Values:
                 self._readers[read].append(node)
 
     def _is_value(self, node: Node) -> bool:
-        is_computed = flow.has_line(node) and not flow.function_of(node)
+        is_computed = flow.has_line(node) and not isinstance(node, Function)
         return node in self.inputs or (node.owner is self._main and is_computed)
 
     def _read_by(self, node: Node) -> list[Node]:

@@ -74,3 +74,9 @@ def test_the_command_never_writes_over_its_input(cli, tmp_path):
     (path := tmp_path / "s1.relay").write_text(main(RESIDUAL, X))
     cli("split", path, "--at", 1, "-o", tmp_path / "s", status=2)
     assert [each.name for each in tmp_path.iterdir()] == ["s1.relay"]
+
+
+def test_a_partition_stays_whole_and_counts_as_its_work():
+    m = relayidx.load(ROOT / "samples/partitioned.relay")
+    assert debug.cuts(m) == [debug.Cut(0, 8, 0.0), debug.Cut(1, 4, 1.0)]
+    assert [len(each.module.partitions()) for each in debug.split(m, 0, 1)] == [0, 1, 0]
