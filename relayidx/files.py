@@ -85,3 +85,22 @@ def _draft_of(target: str) -> Iterator[BinaryIO]:
     finally:
         if os.path.exists(draft):
             os.unlink(draft)
+
+
+@contextmanager
+def creating_folder(path: PathLike) -> Iterator[str]:
+    """A draft that becomes the folder ``path``, whole or not at all, and never over other files."""
+    from shutil import rmtree
+
+    name, target = os.fspath(path), os.path.realpath(path)
+    draft = f"{target}.{os.urandom(4).hex()}.tmp"
+    try:
+        if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
+            raise RelayIdxError(f"{name} exists and is not an empty folder; choose another")
+        os.mkdir(draft)
+        yield draft
+        os.replace(draft, target)
+    except OSError as error:
+        raise RelayIdxError(f"cannot write {name}: {error.strerror}") from None
+    finally:
+        rmtree(draft, ignore_errors=True)

@@ -9,6 +9,8 @@ from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command, switch
 from relayidx.runs.comparison import Comparer
+from relayidx.runs.folders.convention import Convention
+from relayidx.runs.folders.reading import is_tensor_file
 from relayidx.runs.pairs import join_of
 
 COMPARING = (
@@ -27,7 +29,7 @@ COMPARING = (
     Option(
         "--inputs",
         metavar="FOLDER",
-        help="instead of two runs: evaluate FILE and --other on each .npz in this folder",
+        help="instead of two runs: evaluate FILE and --other on each file in this folder",
     ),
     switch("--all", "list the values that agree too"),
     *debugging.RUNS,
@@ -56,15 +58,21 @@ def _over_samples(options: Namespace, module: Module) -> debug.Comparison:
     paths = [options.inputs]
     if os.path.isdir(options.inputs):
         names = sorted(name for name in os.listdir(options.inputs) if not name.startswith("."))
-        paths = [os.path.join(options.inputs, name) for name in names if name.endswith(".npz")]
+        samples = (name for name in names if name.endswith(".npz") or is_tensor_file(name))
+        paths = [os.path.join(options.inputs, name) for name in samples]
         if not paths:
             raise RelayIdxError(f"{options.inputs} has no .npz; save each sample's inputs as one")
         if len(paths) < len(names):
-            console.tell(f"left out the {len(names) - len(paths)} files that are not .npz")
+            console.tell(
+                f"left out the {len(names) - len(paths)} files that are not .npz, .npy or raw"
+            )
     found = debug.compare_models(
         module,
         console.load_other(options, options.other),
-        map(debugging.arrays, console.progress(paths, "sample")),
+        (
+            debugging.inputs(module, path, Convention())
+            for path in console.progress(paths, "sample")
+        ),
         params=debugging.arrays(options.params),
         rtol=options.rtol,
         atol=options.atol,

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 from relayidx import RelayIdxError, debug
 from relayidx.cli import console, debugging
-from relayidx.cli.arguments import JSON, Option, command
+from relayidx.cli.arguments import JSON, Option, command, switch
 from relayidx.errors import counted
 from relayidx.graph.names import Key, label
 from relayidx.interpret.inference import typed
-from relayidx.runs.checking import Checker
+from relayidx.runs.checking import checked
 from relayidx.runs.evaluation import Evaluation
 from relayidx.runs.files import write_npz
-from relayidx.runs.recorded import file_key
+from relayidx.runs.folders.convention import Convention
+from relayidx.runs.folders.writing import Vectors, write_folder
+from relayidx.runs.recorded import Recorded, file_key
 from relayidx.runs.reports import skipped_lines
 
-INPUTS = Option("--inputs", metavar="X", help="an .npz with the inputs by name")
+INPUTS = Option(
+    "--inputs", metavar="X", help="the inputs: an .npz, a folder, or the only one's file"
+)
 
 
 @command(
     "every value, computed with NumPy",
     "model.relay --inputs inputs.npz -o values.npz",
     JSON,
-    Option("-o", "--output", metavar="OUT", required=True, help="the .npz to write"),
+    Option("-o", "--output", metavar="OUT", required=True, help="the .npz or folder to write"),
+    Option(
+        "--format", choices=("npz", "npy", "bin"), default="npz", help="npy and bin are folders"
+    ),
+    switch("--vectors", "write the inputs, weights and outputs of every partition"),
+    *debugging.FOLDERS,
     INPUTS,
     debugging.PARAMS,
     Option(
@@ -37,25 +46,40 @@ INPUTS = Option("--inputs", metavar="X", help="an .npz with the inputs by name")
     Option("--keep", metavar="NODE", nargs="+", action="extend", help="write only these values"),
 )
 def run(options: Namespace) -> None:
-    module, params = console.load(options), debugging.arrays(options.params)
-    evaluation = Evaluation(
-        typed(module), {**params, **debugging.arrays(options.inputs)}, options.random, options.keep
+    flags, is_npz = debugging.convention(options), options.format == "npz"
+    if options.vectors and (is_npz or options.keep or options.keys):
+        raise RelayIdxError("--vectors needs --format bin or npy, and takes no --keep or --keys")
+    if is_npz and flags != Convention() and not os.path.isdir(options.inputs or ""):
+        raise RelayIdxError(f"{flags} is for a folder; add --format bin or npy")
+    module, params = typed(console.load(options)), debugging.arrays(options.params)
+    vectors = Vectors(module) if options.vectors else None
+    keep, inputs = (
+        vectors.nodes if vectors else options.keep,
+        debugging.inputs(module, options.inputs, flags),
     )
+    evaluation = Evaluation(module, {**params, **inputs}, options.random, keep)
     written: dict[Key, None] = {}
 
-    def arrays() -> Iterator[tuple[str, Any]]:
+    def tensors() -> Iterator[Recorded]:
         for tensor in console.progress(evaluation, "tensor", len(evaluation.wanted)):
             assert tensor.node
-            if options.keep or evaluation.feed.key_of(tensor.node) not in params:
+            if keep or evaluation.feed.key_of(tensor.node) not in params:
                 written[tensor.node.key] = None
-                yield file_key(tensor), tensor.saved.load()
-        if options.keep and not written:
+                yield tensor
+        if keep and evaluation.skipped and (vectors or not written):
             key, why = next(iter(evaluation.skipped.items()))
             raise RelayIdxError(f"{label(key)} has no value: {why}")
 
-    write_npz(
-        options.output, arrays(), filter(None, (options.file, options.inputs, options.params))
-    )
+    if vectors:
+        vectors.write(tensors(), options.output, options.format, flags)
+    elif is_npz:
+        arrays = ((file_key(tensor), tensor.saved.load()) for tensor in tensors())
+        write_npz(
+            options.output, arrays, filter(None, (options.file, options.inputs, options.params))
+        )
+    else:
+        refs = write_folder(module, tensors(), options.output, options.format, flags)
+        written = dict.fromkeys(ref.node.key for ref in refs)
     debugging.report(evaluation.notes)
     if options.json:
         console.print_json(
@@ -80,13 +104,13 @@ def check(options: Namespace) -> int:
     (recorded,) = debugging.load_runs(options, console.load(options), [options.run])
     found = check_run(options, recorded)
     debugging.print_findings(options, found, found.report(width=console.width()))
-    if not found.checked:
+    if not (found.checked or found.misread):
         raise RelayIdxError("no node could be judged; record more of them")
     return int(bool(found))
 
 
 def check_run(options: Namespace, run: debug.Run) -> debug.Check:
-    checker = Checker(run, debugging.arrays(options.inputs), options.rtol, options.atol)
-    found = checker.checked(debugging.progress)
+    inputs = debugging.inputs(run.module, options.inputs, debugging.convention(options))
+    found = checked(run, inputs, options.rtol, options.atol, debugging.progress)
     debugging.report(found.notes)
     return found

@@ -19,6 +19,7 @@ from relayidx.cli.arguments import Option, command
 from relayidx.errors import counted, shortened
 from relayidx.files import require_no_input, write_atomically
 from relayidx.runs.files import write_npz
+from relayidx.runs.folders.convention import Convention
 from relayidx.runs.reduction import Candidate, Reduction
 
 _PLACEHOLDER = re.compile(r"""(['"]?)\{(inputs)?\}\1""")
@@ -44,8 +45,9 @@ def reduce(options: Namespace) -> None:
     given = [path for path in (options.file, options.inputs, options.params) if path]
     for path in (options.output, *([_inputs_beside(options.output)] if options.inputs else [])):
         require_no_input(path, given)
-    inputs = {**debugging.arrays(options.params), **debugging.arrays(options.inputs)}
     module = console.load(options)
+    given_inputs = debugging.inputs(module, options.inputs, Convention())
+    inputs = {**debugging.arrays(options.params), **given_inputs}
     with tempfile.TemporaryDirectory(prefix="relayidx-") as folder:
         test = _Test(options.test, options.timeout, folder)
         try:

@@ -29,6 +29,9 @@ from relayidx.runs.verdicts.faults import Fault, described, details, leader, wor
 from relayidx.runs.verdicts.judging import Judge, Judgement, Verdict
 from relayidx.runs.verdicts.tape import Stretch, taped
 
+# In a wrong layout, elementwise calls still pass, and those are up to three in four.
+_MANY_FAULTS = 0.25
+
 
 @dataclass(frozen=True)
 class Check(Findings):
@@ -40,6 +43,9 @@ class Check(Findings):
 
     ``errors`` describes each faulty tensor. ``skipped`` has the reason for
     every other recorded node, and ``untied`` the keys of the run's tensors that belong to no node.
+
+    If a device's files are right when they are read with other flags, ``misread`` has those flags,
+    and no node is judged.
     """
 
     faulty: list[Key] = field(default_factory=list)
@@ -49,9 +55,10 @@ class Check(Findings):
     notes: list[str] = field(default_factory=list)
     rounding: list[Key] = field(default_factory=list)
     untied: list[str] = field(default_factory=list)
+    misread: str | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.faulty)
+        return bool(self.faulty or self.misread)
 
     def __str__(self) -> str:
         return self.report()
@@ -63,6 +70,8 @@ class Check(Findings):
 
     def report(self, *, width: int = WIDTH) -> str:
         """Each fault with its symptoms, what was skipped, and a last line that sums up."""
+        if self.misread:
+            return f"the files do not fit as they were read, but they do with {self.misread}"
         lines = []
         for error in self.errors:
             lines.append(f"{tensor_name(error.node, error.field)} is wrong: {error}")
@@ -99,7 +108,32 @@ def check(
     ``inputs`` has the inputs and weights that neither the run nor the text holds. By default each
     element is held to what rounding can do to it; docs/verdicts.md has the rule.
     """
-    return Checker(run, inputs or {}, rtol, atol).checked(iter)
+    return checked(run, inputs or {}, rtol, atol, iter)
+
+
+def checked(
+    run: Run, inputs: Mapping[str, Any], rtol: float | None, atol: float | None, progress: Progress
+) -> Check:
+    """As ``check``. Where faults abound, the run's files may only have been misread."""
+    found = Checker(run, inputs, rtol, atol).checked(progress)
+    if len(found.faulty) < _MANY_FAULTS * len(found.checked) or not found:
+        return found
+    # A reading that does not cure one of the first two faults is not worth a whole check.
+    early = found.faulty[:2]
+    count = found.checked.index(early[-1]) + 1 + len(found.skipped)
+    for flags, other in run.rereadings():
+        try:
+            first = Checker(other, inputs, rtol, atol).checked(lambda nodes: nodes[:count])
+            if len(first.faulty) >= len(early):
+                continue
+            whole = Checker(other, inputs, rtol, atol).checked(progress)
+        except RelayIdxError:
+            continue
+        # The device may have a true fault too.
+        if 2 * len(whole.faulty) < len(found.faulty) and len(whole.checked) >= len(found.checked):
+            skipped = dict.fromkeys([*found.checked, *found.skipped], f"it needs {flags}")
+            return Check(skipped=skipped, notes=found.notes, untied=found.untied, misread=flags)
+    return found
 
 
 class Checker:

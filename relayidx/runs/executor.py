@@ -67,7 +67,9 @@ def _device_folder(path: str) -> str:
     found = found or sorted(glob.glob(os.path.join(glob.escape(path), "_tvmdbg_device_*")))
     if len(found) != 1:
         holds = (
-            f"{len(found)} dumps; name one of them" if found else f"no _tvmdbg_device_*/{TENSORS}"
+            f"{len(found)} dumps; name one of them"
+            if found
+            else f"no _tvmdbg_device_*/{TENSORS}, and no .npy, .bin or .raw file"
         )
         raise RelayIdxError(f"{path} holds {holds}")
     return found[0]

@@ -54,8 +54,45 @@ def read_arrays(path: str) -> Arrays:
     """An .npz, or TVM's params file."""
     require_regular(path, "tensors are read one at a time")
     with open_binary(path) as stream:
-        is_params = stream.read(len(PARAMS_MAGIC)) == PARAMS_MAGIC
-    return Arrays(read_params(path), []) if is_params else _read_npz(path)
+        start = stream.read(len(PARAMS_MAGIC))
+    if start.startswith(b"\x93NUMPY"):
+        raise RelayIdxError(f"{path} holds one array without a name; give the folder of such files")
+    return Arrays(read_params(path), []) if start == PARAMS_MAGIC else _read_npz(path)
+
+
+def read_npy(path: str) -> Saved:
+    import numpy as np
+
+    def load() -> Array:
+        with open_binary(path) as stream, _checked(path, ".npy"):
+            _require_unchanged(stream, version, path)
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+        return array.view(dtype) if array.dtype.kind == "V" else array
+
+    require_regular(path, "tensors are read one at a time")
+    with open_binary(path) as stream, _checked(path, ".npy"):
+        version, (shape, dtype) = _version(stream), _header(stream)
+        size = stream.tell() + math.prod(shape) * dtype.itemsize
+        if dtype.kind not in "biuf":
+            raise ValueError(f"it holds {dtype}")
+        if min(shape, default=0) < 0 or size != os.path.getsize(path):
+            raise ValueError(f"it claims the shape {shape}, which its data does not fill")
+    return Saved(path, shape, dtype.name, load)
+
+
+def read_raw(path: str) -> Saved:
+    """A file's bytes."""
+    import numpy as np
+
+    def load() -> Array:
+        with open_binary(path) as stream:
+            _require_unchanged(stream, version, path)
+            return np.fromfile(stream, "uint8")
+
+    require_regular(path, "tensors are read one at a time")
+    with open_binary(path) as stream:
+        version = _version(stream)
+    return Saved(path, (os.path.getsize(path),), "uint8", load)
 
 
 def write_npz(path: str, arrays: Iterable[tuple[str, Array]], inputs: Iterable[str] = ()) -> None:
@@ -103,8 +140,6 @@ def _read_npz(path: str) -> Arrays:
             with archive.open(member) as stream:
                 shape, dtype = _header(stream) if name != member.filename else ((), np.dtype("O"))
                 size = stream.tell() + math.prod(shape) * dtype.itemsize
-            if dtype.name in ("void8", "void16"):  # numpy saves a float8 or a bfloat16 as bytes.
-                dtype = np.dtype(f"u{dtype.itemsize}")
             if dtype.kind not in "biuf":
                 found.others.append(name)
                 continue
@@ -128,16 +163,18 @@ def _require_unchanged(stream: Any, version: tuple[int, ...], path: str) -> None
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], Any]:
+    import numpy as np
     from numpy.lib import format as npy
 
     is_first_version = npy.read_magic(stream) == (1, 0)
     read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     shape, _, dtype = read(stream)
-    return shape, dtype
+    is_bits = dtype.name in ("void8", "void16")  # So numpy saves a float8 or a bfloat16.
+    return shape, np.dtype(f"u{dtype.itemsize}") if is_bits else dtype
 
 
 @contextmanager
-def _checked(path: str) -> Iterator[None]:
+def _checked(path: str, kind: str = ".npz of tensors") -> Iterator[None]:
     from tokenize import TokenError
 
     try:
@@ -152,9 +189,7 @@ def _checked(path: str) -> Iterator[None]:
         TokenError,
     ) as error:
         why = shortened(str(error), 200)
-        raise RelayIdxError(
-            f"{path} is truncated, damaged or not an .npz of tensors: {why}"
-        ) from None
+        raise RelayIdxError(f"{path} is truncated, damaged or not an {kind}: {why}") from None
 
 
 def read_json(path: str) -> Any:

@@ -18,33 +18,57 @@ from relayidx.ir.types import TupleType
 from relayidx.runs.files import Saved
 from relayidx.runs.recorded import Recorded, fits, mismatch
 
+_NUMBERED = re.compile(r"%?(\d+|result)(?:\.(\d{1,9}))?")
+
 
 def by_key(module: Module, saved: list[Saved], path: str) -> list[Recorded]:
     """A key is an index, an input's name, ``output_N``, or the name of a layer."""
-    outputs = [each for each in saved if re.fullmatch(r"output_\d{1,9}", each.key)]
-    refs, spans = _outputs(module, len(outputs), path) if outputs else {}, _Spans(module)
+    refs, spans = outputs(module, [each.key for each in saved], path), _Spans(module)
     return [
-        _recorded(each, refs.get(each.key) or _named(module, each.key, path) or spans.value(each))
+        _recorded(each, refs.get(each.key) or _shown(module, each.key, path) or spans.value(each))
         for each in saved
     ]
 
 
 def by_onnx_name(module: Module, saved: list[Saved], model: Layers) -> list[Recorded]:
     """A key is the name of a tensor in the model from which ``module`` was imported."""
+    ports, inner = _onnx_ports(module, model), _OnnxLayers(module, model)
+    return [
+        _recorded(each, ports.get(each.key) or _only_fit(inner.candidates(each.key), each))
+        for each in saved
+    ]
+
+
+def onnx_names(module: Module, model: Layers) -> dict[str, list[TensorRef]]:
+    """The tensors that each name in that model may mean."""
+    inner = _OnnxLayers(module, model)
+    names = {name: inner.candidates(name) for layer in model.layers for name in layer.outputs}
+    return names | {name: [ref] for name, ref in _onnx_ports(module, model).items() if name}
+
+
+def layers(module: Module) -> dict[str, list[TensorRef]]:
+    """The tensors that leave each layer."""
+    spans = _Spans(module)
+    return {name: spans.leaving(name) for name in {n.span: 0 for n in module.find()} if name}
+
+
+def _onnx_ports(module: Module, model: Layers) -> dict[str | None, TensorRef]:
     feed = Feed(module.main, dict.fromkeys(model.inputs))
     refs = {feed.key_of(param): TensorRef(param) for param in module.main.params}
-    outputs = [ref for ref, _ in output_tensors(module.main) or ()]
-    if len(outputs) == len(model.outputs):
-        refs.update(zip(model.outputs, outputs, strict=True))
-    layers = _OnnxLayers(module, model)
-    return [_recorded(each, refs.get(each.key) or layers.value(each)) for each in saved]
+    results = [ref for ref, _ in output_tensors(module.main) or ()]
+    if len(results) == len(model.outputs):
+        refs.update(zip(model.outputs, results, strict=True))
+    return refs
 
 
 def _recorded(saved: Saved, ref: TensorRef | None) -> Recorded:
     return Recorded(saved, *ref) if ref else Recorded(saved, None)
 
 
-def _outputs(module: Module, count: int, path: str) -> dict[str, TensorRef]:
+def outputs(module: Module, keys: list[str], path: str) -> dict[str, TensorRef]:
+    """The tensors for those of the keys that are ``output_N``."""
+    if not (count := sum(bool(re.fullmatch(r"output_\d{1,9}", key)) for key in keys)):
+        return {}
     refs = [ref for ref, _ in output_tensors(module.main) or ()]
     if count != len(refs):
         own = len(refs)
@@ -55,14 +79,23 @@ def _outputs(module: Module, count: int, path: str) -> dict[str, TensorRef]:
     return {f"output_{position}": ref for position, ref in enumerate(refs)}
 
 
-def _named(module: Module, key: str, path: str) -> TensorRef | None:
-    numbered = re.fullmatch(r"%?(\d+|result)(?:\.(\d{1,9}))?", key)
-    try:
-        node = mentioned(module, numbered[1] if numbered else key)
-    except RelayIdxError as error:
-        if numbered:
+def _shown(module: Module, key: str, path: str) -> TensorRef | None:
+    """As ``named``, but a number that the text lacks is an error."""
+    if numbered := _NUMBERED.fullmatch(key):
+        try:
+            mentioned(module, numbered[1])
+        except RelayIdxError as error:
             advice = "if the keys are names of ONNX tensors, give the model with --names-from"
             raise mismatch(module, path, f"{error}; {advice}") from None
+    return named(module, key)
+
+
+def named(module: Module, key: str) -> TensorRef | None:
+    """For an index, ``result`` or a variable, with a field's position behind a dot."""
+    numbered = _NUMBERED.fullmatch(key)
+    try:
+        node = mentioned(module, numbered[1] if numbered else key)
+    except RelayIdxError:
         name, _, field = key.rpartition(".")
         is_field = re.fullmatch(r"\d{1,9}", field) and name in module
         if is_field and isinstance(module[name].type, TupleType):
@@ -127,22 +160,20 @@ class _OnnxLayers:
             for name in layer.inputs:
                 self._readers[name].add(layer.name)
 
-    def value(self, saved: Saved) -> TensorRef | None:
-        layer = self._makers.get(saved.key)
+    def candidates(self, name: str) -> list[TensorRef]:
+        layer = self._makers.get(name)
         if layer is None or len(self._namesakes[layer.name]) > 1:
-            return None
+            return []
         refs = self._spans.leaving(layer.name)
-        return _only_fit(
-            refs if len(layer.outputs) == 1 else self._one_of(refs, layer, saved), saved
-        )
+        return refs if len(layer.outputs) == 1 else self._one_of(refs, layer, name)
 
-    def _one_of(self, refs: list[TensorRef], layer: Layer, saved: Saved) -> list[TensorRef]:
+    def _one_of(self, refs: list[TensorRef], layer: Layer, output: str) -> list[TensorRef]:
         """Several outputs are told apart as the fields of one tuple, or by who reads them."""
         makers = {ref.source.node for ref in refs}
         if len(makers) == 1 and len(tensors_in(*makers)) == len(layer.outputs):
-            return [ref for ref in refs if ref.source.field == layer.outputs.index(saved.key)]
-        others = (self._readers[name] for name in layer.outputs if name != saved.key)
-        own = self._readers[saved.key].difference(*others)
+            return [ref for ref in refs if ref.source.field == layer.outputs.index(output)]
+        others = (self._readers[name] for name in layer.outputs if name != output)
+        own = self._readers[output].difference(*others)
         return [ref for ref in refs if own & self._spans.readers(ref.node)]
 
 

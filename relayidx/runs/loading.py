@@ -17,6 +17,15 @@ from relayidx.interpret.values import copied, leaves
 from relayidx.matching.values.joining import Join
 from relayidx.runs import executor, keys
 from relayidx.runs.files import Arrays, Saved, in_memory, read_arrays
+from relayidx.runs.folders.convention import Convention
+from relayidx.runs.folders.reading import (
+    alternatives,
+    is_tensor_file,
+    names_in,
+    read_folder,
+    stem_of,
+)
+from relayidx.runs.folders.stems import Names
 from relayidx.runs.moving import given_as_params, moved
 from relayidx.runs.recorded import loaders, mismatch, require_fit, with_true_dtype
 from relayidx.runs.run import Run
@@ -30,28 +39,65 @@ def load_run(
     names_from: PathLike | None = None,
     *,
     params: Mapping[str, Any] | None = None,
+    layout: str | None = None,
+    align: int | None = None,
+    keys: str | None = None,
+    model_layout: str | None = None,
 ) -> Run:
-    """Read a debug executor's folder, or arrays keyed by index, by layer or as a model's outputs.
+    """Read a debug executor's or a device's folder, or arrays keyed by index, layer or output.
 
     The arrays may be an ``.npz``, a params file or a mapping. ``module`` is the text that was run.
     If that was another text, such as the fused one, give it as ``fused``: the tensors are then tied
     to ``module``, in its layouts and data types. If the keys are the names of an ONNX model's
     tensors, give its file as ``names_from``. ``params`` has the weights that are parameters.
+
+    A device's folder has an .npy, .bin or .raw file for each tensor, in its ``layout``, with the
+    channels padded to a multiple of ``align``. ``keys`` is the pattern of the files' stems, and
+    ``model_layout`` the model's own wherever its operators do not tell.
     """
-    module = typed(module)
-    if fused is None:
-        run = _read(module, path, names_from)
-    else:
-        run = _as_original(module, _read(typed(fused), path, names_from), params or {})
-    run.params = {name: copied(value) for name, value in (params or {}).items()}
+    module, built = typed(module), typed(fused) if fused else None
+    convention = Convention(layout, align, keys, model_layout)
+    is_folder = not isinstance(path, Mapping) and is_device_folder(os.fspath(path))
+    if convention != Convention() and not is_folder:
+        raise RelayIdxError("a layout, an alignment and keys are for a folder of a device's files")
+    given = {name: copied(value) for name, value in (params or {}).items()}
+
+    def read(convention: Convention) -> Run:
+        run = _read(built or module, path, names_from, convention)
+        run = _as_original(module, run, given) if built else run
+        run.params = given
+        return run
+
+    def rereadings() -> Iterator[tuple[str, Run]]:
+        text = built or module
+        for other in alternatives(text, str(path), convention, _names(text, names_from)):
+            yield str(other), read(other)
+
+    run = read(convention)
+    run.rereadings = rereadings if is_folder else tuple
     return run
 
 
-def _read(module: Module, path: PathLike | Mapping[Any, Any], names_from: PathLike | None) -> Run:
-    name, notes = "the mapping" if isinstance(path, Mapping) else os.fspath(path), []
+def _names(module: Module, names_from: PathLike | None) -> Names | None:
+    return keys.onnx_names(module, _layers(names_from)) if names_from else None
+
+
+def _read(
+    module: Module,
+    path: PathLike | Mapping[Any, Any],
+    names_from: PathLike | None,
+    convention: Convention,
+) -> Run:
+    name = "the mapping" if isinstance(path, Mapping) else os.fspath(path)
+    notes: list[str] = []
     if not isinstance(path, Mapping) and is_dump(name):
         tensors = executor.read_dump(module, name)
         why = "none of its kernels has a name of its own"
+    elif not isinstance(path, Mapping) and is_device_folder(name):
+        tensors, notes = read_folder(module, name, convention, _names(module, names_from))
+        why = (
+            "no file is named after an index, an input, a symbol or a layer; --keys takes a pattern"
+        )
     else:
         saved, others = (
             Arrays([*_listed(path)], []) if isinstance(path, Mapping) else read_arrays(name)
@@ -94,20 +140,37 @@ def _as_original(module: Module, built: Run, params: Mapping[str, Any]) -> Run:
     return run
 
 
+def is_device_folder(path: str) -> bool:
+    names = names_in(path) if os.path.isdir(path) else []
+    is_tvms = any(name == executor.TENSORS or name.startswith("_tvmdbg_") for name in names)
+    return any(map(is_tensor_file, names)) and not is_tvms
+
+
 def is_dump(path: str) -> bool:
-    return os.path.isdir(path) or os.path.basename(path) == executor.TENSORS
+    is_dump_root = os.path.isdir(path) and not is_device_folder(path)
+    return is_dump_root or os.path.basename(path) == executor.TENSORS
 
 
-def texts_of(module: Module, fused: Module, paths: list[str]) -> tuple[list[Module], list[str]]:
+def _keys_in(path: str) -> set[str]:
+    if is_device_folder(path):
+        return {stem_of(name) for name in names_in(path) if is_tensor_file(name)}
+    return {each.key for each in read_arrays(path).saved}
+
+
+def texts_of(
+    module: Module, fused: Module, paths: list[str], convention: Convention
+) -> tuple[list[Module], list[str]]:
     """Which of two texts each run belongs to, and notes on the choices that were not forced.
 
     A dump is of the fused text. Arrays are of the text that they fit. If they fit both, they are of
     the fused text, unless they stand beside a dump, or are a reference with keys of their own.
     """
-    keyed = {p: {each.key for each in read_arrays(p).saved} for p in paths if not is_dump(p)}
+    keyed = {p: _keys_in(p) for p in paths if not is_dump(p)}
     texts, notes = [], []
     for path in paths:
-        fitting = [each for each in (module, fused) if path in keyed and _fits(each, path)]
+        fitting = [
+            each for each in (module, fused) if path in keyed and _fits(each, path, convention)
+        ]
         is_own = path in keyed and (len(keyed) < len(paths) or keyed[path] != keyed[paths[-1]])
         texts.append(fitting[0] if len(fitting) == 1 or (fitting and is_own) else fused)
         if len(fitting) == 2 and len(paths) == 2:
@@ -115,9 +178,9 @@ def texts_of(module: Module, fused: Module, paths: list[str]) -> tuple[list[Modu
     return texts, notes
 
 
-def _fits(module: Module, path: str) -> bool:
+def _fits(module: Module, path: str, convention: Convention) -> bool:
     try:
-        _read(typed(module), path, None)
+        _read(typed(module), path, None, convention)
     except RelayIdxError:
         return False
     return True
@@ -130,7 +193,7 @@ def named_after(names_from: str, paths: list[str]) -> list[str]:
     """
     model = _layers(names_from)
     names = {*model.inputs, *(name for layer in model.layers for name in layer.outputs)}
-    keyed = {p: {each.key for each in read_arrays(p).saved} for p in paths if not is_dump(p)}
+    keyed = {p: _keys_in(p) for p in paths if not is_dump(p)}
     best = max(keyed.values(), key=lambda keys: len(keys & names) / max(len(keys), 1), default=None)
     if best is None:
         raise RelayIdxError("--names-from is for an .npz whose keys are the names of ONNX tensors")

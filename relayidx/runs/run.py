@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from relayidx.errors import RelayIdxError, counted
+from relayidx.files import PathLike
 from relayidx.graph.module import Module, Reference
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
 from relayidx.matching.values.joining import Join
+from relayidx.runs.folders.convention import Convention
+from relayidx.runs.folders.writing import write_folder
 from relayidx.runs.recorded import Recorded, by_node
 
 
@@ -44,6 +47,8 @@ class Run(Mapping[Key, Any]):
         self.join: Join | None = None  # What leads here from the text that was really run.
         self.is_evaluated = False  # Whether relayidx computed all of it, so that it is right.
         self.untied: list[str] = []  # The keys of the computed tensors that belong to no node.
+        # Gives other flags that fit the sizes of its files, each with the run that they make.
+        self.rereadings: Callable[[], Iterable[tuple[str, Run]]] = tuple
         self._by_node = by_node(tensors)
         # Two functions may each have a let of one name.
         named = Counter(node.key for node in self._by_node if node.kind != "constant")
@@ -86,6 +91,24 @@ class Run(Mapping[Key, Any]):
         if any(each is None for each in arrays):
             raise _NotInRunError("the run has only some of the outputs")
         return arrays
+
+    def save(
+        self,
+        folder: PathLike,
+        *,
+        format: str = "npy",
+        layout: str | None = None,
+        align: int | None = None,
+        keys: str | None = None,
+        model_layout: str | None = None,
+    ) -> None:
+        """Write a new folder with an ``npy`` or a raw ``bin`` file for each tensor.
+
+        The other arguments are those with which ``load_run`` reads it back. With ``keys``, only
+        the inputs and the tensors that the pattern can name are written.
+        """
+        convention = Convention(layout, align, keys, model_layout)
+        write_folder(self.module, self.tensors, folder, format, convention)
 
     def _fields(self, reference: Reference) -> dict[int | None, Recorded]:
         if isinstance(reference, int | str) and reference in self._by_key:

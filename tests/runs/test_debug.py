@@ -154,7 +154,8 @@ def test_compare_skips_the_inside_of_a_rewrite_but_not_an_edit(tmp_path):
         ("model.relay", "../mlp_repeated/values.npz", "but %0 is Tensor"),
         ("model.relay", "../onnx_named_outputs/tvmc/outputs.npz", "3 outputs and the text has 2"),
         ("model.relay", "graph.json", "not an .npz"),
-        ("model.relay", ".", "holds no _tvmdbg"),
+        ("model.relay", "..", "holds no _tvmdbg"),
+        ("model.relay", ".", "no file is named after"),
     ],
 )
 def test_the_wrong_run_is_refused(text, run, why, cli):
