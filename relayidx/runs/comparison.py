@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import chain
 
 import numpy as np
 
@@ -18,7 +19,14 @@ from relayidx.matching.values.quantization import zero_of
 from relayidx.ops.arrays import Array
 from relayidx.runs.blame import Blame
 from relayidx.runs.differences import Comparison, Pair
-from relayidx.runs.metrics import Divergence, beyond, divergence, require_tolerances, size_of
+from relayidx.runs.metrics import (
+    Divergence,
+    beyond,
+    divergence,
+    relative_error,
+    require_tolerances,
+    size_of,
+)
 from relayidx.runs.pairs import Couple, Pairs, join_of
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
@@ -27,6 +35,8 @@ from relayidx.runs.verdicts.faults import Fault, described, workers_first
 
 # What another order of float32 sums does to one layer whose values are near 1.
 _RTOL, _ATOL = 1e-4, 1e-5
+# The right values in the wrong places are off by about their own size; a quantized run is not.
+_UNRELATED = 0.5
 
 
 def compare(a: Run, b: Run, *, rtol: float | None = None, atol: float | None = None) -> Comparison:
@@ -37,6 +47,23 @@ def compare(a: Run, b: Run, *, rtol: float | None = None, atol: float | None = N
     layouts and precisions.
     """
     return Comparer(rtol, atol).compared(a, b, join_of(a, b))
+
+
+def _refuse_misread(a: Run, b: Run, join: Join | None, errors: list[float]) -> None:
+    """Two runs that have little in common may only be a device's files that need other flags."""
+    unrelated = sum(error > _UNRELATED for error in errors)
+    if 2 * unrelated < len(errors):
+        return
+    readings = chain(
+        (("second", flags, (a, other)) for flags, other in b.rereadings()),
+        (("first", flags, (other, b)) for flags, other in a.rereadings()),
+    )
+    for which, flags, runs in readings:
+        couples = Pairs(*runs, join).couples
+        left = sum(relative_error(*each.arrays(), 0) > _UNRELATED for each in couples)
+        if len(couples) >= len(errors) and 2 * left < unrelated:
+            why = f"do not fit as they were read, but they do with {flags}"
+            raise RelayIdxError(f"the files of the {which} run {why}")
 
 
 class Comparer:
@@ -55,6 +82,7 @@ class Comparer:
                 "the two runs have no node in common, so there is nothing to compare"
             )
         couples, errors = self._worst(pairs.couples)
+        _refuse_misread(a, b, join, [*map(size_of, errors.values())])
         blame = Blame(a, couples.values(), pairs.theirs)
         rounding = self._forgiven(blame, couples, errors) if self._is_default else set()
         differing = list(dict.fromkeys(ref.node for ref in errors if errors[ref].differing))

@@ -160,6 +160,20 @@ def test_a_forgotten_layout_accuses_no_layer(good, written):
     )
 
 
+def test_compare_names_a_forgotten_layout_too(good, written):
+    folder = written({f"{k}.bin": nhwc(good[k]) * np.float32(1.1) for k in (0, 1, 2, 3)})
+    with pytest.raises(RelayIdxError, match=r"second run .* with --layout NHWC$"):
+        debug.compare(good, debug.load_run(good.module, folder))
+    with pytest.raises(RelayIdxError, match=r"first run .* with --layout NHWC$"):
+        debug.compare(debug.load_run(good.module, folder), good)
+    assert debug.compare(good, debug.load_run(good.module, folder, layout="NHWC")).first == 0
+
+
+def test_compare_lists_values_that_no_flag_explains(good, written):
+    folder = written({f"{k}.bin": -good[k] for k in (0, 3)})
+    assert debug.compare(good, debug.load_run(good.module, folder)).diverging == [0, 3]
+
+
 def test_a_wrong_guess_of_the_same_size_leads_to_the_right_one(good, written):
     folder = written({f"{k}.bin": nhwc(good[k], 8) for k in (0, 3)})
     run = debug.load_run(good.module, folder, layout="NCHW4c")
