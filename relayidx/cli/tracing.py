@@ -35,6 +35,10 @@ def passes(options: Namespace) -> None:
         if not logs.is_same_text(before, after) and (found := relayidx.diff(before, after)):
             rows[later.nth].update(changed_by=later.title or "", totals=found.totals)
     rows = [row for row in rows if row["totals"] or not options.changed]
+    if (last := logs.heading_of(dumps[-1])).is_before and last.within:
+        console.tell(
+            f"the log ends inside {last.title}, which did not finish; `--nth -1` is its input"
+        )
     if options.json:
         console.print_json(rows)
     else:

@@ -24,7 +24,8 @@ def record(path: PathLike) -> Any:
 class _Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
     """A pass instrument that writes each module to a log.
 
-    The log grows with each pass, so that it is there when a pass brings the process down.
+    The log grows with each pass, so that it is there when a pass brings the process down. While a
+    nested pass runs, the log ends with the module that it was given; the next dump replaces that.
     """
 
     def __init__(self, path: str) -> None:
@@ -32,6 +33,8 @@ class _Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         write_atomically(path, "")
         self._path = path
         self._running: list[str] = []
+        self._given: list[bytes] = []  # For each of those, the dump with which the log then ends.
+        self._end = 0  # That of the dumps which stay.
         self._others: list[Any] = []
 
     def __enter__(self) -> _Recorder:
@@ -49,21 +52,37 @@ class _Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
             )
 
     def enter_pass_ctx(self) -> None:
-        self._running.clear()  # A pass that raised an exception never ended.
+        # A pass that raised an exception never ended, and its dump stays.
+        self._running, self._given, self._end = [], [], os.path.getsize(self._path)
 
     def run_before_pass(self, mod: Any, info: Any) -> None:
-        if not self._running:
-            self._write(Heading(str(info.name), is_before=True), mod)
+        dump = _dump(Heading(str(info.name), True, tuple(self._running)), mod)
+        self._given.append(dump if self._running else b"")
         self._running.append(str(info.name))
+        if dump:
+            self._write(b"" if self._given[-1] else dump)
 
     def run_after_pass(self, mod: Any, info: Any) -> None:
         while self._running and self._running.pop() != info.name:
             pass  # TVM tries some passes, and goes on if they fail.
-        self._write(Heading(str(info.name), within=tuple(self._running)), mod)
+        dump = _dump(Heading(str(info.name), within=tuple(self._running)), mod)
+        is_outdated = any(self._given[len(self._running) :])
+        del self._given[len(self._running) :]
+        if dump or is_outdated:
+            self._write(dump)
 
-    def _write(self, heading: Heading, mod: Any) -> None:
-        if functions := functions_of(mod):  # The rest is TIR.
-            by_var = {mod.get_global_var(name): each for name, each in functions.items()}
-            text = tvm.IRModule(by_var, mod.type_definitions).astext(show_meta_data=False)
-            with open(self._path, "a", encoding="utf-8") as log:
-                log.write(f"{heading}\n{text}\n")
+    def _write(self, staying: bytes) -> None:
+        with open(self._path, "r+b") as log:
+            log.seek(self._end)
+            self._end += log.write(staying)
+            log.write(next(filter(None, reversed(self._given)), b""))
+            log.truncate()
+
+
+def _dump(heading: Heading, mod: Any) -> bytes:
+    """Nothing for a module that has only TIR."""
+    by_var = {mod.get_global_var(name): each for name, each in functions_of(mod).items()}
+    if not by_var:
+        return b""
+    text = tvm.IRModule(by_var, mod.type_definitions).astext(show_meta_data=False)
+    return f"{heading}\n{text}\n".encode()
