@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 
 import numpy as np
 import pytest
@@ -77,6 +78,7 @@ def test_the_command_quotes_its_paths_and_writes_the_inputs(cli, tmp_path, monke
 
 
 def test_the_best_so_far_survives_an_interrupt(cli, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     count, out = shlex.quote(str(tmp_path / "count")), tmp_path / "small.relay"
     test = f"echo {{}} >> {count}; [ $(wc -l < {count}) -lt 3 ] || {{ kill -INT $PPID; sleep 60; }}"
     cli("reduce", CNN / "model.relay", "--test", test, "-o", out, status=130)
