@@ -66,7 +66,10 @@ def _in_full(floats: list[re.Match[str]], owner: Any) -> Iterator[str]:
 
 def _float_attributes(call: Any) -> list[float]:
     attrs = call.attrs
-    fields = [attrs[key] for key in attrs.keys()] if attrs is not None else []  # noqa: SIM118
+    if attrs is None or isinstance(attrs, tvm.ir.DictAttrs):
+        fields = [] if attrs is None else [value for _, value in attrs.items()]
+    else:  # Some attributes have no Python class, and so no methods.
+        fields = [getattr(attrs, each.name) for each in tvm.ir.Attrs.list_field_info(attrs)]
     items = (each for f in fields for each in (f if isinstance(f, tvm.ir.Array) else [f]))
     values = (getattr(each, "value", each) for each in items)
     return [each for each in values if isinstance(each, float)]
