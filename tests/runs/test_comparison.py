@@ -166,7 +166,8 @@ def test_a_kernel_that_takes_off_the_zero_point_is_the_same_value():
     )
     moved = debug.load_run(model.module, {"x": X, 3: built[3]}, built.module)
     (key,) = {*moved} - {"%x"}
-    np.testing.assert_array_equal(moved[key], model[key], strict=True)
+    np.testing.assert_array_equal(moved[key], model[key])
+    assert (moved[key].shape, moved[key].dtype) == (model[key].shape, model[key].dtype)
 
 
 def test_a_changed_constant_is_not_taken_for_a_change_of_units():
