@@ -61,10 +61,10 @@ def edited(text, rng):
     [
         damage.cut,
         damage.clipped,
-        damage.cut_then_another,
-        damage.back_to_back,
+        pytest.param(damage.cut_then_another, marks=pytest.mark.slow),
+        pytest.param(damage.back_to_back, marks=pytest.mark.slow),
         damage.interleaved,
-        damage.interleaved_without_prefixes,
+        pytest.param(damage.interleaved_without_prefixes, marks=pytest.mark.slow),
         damage.diffed,
         damage.excerpts,
     ],
