@@ -84,6 +84,11 @@ def layout_axes(layout: str) -> Sequence[tuple[str, int]]:
     return [(letter, int(factor or 0)) for factor, letter in re.findall(r"(\d*)([A-Za-z])", layout)]
 
 
+def unblocked(layout: str) -> str:
+    """``NCHW`` for ``NCHW4c``."""
+    return "".join(letter for letter, factor in layout_axes(layout) if not factor)
+
+
 def by_letter(shape: Shape, layout: str) -> dict[str, Dim]:
     """The whole size of each axis of a tensor in ``layout``."""
     axes = layout_axes(layout)

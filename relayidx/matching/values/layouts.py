@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from relayidx.graph.ports import TensorRef, first_operands
 from relayidx.ops import Fact, record_of
-from relayidx.ops.dims import by_letter, in_layout, layout_axes
+from relayidx.ops.dims import by_letter, in_layout, layout_axes, unblocked
 
 Shape = tuple[int, ...]
 Relayout = tuple[str, str]  # From the first layout to the second.
@@ -33,7 +33,7 @@ def stated_relayout(held: TensorRef, wanted: TensorRef) -> Relayout | None:
     before, after = layout_of(held), layout_of(wanted)
     if not before or before == after:
         return None
-    after = after or "".join(letter for letter, factor in layout_axes(before) if not factor)
+    after = after or unblocked(before)
     return None if before == after else (before, after)
 
 

@@ -20,7 +20,7 @@ from relayidx.ir.walk import postorder
 from relayidx.matching.values.layouts import Shape, layout_of
 from relayidx.ops import Fact, record_of
 from relayidx.ops.arrays import Array, relaid, require_moderate
-from relayidx.ops.dims import layout_axes
+from relayidx.ops.dims import layout_axes, unblocked
 
 _BLOCKS = (4, 8, 16, 32, 64)  # The widths of vector units and of accelerators' channel groups.
 
@@ -39,7 +39,7 @@ class Packing:
 
     @property
     def _plain(self) -> str:
-        return _letters(self.own)
+        return unblocked(self.own)
 
     def _sizes(self) -> dict[str, int]:
         axes = list(zip(layout_axes(self.own), self.shape, strict=True))
@@ -98,9 +98,9 @@ class Convention:
             (each for each in self._layouts(ref) if len(layout_axes(each)) == len(shape)), ""
         )
         device = self.layout or own
-        if own and "C" in own and sorted(_letters(own)) == sorted(_letters(device)):
+        if own and "C" in own and sorted(unblocked(own)) == sorted(unblocked(device)):
             return Packing(shape, own, device, self.align or 1)
-        if not own and len(shape) == len(_letters(device) or "NCHW") and not _is_weight(ref.node):
+        if not own and len(shape) == len(unblocked(device) or "NCHW") and not _is_weight(ref.node):
             raise RelayIdxError(
                 f"no operator says in which layout the model holds {ref.node}, of shape {shape}; "
                 "give that with --model-layout"
@@ -129,14 +129,10 @@ class Convention:
             yield [replace(self, layout=layout, align=align) for align in aligns]
 
 
-def _letters(layout: str) -> str:
-    return "".join(letter for letter, factor in layout_axes(layout) if not factor)
-
-
 def _is_layout(text: str) -> bool:
     if not re.fullmatch(r"([A-Z]|[1-9]\d{0,3}[a-z])+", text):
         return False
-    letters = _letters(text)
+    letters = unblocked(text)
     return "C" in letters and sorted(letters) == sorted(set(re.findall("[A-Z]", text.upper())))
 
 
