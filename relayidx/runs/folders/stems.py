@@ -33,9 +33,10 @@ class Stems:
         """A tuple's tensors have their positions behind a dot. Inputs always go by their names."""
         if self._names is not None:
             return self._names.get(stem) or self._loose_names.get(_loose(stem), [])
+        if whole := self._named(stem):
+            return whole
         name, _, field = stem.rpartition(".")
-        fields = [r for r in self._named(name) if r.field is not None and str(r.field) == field]
-        return self._named(stem) or fields
+        return [r for r in self._named(name) if r.field is not None and str(r.field) == field]
 
     def of(self, ref: TensorRef) -> str | None:
         """None if the pattern has no name for it."""
