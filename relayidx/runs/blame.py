@@ -17,8 +17,8 @@ from relayidx.matching.values.quantization import zero_of
 from relayidx.runs.metrics import Divergence, relative_error, size_of
 from relayidx.runs.moving import as_held_by
 from relayidx.runs.pairs import Counterpart, Couple
-from relayidx.runs.recorded import Recorded
-from relayidx.runs.replay import Replay, loaded
+from relayidx.runs.recorded import Recorded, loaded
+from relayidx.runs.replay import Replay
 from relayidx.runs.run import Run
 from relayidx.runs.verdicts.judging import Judge, Verdict
 from relayidx.runs.verdicts.tape import Stretch, taped

@@ -20,8 +20,8 @@ from relayidx.ops import Fact, facts_of
 from relayidx.pretty import WIDTH
 from relayidx.runs.evaluation import why_not_run
 from relayidx.runs.metrics import divergence, require_tolerances
-from relayidx.runs.recorded import Recorded, narrowest
-from relayidx.runs.replay import Replay, loaded
+from relayidx.runs.recorded import Recorded, loaded, narrowest
+from relayidx.runs.replay import Replay
 from relayidx.runs.reports import Findings, skipped_lines, tensor_name
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress

@@ -13,6 +13,7 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType, TupleType, admits, flattened
 from relayidx.matching.values.probe import Held
+from relayidx.ops.arrays import Array
 from relayidx.runs.files import Saved
 from relayidx.tensors import DType, float_info, from_bits, holds_bits, numpy_dtype, without_lanes
 
@@ -42,6 +43,10 @@ def by_node(tensors: Iterable[Recorded]) -> dict[Node, dict[int | None, Recorded
         if tensor.node:
             found.setdefault(tensor.node, {}).setdefault(tensor.field, tensor)
     return found
+
+
+def loaded(tensor: Recorded) -> Array:
+    return tensor.saved.load().astype(numpy_dtype(tensor.saved.dtype), copy=False)
 
 
 def loaders(tensors: Iterable[Recorded]) -> Held:

@@ -12,10 +12,8 @@ from relayidx.graph.node import Node
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.interpreter import Apply, interpret, plainly
 from relayidx.interpret.values import Stopped, leaves
-from relayidx.ops.arrays import Array
-from relayidx.runs.recorded import Recorded
+from relayidx.runs.recorded import Recorded, loaded
 from relayidx.runs.run import Run
-from relayidx.tensors import numpy_dtype
 
 
 class Replay:
@@ -83,7 +81,3 @@ def _read(tensor: Recorded) -> Recorded:
     """The same with its array at hand, since it is needed twice."""
     array = loaded(tensor)
     return replace(tensor, saved=replace(tensor.saved, load=lambda: array))
-
-
-def loaded(tensor: Recorded) -> Array:
-    return tensor.saved.load().astype(numpy_dtype(tensor.saved.dtype), copy=False)

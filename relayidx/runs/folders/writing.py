@@ -20,13 +20,12 @@ from relayidx.matching.values.quantization import quantization_of
 from relayidx.ops import record_of
 from relayidx.runs.folders.convention import Convention, Packing
 from relayidx.runs.folders.stems import Stems, file_name
-from relayidx.runs.recorded import Recorded
-from relayidx.tensors import numpy_dtype, to_bits
+from relayidx.runs.recorded import Recorded, loaded
+from relayidx.tensors import to_bits
 
 MANIFEST_VERSION = 1
-_LONGEST_NAME = (
-    255  # On most file systems. TensorFlow Lite names a fused layer after all its parts.
-)
+# On most file systems. TensorFlow Lite names a fused layer after all its parts.
+_LONGEST_NAME = 255
 
 
 def write_folder(
@@ -51,9 +50,9 @@ def write_folder(
 def _write(folder: str, stem: str, format: str, tensor: Recorded, packing: Packing) -> str:
     if format not in ("bin", "npy"):
         raise RelayIdxError(f"the format is bin or npy, not {format}")
-    array = tensor.saved.load().astype(numpy_dtype(tensor.saved.dtype), copy=False)
     # A device that reads an .npy seldom looks at its `fortran_order`.
-    array, name = np.asarray(to_bits(packing.packed(array)), order="C"), f"{stem}.{format}"
+    array = np.asarray(to_bits(packing.packed(loaded(tensor))), order="C")
+    name = f"{stem}.{format}"
     if len(os.path.basename(name).encode()) > _LONGEST_NAME:
         raise RelayIdxError(f"the name for {tensor.node} is too long for a file; use {{index}}")
     if os.path.exists(path := os.path.join(folder, name)):
