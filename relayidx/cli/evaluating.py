@@ -53,10 +53,8 @@ def run(options: Namespace) -> None:
         raise RelayIdxError(f"{flags} is for a folder; add --format bin or npy")
     module, params = typed(console.load(options)), debugging.arrays(options.params)
     vectors = Vectors(module) if options.vectors else None
-    keep, inputs = (
-        vectors.nodes if vectors else options.keep,
-        debugging.inputs(module, options.inputs, flags),
-    )
+    keep = vectors.nodes if vectors else options.keep
+    inputs = debugging.inputs(module, options.inputs, flags)
     evaluation = Evaluation(module, {**params, **inputs}, options.random, keep)
     written: dict[Key, None] = {}
 
