@@ -65,7 +65,8 @@ def _read(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]
         pieces = [pieces[chosen(source, headings, nth)]]
     elif only_one and len(pieces) > 1:
         raise _choices(f"{source.name} holds {len(pieces)} dumps", [*enumerate(headings)])
-    return [_vetted(_listing_of(piece, given), strict) for piece in pieces]
+    parsed: dict[str, Listing] = {}
+    return [_vetted(_listing_of(piece, given, parsed), strict) for piece in pieces]
 
 
 def _read_modules(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]:
@@ -93,12 +94,17 @@ def _no_relay(source: Source) -> ParseError:
     return ParseError(f"{source.name}: {why}; expected text such as `%1 = nn.relu(%0);`")
 
 
-def _listing_of(piece: Piece, given: Input) -> Listing:
+def _listing_of(piece: Piece, given: Input, parsed: dict[str, Listing]) -> Listing:
+    """Dumps with one text share its program, which is kept in ``parsed``."""
     if piece.fault:
         raise piece.fault
-    listing = read_clean(piece.source, piece.metadata, given.notes + piece.notes)
-    listing.heading = piece.heading
-    return listing
+    listing = parsed.get(piece.source.text)
+    if listing is None or listing.notes:  # A note has its own dump's line.
+        listing = parsed[piece.source.text] = read_clean(piece.source)
+    notes = sorted([*given.notes, *piece.notes, *listing.notes], key=lambda note: note.line or 0)
+    return replace(
+        listing, source=piece.source, metadata=piece.metadata, notes=notes, heading=piece.heading
+    )
 
 
 def _may_be_clean(text: str) -> bool:
@@ -110,8 +116,9 @@ def _may_be_clean(text: str) -> bool:
 
 def _repaired(given: Input) -> list[Piece]:
     from relayidx.text.repairs import repair
+    from relayidx.text.repairs.repeats import repaired_once
 
-    return repair(given.source, given.weights)
+    return repaired_once(given.source, lambda source: repair(source, given.weights))
 
 
 def read_clean(

@@ -27,7 +27,9 @@ def stages(dumps: Sequence[Module], start: int) -> list[Stage]:
 
     A pass may compile other programs on its way, as FoldConstant does for each constant.
     """
-    own = [at for at, dump in enumerate(dumps) if at == start or _is_alike(dump, dumps[start])]
+    by_text = {_text(dump): dump for dump in dumps}
+    alike = {text for text, dump in by_text.items() if _is_alike(dump, dumps[start])}
+    own = [at for at, dump in enumerate(dumps) if at == start or _text(dump) in alike]
     ends = {own[0], start} if is_helper(dumps[own[-1]]) else {own[0], start, own[-1]}
     kept = [at for at in own if at in ends or dumps[at].title != _INFER_TYPE]
     found, running = [], list[str | None]()
@@ -72,4 +74,8 @@ def line_of(dump: Module) -> int:
 
 
 def is_same_text(one: Module, other: Module) -> bool:
-    return graph_of(one).listing.source.text == graph_of(other).listing.source.text
+    return _text(one) == _text(other)
+
+
+def _text(dump: Module) -> str:
+    return graph_of(dump).listing.source.text
