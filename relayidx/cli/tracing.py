@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
-import relayidx
 from relayidx import Module, Node, RelayIdxError
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, NODE_HELP, Option, command, switch
 from relayidx.errors import counted, shortened
 from relayidx.graph import reading
+from relayidx.matching.diff.changes import changes_between, vertices_of
+from relayidx.matching.diff.report import totals
 from relayidx.matching.passes import logs
 from relayidx.matching.passes.trace import follow
 from relayidx.pretty import quoted
@@ -30,10 +31,11 @@ _OPERATORS_SHOWN = 4
 def passes(options: Namespace) -> None:
     dumps, start = _log(options, 0)
     rows = [_row(nth, dump) for nth, dump in enumerate(dumps)]
-    for earlier, later in console.progress([*pairwise(logs.stages(dumps, start))], "pass"):
-        before, after = dumps[earlier.nth], dumps[later.nth]
-        if not logs.is_same_text(before, after) and (found := relayidx.diff(before, after)):
-            rows[later.nth].update(changed_by=later.title or "", totals=found.totals)
+    stages = logs.distinct(dumps, logs.stages(dumps, start))
+    view = lru_cache(maxsize=4)(vertices_of)  # Two views of each of two dumps.
+    for earlier, later in console.progress([*pairwise(stages)], "pass"):
+        if changes := changes_between(dumps[earlier.nth], dumps[later.nth], view):
+            rows[later.nth].update(changed_by=later.title or "", totals=totals(changes))
     rows = [row for row in rows if row["totals"] or not options.changed]
     if (last := logs.heading_of(dumps[-1])).is_before and last.within:
         console.tell(
@@ -69,12 +71,12 @@ def _cells(row: dict[str, Any]) -> list[str]:
     return [*numbers, shortened(title, 50), maker + _gist(row["totals"])]
 
 
-def _gist(totals: dict[str, dict[str, int]]) -> str:
+def _gist(by_op: dict[str, dict[str, int]]) -> str:
     marks = {"removed": "-", "added": "+", "changed": "~"}
-    counts = [(each[key], mark, op) for key, mark in marks.items() for op, each in totals.items()]
+    counts = [(each[key], mark, op) for key, mark in marks.items() for op, each in by_op.items()]
     counts.sort(key=lambda each: (each[2] in ("var", "getitem", "tuple", "call"), -each[0]))
     parts = [f"{mark}{count} {op}" for count, mark, op in counts if count]
-    moved = sum(each["moved"] for each in totals.values())
+    moved = sum(each["moved"] for each in by_op.values())
     more = ["..."] if len(parts) > _OPERATORS_SHOWN else []
     return ", ".join(([f"{moved} moved"] if moved else []) + parts[:_OPERATORS_SHOWN] + more)
 

@@ -67,6 +67,10 @@ class Metadata:
     def text(self) -> str:
         return self._weights.restored(self._section)
 
+    def is_same(self, other: Metadata) -> bool:
+        """Whether it is written alike, weights included."""
+        return self is other or self.text == other.text
+
     def holds(self, reference: str) -> bool:
         return self._entry(reference) is not None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -41,28 +41,35 @@ def _plain(text: str) -> Reason:
     return Reason(text, text)
 
 
-def changes_between(a: Module, b: Module) -> Changes:
-    """The smallest of the diffs that three ways of pairing give."""
+def vertices_of(kind: type[Vertices], module: Module, digests: bool) -> Vertices:
+    return kind(module, digests)
+
+
+def changes_between(a: Module, b: Module, view: Callable[..., Vertices] = vertices_of) -> Changes:
+    """The smallest of the diffs that three ways of pairing give.
+
+    A caller that compares a module more than once may give a cached ``vertices_of`` as ``view``.
+    """
     digests = all(graph_of(each).listing.has_digests for each in (a, b))
-    old, new = Vertices(a, digests), Vertices(b, digests)
+    old, new = view(Vertices, a, digests), view(Vertices, b, digests)
     best = Changes(old, new, Pairing(old, new))
     pairings = []
     if best and old.by_span and new.by_span:
         # Spans survive a pass, but an importer's (`aten::relu_3`) shift when a layer is inserted.
         pairings.append(Pairing(old, new, trust_spans=True))
     if best.added or best.removed:
-        pairings.append(Pairing(old, new, known=_through_functions(a, b, old, new, digests)))
+        flat = view(Inlined, a, digests), view(Inlined, b, digests)
+        pairings.append(Pairing(old, new, known=_through_functions(old, new, *flat)))
     for pairing in pairings:
         best = min(Changes(old, new, pairing), best, key=Changes.cost)
     return best
 
 
 def _through_functions(
-    a: Module, b: Module, old: Vertices, new: Vertices, digests: bool
+    old: Vertices, new: Vertices, flat_old: Vertices, flat_new: Vertices
 ) -> Iterator[tuple[Vertex, Vertex]]:
-    flat = Inlined(a, digests)
-    partner = Pairing(flat, Inlined(b, digests), judge=False).partner
-    for x in flat.all:
+    partner = Pairing(flat_old, flat_new, judge=False).partner
+    for x in flat_old.all:
         if (y := partner.get(x)) and x.node and y.node:
             yield old.of[x.node], new.of[y.node]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from relayidx.graph.module import Module, graph_of, main_of
@@ -73,8 +74,17 @@ def line_of(dump: Module) -> int:
     return graph_of(dump).listing.source.line(0)
 
 
-def is_same_text(one: Module, other: Module) -> bool:
-    return _text(one) == _text(other)
+def is_repeat(one: Module, other: Module) -> bool:
+    """Whether two dumps have the same text and the same weights."""
+    ours, theirs = (graph_of(each).listing.metadata for each in (one, other))
+    is_same_data = ours is None or theirs is None or ours.is_same(theirs)
+    return _text(one) == _text(other) and is_same_data
+
+
+def distinct(dumps: Sequence[Module], found: list[Stage]) -> list[Stage]:
+    """The first stage, and each that is no repeat of the one before."""
+    steps = pairwise(found)
+    return [found[0], *(b for a, b in steps if not is_repeat(dumps[a.nth], dumps[b.nth]))]
 
 
 def _text(dump: Module) -> str:

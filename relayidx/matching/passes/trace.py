@@ -12,7 +12,7 @@ from relayidx.graph.module import Module, Reference
 from relayidx.graph.node import Node
 from relayidx.ir.walk import postorder
 from relayidx.matching.passes.fates import Succession
-from relayidx.matching.passes.logs import Stage, is_same_text, stages
+from relayidx.matching.passes.logs import Stage, is_repeat, stages
 
 Steps = list[tuple[Stage, Stage]]
 
@@ -71,7 +71,7 @@ def follow(
     changes, nodes, at = [], _computing(nodes), start
     for earlier, later in progress(steps[::-1] if back else steps):
         before, after, at = dumps[earlier.nth], dumps[later.nth], (earlier if back else later).nth
-        if is_same_text(before, after):
+        if is_repeat(before, after):
             nodes = _same_places(nodes, *((after, before) if back else (before, after)))
             continue
         fates = [*map(Succession(before, after), nodes)]
