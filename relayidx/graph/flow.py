@@ -62,6 +62,15 @@ def is_held(constant: Node) -> bool:
     return bool(graph.listing.metadata and graph.listing.metadata.holds_constant(expr.text))
 
 
+def are_other_weights(one: Node, other: Node) -> bool:
+    """Whether both are stored constants, and are known to differ in their values or types."""
+    digests = {
+        graph.listing.digest_of(expr) if isinstance(expr, Constant) and expr.is_stored else None
+        for graph, expr in map(unwrap, (one, other))
+    }
+    return len(digests) == 2 and None not in digests
+
+
 def is_constructor(node: Node) -> bool:
     """Whether it is, or calls, a constructor of a data type that the text defines."""
     graph, expr = unwrap(node)

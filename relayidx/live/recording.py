@@ -10,34 +10,40 @@ import tvm
 from relayidx import RelayIdxError
 from relayidx.files import PathLike, write_atomically
 from relayidx.live.objects import functions_of
+from relayidx.live.storing import Storer
 from relayidx.text.headings import Heading
 
 
-def record(path: PathLike) -> Any:
-    """Write the module after every Relay pass to a log, without its weights.
+def record(path: PathLike, *, weights: bool = False) -> Any:
+    """Write the module after every Relay pass to a log.
 
     Use it in a ``with`` inside your ``PassContext``, or as one of that context's ``instruments``.
+    With ``weights``, the dumps can be evaluated: scalars are exact, and each distinct constant is
+    stored once in ``path + ".weights"``.
     """
-    return _Recorder(os.fspath(path))
+    return Recorder(os.fspath(path), weights)
 
 
-class _Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
+class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
     """A pass instrument that writes each module to a log.
 
     The log grows with each pass, so that it is there when a pass brings the process down. While a
     nested pass runs, the log ends with the module that it was given; the next dump replaces that.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, weights: bool) -> None:
         super().__init__()
         write_atomically(path, "")
         self._path = path
+        self._print = Storer(path).text if weights else _without_weights
+        self._printed: dict[Any, Any] = {}  # The definitions of which ``_text`` is the text.
+        self._text = ""
         self._running: list[str] = []
         self._given: list[bytes] = []  # For each of those, the dump with which the log then ends.
         self._end = 0  # That of the dumps which stay.
         self._others: list[Any] = []
 
-    def __enter__(self) -> _Recorder:
+    def __enter__(self) -> Recorder:
         context = tvm.transform.PassContext.current()
         self._others = list(context.instruments)
         context.override_instruments([*self._others, self])
@@ -56,7 +62,7 @@ class _Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         self._running, self._given, self._end = [], [], os.path.getsize(self._path)
 
     def run_before_pass(self, mod: Any, info: Any) -> None:
-        dump = _dump(Heading(str(info.name), True, tuple(self._running)), mod)
+        dump = self._dump(Heading(str(info.name), True, tuple(self._running)), mod)
         self._given.append(dump if self._running else b"")
         self._running.append(str(info.name))
         if dump:
@@ -65,7 +71,7 @@ class _Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
     def run_after_pass(self, mod: Any, info: Any) -> None:
         while self._running and self._running.pop() != info.name:
             pass  # TVM tries some passes, and goes on if they fail.
-        dump = _dump(Heading(str(info.name), within=tuple(self._running)), mod)
+        dump = self._dump(Heading(str(info.name), within=tuple(self._running)), mod)
         is_outdated = any(self._given[len(self._running) :])
         del self._given[len(self._running) :]
         if dump or is_outdated:
@@ -78,11 +84,18 @@ class _Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
             log.write(next(filter(None, reversed(self._given)), b""))
             log.truncate()
 
+    def _dump(self, heading: Heading, mod: Any) -> bytes:
+        """Nothing for a module that has only TIR."""
+        by_var = {mod.get_global_var(name): each for name, each in functions_of(mod).items()}
+        if not by_var:
+            return b""
+        # Most passes hand on what they were given. InferType makes new functions.
+        parts = {**by_var, **dict(mod.type_definitions.items())}
+        if parts != self._printed:
+            relay_only = tvm.IRModule(by_var, mod.type_definitions)
+            self._printed, self._text = parts, self._print(relay_only)
+        return f"{heading}\n{self._text}\n".encode()
 
-def _dump(heading: Heading, mod: Any) -> bytes:
-    """Nothing for a module that has only TIR."""
-    by_var = {mod.get_global_var(name): each for name, each in functions_of(mod).items()}
-    if not by_var:
-        return b""
-    text = tvm.IRModule(by_var, mod.type_definitions).astext(show_meta_data=False)
-    return f"{heading}\n{text}\n".encode()
+
+def _without_weights(mod: Any) -> str:
+    return str(mod.astext(show_meta_data=False))

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from relayidx.errors import RelayIdxError, shortened
-from relayidx.text.weights import Weights
+from relayidx.text.weights import Weights, digest_of
 
 if TYPE_CHECKING:
     from relayidx.tensors import Array
@@ -46,7 +46,7 @@ _REFERRING_FIELDS = {
     }.items()
 }
 _PLAIN_NUMBERS = ("value", "device_type_int", "virtual_device_id", "default_device_type", "index")
-_HEADER_CHARACTERS = 512  # Of base64; enough for a tensor's type at any rank.
+_HEADER_BYTES = 384  # Enough for a tensor's type at any rank.
 _PLACEHOLDER = "P6G0lvBAXt0AAAAAAAAAAAEAAAAAAAAAAAAAAAAIAQABAAAAAAAAAAA="  # The int8 scalar 0.
 
 
@@ -67,9 +67,16 @@ class Metadata:
     def text(self) -> str:
         return self._weights.restored(self._section)
 
+    @property
+    def stored_as(self) -> str | None:
+        """The digest of the real section, if this one only refers to a log's file of weights."""
+        found = re.fullmatch(r'\{\s*"stored": "sha256=(\w{16})"\s*\}', self._section)
+        return found and found[1]
+
     def is_same(self, other: Metadata) -> bool:
         """Whether it is written alike, weights included."""
-        return self is other or self.text == other.text
+        ours = self._weights.comparable(self._section)
+        return ours == other._weights.comparable(other._section)
 
     def holds(self, reference: str) -> bool:
         return self._entry(reference) is not None
@@ -85,20 +92,16 @@ class Metadata:
     def constant_type(self, reference: str) -> tuple[tuple[int, ...], str]:
         from relayidx.tensors import TensorStream
 
-        start = self._tensor_bytes(reference, _HEADER_CHARACTERS)
+        start = self._tensor_bytes(reference, _HEADER_BYTES)
         stored = TensorStream(io.BytesIO(start), reference).header()
         return stored.shape, stored.dtype
 
     def digest(self, reference: str) -> str:
         """Sixteen hex digits for an entry; of a constant, its dtype, shape and values."""
-        import hashlib
-
-        if reference.startswith(f"meta[{_CONSTANT}]"):
-            content: bytes | bytearray = self._tensor_bytes(reference)
-        else:
-            with self._checked():
-                content = repr(self._unfolded(self._position(reference) or 0, {})).encode()
-        return hashlib.sha256(content).hexdigest()[:16]
+        with self._checked():
+            if reference.startswith(f"meta[{_CONSTANT}]"):
+                return self._weights.digest(self._written(self._constant(reference)))
+            return digest_of(repr(self._unfolded(self._position(reference) or 0, {})).encode())
 
     def _unfolded(self, position: int, seen: dict[int, int]) -> object:
         """A node with what it refers to, and without the positions that shift between dumps."""
@@ -179,15 +182,14 @@ class Metadata:
         return Metadata(section, self._weights)
 
     def _tensor_bytes(self, reference: str, most: int | None = None) -> bytearray:
-        import pybase64  # It is many times as fast as base64, and decoding is most of a run.
+        with self._checked():
+            return self._weights.decoded(self._written(self._constant(reference)), most)
 
+    def _constant(self, reference: str) -> dict[str, Any]:
         node = self._entry(reference)
         if node is None or node.get("type_key") != _CONSTANT:
             raise RelayIdxError(f"the metadata has no constant {shortened(reference)}")
-        with self._checked():
-            encoded = self._weights.encoded(self._written(node), most)
-            # Only a post that was wrapped has blanks to skip, and looking for others is slow.
-            return pybase64.b64decode_as_bytearray(encoded, validate=b" " not in encoded)
+        return node
 
     def _written(self, constant: dict[str, Any]) -> str:
         """Its base64, or the placeholder for that."""

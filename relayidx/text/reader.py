@@ -15,6 +15,7 @@ from relayidx.text.listing import Listing
 from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.parser import parse_dump
 from relayidx.text.source import Source
+from relayidx.text.store import Store
 
 if TYPE_CHECKING:
     from relayidx.text.repairs.foreign import ForeignText
@@ -56,7 +57,7 @@ def _read(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]
     pieces = [] if is_sure else _repaired(given)
     if clean and len(pieces) <= 1:
         chosen(source, [(1, NO_HEADING)], nth)
-        return [_vetted(clean, strict)]
+        return _finished([clean], strict)
     if not pieces:
         raise _no_relay(source)
     pieces[-1].metadata = given.metadata or pieces[-1].metadata
@@ -66,7 +67,7 @@ def _read(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]
     elif only_one and len(pieces) > 1:
         raise _choices(f"{source.name} holds {len(pieces)} dumps", [*enumerate(headings)])
     parsed: dict[str, Listing] = {}
-    return [_vetted(_listing_of(piece, given, parsed), strict) for piece in pieces]
+    return _finished([_listing_of(piece, given, parsed) for piece in pieces], strict)
 
 
 def _read_modules(given: Input, strict: bool, nth: Nth, only_one: bool) -> list[Listing]:
@@ -129,6 +130,18 @@ def read_clean(
     return Listing(
         program, numbering, source, metadata, sorted([*notes, *found], key=lambda n: n.line or 0)
     )
+
+
+def _finished(listings: list[Listing], strict: bool) -> list[Listing]:
+    """The dumps of one file, with the weights that were recorded beside it."""
+    store = Store(listings[0].source.name)
+    for listing in listings:
+        if listing.metadata and (digest := listing.metadata.stored_as):
+            listing.metadata = store.metadata(digest)
+            if not listing.metadata:
+                why = f"its weights are not in {store.name}; keep that file beside the log"
+                listing.notes.append(listing.source.note(0, why))
+    return [_vetted(listing, strict) for listing in listings]
 
 
 def _vetted(listing: Listing, strict: bool) -> Listing:

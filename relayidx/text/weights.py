@@ -6,6 +6,7 @@ before the text is decoded, so nothing that reads or repairs text ever sees one.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import IO
@@ -25,16 +26,42 @@ _PLACEHOLDER = re.compile(r"~weight (\d{1,9})~")
 Span = tuple[int, int]  # An offset and a size, in bytes.
 
 
+def digest_of(content: bytes | bytearray | memoryview) -> str:
+    """The first sixteen hex digits of its SHA-256."""
+    import hashlib
+
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 class Weights:
+    """The tensors of a metadata section, by the entries that stand for them in its JSON."""
+
     def __init__(self, spans: Sequence[Span] = (), read: Callable[[Span], bytes] | None = None):
         self._spans = spans
         self._read = read
 
     def restored(self, text: str) -> str:
         """The text with each weight in place of its placeholder."""
-        return _PLACEHOLDER.sub(lambda found: self.encoded(found[0]).decode(errors="replace"), text)
+        return _PLACEHOLDER.sub(
+            lambda found: self._encoded(found[0]).decode(errors="replace"), text
+        )
 
-    def encoded(self, entry: str, most: int | None = None) -> bytes:
+    def comparable(self, text: str) -> str:
+        """A form of the text that is the same only if its weights are."""
+        return self.restored(text)
+
+    def decoded(self, entry: str, most: int | None = None) -> bytearray:
+        """The tensor of one entry in TVM's encoding, or at least its first ``most`` bytes."""
+        import pybase64  # It is many times as fast as base64, and decoding is most of a run.
+
+        encoded = self._encoded(entry, most and 4 * math.ceil(most / 3))
+        # Only a post that was wrapped has blanks to skip, and looking for others is slow.
+        return pybase64.b64decode_as_bytearray(encoded, validate=b" " not in encoded)
+
+    def digest(self, entry: str) -> str:
+        return digest_of(self.decoded(entry))
+
+    def _encoded(self, entry: str, most: int | None = None) -> bytes:
         """The base64 of one entry, or at ``most`` so many characters of one that was set aside."""
         found = _PLACEHOLDER.fullmatch(entry)
         if found is None:  # A post may have wrapped it, so that only its start was set aside.

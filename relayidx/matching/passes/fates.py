@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.matching.diff.changes import attribute_changes
@@ -99,6 +100,8 @@ class Succession:
         for position, (p, q) in enumerate(operand_pairs(x, y)):
             if self._is_rewired(p, q):
                 yield f"operand {position} {p} -> {q}"
+            elif flow.are_other_weights(x.parts[position], y.parts[position]):
+                yield f"operand {position} has other values"
         old, new = self._a.type_text(x.node), self._b.type_text(y.node)
         if old and new and old != new:
             yield f"type {old} -> {new}"
