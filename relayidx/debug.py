@@ -5,6 +5,8 @@ from relayidx.edit.tap import Tapped, extract, tap
 from relayidx.runs.annotation import Annotation, KernelTime, Statistics, annotate
 from relayidx.runs.checking import Check, check
 from relayidx.runs.comparison import compare
+from relayidx.runs.culprits.bisection import bisect
+from relayidx.runs.culprits.culprit import Culprit
 from relayidx.runs.differences import Comparison, Pair
 from relayidx.runs.loading import load_run
 from relayidx.runs.metrics import Divergence
@@ -18,6 +20,7 @@ __all__ = [
     "Annotation",
     "Check",
     "Comparison",
+    "Culprit",
     "Cut",
     "Divergence",
     "Fault",
@@ -28,6 +31,7 @@ __all__ = [
     "Symptom",
     "Tapped",
     "annotate",
+    "bisect",
     "check",
     "compare",
     "compare_models",

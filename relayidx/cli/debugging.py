@@ -116,6 +116,8 @@ def print_findings(options: Namespace, found: debug.Check | debug.Comparison, re
         console.print_relay(f"{report}\n", has_prose=True)
         return
     record = {**asdict(found), "skipped": skipped_records(found.skipped), "ok": found.ok}
-    for error in record["errors"]:
-        error["worst"] = [element._asdict() for element in error["worst"]]
-    console.print_json(record)
+    console.print_json({**record, "errors": [*map(fault_record, found.errors)]})
+
+
+def fault_record(fault: debug.Fault) -> dict[str, Any]:
+    return {**asdict(fault), "worst": [element._asdict() for element in fault.worst]}

@@ -29,7 +29,7 @@ _OPERATORS_SHOWN = 4
     switch("--changed", "hide the passes that changed nothing"),
 )
 def passes(options: Namespace) -> None:
-    dumps, start = _log(options, 0)
+    dumps, start = read_log(options, 0)
     rows = [_row(nth, dump) for nth, dump in enumerate(dumps)]
     stages = logs.distinct(dumps, logs.stages(dumps, start))
     view = lru_cache(maxsize=4)(vertices_of)  # Two views of each of two dumps.
@@ -37,10 +37,6 @@ def passes(options: Namespace) -> None:
         if changes := changes_between(dumps[earlier.nth], dumps[later.nth], view):
             rows[later.nth].update(changed_by=later.title or "", totals=totals(changes))
     rows = [row for row in rows if row["totals"] or not options.changed]
-    if (last := logs.heading_of(dumps[-1])).is_before and last.within:
-        console.tell(
-            f"the log ends inside {last.title}, which did not finish; `--nth -1` is its input"
-        )
     if options.json:
         console.print_json(rows)
     else:
@@ -92,7 +88,7 @@ def _gist(by_op: dict[str, dict[str, int]]) -> str:
 def trace(options: Namespace) -> None:
     if (options.node is None) == (options.span is None):
         raise RelayIdxError("give a node, or else --span")
-    dumps, start = _log(options, -1 if options.back else 0)
+    dumps, start = read_log(options, -1 if options.back else 0)
     if options.nth is None and logs.is_helper(dumps[start]):
         start = logs.stages(dumps, 0)[-1].nth
     first = dumps[start]
@@ -114,10 +110,12 @@ def trace(options: Namespace) -> None:
         print(f"in dump {trail.nth}, the {which} of this program, it is {names}")
 
 
-def _log(options: Namespace, default: int) -> tuple[list[Module], int]:
+def read_log(options: Namespace, default: int) -> tuple[list[Module], int]:
     """The dumps, and the position of the chosen one. The text between them needs no note."""
     dumps = reading.read_log(console.read_input(options.file), strict=options.strict)
-    if len(dumps) < 2:
+    if title := logs.unfinished_pass(dumps):
+        console.tell(f"the log ends inside {title}, which did not finish; `--nth -1` is its input")
+    elif len(dumps) < 2:
         raise RelayIdxError(
             f"{dumps[0].name} holds one dump; relayidx.live.record writes a log of every pass"
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,17 @@ class Feed:
         used = (param for param in self._params if param.uses and self._seed is None)
         return [param for param in used if self.key_of(param) is None]
 
+    def require_named_right(self, inputs: Iterable[Any]) -> None:
+        """Refuse to make up a value while one of the ``inputs`` fits no parameter's name."""
+        keys = {self.key_of(param): param for param in self._params}
+        strays = [str(key) for key in inputs if key not in keys and "[" not in str(key)]
+        made_up = [str(p) for p in self._params if p.uses and self.key_of(p) is None]
+        if strays and made_up:
+            raise RelayIdxError(
+                f"the model has no input `{shortened(strays[0])}`, and {shortened(made_up[0])} "
+                "was not given; rename it, or leave it out to get random values"
+            )
+
     def __call__(self, node: Node) -> Any:
         if (key := self.key_of(node)) is not None:
             return conformed(self._given[key], node.type, node)
@@ -48,6 +59,18 @@ class Feed:
         # Seeded by name, so that two programs get the same value for the same input.
         generator = np.random.default_rng([self._seed, zlib.crc32(str(node).encode())])
         return _random(generator, node.type, is_data=node in self._params[:1])
+
+
+def completed(
+    main: Function, inputs: Mapping[str, Any], params: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    """An array for each parameter by its name, and a note on those that had to be made up."""
+    feed = Feed(main, {**params, **inputs}, seed=0)
+    feed.require_named_right(inputs)
+    values = {str(p.name).removeprefix("%"): feed(p) for p in main.params}
+    made_up = shortened(", ".join(str(p) for p in main.params if feed.key_of(p) is None))
+    notes = [f"made up random values for {made_up}"] if made_up else []
+    return {name: value for name, value in values.items() if value is not None}, notes
 
 
 def conformed(value: Any, type_: Type | None, node: Node) -> Any:

@@ -138,11 +138,11 @@ class Comparer:
 
     def _measured(self, couple: Couple, is_forgiven: bool = False) -> Divergence:
         x, y = couple.arrays()
-        apart = np.zeros(x.shape, bool) if is_forgiven else beyond(x, y, *self._tolerances(x))
+        apart = np.zeros(x.shape, bool) if is_forgiven else beyond(x, y, *self.tolerances(x))
         node, field = couple.ref
         return divergence(node.key, field, x, y, apart, zero_of(couple.ref, x))
 
-    def _tolerances(self, reference: Array) -> tuple[float, float]:
+    def tolerances(self, reference: Array) -> tuple[float, float]:
         """By default, integers have none, and a tensor of small values has a smaller ``atol``."""
         if not self._is_default:
             return self._atol, self.rtol
@@ -167,8 +167,8 @@ class Comparer:
         covers = workers_first([*stretches.before(node)[0], node])
         if is_first:
             x, y = couple.arrays()
-            if (apart := beyond(x, y, *self._tolerances(x))) is not None:
-                bounds = Bounds.around(x, *self._tolerances(x))
+            if (apart := beyond(x, y, *self.tolerances(x))) is not None:
+                bounds = Bounds.around(x, *self.tolerances(x))
                 return described(error, couple.ref, y, apart, bounds, covers)
         return Fault(**asdict(error), covers=covers)
 

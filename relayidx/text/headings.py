@@ -24,6 +24,7 @@ class Heading(NamedTuple):
     title: str = ""
     is_before: bool = False
     within: tuple[str, ...] = ()
+    is_recorded: bool = False  # By relayidx, which follows each pass that ends with a dump.
 
     def __str__(self) -> str:
         when = "Before" if self.is_before else "After"
@@ -43,7 +44,7 @@ def pass_heading(line: str) -> Heading | None:
         return Heading(found[2], is_before=not found[1])
     if found := _RECORDED.match(line):
         *within, title = found[2].split(_NESTED)
-        return Heading(title, found[1] == "Before", tuple(within))
+        return Heading(title, found[1] == "Before", tuple(within), is_recorded=True)
     if found := _OF_PRINT_IR.search(line):
         return Heading(found[1] or "PrintIR")
     return None

@@ -70,6 +70,12 @@ def heading_of(dump: Module) -> Heading:
     return graph_of(dump).listing.heading
 
 
+def unfinished_pass(dumps: Sequence[Module]) -> str | None:
+    """The pass that was running when a recorded log broke off."""
+    last = heading_of(dumps[-1])
+    return last.title if last.is_recorded and last.is_before else None
+
+
 def line_of(dump: Module) -> int:
     return graph_of(dump).listing.source.line(0)
 

@@ -63,11 +63,14 @@ def follow(
     start: int,
     back: bool,
     progress: Callable[[Steps], Iterable[tuple[Stage, Stage]]],
+    until: int = 0,
 ) -> Trail:
+    """Going ``back``, it stops at the dump ``until``."""
     for node in (each for each in nodes if each.source.kind in ("constant", "name", "missing")):
         raise RelayIdxError(f"{node} is not computed, so it cannot be followed; trace its user")
     steps = list(pairwise(stages(dumps, start)))
     steps = [step for step in steps if (step[1].nth <= start if back else step[0].nth >= start)]
+    steps = [step for step in steps if step[0].nth >= until]
     changes, nodes, at = [], _computing(nodes), start
     for earlier, later in progress(steps[::-1] if back else steps):
         before, after, at = dumps[earlier.nth], dumps[later.nth], (earlier if back else later).nth

@@ -102,11 +102,17 @@ def leader(fault: Fault) -> Key:
     return next(iter(fault.covers), fault.node)
 
 
-def details(fault: Fault) -> list[str]:
-    """The lines under a fault's heading."""
+def evidence(fault: Fault) -> list[str]:
+    """The lines with a fault's symptoms and worst elements."""
     lines = [f"  {symptom}" for symptom in fault.symptoms]
     if fault.worst:
         lines.append(f"  worst: {'; '.join(map(str, fault.worst[:_WORST_SHOWN]))}")
+    return lines
+
+
+def details(fault: Fault) -> list[str]:
+    """The lines under a fault's heading."""
+    lines = evidence(fault)
     if len(fault.covers) > 1:
         first, *others = map(label, fault.covers)
         lines.append(f"  the fault lies in {first}, or else in {shortened(', '.join(others), 80)}")

@@ -1,0 +1,1 @@
+"""The pass that changed a model's values."""

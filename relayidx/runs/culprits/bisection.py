@@ -1,0 +1,186 @@
+"""The search of a log for the first pass that changed the outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise, takewhile
+from typing import Any
+
+import numpy as np
+
+from relayidx.errors import LimitError, RelayIdxError, shortened
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.interpret.feed import completed
+from relayidx.interpret.inference import typed
+from relayidx.matching.passes import logs
+from relayidx.matching.passes.logs import Stage
+from relayidx.ops.arrays import Array
+from relayidx.runs.culprits.culprit import Culprit
+from relayidx.runs.culprits.examination import differing_outputs, examined
+from relayidx.runs.evaluation import Evaluation
+
+_ADVICE = "record the log with relayidx.live.record(path, weights=True)"
+
+
+def bisect(
+    dumps: Sequence[Module],
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    allow: Iterable[str] = (),
+) -> Culprit | None:
+    """The first pass of a log whose outputs differ by more than rounding. It needs no TVM.
+
+    Inputs and ``params`` that are not given are made up. The passes to ``allow`` may change the
+    values. None means that no Relay pass does; if that cannot be told, it is an error.
+    """
+    search = Bisection(dumps, inputs or {}, params or {}, allow)
+    culprit = search.culprit()
+    if not culprit and search.left_out:
+        raise RelayIdxError(search.verdict())
+    return culprit
+
+
+class Bisection:
+    """One search of a log. It evaluates a dump only when it needs that dump's outputs.
+
+    Afterwards, ``left_out`` says which passes could not be judged, and why.
+    """
+
+    def __init__(
+        self,
+        dumps: Sequence[Module],
+        inputs: Mapping[str, Any],
+        params: Mapping[str, Any],
+        allow: Iterable[str] = (),
+        start: int = 0,
+    ) -> None:
+        if len(dumps) < 2:
+            raise RelayIdxError(f"there is no pass between fewer than two dumps; {_ADVICE}")
+        self._dumps, self._start = dumps, start
+        self._allowed = _known_passes(dumps, [allow] if isinstance(allow, str) else allow)
+        own = [stage for stage in logs.stages(dumps, start) if stage.nth >= start]
+        distinct = logs.distinct(dumps, own)
+        self.stages = [*takewhile(lambda stage: not _is_lowered(dumps[stage.nth]), distinct)]
+        if not self.stages:
+            raise RelayIdxError(f"dump {start} is already lowered, so it cannot be evaluated")
+        self.inputs, self.notes = completed(typed(dumps[start]).main, inputs, params)
+        self.left_out: list[str] = []
+        self.evaluated: dict[int, list[Array] | str] = {}  # The outputs, or why there are none.
+
+    def culprit(self, *, every: bool = False) -> Culprit | None:
+        """With ``every``, each dump is held against the one before, though the last may agree."""
+        for stages in self._between_allowed_passes():
+            stages = self._trimmed(stages)
+            parts = [stages]
+            if every:
+                parts = [[*pair] for pair in pairwise(filter(self._can_evaluate, stages))]
+            for part in parts:
+                if found := self._first_among(part):
+                    return found
+        return None
+
+    def verdict(self) -> str:
+        """What to say if there is no culprit."""
+        if self.left_out:
+            return f"found no culprit, but {'; '.join(self.left_out)}"
+        others = f" but {', '.join(sorted(self._allowed))}" if self._allowed else ""
+        return f"no pass{others} changes the outputs by more than rounding"
+
+    def _between_allowed_passes(self) -> list[list[Stage]]:
+        parts = [self.stages[:1]]
+        for stage in self.stages[1:]:
+            if self._allowed & {stage.title, *logs.heading_of(self._dumps[stage.nth]).within}:
+                parts.append([])
+            parts[-1].append(stage)
+        return parts
+
+    def _trimmed(self, stages: list[Stage]) -> list[Stage]:
+        """From the first dump that can be evaluated to the last."""
+        first = next((at for at, each in enumerate(stages) if self._can_evaluate(each)), None)
+        if first is None:
+            self._leave_out(stages[1:], stages[0])
+            return []
+        last = next(at for at in reversed(range(len(stages))) if self._can_evaluate(stages[at]))
+        self._leave_out(stages[1 : first + 1], stages[0])
+        self._leave_out(stages[last + 1 :], stages[min(last + 1, len(stages) - 1)])
+        if all(each.size and np.isnan(each).all() for each in self._arrays(stages[first])):
+            self.left_out.append(f"dump {stages[first].nth} gives only NaN for these inputs")
+        return stages[first : last + 1]
+
+    def _leave_out(self, stages: list[Stage], cause: Stage) -> None:
+        if stages:
+            titles = dict.fromkeys(stage.title or f"dump {stage.nth}" for stage in stages)
+            why = f"dump {cause.nth} cannot be evaluated: {self.evaluated[cause.nth]}"
+            self.left_out.append(f"{shortened(', '.join(titles), 200)} was not judged, as {why}")
+
+    def _first_among(self, stages: list[Stage]) -> Culprit | None:
+        """Where rounding turns out to explain a difference, the search goes on from there."""
+        while len(stages) > 1 and self._differ(stages[0], stages[-1]):
+            good, bad = self._narrowed(stages)
+            if self._differ(good, bad) and (found := self._examined(good, bad)):
+                return found
+            stages = stages[stages.index(bad) :]
+        return None
+
+    def _narrowed(self, stages: list[Stage]) -> tuple[Stage, Stage]:
+        """The last that agrees with the first, and the next one that can be evaluated."""
+        reference, left = stages[0], list(stages)
+        while len(left) > 2:
+            middle = len(left) // 2
+            if not self._can_evaluate(left[middle]):
+                del left[middle]
+            elif self._differ(reference, left[middle]):
+                del left[middle + 1 :]
+            else:
+                del left[:middle]
+        return left[0], left[1]
+
+    def _examined(self, good: Stage, bad: Stage) -> Culprit | None:
+        passes = [stage for stage in self.stages if good.nth < stage.nth <= bad.nth]
+        notes = [*self.notes, *self.left_out]
+        notes += (f"dump {s.nth} cannot be evaluated: {self.evaluated[s.nth]}" for s in passes[:-1])
+        return examined(self._dumps, self._start, good, passes, self.inputs, notes)
+
+    def _differ(self, a: Stage, b: Stage) -> bool:
+        return bool(differing_outputs(self._arrays(a), self._arrays(b)))
+
+    def _arrays(self, stage: Stage) -> list[Array]:
+        outputs = self._outputs(stage)
+        assert not isinstance(outputs, str)
+        return outputs
+
+    def _can_evaluate(self, stage: Stage) -> bool:
+        return not isinstance(self._outputs(stage), str)
+
+    def _outputs(self, stage: Stage) -> list[Array] | str:
+        if stage.nth not in self.evaluated:
+            self.evaluated[stage.nth] = _outputs_of(self._dumps[stage.nth], self.inputs)
+        return self.evaluated[stage.nth]
+
+
+def _outputs_of(dump: Module, inputs: Mapping[str, Any]) -> list[Array] | str:
+    if not all(flow.is_held(node) for node in dump.walk() if node.kind == "constant"):
+        missing = (note.message for note in dump.notes if "its weights are not" in note.message)
+        return next(missing, f"it has no weights; {_ADVICE}")
+    try:
+        run = Evaluation(typed(dump), inputs, keep=["result"]).run()
+        return next(iter(run.skipped.values())) if run.skipped else run.outputs
+    except LimitError:
+        raise
+    except RelayIdxError as error:
+        return str(error).partition("\n")[0]
+
+
+def _is_lowered(dump: Module) -> bool:
+    """Whether its kernels are TIR, which is where the Relay passes end."""
+    return any(call.target is None for call in dump.calls_to("call_lowered"))
+
+
+def _known_passes(dumps: Sequence[Module], titles: Iterable[str]) -> set[str]:
+    known = dict.fromkeys(dump.title for dump in dumps if dump.title)
+    for title in (titles := set(titles)) - known.keys():
+        listed = shortened(", ".join(known), 600)
+        raise RelayIdxError(f"the log has no pass `{shortened(title)}`; its passes are {listed}")
+    return titles

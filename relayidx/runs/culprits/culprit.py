@@ -1,0 +1,67 @@
+"""A pass that changed the values, as a record and as a report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from relayidx.errors import counted, shortened
+from relayidx.graph.node import Node
+from relayidx.pretty import WIDTH, quoted
+from relayidx.runs.metrics import percent
+from relayidx.runs.reports import tensor_name
+from relayidx.runs.verdicts.faults import Fault, evidence
+
+_NODES_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """The first pass whose outputs differ by more than rounding. ``str`` gives the report.
+
+    The pass ``title`` made the dump at ``nth`` from that at ``last_good``. If dumps between those
+    cannot be evaluated, ``title`` is None and the culprit is one of the ``passes``.
+
+    Where the difference starts, the pass made ``nodes`` out of the nodes ``before``. Those come
+    from the ``origins`` in the first dump. ``error`` describes the first tensor that differs, by
+    its index in the last good dump, and ``output_error`` is the outputs' largest relative error.
+    """
+
+    title: str | None
+    nth: int
+    last_good: int
+    passes: list[str | None]
+    nodes: list[Node]
+    before: list[Node]
+    origins: list[Node]
+    summary: str
+    error: Fault | None
+    output_error: float | None
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return self.report()
+
+    def report(self, *, width: int = WIDTH) -> str:
+        """The pass, the nodes that it changed, and the symptom."""
+        lines = [*filter(None, [self._verdict(), shortened(self.summary, 400)])]
+        lines += listed("in the model:", self.origins, width)
+        lines += listed(f"before, in dump {self.last_good}:", self.before, width)
+        lines += listed(f"after, in dump {self.nth}:", self.nodes, width)
+        if error := self.error:
+            name = f"{tensor_name(error.node, error.field)} of dump {self.last_good}"
+            lines += [f"first to differ: {name}, where {error}", *evidence(error)]
+        return "\n".join(lines)
+
+    def _verdict(self) -> str:
+        names = ", ".join(dict.fromkeys(title or "a pass without a name" for title in self.passes))
+        who = f"one of {names}" if self.passes[1:] else names
+        if self.output_error is None:
+            return f"{who} changed the number, shapes or types of the outputs"
+        return f"{who} changed the values: the outputs are off by {percent(self.output_error)}"
+
+
+def listed(title: str, nodes: list[Node], width: int) -> list[str]:
+    """A heading and the lines of the first few nodes; nothing if there are none."""
+    more = len(nodes) - _NODES_SHOWN
+    ending = [f"    and {counted(more, 'more node')}"] if more > 0 else []
+    return [title, *quoted(nodes[:_NODES_SHOWN], width), *ending] if nodes else []

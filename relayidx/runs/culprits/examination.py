@@ -1,0 +1,131 @@
+"""A pass with other outputs, node by node: whether rounding explains it, and where it starts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.graph.node import Node
+from relayidx.graph.ports import output_tensors
+from relayidx.interpret.inference import typed
+from relayidx.ir.walk import postorder
+from relayidx.matching.passes.fates import Fate, Succession
+from relayidx.matching.passes.logs import Stage
+from relayidx.matching.passes.trace import follow
+from relayidx.ops.arrays import Array
+from relayidx.runs.comparison import Comparer
+from relayidx.runs.culprits.culprit import Culprit
+from relayidx.runs.differences import Comparison
+from relayidx.runs.evaluation import Evaluation
+from relayidx.runs.metrics import beyond, relative_error
+from relayidx.runs.pairs import join_of
+from relayidx.runs.run import Run
+from relayidx.tensors import float_info, is_float, numpy_dtype
+
+
+def differing_outputs(ours: list[Array], theirs: list[Array]) -> list[int]:
+    """The positions of those that differ by more than another order of float32 sums can cause."""
+
+    def differ(a: Array | None, b: Array | None) -> bool:
+        if a is None or b is None or (a.shape, a.dtype) != (b.shape, b.dtype):
+            return True
+        apart = beyond(a, b, *Comparer(None, None).tolerances(a))
+        return apart is None or bool(apart.any())
+
+    return [at for at, pair in enumerate(zip_longest(ours, theirs)) if differ(*pair)]
+
+
+def examined(
+    dumps: Sequence[Module],
+    start: int,
+    good: Stage,
+    passes: list[Stage],
+    inputs: Mapping[str, Any],
+    notes: list[str],
+) -> Culprit | None:
+    """The last of ``passes`` has other outputs than ``good``; None if rounding explains them."""
+    before, after = dumps[good.nth], dumps[passes[-1].nth]
+    a, b = (Evaluation(typed(dump), inputs).run() for dump in (before, after))
+    join = join_of(a, b)
+    found = Comparer(None, None).compared(a, b, join)
+    if _is_rounding(found, a, b):
+        limit = _half_of_the_digits(a, b)
+        if not _cancels(found, a, limit):
+            return None
+        found = Comparer(limit, None).compared(a, b, join)
+    first = before[found.first] if found.first is not None else None
+    starts = [first] if first else [before[each.key] for each in _differing(a, b)]
+    fates = _nearest_changes(Succession(before, after), starts, [before[k] for k in found.unseen])
+    old = flow.in_text_order({node for fate in fates for node in fate.old} or starts)
+    computed = [node for node in old if flow.has_line(node)]
+    origins = follow(dumps, computed, good.nth, True, iter, until=start).nodes
+    return Culprit(
+        title=None if passes[1:] else passes[0].title,
+        nth=passes[-1].nth,
+        last_good=good.nth,
+        passes=[stage.title for stage in passes],
+        nodes=flow.in_text_order({node for fate in fates for node in fate.new}),
+        before=old,
+        origins=origins,
+        summary="; ".join(dict.fromkeys(fate.summary for fate in fates)),
+        error=next((each for each in found.errors if each.node == found.first), None),
+        output_error=_output_error(a.outputs, b.outputs),
+        notes=notes,
+    )
+
+
+def _differing(a: Run, b: Run) -> list[Node]:
+    """The nodes that make those outputs of ``a`` which ``b`` has otherwise."""
+    makers = [ref.source.node for ref, _ in output_tensors(a.module.main) or ()]
+    return [makers[at] for at in differing_outputs(a.outputs, b.outputs) if at < len(makers)]
+
+
+def _is_rounding(found: Comparison, a: Run, b: Run) -> bool:
+    """To ``compare``, an output in another layout or type agrees. To its caller it does not."""
+    forgiven = {a.module[key].source for key in found.rounding}
+    is_alike = _output_error(a.outputs, b.outputs) is not None
+    return is_alike and not found.outputs and forgiven.issuperset(_differing(a, b))
+
+
+def _half_of_the_digits(a: Run, b: Run) -> float:
+    """The relative error at which the coarsest float of either program has lost that many."""
+    dtypes = {numpy_dtype(tensor.saved.dtype) for tensor in (*a.tensors, *b.tensors)}
+    return math.sqrt(max((float_info(each).eps for each in filter(is_float, dtypes)), default=1))
+
+
+def _cancels(found: Comparison, a: Run, limit: float) -> bool:
+    """Whether one node adds that much error, as when `x + 2e6 - 2e6` becomes `x`.
+
+    Each program is then right by its own roundings, but a user sees other results. It does not
+    count after an integer that is a step off, since any layer may amplify that.
+    """
+    for pair in found.pairs:
+        is_whole = "float" not in (a.module[pair.node].dtype or "")
+        if is_whole and pair.relative_error:
+            return False
+        if (pair.added_error or 0) > limit:
+            return True
+    return False
+
+
+def _nearest_changes(fate_of: Succession, starts: list[Node], unseen: list[Node]) -> list[Fate]:
+    """What the pass did to the nodes that may hold the fault, or else to the last before them."""
+    fates = [fate for node in (*unseen, *starts) if (fate := fate_of(node)).summary]
+    if fates:
+        return list(dict.fromkeys(fates))
+
+    def is_changed(node: Node) -> bool:
+        return node.kind == "call" and bool(fate_of(node).summary)
+
+    earlier = postorder(starts, lambda node: () if is_changed(node) else flow.upstream(node))
+    return list(dict.fromkeys(fate_of(node) for node in earlier if is_changed(node)))
+
+
+def _output_error(ours: list[Array], theirs: list[Array]) -> float | None:
+    if [(x.shape, x.dtype) for x in ours] != [(y.shape, y.dtype) for y in theirs]:
+        return None
+    return max((relative_error(x, y, 0) for x, y in zip(ours, theirs, strict=True)), default=0)
