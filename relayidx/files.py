@@ -87,6 +87,11 @@ def _draft_of(target: str) -> Iterator[BinaryIO]:
             os.unlink(draft)
 
 
+def require_new_folder(path: str) -> None:
+    if os.path.exists(path) and (not os.path.isdir(path) or os.listdir(path)):
+        raise RelayIdxError(f"{path} exists and is not an empty folder; choose another")
+
+
 @contextmanager
 def creating_folder(path: PathLike) -> Iterator[str]:
     """A draft that becomes the folder ``path``, whole or not at all, and never over other files."""
@@ -95,8 +100,7 @@ def creating_folder(path: PathLike) -> Iterator[str]:
     name, target = os.fspath(path), os.path.realpath(path)
     draft = f"{target}.{os.urandom(4).hex()}.tmp"
     try:
-        if os.path.exists(target) and (not os.path.isdir(target) or os.listdir(target)):
-            raise RelayIdxError(f"{name} exists and is not an empty folder; choose another")
+        require_new_folder(name)
         os.mkdir(draft)
         yield draft
         os.replace(draft, target)

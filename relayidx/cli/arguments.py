@@ -25,7 +25,7 @@ _COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "editing": ("tap", "extract", "split"),
     },
     "find the faulty pass": {
-        "culprits": ("bisect",),
+        "culprits": ("verify", "bisect"),
         "diffing": ("diff", "textconv"),
         "tracing": ("passes", "trace"),
         "reducing": ("reduce",),

@@ -1,18 +1,23 @@
-"""The user's own operators, for ``--plugin``."""
+"""The user's own code, for ``--plugin`` and ``--build``."""
 
 from __future__ import annotations
 
 import runpy
+import sys
 import traceback
+from pathlib import Path
+from typing import Any
 
 from relayidx.errors import UserCodeError
 from relayidx.files import open_binary
 
 
-def run_plugin(path: str) -> None:
+def run_plugin(path: str) -> dict[str, Any]:
+    """Run a file as Python runs a script, with its folder first on the path, and give its names."""
     open_binary(path).close()
+    sys.path.insert(0, str(Path(path).resolve().parent))
     try:
-        runpy.run_path(path)
+        return runpy.run_path(path, run_name=Path(path).stem)
     except Exception as error:
         while error.__traceback__ and error.__traceback__.tb_frame.f_code.co_filename != path:
             error.__traceback__ = error.__traceback__.tb_next

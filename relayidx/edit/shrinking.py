@@ -81,6 +81,12 @@ def _without(module: Module, dropped: Collection[Node]) -> Edited:
     return _part(module, outputs, {each for each in gone if isinstance(each.type, TensorType)})
 
 
+def only(module: Module, kept: Collection[Node]) -> Edited:
+    """The part that computes these nodes, with all else that they read as inputs."""
+    outermost = {each for node in kept for each in (module[node], *flow.enclosing(module[node]))}
+    return _without(module, {node for node in _computations(module) if node not in outermost})
+
+
 def _maker(node: Node) -> Node:
     node = flow.through_lets(node)
     return flow.through_lets(flow.shown_operands(node)[0]) if node.kind == "getitem" else node

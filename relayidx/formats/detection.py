@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from importlib import import_module
 
 from relayidx import archives
 from relayidx.errors import RelayIdxError
+from relayidx.files import open_binary
 from relayidx.formats.model_file import ModelFile, Signature
 from relayidx.tensors import PARAMS_MAGIC
 
@@ -31,6 +33,13 @@ _NOT_READ = {
     re.escape(b"\x1d\x15\x14B/\xde%\xd2"): VM_EXECUTABLE,
     rb'\s*\{\s*"root":\s*\d': "JSON from tvm.ir.save_json; pass tvm.ir.load_json(text).astext()",
 }
+
+
+def is_onnx(path: str) -> bool:
+    if not os.path.isfile(path):  # A pipe can be read only once.
+        return False
+    with open_binary(path) as stream:
+        return bool(re.match(_READERS["onnx_model"], stream.read(_SNIFFED)))
 
 
 def read(file: ModelFile) -> Signature:

@@ -4,6 +4,7 @@ from relayidx import RelayIdxError
 
 __all__ = [
     "Numbers",
+    "Verification",
     "capture",
     "exact_text",
     "fused_text",
@@ -12,6 +13,7 @@ __all__ = [
     "register",
     "run",
     "stamp",
+    "verify",
 ]
 
 
@@ -31,3 +33,5 @@ else:
     from relayidx.live.recording import record
     from relayidx.live.running import capture, run
     from relayidx.live.texts import exact_text, fused_text
+    from relayidx.live.verification import Verification
+    from relayidx.live.verifying import verify

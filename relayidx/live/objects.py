@@ -43,3 +43,16 @@ def copy_of(mod: Any) -> Any:
     return tvm.IRModule(
         dict(mod.functions), mod.type_definitions, *[mod.attrs] if takes_attrs else []
     )
+
+
+def needs_the_vm(typed: Any) -> bool:
+    """The graph executor has no control flow and no dynamic shapes."""
+    has_flow = any(isinstance(e, relay.If | relay.Let | relay.Match) for e in postorder(typed))
+    return has_flow or bool(relay.ty.is_dynamic(typed["main"].checked_type))
+
+
+def device_of(target: Any) -> Any:
+    target = tvm.target.Target(target)
+    if hasattr(target, "get_target_device_type"):
+        return tvm.device(target.get_target_device_type())
+    return tvm.device(target.kind.device_type)  # As older TVMs have it.

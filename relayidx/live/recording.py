@@ -57,6 +57,10 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
                 "hides its passes, so open it first, or give it record(...) as an instrument"
             )
 
+    @property
+    def is_inside_a_pass(self) -> bool:
+        return bool(self._running)
+
     def enter_pass_ctx(self) -> None:
         # A pass that raised an exception never ended, and its dump stays.
         self._running, self._given, self._end = [], [], os.path.getsize(self._path)

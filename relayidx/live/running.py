@@ -11,7 +11,7 @@ from tvm import relay
 from relayidx import Module, RelayIdxError, debug, parse
 from relayidx.interpret.feed import conformed
 from relayidx.live.numbers import marked
-from relayidx.live.objects import as_module, copy_of, lets_and_result, postorder
+from relayidx.live.objects import as_module, copy_of, device_of, lets_and_result, needs_the_vm
 from relayidx.live.texts import exact_text
 
 
@@ -50,14 +50,12 @@ def capture(
     tapped = copy_of(whole)
     tapped.update_func(tapped.get_global_var("main"), function)
     tapped = relay.transform.InferType()(tapped)
-    flow = any(isinstance(e, relay.If | relay.Let | relay.Match) for e in postorder(tapped))
-    kind = "vm" if flow or relay.ty.is_dynamic(tapped["main"].checked_type) else "graph"
-    device = _device(target)
+    kind, device = "vm" if needs_the_vm(tapped) else "graph", device_of(target)
     with tvm.transform.PassContext(opt_level=1):  # Higher levels rewrite the arithmetic.
         values = relay.create_executor(kind, tapped, device, target).evaluate()(
             *map(inputs.get, names)
         )
-    return {index: _arrays(value) for index, value in zip(wanted, values, strict=True)}
+    return {index: arrays_of(value) for index, value in zip(wanted, values, strict=True)}
 
 
 def run(
@@ -76,13 +74,6 @@ def run(
         if var.name_hint in given:
             values[param.key] = conformed(given[var.name_hint], param.type, param)
     return debug.load_run(module, values)
-
-
-def _device(target: Any) -> Any:
-    target = tvm.target.Target(target)
-    if hasattr(target, "get_target_device_type"):
-        return tvm.device(target.get_target_device_type())
-    return tvm.device(target.kind.device_type)  # As older TVMs have it.
 
 
 def _top_level_index(printed: Module, reference: int | str) -> int | str:
@@ -112,5 +103,6 @@ def _top_level_tensors(mod: Any, printed: Module) -> list[int]:
     return [index for index in top if isinstance(exprs[index].checked_type, relay.TensorType)]
 
 
-def _arrays(value: Any) -> Any:
-    return value.numpy() if hasattr(value, "numpy") else tuple(map(_arrays, value))
+def arrays_of(value: Any) -> Any:
+    """An executor's result as NumPy arrays in tuples."""
+    return value.numpy() if hasattr(value, "numpy") else tuple(map(arrays_of, value))

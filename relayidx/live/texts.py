@@ -77,8 +77,12 @@ def _float_attributes(call: Any) -> list[float]:
 
 def fused_text(lib: Any) -> str:
     """The fused text from which the graph JSON of ``lib = relay.build(...)`` was made."""
+    return str(fused_module(lib).astext(show_meta_data=False))
+
+
+def fused_module(lib: Any) -> Any:
     try:
         (function,) = lib.function_metadata["__tvm_main__"].relay_primfuncs.values()
     except (AttributeError, KeyError, ValueError, tvm.TVMError):
         raise RelayIdxError("expected what relay.build returns for the graph executor") from None
-    return str(tvm.IRModule({"main": function}).astext(show_meta_data=False))
+    return tvm.IRModule({"main": function})

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from relayidx.edit.compilable import Edited
-from relayidx.edit.shrinking import WAYS, Way, whole
+from relayidx.edit.shrinking import WAYS, Way, only, whole
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
@@ -71,17 +71,29 @@ class Candidate:
 
 
 class Reduction:
-    """Iterating gives the original, and then each smaller candidate for which the test holds."""
+    """Iterating gives the original, and then each smaller candidate for which the test holds.
+
+    If the ``suspects`` alone pass the test, it starts from them instead.
+    """
 
     def __init__(
-        self, module: Module, inputs: Inputs | None, holds: Callable[[Candidate], bool]
+        self,
+        module: Module,
+        inputs: Inputs | None,
+        holds: Callable[[Candidate], bool],
+        suspects: Collection[Node] = (),
     ) -> None:
         original = Candidate(module, inputs)
+        self._guess: Candidate | None = None
+        with suppress(RelayIdxError):
+            self._guess = original.after(only(original.typed, suspects)) if suspects else None
         self._best, self._holds = original.after(whole(original.typed)), holds
         self._tried: set[bytes] = set()
 
     def __iter__(self) -> Iterator[Candidate]:
-        if not self._is_new_and_holds(self._best):
+        if self._guess and self._is_new_and_holds(self._guess):
+            self._best = self._guess
+        elif not self._is_new_and_holds(self._best):
             raise RelayIdxError(
                 "the test does not hold for the original, so there is nothing to reduce"
             )

@@ -43,16 +43,21 @@ class Culprit:
 
     def report(self, *, width: int = WIDTH) -> str:
         """The pass, the nodes that it changed, and the symptom."""
-        lines = [*filter(None, [self._verdict(), shortened(self.summary, 400)])]
-        lines += listed("in the model:", self.origins, width)
+        origins = listed("in the model:", self.origins, width)
+        return "\n".join([self.verdict(), *origins, *self.details(width)])
+
+    def details(self, width: int = WIDTH) -> list[str]:
+        """The lines of the report that are about the two dumps."""
+        lines = [f"the pass did this: {shortened(self.summary, 400)}"] if self.summary else []
         lines += listed(f"before, in dump {self.last_good}:", self.before, width)
         lines += listed(f"after, in dump {self.nth}:", self.nodes, width)
         if error := self.error:
             name = f"{tensor_name(error.node, error.field)} of dump {self.last_good}"
             lines += [f"first to differ: {name}, where {error}", *evidence(error)]
-        return "\n".join(lines)
+        return lines
 
-    def _verdict(self) -> str:
+    def verdict(self) -> str:
+        """The first line of the report."""
         names = ", ".join(dict.fromkeys(title or "a pass without a name" for title in self.passes))
         who = f"one of {names}" if self.passes[1:] else names
         if self.output_error is None:

@@ -1,0 +1,104 @@
+"""One build of a model and one run of it, which leave a log of passes and a dump in a folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tvm
+from tvm import relay
+from tvm.contrib.debugger import debug_executor
+
+from relayidx import RelayIdxError
+from relayidx.interpret.values import leaves
+from relayidx.live.isolation import last_line
+from relayidx.live.objects import device_of, needs_the_vm
+from relayidx.live.recording import Recorder
+from relayidx.live.running import arrays_of
+from relayidx.live.texts import exact_text, fused_module
+from relayidx.ops.arrays import mapped
+from relayidx.runs.files import write_npz
+from relayidx.tensors import to_bits
+
+LOG, FUSED, DUMP, OUTPUTS, BUILT = "passes.log", "fused.relay", "dump", "outputs.npz", "built"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build. ``build`` takes a module, and gives another or what ``relay.build`` gives."""
+
+    target: Any
+    opt_level: int
+    build: Callable[[Any], Any] | None
+
+    def require_target(self) -> None:
+        try:
+            kind = tvm.target.Target(self.target).kind.name
+        except (ValueError, tvm.TVMError) as error:
+            raise RelayIdxError(f"TVM does not know that target: {last_line(error)}") from None
+        if not tvm.get_global_func(f"target.build.{kind}", allow_missing=True):
+            raise RelayIdxError(f"this TVM was built without the target {kind}")
+
+
+def build_and_run(mod: Any, inputs: list[Any], recipe: Recipe, folder: Path) -> Iterator[str]:
+    """A job for ``isolated``. The ``inputs`` are in the order of the parameters."""
+    names = (param.name_hint for param in mod["main"].params)
+    feed = {name: mapped(to_bits, value) for name, value in zip(names, inputs, strict=True)}
+    _record_every_context(Recorder(str(folder / LOG), weights=True))
+    with tvm.transform.PassContext(opt_level=recipe.opt_level):
+        built = recipe.build(mod) if recipe.build else mod
+        if isinstance(built, tvm.IRModule):
+            built = relay.transform.InferType()(built)
+            built = (relay.vm.compile if needs_the_vm(built) else relay.build)(built, recipe.target)
+    (folder / BUILT).touch()
+    if not (isinstance(built, tvm.runtime.vm.Executable) or hasattr(built, "get_graph_json")):
+        raise RelayIdxError(
+            f"build returned a {type(built).__name__}; expected a module, "
+            "or what relay.build returns for the graph executor, or relay.vm.compile"
+        )
+    try:
+        run = _runner(built, device_of(recipe.target), folder)
+    except (ValueError, RuntimeError) as error:
+        yield f"the build does not load on this machine: {last_line(error)}"
+    else:
+        run(feed)
+
+
+def _runner(built: Any, device: Any, folder: Path) -> Callable[[dict[str, Any]], None]:
+    if not device.exist:
+        raise ValueError(f"there is no {device}")
+    if isinstance(built, tvm.runtime.vm.Executable):
+        machine = tvm.runtime.vm.VirtualMachine(built, device)
+
+        def run_machine(feed: dict[str, Any]) -> None:
+            outputs = enumerate(leaves(arrays_of(machine.run(**feed))))
+            write_npz(str(folder / OUTPUTS), ((f"output_{at}", each) for at, each in outputs))
+
+        return run_machine
+    graph, library = built.get_graph_json(), built.get_lib()
+    executor = debug_executor.create(graph, library, device, dump_root=str(folder / DUMP))
+
+    def run_graph(feed: dict[str, Any]) -> None:
+        executor.set_input(**{**feed, **built.get_params()})
+        executor.run()
+        (folder / FUSED).write_text(exact_text(fused_module(built), show_meta_data=False), "utf-8")
+
+    return run_graph
+
+
+def _record_every_context(recorder: Recorder) -> None:
+    """A user's build opens a PassContext of its own, which would hide its passes.
+
+    This changes TVM's class for good, so it is only for a process that ends with the build.
+    """
+    enter = tvm.transform.PassContext.__enter__
+
+    def enter_recording(context: Any) -> Any:
+        entered = enter(context)
+        if not recorder.is_inside_a_pass:
+            context.override_instruments([*context.instruments, recorder])
+        return entered
+
+    tvm.transform.PassContext.__enter__ = enter_recording

@@ -1,0 +1,157 @@
+"""The verdict on each stage of the way from a model to its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from relayidx import Module, Node, RelayIdxError, debug, load, load_all
+from relayidx.graph import flow
+from relayidx.graph.names import label
+from relayidx.live import building, importing
+from relayidx.live.isolation import isolated
+from relayidx.matching.passes import logs
+from relayidx.matching.passes.fates import Succession
+from relayidx.matching.passes.trace import follow
+from relayidx.runs.checking import verdict
+from relayidx.runs.culprits.bisection import Bisection
+from relayidx.runs.reports import skipped_lines, tensor_name
+from relayidx.runs.verdicts.faults import evidence
+
+Stage = Literal["import", "pass", "kernel", "crash"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What is wrong at one stage. ``details`` gives the lines of the report for a width.
+
+    ``kind`` tells one crash from another. ``golden`` is ONNX Runtime's value for a wrong import.
+    """
+
+    stage: Stage
+    headline: str
+    title: str | None = None
+    nodes: list[Node] = field(default_factory=list)
+    details: Callable[[int], list[str]] = lambda width: []
+    kind: str = ""
+    golden: Any = None
+
+
+@dataclass
+class Record:
+    """What the stages have to say besides a finding. ``covered`` has a line for each that held."""
+
+    covered: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def judge_import(
+    onnx: str, model: Module, inputs: Mapping[str, Any], folder: Path, record: Record
+) -> Finding | None:
+    """Each of ONNX Runtime's tensors is held against what the Relay makes of those before it."""
+    if crash := isolated(lambda: importing.run_onnx(onnx, model, inputs, folder), record.notes):
+        record.left_out.append(f"the import, since ONNX Runtime failed: {crash.message}")
+        return None
+    golden = debug.load_run(model, folder / importing.GOLDEN, names_from=onnx)
+    if not (found := _checked(golden, {}, "the import", record)):
+        return None
+    error = found.errors[0]
+    return Finding(
+        "import",
+        f"the importer is wrong: ONNX Runtime has other values at {label(error.node)}",
+        nodes=flow.in_text_order(golden.module[key] for key in error.covers),
+        details=lambda _: [f"ONNX Runtime against the Relay: {error}", *evidence(error)],
+        golden=golden[error.node],
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A way to build models and to judge the builds."""
+
+    recipe: building.Recipe
+    allow: Collection[str]
+
+    def __call__(
+        self, model: Module, live: Callable[[], Any], inputs: Mapping[str, Any], record: Record
+    ) -> Finding | None:
+        """``live`` gives ``model`` as TVM's module. The ``inputs`` are in its order."""
+        with TemporaryDirectory(prefix="relayidx-") as name:
+            folder, log = Path(name), Path(name, building.LOG)
+            values = list(inputs.values())
+            crash = isolated(
+                lambda: building.build_and_run(live(), values, self.recipe, folder), record.notes
+            )
+            dumps = load_all(log) if log.exists() and log.stat().st_size else []
+            if crash:
+                is_built = (folder / building.BUILT).exists()
+                title = logs.unfinished_pass(dumps) if dumps and not is_built else None
+                place = "while the model ran" if is_built else f"in {title or 'the build'}"
+                headline = f"TVM crashed {place}: {crash.message}"
+                return Finding("crash", headline, title, kind=f"{place}: {crash.kind}")
+            return self._judged(model, dumps or [model, model], inputs, folder, record)
+
+    def _judged(
+        self,
+        model: Module,
+        dumps: list[Module],
+        inputs: Mapping[str, Any],
+        folder: Path,
+        record: Record,
+    ) -> Finding | None:
+        ran = {dump.title for dump in dumps}
+        search = Bisection(dumps, {}, inputs, [title for title in self.allow if title in ran])
+        if culprit := search.culprit(every=True):
+            record.notes += culprit.notes
+            nodes = in_model(model, dumps[0], culprit.origins)
+            return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details)
+        record.left_out += search.left_out if ran != {None} else ["the build ran no pass"]
+        steps = f"{len(search.evaluated)} distinct programs in {len(dumps)} dumps"
+        record.covered.append(f"the passes: evaluated {steps}")
+        # Against the last program, so that no kernel is blamed for what a pass was allowed to do.
+        last = search.stages[-1].nth
+        if (folder / building.FUSED).exists():
+            run = debug.load_run(dumps[last], folder / building.DUMP, load(folder / building.FUSED))
+        elif (folder / building.OUTPUTS).exists():
+            run = debug.load_run(dumps[last], folder / building.OUTPUTS)
+            record.notes.append("the model ran in the VM, which gives only its outputs")
+        else:
+            record.left_out.append("the kernels were not run")
+            return None
+        if not (found := _checked(run, search.inputs, "the kernels", record)):
+            return None
+        error = found.errors[0]
+        covered = [node for key in error.covers if flow.has_line(node := dumps[last][key])]
+        origins = follow(dumps, covered, last, True, iter).nodes
+        name = f"{tensor_name(error.node, error.field)} of the built program"
+        return Finding(
+            "kernel",
+            f"{len(found.faulty)} kernels are wrong" if found.faulty[1:] else "a kernel is wrong",
+            nodes=in_model(model, dumps[0], origins),
+            details=lambda _: [f"first to be wrong: {name}, where {error}", *evidence(error)],
+        )
+
+
+def _checked(
+    run: debug.Run, inputs: Mapping[str, Any], what: str, record: Record
+) -> debug.Check | None:
+    try:
+        found = debug.check(run, inputs)
+    except RelayIdxError as error:
+        record.left_out.append(f"{what}: {error}")
+        return None
+    record.notes += found.notes
+    record.left_out += (f"{what}: {line}" for line in skipped_lines(found.skipped))
+    if not found:
+        record.covered.append(f"{what}: {verdict(found)}")
+    return found
+
+
+def in_model(model: Module, copy: Module, nodes: list[Node]) -> list[Node]:
+    """The same nodes in ``model``, of which TVM has a ``copy`` that it may number otherwise."""
+    fate_of = Succession(model, copy)
+    return flow.in_text_order({old for node in nodes for old in fate_of(node).old})
