@@ -72,6 +72,9 @@ def respelled(expr: Expr) -> Expr:
     elif isinstance(expr, Constant) and re.fullmatch(r"-?nanf\d*", expr.text):
         minus_one = Constant(expr.pos, "-1" + expr.text.lstrip("-").removeprefix("nan"))
         return Call(expr.pos, Name(expr.pos, "sqrt"), (minus_one,), "")
+    elif isinstance(expr, Constant) and (found := re.fullmatch(r"(-?inff)(\d+)", expr.text)):
+        infinity = Constant(expr.pos, found[1])  # It would read the width as another operand.
+        return Call(expr.pos, Name(expr.pos, "cast"), (infinity,), f'dtype="float{found[2]}"')
     elif isinstance(expr, Constant) and (literal := scalar(expr.text)):
         return _scalar(expr, literal[0], info.type or literal[1])
     elif isinstance(expr, Call) and expr.attrs and not expr.attrs.startswith("meta["):
