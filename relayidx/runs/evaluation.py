@@ -62,7 +62,7 @@ class Evaluation:
         self._lost_sums: dict[Node, str] = {}
         self._is_whole = keep is None
         self.wanted = dict.fromkeys(
-            self._everything() if keep is None else (module[e] for e in keep)
+            self._everything() if keep is None else (flow.through_lets(module[e]) for e in keep)
         )
         if self._is_whole and (missing := self.feed.missing()):
             names = shortened(", ".join(map(str, missing)), 200)
