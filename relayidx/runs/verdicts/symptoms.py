@@ -189,6 +189,8 @@ def _fitted(case: Case) -> Iterator[Symptom]:
     free = case.bounds.is_unclipped & inside
     if free.sum() < _FEWEST:
         free = np.isfinite(case.expected) & np.isfinite(case.actual)
+    if not free.any():
+        return
     real = (case.bounds.centre - case.zero)[free]
     errors = case.actual[free] - case.bounds.centre[free]
     offset, gain = float(errors.mean()), float(real @ errors / (real @ real))
