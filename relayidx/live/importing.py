@@ -19,7 +19,7 @@ from relayidx.formats.detection import is_onnx
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import typed
 from relayidx.live.isolation import Job, last_line
-from relayidx.live.objects import as_module
+from relayidx.live.objects import as_module, from_text
 from relayidx.live.texts import exact_text
 from relayidx.runs.files import write_npz
 from relayidx.tensors import as_array
@@ -60,9 +60,7 @@ def source_of(
 
     def job() -> Iterator[str]:
         yield from edited.notes
-        yield from _import_relay(
-            lambda: relay.fromtext(edited.module.astext()), renamed(params), folder
-        )
+        yield from _import_relay(lambda: from_text(edited.module.astext()), renamed(params), folder)
 
     return Source(job, renamed(inputs), model)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import multiprocessing
 import os
 import re
@@ -11,7 +12,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
 from relayidx.errors import RelayIdxError, shortened
 
@@ -62,18 +64,28 @@ def _in_the_fork(job: Job, parent: Connection) -> None:
         except RelayIdxError as error:
             parent.send(RelayIdxError(str(error)))
         except Exception as error:
-            parent.send(Crash(last_line(error)))
+            parent.send(
+                Crash(("diagnostic" in str(error) and _diagnosis(output)) or last_line(error))
+            )
 
+    faulthandler.disable()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    output = sys.stdout = sys.stderr = TemporaryFile("w+", errors="replace")  # noqa: SIM115
     for descriptor in (1, 2):  # TVM prints tables and warnings, which are no part of the answer.
-        os.dup2(sys.stdout.fileno(), descriptor)
+        os.dup2(output.fileno(), descriptor)
     sys.setrecursionlimit(_PYTHON_DEPTH)
     threading.stack_size(_STACK_BYTES)
     # TVM keeps a pool of workers for each thread, and those of the first did not survive the fork.
     thread = threading.Thread(target=work)
     thread.start()
     thread.join()
+
+
+def _diagnosis(output: IO[str]) -> str | None:
+    """For a fault of syntax or types, TVM's exception only refers to what it has printed."""
+    output.seek(0)
+    found = re.search(r"(?m)^(?:\x1b\[[\d;]*m)*error: (.*)", output.read())
+    return found and shortened(re.sub(r"\x1b\[[\d;]*m", "", found[1]), 400)
 
 
 def last_line(error: Exception) -> str:

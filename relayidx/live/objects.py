@@ -18,6 +18,10 @@ def as_module(mod: Any) -> Any:
     )
 
 
+def from_text(text: str) -> Any:
+    return relay.fromtext(text) if hasattr(relay, "fromtext") else tvm.parser.fromtext(text)
+
+
 def functions_of(mod: Any) -> dict[str, Any]:
     return {var.name_hint: f for var, f in mod.functions.items() if isinstance(f, relay.Function)}
 

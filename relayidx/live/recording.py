@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import chain
 from typing import Any
 
 import tvm
@@ -36,7 +37,7 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         write_atomically(path, "")
         self._path = path
         self._print = Storer(path).text if weights else _without_weights
-        self._printed: dict[Any, Any] = {}  # The definitions of which ``_text`` is the text.
+        self._printed: list[Any] = []  # The definitions of which ``_text`` is the text.
         self._text = ""
         self._running: list[str] = []
         self._given: list[bytes] = []  # For each of those, the dump with which the log then ends.
@@ -94,11 +95,20 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         if not by_var:
             return b""
         # Most passes hand on what they were given. InferType makes new functions.
-        parts = {**by_var, **dict(mod.type_definitions.items())}
-        if parts != self._printed:
-            relay_only = tvm.IRModule(by_var, mod.type_definitions)
-            self._printed, self._text = parts, self._print(relay_only)
+        parts = [*by_var.items(), *mod.type_definitions.items()]
+        if not _are_same(parts, self._printed):
+            try:
+                self._text = self._print(tvm.IRModule(by_var, mod.type_definitions))
+            except Exception as error:  # It must not pass for an exception of the pass.
+                raise RelayIdxError(f"cannot record the module at `{heading}`: {error}") from error
+            self._printed = parts
         return f"{heading}\n{self._text}\n".encode()
+
+
+def _are_same(ours: list[Any], theirs: list[Any]) -> bool:
+    """For pairs of a name and its definition. A type's own ``same_as`` never returns."""
+    pairs = zip(chain(*ours), chain(*theirs), strict=False)
+    return len(ours) == len(theirs) and all(tvm.runtime.Object.same_as(a, b) for a, b in pairs)
 
 
 def _without_weights(mod: Any) -> str:

@@ -9,12 +9,11 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from tvm import relay
-
 from relayidx import Module, Node, RelayIdxError, evaluate
 from relayidx.edit.shrinking import only, whole
 from relayidx.files import PathLike, creating_folder
 from relayidx.interpret.values import leaves
+from relayidx.live.objects import from_text
 from relayidx.live.stages import Finding, Record, Trial
 from relayidx.runs.files import write_npz
 from relayidx.runs.reduction import Candidate, Reduction
@@ -49,7 +48,7 @@ class Reproduction:
 
     def _shows_it(self, candidate: Candidate) -> bool:
         """A looser test would drift to another fault."""
-        live, wanted = partial(relay.fromtext, candidate.module.astext()), self.finding
+        live, wanted = partial(from_text, candidate.module.astext()), self.finding
         try:
             found = self.trial(candidate.module, live, candidate.inputs or {}, Record())
         except RelayIdxError:

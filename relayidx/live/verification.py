@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -76,7 +77,8 @@ def concluded(
             record.notes.append(f"the nodes that cause it are unknown: {error}")
         nodes = in_model(shown, reproduction.model, nodes) if shown else nodes
     stage, title = (finding.stage, finding.title) if finding else (None, None)
-    notes = list(dict.fromkeys(record.notes))
+    # The folders of the files that they name are gone by now.
+    notes = list(dict.fromkeys(re.sub(r"\S*/relayidx-\w+/", "", note) for note in record.notes))
     return Verification(
         stage, title, nodes, record.covered, record.left_out, notes, finding, reproduction
     )

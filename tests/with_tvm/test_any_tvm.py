@@ -78,3 +78,27 @@ def test_an_exported_library(name, tmp_path):
     lib.get_lib().export_library(str(tmp_path / "kernels.so"))
     with pytest.raises(relayidx.RelayIdxError, match="a library without a graph"):
         relayidx.signature(tmp_path / "kernels.so")
+
+
+def test_a_log_with_weights_has_what_tvm_prints(tmp_path):
+    x = relay.var("x", shape=(1, 2, 4))
+    product = relay.nn.batch_matmul(
+        x, relay.const(np.random.default_rng(0).random((1, 3, 4), "float32"))
+    )
+    mod = tvm.IRModule.from_expr(
+        relay.strided_slice(product, [0, 0, 1], [1, 2, 3]) * relay.const(0.12345679)
+    )
+    with tvm.transform.PassContext(), live.record(tmp_path / "log", weights=True):
+        mod = relay.transform.InferType()(mod)
+    dump = relayidx.load(tmp_path / "log", nth=-1)
+    assert not relayidx.diff(dump, relayidx.parse(live.exact_text(mod)))
+    assert tvm.ir.structural_equal(live.objects.from_text(dump.astext()), mod)
+
+
+def test_verify(mod):
+    found = live.verify(mod, {"x": X})
+    assert (found.ok, found.left_out) == (True, [])
+
+
+def test_verify_reads_a_text(mod):
+    assert live.verify(relayidx.parse(live.exact_text(mod))).ok

@@ -39,5 +39,10 @@ def test_the_log_ends_with_what_the_pass_was_given(fault, tmp_path, cli):
     assert [call.op for call in relayidx.load(log, nth=-1).main.calls] == ["exp", "add"]
 
 
+def test_a_pass_outside_any_sequence_is_named_too(tmp_path, cli):
+    (tmp_path / "log").write_text("Before pass: Faulty\ndef @main(%x) {\n  exp(%x)\n}\n")
+    assert "the log ends inside Faulty" in cli("passes", tmp_path / "log").err
+
+
 def test_a_pass_that_finishes_leaves_no_such_dump(tmp_path):
     assert recorded(tmp_path, "pass").read_text().count("Before pass") == 1

@@ -113,7 +113,9 @@ class Bisection:
         if stages:
             titles = dict.fromkeys(stage.title or f"dump {stage.nth}" for stage in stages)
             why = f"dump {cause.nth} cannot be evaluated: {self.evaluated[cause.nth]}"
-            self.left_out.append(f"{shortened(', '.join(titles), 200)} was not judged, as {why}")
+            self.left_out.append(
+                f"{shortened(', '.join(titles), 200)} could not be judged, as {why}"
+            )
 
     def _first_among(self, stages: list[Stage]) -> Culprit | None:
         """Where rounding turns out to explain a difference, the search goes on from there."""

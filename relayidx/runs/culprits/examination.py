@@ -59,8 +59,11 @@ def examined(
         found = Comparer(limit, None).compared(a, b, join)
     first = before[found.first] if found.first is not None else None
     starts = [first] if first else [before[each.key] for each in _differing(a, b)]
-    fates = _nearest_changes(Succession(before, after), starts, [before[k] for k in found.unseen])
-    old = flow.in_text_order({node for fate in fates for node in fate.old} or starts)
+    fate_of = Succession(before, after)
+    fates = _nearest_changes(fate_of, starts, [before[k] for k in found.unseen])
+    old = flow.in_text_order(
+        {node for fate in fates for node in _old_nodes(fate_of, fate)} or starts
+    )
     computed = [node for node in old if flow.has_line(node)]
     origins = follow(dumps, computed, good.nth, True, iter, until=start).nodes
     return Culprit(
@@ -114,15 +117,31 @@ def _cancels(found: Comparison, a: Run, limit: float) -> bool:
 
 def _nearest_changes(fate_of: Succession, starts: list[Node], unseen: list[Node]) -> list[Fate]:
     """What the pass did to the nodes that may hold the fault, or else to the last before them."""
-    fates = [fate for node in (*unseen, *starts) if (fate := fate_of(node)).summary]
-    if fates:
-        return list(dict.fromkeys(fates))
 
     def is_changed(node: Node) -> bool:
         return node.kind == "call" and bool(fate_of(node).summary)
 
-    earlier = postorder(starts, lambda node: () if is_changed(node) else flow.upstream(node))
-    return list(dict.fromkeys(fate_of(node) for node in earlier if is_changed(node)))
+    def nearest(nodes: list[Node]) -> list[Node]:
+        return [*postorder(nodes, lambda node: () if is_changed(node) else flow.upstream(node))]
+
+    twins = [new for node in starts for new in fate_of(node).new]
+    # What a pass has inserted shows only in the later program.
+    inserted = [each for twin in twins for each in _operands(twin) if not fate_of(each).old]
+    for nodes in ([*unseen, *starts, *inserted], nearest(starts), nearest(twins)):
+        if fates := [fate_of(node) for node in nodes if is_changed(node)]:
+            return list(dict.fromkeys(fates))
+    return []
+
+
+def _operands(node: Node) -> list[Node]:
+    """Those that an operator computes."""
+    return [each.source for each in flow.shown_operands(node) if each.source.kind == "call"]
+
+
+def _old_nodes(fate_of: Succession, fate: Fate) -> list[Node]:
+    """Nodes that were only added stand in for those whose values they take."""
+    taken = (each for node in fate.new for each in _operands(node) if each not in fate.new)
+    return fate.old or [old for node in taken for old in fate_of(node).old]
 
 
 def _output_error(ours: list[Array], theirs: list[Array]) -> float | None:

@@ -1,0 +1,189 @@
+"""bisect, on logs that are written by hand and on one that TVM wrote with its weights."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support import DATA
+
+import relayidx
+from relayidx import RelayIdxError, debug
+from relayidx.runs.culprits.bisection import Bisection
+
+STORED = DATA / "formats/log-1.log"
+GOOD, SAME, BAD = "exp(%0)", "exp(copy(%0))", "exp(multiply(%0, 1.01f))"
+
+
+def text_of(*results, dtype="float32", **named):
+    """A log whose passes P1, P2, … or those that are named leave these results."""
+    titles = {**{f"P{nth}": result for nth, result in enumerate(results)}, **named}
+    head = f"def @main(%x: Tensor[(8, 8), {dtype}]) {{\n  %0 = abs(%x);\n"
+    return "".join(f"After pass: {t}\n{head}  {result}\n}}\n" for t, result in titles.items())
+
+
+def log(*results, **named):
+    return relayidx.parse_all(text_of(*results, **named))
+
+
+@pytest.mark.parametrize("nth", [1, 2, 5, 8])
+def test_the_first_pass_that_changes_the_outputs_is_named(nth):
+    results = [[GOOD, SAME][at % 2] for at in range(nth)] + [BAD, f"copy({BAD})"] * 2
+    found = debug.bisect(log(*results))
+    assert (found.title, found.nth, found.last_good) == (f"P{nth}", nth, nth - 1)
+    assert found.output_error > 0.01
+
+
+def test_a_node_that_a_pass_inserts_is_shown_with_the_one_that_it_follows():
+    found = debug.bisect(log(GOOD, BAD))
+    assert ([n.op for n in found.nodes], [n.op for n in found.origins]) == (["multiply"], ["abs"])
+
+
+def test_it_evaluates_only_the_dumps_that_it_needs():
+    results = [f"add({GOOD if at < 40 else BAD}, {at}e-12f)" for at in range(64)]
+    search = Bisection(log(*results), {}, {})
+    assert search.culprit().title == "P40"
+    assert len(search.evaluated) == 2 + 6
+
+
+def test_a_fault_that_a_later_pass_undoes_is_found_only_by_looking_at_every_dump():
+    dumps = log(GOOD, BAD, SAME)
+    assert debug.bisect(dumps) is None
+    assert Bisection(dumps, {}, {}).culprit(every=True).title == "P1"
+
+
+def test_another_order_of_float16_sums_is_no_fault_and_hides_none():
+    before, after = "add(add(%0, 0.3f16), 0.7f16)", "add(%0, 1f16)"
+    assert debug.bisect(log(before, after, dtype="float16")) is None
+    assert debug.bisect(log(before, after, "add(%0, 1.1f16)", dtype="float16")).title == "P2"
+
+
+def test_rounding_that_costs_half_of_the_digits_is_a_change():
+    found = debug.bisect(log("subtract(add(%0, 2e+06f), 2e+06f)", "copy(%0)"))
+    assert found.title == "P1"
+    assert {node.op for node in found.origins} == {"add", "subtract"}
+
+
+def test_an_integer_that_is_a_step_off_may_be_amplified():
+    def rounded(how):
+        whole = f'qnn.requantize(qnn.quantize(%0, 0.125f, 0, out_dtype="int8"), 1f, 0, 2f, 0, rounding="{how}", out_dtype="int8")'
+        return f"exp(qnn.dequantize({whole}, 0.5f, 0))".replace("%0", "negative(%0)")
+
+    dumps = log(rounded("UPWARD"), rounded("TONEAREST"))
+    search = Bisection(dumps, {}, {})
+    assert search.culprit() is None
+    assert not np.allclose(*search.evaluated.values(), rtol=0.1)
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["transpose(exp(%0))", 'cast(exp(%0), dtype="float64")', "(exp(%0), %0)", "sum(exp(%0))"],
+)
+def test_the_same_values_in_another_form_are_other_outputs(result):
+    assert debug.bisect(log(GOOD, result)).title == "P1"
+
+
+def test_an_allowed_pass_is_passed_over():
+    dumps = log(GOOD, Lossy=BAD, Fine=f"copy({BAD})", Wrong=f"sqrt({BAD})")
+    assert debug.bisect(dumps).title == "Lossy"
+    assert debug.bisect(dumps, allow=["Lossy"]).title == "Wrong"
+    assert debug.bisect(dumps[:3], allow="Lossy") is None
+    with pytest.raises(RelayIdxError, match="no pass `lossy`; its passes are P0, Lossy"):
+        debug.bisect(dumps, allow=["lossy"])
+
+
+def test_a_dump_that_cannot_be_evaluated_widens_the_answer():
+    found = debug.bisect(log(GOOD, SAME, "acme.exp(%0)", BAD))
+    assert (found.title, found.passes) == (None, ["P2", "P3"])
+    assert found.report().startswith("one of P2, P3 changed the values")
+
+
+@pytest.mark.parametrize(
+    ("results", "message"),
+    [
+        ((GOOD, SAME, "acme.exp(%0)"), "P2 could not be judged, as dump 2 cannot.*acme.exp"),
+        (("acme.exp(%0)", GOOD, SAME), "P1 could not be judged, as dump 0 cannot"),
+        ((GOOD, "add(%0, meta[relay.Constant][0])"), r"record\(path, weights=True\)"),
+        (("log(negative(%0))", "sqrt(negative(%0))"), "only NaN"),
+    ],
+)
+def test_what_cannot_be_judged_does_not_pass(results, message):
+    with pytest.raises(RelayIdxError, match=message):
+        debug.bisect(log(*results))
+
+
+def test_the_relay_passes_end_where_the_kernels_are_lowered():
+    assert debug.bisect(log(GOOD, SAME, "call_lowered(@kernel, (%0,))")) is None
+
+
+def test_a_result_that_a_let_names_is_evaluated():
+    assert debug.bisect(log(GOOD, f"let %y = {BAD};\n  %y")).title == "P1"
+
+
+def test_the_inputs_decide():
+    dumps = log(GOOD, "exp(minimum(%0, 20f))")
+    assert debug.bisect(dumps) is None
+    assert debug.bisect(dumps, {"x": np.full((8, 8), 30)}).title == "P1"
+    with pytest.raises(RelayIdxError, match="no input `x:0`"):
+        debug.bisect(dumps, {"x:0": np.full((8, 8), 30)})
+
+
+def test_the_command(cli, tmp_path):
+    (tmp_path / "log").write_text(text_of(GOOD, "exp(minimum(%0, 20f))"))
+    np.savez(tmp_path / "p.npz", x=np.full((8, 8), 30))
+    assert json.loads(cli("bisect", tmp_path / "log", "--json").out) == {"ok": True, "title": None}
+    found = json.loads(
+        cli("bisect", tmp_path / "log", "--params", tmp_path / "p.npz", "--json", status=1).out
+    )
+    assert (found["title"], found["error"]["worst"][0]["position"]) == ("P1", [0, 0])
+
+
+# Stored weights
+
+
+def test_a_changed_weight_is_a_change_for_every_command(cli):
+    dumps = relayidx.load_all(STORED)
+    found = debug.bisect(dumps)
+    assert (found.title, [node.index for node in found.origins]) == ("PackWeights", [4])
+    assert found.error.symptoms[0].axes == {1: [3]}
+    assert "PackWeights" in [change.title for change in relayidx.trace(dumps, 4)]
+    assert "PackWeights" not in [change.title for change in relayidx.trace(dumps, 0)]
+    assert len(relayidx.diff(dumps[found.last_good], dumps[found.nth]).changed) == 1
+    assert "PackWeights" in cli("passes", STORED, "--changed").out
+
+
+def test_a_dump_is_printed_with_its_weights():
+    dump = relayidx.load(STORED, nth=0)
+    copy = relayidx.parse(dump.astext())
+    assert not relayidx.diff(dump, copy)
+    np.testing.assert_array_equal(copy[4].operands[1].value, dump[4].operands[1].value)
+
+
+def copied(folder, change):
+    shutil.copy(STORED, folder / "moved.log")
+    if (data := change(STORED.with_suffix(".log.weights").read_bytes())) is not None:
+        (folder / "moved.log.weights").write_bytes(data)
+    return folder / "moved.log"
+
+
+def test_a_log_is_moved_with_its_weights(tmp_path):
+    assert debug.bisect(relayidx.load_all(copied(tmp_path, bytes))).title == "PackWeights"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: None, "keep that file beside the log"),
+        (lambda data: data[:2000], "keep that file beside the log"),
+        (lambda data: data[:200] + b"????" + data[204:], "is damaged near byte"),
+        (lambda data: b"hello", "does not start with"),
+    ],
+)
+def test_weights_that_are_lost_or_damaged_are_named(change, message, tmp_path, cli):
+    assert message in cli("bisect", copied(tmp_path, change), status=2).err
+
+
+def test_repeated_dumps_have_their_own_lines_and_titles():
+    dumps = log(GOOD, GOOD, BAD, GOOD)
+    assert [(d.title, d[0].line) for d in dumps] == [(f"P{n}", 5 * n + 3) for n in range(4)]
+    assert dumps[0][0] not in dumps[1]

@@ -1,0 +1,244 @@
+"""verify, on faults that TVM 0.19 really has and on planted ones."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import relayidx
+from relayidx import RelayIdxError
+
+tvm = pytest.importorskip("tvm")
+relay = pytest.importorskip("tvm.relay")
+live = pytest.importorskip("relayidx.live")
+onnx = pytest.importorskip("onnx")
+
+X = relay.var("x", shape=(3, 5))
+HALVES = relay.var("x", shape=(1, 1, 32, 32), dtype="float16")
+
+
+def module(body):
+    return relay.transform.InferType()(tvm.IRModule.from_expr(body))
+
+
+PLAIN = module(relay.tanh(relay.exp(relay.abs(X))))
+MERGED = module(relay.tanh(relay.abs(relay.nn.softmax(X) + relay.const(2e6) + relay.const(-2e6))))
+
+
+def replacing(op, change, name="Planted"):
+    class Rewrite(relay.ExprMutator):
+        def visit_call(self, call):
+            call = super().visit_call(call)
+            return change(call) if call.op.name == op else call
+
+    def rewrite(function, *_):
+        return relay.Function(function.params, Rewrite().visit(function.body))
+
+    return relay.transform.function_pass(rewrite, opt_level=0, name=name)
+
+
+def script(folder):
+    """It must need no relayidx."""
+    code = "import runpy, sys; sys.modules['relayidx'] = None; runpy.run_path(sys.argv[1])"
+    command = [sys.executable, "-c", code, folder / "reproduce.py"]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.fixture
+def importer(monkeypatch):
+    """TVM's importer needs this table, which onnx has since removed."""
+    table = {
+        key: onnx.helper.tensor_dtype_to_np_dtype(key)
+        for key in onnx.helper.get_all_tensor_dtypes()
+    }
+    monkeypatch.setitem(sys.modules, "onnx.mapping", SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE=table))
+
+
+def test_a_correct_import_and_build_verify_clean(importer):
+    live.capture(
+        PLAIN, {"x": np.ones((3, 5), "float32")}
+    )  # A fork must not wait for these threads.
+    found = live.verify(ROOT / "samples/mlp.onnx")
+    assert (found.ok, found.left_out) == (True, [])
+    assert [line.partition(":")[0] for line in found.covered] == [
+        "the import",
+        "the passes",
+        "the kernels",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mod", "inputs", "stage", "title", "ops", "failure"),
+    [
+        (MERGED, None, "pass", "SimplifyExpr", ["add", "add"], "Not equal"),
+        (
+            module(relay.nn.avg_pool2d(relay.abs(HALVES), 32)),
+            {"x": np.full((1, 1, 32, 32), 200)},
+            "kernel",
+            None,
+            ["nn.avg_pool2d"],
+            "Not equal",
+        ),
+        (
+            module(relay.tanh(relay.exp(X) / relay.const(0.0))),
+            None,
+            "crash",
+            "LowerTensorExpr",
+            ["divide"],
+            "Divide by zero",
+        ),
+    ],
+    ids=["pass", "kernel", "crash"],
+)
+def test_a_real_fault_is_named_reduced_and_shown_by_tvm_alone(
+    mod, inputs, stage, title, ops, failure, tmp_path
+):
+    found = live.verify(mod, inputs)
+    assert (found.stage, found.title, [node.op for node in found.nodes]) == (stage, title, ops)
+    assert found.save(tmp_path / "bug") == []
+    assert [call.op for call in relayidx.load(tmp_path / "bug/reduced.relay").main.calls] == ops
+    assert failure in script(tmp_path / "bug").stderr
+
+
+def test_the_script_passes_once_the_fault_is_gone(tmp_path):
+    live.verify(MERGED).save(tmp_path / "bug")
+    path = tmp_path / "bug/reproduce.py"
+    path.write_text(
+        path.read_text().replace("=OPT_LEVEL", "=OPT_LEVEL, disabled_pass=['SimplifyExpr']")
+    )
+    assert script(tmp_path / "bug").stdout == "the fault is gone\n"
+
+
+def test_a_segmentation_fault_is_a_result():
+    found = live.verify(
+        PLAIN, build=replacing("exp", lambda _: os.kill(os.getpid(), signal.SIGSEGV))
+    )
+    assert (found.stage, found.title, [n.index for n in found.nodes]) == ("crash", "Planted", [1])
+    assert "SIGSEGV" in found.report()
+
+
+def test_the_reduction_does_not_drift_to_another_fault(tmp_path):
+    first = replacing("abs", lambda call: call * relay.const(2.0), "First")
+    second = replacing("tanh", lambda call: call * relay.const(2.0), "Second")
+    found = live.verify(PLAIN, build=lambda mod: second(first(mod)))
+    found.save(tmp_path / "bug")
+    assert found.title == "First"
+    assert [call.op for call in relayidx.load(tmp_path / "bug/reduced.relay").main.calls] == ["abs"]
+
+
+def test_a_build_with_its_own_context_is_recorded_and_may_lose_precision():
+    def build(mod):
+        with tvm.transform.PassContext(opt_level=2):
+            return relay.build(replacing("tanh", lambda call: relay.round(call))(mod), "llvm")
+
+    assert live.verify(PLAIN, build=build).title == "Planted"
+    found = live.verify(PLAIN, build=build, allow=["Planted"])
+    assert (found.ok, found.left_out) == (True, [])
+
+
+def test_nodes_have_the_numbers_and_inputs_the_names_of_the_users_text():
+    text = "def @main(%in.1: Tensor[(4), float32], %w: Tensor[(4), float32]) {\n%7 = add(%in.1, %w);\n%3 = exp(%7);\nabs(%3)\n}"
+    wrong = replacing("exp", lambda call: relay.minimum(call, relay.const(1e4)))
+    found = live.verify(
+        relayidx.parse(text),
+        {"in.1": np.full(4, 5)},
+        params={"w": np.full(4, 5, "float32")},
+        build=wrong,
+    )
+    assert (found.title, [node.index for node in found.nodes], found.notes) == ("Planted", [3], [])
+
+
+def test_control_flow_runs_in_the_vm():
+    found = live.verify(
+        module(relay.If(relay.less(relay.sum(X), relay.const(0.0)), relay.exp(X), relay.abs(X)))
+    )
+    assert (found.ok, found.left_out) == (True, [])
+    assert found.covered[-1].startswith("the kernels: checked 1 of 1")
+
+
+def test_a_build_for_another_machine_is_not_called_a_crash():
+    found = live.verify(PLAIN, target="llvm -mtriple=aarch64-linux-gnu")
+    assert (found.stage, found.left_out) == (None, ["the kernels were not run"])
+
+
+def roi_align(path, op="RoiAlign"):
+    helper = onnx.helper
+    mode = {
+        "coordinate_transformation_mode": "half_pixel",
+        "sampling_ratio": 2,
+        "output_height": 3,
+        "output_width": 3,
+    }
+    nodes = [
+        helper.make_node("Relu", ["x"], ["a"], name="act"),
+        helper.make_node(op, ["a", "boxes", "batch"], ["p"], name="pool", **mode),
+        helper.make_node("Tanh", ["p"], ["y"], name="squash"),
+    ]
+    ports = [
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, 2, n, n))]
+        for name, n in (("x", 9), ("y", 3))
+    ]
+    constants = [
+        onnx.numpy_helper.from_array(np.float32([[1, 1, 6, 7]]), "boxes"),
+        onnx.numpy_helper.from_array(np.int64([0]), "batch"),
+    ]
+    graph = helper.make_graph(nodes, "roi", *ports, constants)
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)], ir_version=8), path
+    )
+    return path
+
+
+def test_an_importer_that_ignores_an_attribute(importer, tmp_path, cli):
+    out = cli(
+        "verify", roi_align(tmp_path / "m.onnx"), "--json", "-o", tmp_path / "bug", status=1
+    ).out
+    assert json.loads(out)["stage"] == "import"
+    assert [c.op for c in relayidx.load(tmp_path / "bug/reduced.relay").main.calls] == [
+        "vision.roi_align"
+    ]
+    assert "Not equal" in script(tmp_path / "bug").stderr
+
+
+def test_an_importer_that_raises(importer, tmp_path):
+    found = live.verify(roi_align(tmp_path / "m.onnx", "Acme"))
+    assert found.stage == "import"
+    assert "Acme" in found.report()
+
+
+@pytest.mark.parametrize(
+    ("missing", "advice"),
+    [("onnx.mapping", "pip install onnx=="), ("onnxruntime", "pip install onnxruntime")],
+)
+def test_what_is_missing_is_named(missing, advice, importer, monkeypatch):
+    monkeypatch.setitem(sys.modules, missing, None)
+    with pytest.raises(RelayIdxError, match=advice):
+        live.verify(ROOT / "samples/mlp.onnx")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"target": "lvm"}, "does not know that target"),
+        ({"build": lambda mod: None}, "build returned a NoneType"),
+    ],
+)
+def test_a_slip_is_no_fault_of_tvm(settings, message):
+    with pytest.raises(RelayIdxError, match=message):
+        live.verify(PLAIN, **settings)
+
+
+def test_a_text_that_tvm_refuses_is_an_error_with_tvms_reason():
+    with pytest.raises(RelayIdxError, match=r"TVM cannot read this model: .*acme"):
+        live.verify(relayidx.parse("def @main(%x: Tensor[(2), float32]) { acme.frob(%x) }"))
+
+
+def test_a_narrow_infinity_reaches_tvm():
+    text = "def @main(%x: Tensor[(2), float16]) { maximum(%x, -inff16) }"
+    assert live.verify(relayidx.parse(text)).ok
