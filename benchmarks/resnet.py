@@ -81,3 +81,34 @@ def write(folder: Path, inputs: dict[str, np.ndarray]) -> None:
     )
     with contextlib.redirect_stdout(None):  # It prints a table of every kernel.
         executor.run(**inputs, **lib.get_params())
+
+
+def write_planted_log(folder: Path) -> None:
+    """A whole optimization, after a pass that scales the weights of one convolution by 1%."""
+
+    class Scale(relay.ExprMutator):
+        seen = 0
+
+        def visit_constant(self, constant: relay.Constant) -> relay.Constant:
+            self.seen += len(constant.data.shape) == 4
+            is_chosen = self.seen == 30 and len(constant.data.shape) == 4
+            return relay.const(constant.data.numpy() * np.float32(1.01)) if is_chosen else constant
+
+    @relay.transform.function_pass(opt_level=0)
+    def PackWeights(function: relay.Function, *_: object) -> relay.Function:
+        return relay.Function(function.params, Scale().visit(function.body))
+
+    logging.disable(logging.WARNING)
+    sys.setrecursionlimit(10_000)
+    onnx.save(as_onnx(), folder / "model.onnx")
+    mod = imported(folder / "model.onnx")
+    (folder / "model.relay").write_text(relayidx.live.exact_text(mod))
+    with (
+        tvm.transform.PassContext(opt_level=3),
+        relayidx.live.record(folder / "planted.log", weights=True),
+    ):
+        relay.optimize(PackWeights(mod), "llvm")
+
+
+if __name__ == "__main__":
+    write_planted_log(Path(sys.argv[1]))

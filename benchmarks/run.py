@@ -56,7 +56,7 @@ def process(*words: object, runs: int = 3) -> tuple[float, float]:
     for _ in range(runs):
         child = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
         _, status, used = os.wait4(child.pid, 0)
-        if os.waitstatus_to_exitcode(status) != ("diff" in words):
+        if os.waitstatus_to_exitcode(status) != bool({"diff", "bisect"} & {*words}):
             raise SystemExit(f"failed: {words}")
         results.append((used.ru_utime + used.ru_stime, used.ru_maxrss / 1024))
     return min(results)
@@ -118,6 +118,16 @@ def passes(log: Path) -> None:
     for name, *rest in (["passes"], ["trace", "%13"]):
         seconds, peak = process("-m", "relayidx", name, log, *rest)
         row(f"`{' '.join([name, *rest])}`", f"{seconds:.1f} s, {peak:.0f} MB")
+
+
+def culprit(folder: Path) -> None:
+    process(Path(__file__).with_name("resnet.py"), folder, runs=1)
+    keep = ["--random", 0, "--keep", "result", "-o", folder / "result.npz"]
+    once = process("-m", "relayidx", "run", folder / "model.relay", *keep)
+    search = process("-m", "relayidx", "bisect", folder / "planted.log")
+    table("ResNet-50 with a planted pass", "One process", "Ratio")
+    for name, (seconds, peak) in {"`run --keep result`": once, "`bisect`": search}.items():
+        row(name, f"{seconds:.1f} s, {peak:.0f} MB", f"{seconds / once[0]:.1f}x")
 
 
 def in_process(name: str, path: Path, rounds: int) -> None:
@@ -203,6 +213,7 @@ def main() -> None:
         processes({"Inception-v3": model, "ResNet-18 with 62 MB of weights": weights})
         scaling(small, large)
         passes(Path(folder, "passes.log"))
+        culprit(Path(folder))
         table(
             "Parse, then `args_of` every index",
             "relayidx",
