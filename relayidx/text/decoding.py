@@ -114,10 +114,12 @@ def from_text(text: str, name: str = "<text>", weights: Weights | None = None) -
 
 def _decoded(data: bytes, name: str, weights: Weights | None) -> Input:
     # No threshold: Relay's punctuation and a log's colour codes look like noise beside prose.
-    reading = charset_normalizer.from_bytes(
+    readings = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    ).best()
-    assert reading is not None
+    )
+    # Valid UTF-8 is no accident, though one odd character may look likelier as Windows-1252.
+    is_narrow = b"\0" not in data.rstrip(b"\0")
+    reading = max(readings, key=lambda each: is_narrow and each.encoding == "utf_8")
     text = str(reading).rstrip("\0\x1a")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
