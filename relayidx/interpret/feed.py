@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -40,16 +42,25 @@ class Feed:
         used = (param for param in self._params if param.uses and self._seed is None)
         return [param for param in used if self.key_of(param) is None]
 
-    def require_named_right(self, inputs: Iterable[Any]) -> None:
-        """Refuse to make up a value while one of the ``inputs`` fits no parameter's name."""
-        keys = {self.key_of(param): param for param in self._params}
-        strays = [str(key) for key in inputs if key not in keys and "[" not in str(key)]
-        made_up = [str(p) for p in self._params if p.uses and self.key_of(p) is None]
-        if strays and made_up:
-            raise RelayIdxError(
-                f"the model has no input `{shortened(strays[0])}`, and {shortened(made_up[0])} "
-                "was not given; rename it, or leave it out to get random values"
-            )
+    def stray_notes(self) -> list[str]:
+        """A note on arrays that no parameter takes, if values are made up meanwhile.
+
+        It is an error if such an array has the shape of one of those, as it was meant for that.
+        """
+        taken = {self.key_of(param) for param in self._params}
+        strays = [key for key in self._given if key not in taken and "[" not in str(key)]
+        made_up = [param for param in self._params if param.uses and self.key_of(param) is None]
+        if self._seed is None or not (strays and made_up):
+            return []
+        for key, param in product(strays, made_up):
+            shape, type_ = getattr(self._given[key], "shape", None), param.type
+            is_index = re.fullmatch(r"[\d.]+|result", str(key))  # A whole run may be given.
+            if shape and isinstance(type_, TensorType) and admits(type_, shape) and not is_index:
+                raise RelayIdxError(
+                    f"the model has no input `{shortened(str(key))}`, but its {param} has that "
+                    "shape and would be random; rename the array, or leave it out"
+                )
+        return [f"the model has no input called {shortened(', '.join(map(str, strays)))}"]
 
     def __call__(self, node: Node) -> Any:
         if (key := self.key_of(node)) is not None:
@@ -66,10 +77,10 @@ def completed(
 ) -> tuple[dict[str, Any], list[str]]:
     """An array for each parameter by its name, and a note on those that had to be made up."""
     feed = Feed(main, {**params, **inputs}, seed=0)
-    feed.require_named_right(inputs)
+    notes = feed.stray_notes()
     values = {str(p.name).removeprefix("%"): feed(p) for p in main.params}
     made_up = shortened(", ".join(str(p) for p in main.params if feed.key_of(p) is None))
-    notes = [f"made up random values for {made_up}"] if made_up else []
+    notes += [f"made up random values for {made_up}"] if made_up else []
     return {name: value for name, value in values.items() if value is not None}, notes
 
 

@@ -58,7 +58,7 @@ class Evaluation:
         self.module = module
         self.feed = Feed(module.main, given, seed)
         self.skipped: dict[Key, str] = {}
-        self.notes = scale_notes(module)
+        self.notes = [*self.feed.stray_notes(), *scale_notes(module)]
         self._lost_sums: dict[Node, str] = {}
         self._is_whole = keep is None
         self.wanted = dict.fromkeys(
