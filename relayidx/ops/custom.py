@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Literal
+
+import numpy as np
 
 from relayidx.errors import RelayIdxError, UserCodeError
 from relayidx.ir.types import Dim, Type
+from relayidx.ops.arrays import mapped
 from relayidx.ops.calls import OpCall, UnknownError
 from relayidx.ops.dims import has_unknown_width
 from relayidx.ops.facts import Fact
 from relayidx.ops.registry import OPERATORS, record_of
+from relayidx.tensors import as_array
 
 UserRule = Callable[[list[Type], dict[str, Any]], Type | None]
 UserFunction = Callable[[list[Any], dict[str, Any]], Any]
@@ -63,10 +68,15 @@ def register_op(
             raise UnknownError("attributes")
         if unknown := [key for key in call.attrs if not call.attrs.is_known(key)]:
             raise UnknownError(unknown[0])
-        return _called(evaluate, "function", call, call.operands)
+        # Copies, since a kernel may work in place, or return the same buffer every time.
+        value = _called(evaluate, "function", call, [mapped(np.array, e) for e in call.operands])
+        return mapped(lambda each: np.array(as_array(each, f"{op} from your function")), value)
 
     def count(call: OpCall) -> Dim:
-        return int(_called(addends, "addends", call, call.args))
+        terms = _called(addends, "addends", call, call.args)
+        if not isinstance(terms, Real):
+            raise RelayIdxError(f"your addends for {op} returned {terms!r}, not a number")
+        return int(float(terms))
 
     old = record_of(op)
     known = old.facts if op in OPERATORS else _UNSEEN_FORMULA
