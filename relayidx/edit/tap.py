@@ -10,7 +10,7 @@ from relayidx.edit.compilable import Edited, as_input, compilable, fresh_names, 
 from relayidx.edit.surfacing import by_name, can_inline, functions_around, surfaced
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.module import Module, Reference, mentioned
+from relayidx.graph.module import Module, Reference, mentioned, several
 from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.graph.ports import tuple_fields
@@ -64,7 +64,9 @@ def tap(module: Module, references: Iterable[Reference] | None = None) -> Tapped
     if twin.main.result is None:
         raise RelayIdxError("the text stops before its result, so it cannot be compiled")
     chosen = (
-        tappable(twin) if references is None else flow.in_index_order({twin[e] for e in references})
+        tappable(twin)
+        if references is None
+        else flow.in_index_order({twin[e] for e in several(references)})
     )
     around = dict.fromkeys(f for node in chosen for f in functions_around(node, twin.main))
     flat = _Flat(module, twin, chosen, [f for f in around if can_inline(f) and not f.compiler])
@@ -92,9 +94,8 @@ def extract(
     For a function, such as a partition, this is its body as a model of its own.
     """
     twin = typed(module)
-    listed = reference if isinstance(reference, list) else [reference]
-    wanted = list(dict.fromkeys(twin[each] for each in listed))
-    starts = [mentioned(twin, each) for each in start]
+    wanted = list(dict.fromkeys(twin[each] for each in several(reference)))
+    starts = [mentioned(twin, each) for each in several(start)]
     if len(wanted) == 1 and isinstance(wanted[0], Function):
         return _extract_function(module, twin, wanted[0], starts)
     if not wanted or any(isinstance(node, Function) for node in wanted):

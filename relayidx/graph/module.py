@@ -272,7 +272,16 @@ class Module:
 
 def graph_of(module: Module) -> Graph:
     """What a Module stands for. This is for code that builds or prints programs."""
+    if not isinstance(module, Module):
+        kind = type(module).__name__
+        raise RelayIdxError(f"expected a Module, not {kind}; get one from relayidx.load or parse")
     return module._graph  # noqa: SLF001
+
+
+def several(references: Reference | Iterable[Reference]) -> list[Reference]:
+    """One reference is a list of one. A string is not a list of its digits."""
+    is_one = isinstance(references, str) or not isinstance(references, Iterable)
+    return [references] if is_one else list(references)  # type: ignore[arg-type, list-item]
 
 
 def main_of(module: Module) -> Function | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
 from relayidx.graph.module import Module, graph_of
@@ -53,3 +55,7 @@ def _from_text(text: object) -> decoding.Input:
             "use relayidx.load(path) for a file, or mod.astext() for a TVM module"
         )
     return decoding.from_text(text)
+
+
+def module_or_file(given: Module | PathLike) -> Module:
+    return load(given) if isinstance(given, str | os.PathLike) else given

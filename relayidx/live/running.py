@@ -8,7 +8,8 @@ from typing import Any
 import tvm
 from tvm import relay
 
-from relayidx import Module, RelayIdxError, debug, parse
+from relayidx import Module, Reference, RelayIdxError, debug, parse
+from relayidx.graph.module import several
 from relayidx.interpret.feed import conformed
 from relayidx.live.numbers import marked
 from relayidx.live.objects import as_module, copy_of, device_of, lets_and_result, needs_the_vm
@@ -34,7 +35,7 @@ def capture(
     if indices is None:
         wanted += _top_level_tensors(mod, printed)
     else:
-        wanted += [_top_level_index(printed, each) for each in indices]
+        wanted += [_top_level_index(printed, each) for each in several(indices)]
     if not wanted:
         return {}
     lets, result = lets_and_result(main)
@@ -76,9 +77,9 @@ def run(
     return debug.load_run(module, values)
 
 
-def _top_level_index(printed: Module, reference: int | str) -> int | str:
+def _top_level_index(printed: Module, reference: Reference) -> int | str:
     if reference == "result":
-        return reference
+        return "result"
     node = printed[reference]
     if node.kind == "function":
         raise RelayIdxError(f"{node} is a function, not a value; choose a call of it")

@@ -13,6 +13,7 @@ from relayidx.graph.module import Module, are_twins
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in
+from relayidx.graph.reading import module_or_file
 from relayidx.interpret.inference import typed
 from relayidx.matching.structure.spans import origin
 from relayidx.matching.values.joining import Join
@@ -77,14 +78,14 @@ def annotate(
     run: Run | None = None,
     *,
     profile: PathLike | None = None,
-    fused: Module | None = None,
+    fused: Module | PathLike | None = None,
 ) -> Annotation:
     """Put the values of a ``run`` of this module and the times of a ``profile`` on their lines.
 
     A profile is the CSV or JSON of TVM's profiler. If ``module`` is the original, give the text
     that was profiled as ``fused``, unless the run was loaded with it.
     """
-    return annotation(module, run, profile, fused, iter)
+    return annotation(module, run, profile, module_or_file(fused) if fused else None, iter)
 
 
 def annotation(

@@ -9,7 +9,7 @@ import numpy as np
 
 from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.graph import flow
-from relayidx.graph.module import Module, Reference
+from relayidx.graph.module import Module, Reference, several
 from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node
 from relayidx.graph.scales import scale_notes
@@ -62,7 +62,9 @@ class Evaluation:
         self._lost_sums: dict[Node, str] = {}
         self._is_whole = keep is None
         self.wanted = dict.fromkeys(
-            self._everything() if keep is None else (flow.through_lets(module[e]) for e in keep)
+            self._everything()
+            if keep is None
+            else (flow.through_lets(module[e]) for e in several(keep))
         )
         if self._is_whole and (missing := self.feed.missing()):
             names = shortened(", ".join(map(str, missing)), 200)

@@ -12,6 +12,7 @@ from relayidx.files import PathLike, open_binary
 from relayidx.formats.onnx_model import Layers, layers_of
 from relayidx.graph import flow
 from relayidx.graph.module import Module
+from relayidx.graph.reading import module_or_file
 from relayidx.interpret.inference import typed
 from relayidx.interpret.values import copied, leaves
 from relayidx.matching.values.joining import Join
@@ -35,7 +36,7 @@ from relayidx.tensors import as_array
 def load_run(
     module: Module,
     path: PathLike | Mapping[Any, Any],
-    fused: Module | None = None,
+    fused: Module | PathLike | None = None,
     names_from: PathLike | None = None,
     *,
     params: Mapping[str, Any] | None = None,
@@ -55,7 +56,7 @@ def load_run(
     channels padded to a multiple of ``align``. ``keys`` is the pattern of the files' stems, and
     ``model_layout`` the model's own wherever its operators do not tell.
     """
-    module, built = typed(module), typed(fused) if fused else None
+    module, built = typed(module), typed(module_or_file(fused)) if fused else None
     convention = Convention(layout, align, keys, model_layout)
     is_folder = not isinstance(path, Mapping) and is_device_folder(os.fspath(path))
     if convention != Convention() and not is_folder:
