@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -37,7 +38,8 @@ def read(archive: Archive, file: ModelFile) -> Signature:
         found = _of_relay(archive, name, file)
         with expecting(archive.name_of("metadata.json"), _WHAT):
             mains = modules[name].get("memory", {}).get("functions", {}).get("main") or [{}]
-            found = _as_built(found, mains[0].get("inputs"), mains[0].get("outputs", {}))
+            inputs = mains[0].get("inputs") or _inputs_in_header(archive, name)
+            found = _as_built(found, inputs, mains[0].get("outputs", {}))
     return replace(found, format="mlf")
 
 
@@ -59,8 +61,16 @@ def _of_relay(archive: Archive, name: str, file: ModelFile) -> Signature:
     return texts.of_module(with_open_weights(module), file)
 
 
+def _inputs_in_header(archive: Archive, name: str) -> list[str] | None:
+    """The first versions list them only in the struct that an application fills in."""
+    member = f"codegen/host/include/tvmgen_{name}.h"
+    header = archive.read(member).decode(errors="replace") if member in archive.members else ""
+    struct = re.search(r"struct \w+_inputs \{([^}]*)\}", header)
+    return re.findall(r"void\s*\*\s*(\w+);", struct[1]) if struct else None
+
+
 def _as_built(
-    found: Signature, inputs: dict[str, Any] | None, outputs: dict[str, Any]
+    found: Signature, inputs: Collection[str] | None, outputs: dict[str, Any]
 ) -> Signature:
     """An ahead-of-time build links its weights in, and lists the rest under their names in C."""
     if inputs is not None and {*map(_in_c, inputs)} <= {_in_c(p.name) for p in found.inputs}:
