@@ -42,7 +42,7 @@ def read(archive: Archive, file: ModelFile) -> Signature:
     programs = programs_in(archive)
     member = [*programs.values()][file.chosen([*programs])]
     with expecting(file.name, "an archive of torch.export"):
-        module = json.loads(archive.read(member))["graph_module"]
+        module = json.loads(archive.read(member), object_hook=_without_nulls)["graph_module"]
         specs, tensors = module["signature"], module["graph"]["tensor_values"]
         written = [*_inputs(specs["input_specs"], tensors)]
         inputs = file.with_sizes(written)
@@ -51,10 +51,16 @@ def read(archive: Archive, file: ModelFile) -> Signature:
             spec["user_output"]["arg"] for spec in specs["output_specs"] if "user_output" in spec
         ]
         outputs = [replace(_port(each, tensors, sizes), name=None) for each in results]
-        keys = [*_keys(json.loads(module["module_call_graph"][0]["signature"]["out_spec"])[1])]
+        trees = [call["signature"]["out_spec"] for call in module["module_call_graph"][:1]]
+        keys = [key for tree in trees for key in _keys(json.loads(tree)[1])]
         if len(keys) == len(outputs):
             outputs = [replace(port, name=key) for port, key in zip(outputs, keys, strict=True)]
     return Signature("pt2", inputs, outputs)
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    """Schema 2 writes every case of a union, with null for all but one."""
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _inputs(specs: list[Any], tensors: Any) -> Iterator[Port]:
