@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import io
+import re
 from dataclasses import replace
+from typing import IO
 
 from relayidx.archives import open_tar
 from relayidx.errors import RelayIdxError
@@ -26,6 +29,17 @@ def read(file: ModelFile) -> Signature:
             return replace(graph_json.of_archive(archive, "mod.json", "mod.params"), format="tvmc")
         if "devc.o" in archive.members:
             return library.read(replace(file, stream=archive.open("devc.o")))
+        if "devc.c" in archive.members:  # The same bytes, from a target without LLVM.
+            return library.read(replace(file, stream=_array_in(archive.open("devc.c"))))
         known = (what for member, what in _NOT_READ.items() if member in archive.members)
         what = next(known, "an archive without mod.json or metadata.json, so not a model of TVM's")
         raise RelayIdxError(f"{file.name} is {what}")
+
+
+def _array_in(source: IO[bytes]) -> IO[bytes]:
+    """The bytes that a C file spells as ``0x47,0x72,``."""
+    data = io.BytesIO()
+    while lines := source.readlines(1 << 20):
+        rows = re.findall(rb"(?m)^\s*((?:0x[0-9a-f]{2},? ?)+)", b"".join(lines))
+        data.write(bytes.fromhex(b"".join(rows).replace(b"0x", b"").replace(b",", b"").decode()))
+    return data
