@@ -37,7 +37,7 @@ class Archive:
     def open(self, member: str) -> IO[bytes]:
         stream = self.members[member].open() if member in self.members else None
         if stream is None:
-            raise RelayIdxError(f"{self.name} is damaged: it has no {shortened(member, 200)}")
+            raise RelayIdxError(f"{self.name} has no {shortened(member, 200)}")
         return stream
 
     def read(self, member: str) -> bytes:
@@ -88,4 +88,4 @@ def _checked(name: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
         yield
     except errors as error:
         why = shortened(str(error), 120)
-        raise RelayIdxError(f"{name} is damaged, or is not a {kind} archive ({why})") from None
+        raise RelayIdxError(f"{name} cannot be read as a {kind} archive ({why})") from None

@@ -11,7 +11,7 @@ import relayidx.snapshot
 from relayidx.cli.arguments import build_parser
 
 # Each may import only from those before it.
-LAYERS = """limits errors tables files archives tensors ir text ops graph interpret pretty edit matching formats runs
+LAYERS = """limits errors tables files archives tensors magic ir text ops graph interpret pretty edit matching formats runs
 debug view notebook snapshot live pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
 THIN = {"debug", "snapshot", "live", "pytest_plugin", "cli"}
 

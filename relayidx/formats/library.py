@@ -9,9 +9,9 @@ from typing import IO
 
 from relayidx.errors import RelayIdxError
 from relayidx.formats import graph_json
-from relayidx.formats.detection import VM_EXECUTABLE
 from relayidx.formats.merging import with_weights
 from relayidx.formats.model_file import ModelFile, Signature
+from relayidx.magic import VM_EXECUTABLE
 from relayidx.tensors import TensorStream
 
 # TVM packs each of its modules behind the name of its type, which follows its own length.

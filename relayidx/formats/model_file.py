@@ -80,4 +80,4 @@ def expecting(name: str, what: str) -> Iterator[None]:
         short_read,
     ) as error:
         why = shortened(f"it has no {error}" if isinstance(error, KeyError) else str(error), 120)
-        raise RelayIdxError(f"{name} is damaged, or is not {what} ({why})") from None
+        raise RelayIdxError(f"{name} cannot be read as {what} ({why})") from None

@@ -61,7 +61,7 @@ def _reading(name: str) -> Iterator[None]:
         ) from None
     except Exception as error:  # These libraries raise all manner of exceptions for a bad model.
         raise RelayIdxError(
-            f"{name} is a damaged ONNX model: {shortened(str(error), 200)}"
+            f"{name} cannot be read as an ONNX model: {shortened(str(error), 200)}"
         ) from None
 
 

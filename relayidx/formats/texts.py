@@ -17,7 +17,7 @@ def read(file: ModelFile) -> Signature:
         return of_module(reading.read(given, strict=file.strict, nth=file.nth), file)
     except decoding.NotTextError:
         raise RelayIdxError(
-            f"{file.name} is damaged, or is not Relay text, TVM graph JSON, an archive or library "
+            f"{file.name} is not Relay text, TVM graph JSON, an archive or library "
             "of TVM or PyTorch, ONNX or Sentis"
         ) from None
     except ForeignTextError as found:

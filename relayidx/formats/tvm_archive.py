@@ -10,8 +10,8 @@ from typing import IO
 from relayidx.archives import open_tar
 from relayidx.errors import RelayIdxError
 from relayidx.formats import graph_json, library, model_library
-from relayidx.formats.detection import VM_EXECUTABLE
 from relayidx.formats.model_file import ModelFile, Signature
+from relayidx.magic import VM_EXECUTABLE
 
 _NOT_READ = {
     "model.json": "a model from TVMCModel.save; pass TVMCModel(model_path=...).mod.astext()",

@@ -189,7 +189,7 @@ def _checked(path: str, kind: str = ".npz of tensors") -> Iterator[None]:
         TokenError,
     ) as error:
         why = shortened(str(error), 200)
-        raise RelayIdxError(f"{path} is truncated, damaged or not an {kind}: {why}") from None
+        raise RelayIdxError(f"{path} cannot be read as an {kind}: {why}") from None
 
 
 def read_json(path: str) -> Any:

@@ -12,7 +12,7 @@ from typing import IO
 
 import charset_normalizer
 
-from relayidx import archives, limits
+from relayidx import archives, limits, magic
 from relayidx.errors import Note, ParseError, RelayIdxError
 from relayidx.files import PathLike, open_binary
 from relayidx.text.metadata import MARKER, Metadata
@@ -58,6 +58,7 @@ def from_stream(stream: IO[bytes], name: str) -> Input:
             head, _ = stream.read(_CHUNK), stream.seek(0)
             if archives.TAR.match(head):
                 return _from_archive(stream, name)
+            _require_text(head, name)
             data, spans = set_aside(stream, name)
             read = partial(_read_again, os.path.abspath(name), status)
             return _decoded(data, name, Weights(spans, read) if spans else None)
@@ -74,7 +75,13 @@ def from_stream(stream: IO[bytes], name: str) -> Input:
 def from_bytes(data: bytes, name: str) -> Input:
     if archives.TAR.match(data):
         return _from_archive(io.BytesIO(data), name)
+    _require_text(data[: magic.SNIFFED], name)
     return _from_member(data, name)
+
+
+def _require_text(head: bytes, name: str) -> None:
+    if what := magic.not_text(head):
+        raise ParseError(f"{name} is {what}")
 
 
 def _from_archive(stream: IO[bytes], name: str) -> Input:
@@ -123,7 +130,7 @@ def _decoded(data: bytes, name: str, weights: Weights | None) -> Input:
     text = str(reading).rstrip("\0\x1a")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        message = f"{name} is a binary file, or damaged UTF-16: line {line} has a NUL byte"
+        message = f"{name} is not text, or not all of it: line {line} has a NUL byte"
         raise NotTextError(message, line)
     found = from_text(text, name, weights)
     if not reading.encoding.startswith("utf") and (odd := re.search(r"[^\0-\x7f]", text)):
