@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import math
 import os
+import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from relayidx.errors import RelayIdxError, shortened
@@ -99,10 +101,16 @@ def write_npz(path: str, arrays: Iterable[tuple[str, Array]], inputs: Iterable[s
     """One array at a time, which ``np.savez`` cannot do."""
     import numpy as np
 
-    with replacing(path, inputs) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with replacing(path, inputs) as stream, zipfile.ZipFile(_for_zip(stream), "w") as archive:
         for key, array in arrays:
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, to_bits(array), allow_pickle=False)
+
+
+def _for_zip(stream: IO[bytes]) -> Any:
+    """A device such as /dev/null claims that it can seek, and zipfile would trust its positions."""
+    is_file = stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    return stream if is_file else SimpleNamespace(write=stream.write, flush=stream.flush)
 
 
 def read_params(path: str) -> list[Saved]:
