@@ -11,6 +11,13 @@ from typing import BinaryIO
 from relayidx.errors import RelayIdxError
 
 PathLike = str | os.PathLike[str]
+_FORMATS = {
+    **{f".{each.lower()}": each for each in ("ONNX", "TFLite", "JSON", "HTML", "SVG", "DOT")},
+    **{f".{each.lower()}": each for each in ("PNG", "PDF", "CSV", "NPY", "NPZ", "Relay")},
+    **dict.fromkeys((".pt", ".pth", ".pt2"), "a PyTorch model"),
+    **dict.fromkeys((".tar", ".zip", ".gz"), "an archive"),
+    ".so": "a library",
+}
 
 
 def open_binary(path: PathLike) -> BinaryIO:
@@ -38,6 +45,13 @@ def require_no_input(output: str, inputs: Iterable[PathLike]) -> None:
     existing = filter(os.path.exists, inputs)
     if os.path.isfile(output) and any(os.path.samefile(each, output) for each in existing):
         raise RelayIdxError(f"{output} is an input; choose another output file")
+
+
+def require_ending(output: str, written: str) -> None:
+    """Refuse a name that promises another format than the one that is ``written``."""
+    promised = _FORMATS.get(os.path.splitext(output)[1].lower(), written)
+    if promised != written:
+        raise RelayIdxError(f"{output} would hold {written}, not {promised}; choose another name")
 
 
 def write_atomically(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) -> None:

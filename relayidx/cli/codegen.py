@@ -119,4 +119,4 @@ def export(options: Namespace) -> None:
     to_header = (options.output or "").endswith((".h", ".hpp"))
     as_c = options.format == "c" or (options.format is None and to_header)
     text = as_c_header(module, options.prefix) if as_c else as_json(module)
-    console.deliver(options, text, relay=False)
+    console.deliver(options, text, form="C" if as_c else "JSON")

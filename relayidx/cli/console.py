@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeVar
 
 from relayidx.errors import Note, counted
-from relayidx.files import open_binary, write_atomically
+from relayidx.files import open_binary, require_ending, write_atomically
 from relayidx.graph import reading
 from relayidx.graph.module import Module
 from relayidx.tables import table
@@ -116,11 +116,12 @@ def progress(items: Iterable[T], unit: str, total: int | None = None) -> Iterabl
 
 
 def deliver(
-    options: Namespace, text: str, *, relay: bool = True, inputs: Iterable[str] = ()
+    options: Namespace, text: str, *, form: str = "Relay", inputs: Iterable[str] = ()
 ) -> None:
     if options.output and options.output != "-":
+        require_ending(options.output, form)
         write_atomically(options.output, text, inputs=[options.file, *inputs])
-    elif relay:
+    elif form == "Relay":
         print_relay(text)
     else:
         sys.stdout.write(text)

@@ -10,6 +10,7 @@ from relayidx import RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command, switch
 from relayidx.errors import counted
+from relayidx.files import require_ending
 from relayidx.graph.names import Key, label
 from relayidx.interpret.inference import typed
 from relayidx.runs.checking import checked
@@ -51,6 +52,8 @@ def run(options: Namespace) -> None:
         raise RelayIdxError("--vectors needs --format bin or npy, and takes no --keep or --keys")
     if is_npz and flags != Convention() and not os.path.isdir(options.inputs or ""):
         raise RelayIdxError(f"{flags} is for a folder; add --format bin or npy")
+    if is_npz:
+        require_ending(options.output, "NPZ")
     module, params = typed(console.load(options)), debugging.arrays(options.params)
     vectors = Vectors(module) if options.vectors else None
     keep = vectors.nodes if vectors else options.keep

@@ -17,7 +17,7 @@ from relayidx import RelayIdxError
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import Option, command
 from relayidx.errors import counted, shortened
-from relayidx.files import require_no_input, write_atomically
+from relayidx.files import require_ending, require_no_input, write_atomically
 from relayidx.runs.files import write_npz
 from relayidx.runs.folders.convention import Convention
 from relayidx.runs.reduction import Candidate, Reduction
@@ -42,6 +42,7 @@ def reduce(options: Namespace) -> None:
         raise RelayIdxError("--inputs goes together with {inputs} in --test")
     if not options.timeout > 0:
         raise RelayIdxError("--timeout must be more than 0")
+    require_ending(options.output, "Relay")
     given = [path for path in (options.file, options.inputs, options.params) if path]
     for path in (options.output, *([_inputs_beside(options.output)] if options.inputs else [])):
         require_no_input(path, given)

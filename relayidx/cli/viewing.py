@@ -63,7 +63,7 @@ def view(options: Namespace) -> None:
         opened=options.open,
     )
     read = (*options.run, *(getattr(options, name) for name in _READ))
-    console.deliver(options, text, relay=False, inputs=filter(None, read))
+    console.deliver(options, text, form=form.upper(), inputs=filter(None, read))
 
 
 def _overlay(options: Namespace, module: Module) -> Overlay:
