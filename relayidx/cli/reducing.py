@@ -50,14 +50,15 @@ def reduce(options: Namespace) -> None:
     given_inputs = debugging.inputs(module, options.inputs, Convention())
     inputs = {**debugging.arrays(options.params), **given_inputs}
     with tempfile.TemporaryDirectory(prefix="relayidx-") as folder:
-        test = _Test(options.test, options.timeout, folder)
+        test, is_saved = _Test(options.test, options.timeout, folder), False
         try:
             for best in Reduction(module, inputs if options.inputs else None, test):
                 _save(best, options.output)
+                is_saved = True
                 calls = sum(node.kind == "call" for node in best.module.find())
                 console.tell(f"try {test.tries}: {counted(calls, 'call')}")
         finally:
-            if test.has_held:
+            if is_saved:
                 late = f", {test.timeouts} of them out of time" if test.timeouts else ""
                 tries = f"{test.tries} {'try' if test.tries == 1 else 'tries'}"
                 console.tell(f"the smallest after {tries}{late} is in {options.output}")
@@ -79,9 +80,13 @@ class _Test:
         self.has_held = False
         self._seconds, self._log = seconds, Path(folder, "output")
         self._path = path = os.path.join(folder, "candidate.relay")
-        self._command = _PLACEHOLDER.sub(
-            lambda found: shlex.quote(_inputs_beside(path) if found[2] else path), template
-        )
+
+        def filled(found: re.Match[str]) -> str:
+            """The user's quotes stay, since they may belong to a script inside the shell's."""
+            name = _inputs_beside(path) if found[2] else path
+            return f"{found[1]}{name}{found[1]}" if found[1] else shlex.quote(name)
+
+        self._command = _PLACEHOLDER.sub(filled, template)
         self._ticks = iter(console.progress(count(), "try"))
 
     def __call__(self, candidate: Candidate) -> bool:
