@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import errno
 import gc
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # The process is ours, and nearly all that it makes stays alive to the end.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # As an exception, so that drafts are removed and child processes are ended.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     streams.prepare()
     try:
         status = _run(sys.argv[1:] if argv is None else argv)
