@@ -233,8 +233,14 @@ def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
         return Stopped(call, f"the text does not give the {str(error) or 'attributes'} of {op}")
     except LimitError as error:
         raise LimitError(f"{call} on line {call.line}: {error}", call.line) from None
+    except MemoryError:
+        raise out_of_memory(call) from None
     except MISFITS as error:
         return Stopped(call, misfit_text(op, [*types], error))
+
+
+def out_of_memory(node: Node) -> LimitError:
+    return LimitError(f"out of memory at {node} ({node.op}) on line {node.line}", node.line)
 
 
 def _is_constant(node: Node) -> bool:

@@ -114,7 +114,7 @@ def _called(
 ) -> Any:
     try:
         return theirs(operands, {**call.defaults, **call.attrs})
-    except expected:
+    except (MemoryError, *expected):
         raise
     except Exception as error:
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # Theirs alone.

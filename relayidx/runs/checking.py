@@ -14,6 +14,7 @@ from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.graph.scales import scale_notes
+from relayidx.interpret.interpreter import out_of_memory
 from relayidx.interpret.values import Stopped
 from relayidx.matching.values.quantization import zero_of
 from relayidx.ops import Fact, facts_of
@@ -187,7 +188,10 @@ class Checker:
         if why := _why_not_judged(node, expected):
             return Judgement(Verdict.UNKNOWN, why=why)
         stretch, actual = Stretch(expected), loaded(tensor)
-        judgement, self._has_judged = self._judge(stretch, actual), True
+        try:
+            judgement, self._has_judged = self._judge(stretch, actual), True
+        except MemoryError:
+            raise out_of_memory(node) from None
         if judgement.verdict is Verdict.FAULT:
             self._check.errors.append(
                 _fault(TensorRef(node, tensor.field), stretch, actual, judgement)
