@@ -29,6 +29,7 @@ UNWRAPPING: tuple[Repair, ...] = (
     (characters.colour_codes, "removed colour codes"),
     (quoting.notebook, "took the text out of a notebook"),
     (characters.typography, "replaced typographic or escaped characters"),
+    (characters.emphasis, "removed the marks of italics"),
     (wraps.terminal_wraps, "joined wrapped lines"),
     (quoting.quoted_lines, "took the text out of string quotes"),
     (quoting.escaped_line_ends, "took the text out of string quotes"),

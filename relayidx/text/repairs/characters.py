@@ -32,6 +32,11 @@ _PLAIN = {
     "&amp;": "&",
 }
 _FANCY = re.compile("|".join(map(re.escape, _PLAIN)))
+# A line of code in Markdown's italics or bold. A forum shows the first star as a bullet.
+_EMPHASIS = re.compile(
+    r"(?m)^[ \t]*(\*{1,2}|_{1,2}|\u2022)(?=[^\n]*(?:%|\}|#\[version))"
+    r"[^\n]*[;{})\]/\d] ?(\*{1,2}|_{1,2})[ \t]*$"
+)
 
 
 def colour_codes(text: str) -> Iterator[Edit]:
@@ -41,3 +46,7 @@ def colour_codes(text: str) -> Iterator[Edit]:
 def typography(text: str) -> Iterator[Edit]:
     """Curly quotes, odd spaces and dashes, HTML entities and Markdown's backslashes."""
     return (Edit(*found.span(), _PLAIN[found[0]]) for found in _FANCY.finditer(text))
+
+
+def emphasis(text: str) -> Iterator[Edit]:
+    return (Edit(*found.span(mark)) for found in _EMPHASIS.finditer(text) for mark in (1, 2))
