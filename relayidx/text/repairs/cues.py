@@ -103,6 +103,7 @@ _MESSAGE = re.compile(
     r"[ \t]*(?!else\b)(?:[^\W\d]|[`'\"\[?]|\.\.\.|(?<= )\([A-Za-z]+[ )]"
     r"|(?:[=!<>]=|[-+<>*!:]|->)+[ \t]*(?!meta\[|True|False)[^\W\d][\w.]*\b(?![(.]))"
 )
+_EMPTY_BODY = re.compile(r"\{ ?\.\.\. ?\}(?=.*\w)")  # With more of the sentence behind it.
 _BLOCK_KEYWORD = re.compile(r"(?<![\w.%@:/-])(if|else|match|fn|def|type)\b")
 _LET_TYPE = re.compile(r"\Alet\s(?:(?!\s=\s)[\s\S])*")
 
@@ -132,9 +133,17 @@ def code_after_prose(text: str, pos: int, line_end: int, *, in_comments: bool) -
 
 def is_mention(text: str, pos: int, line_end: int) -> bool:
     """Whether prose only speaks of a function's head: no body opens, and nothing is left open."""
-    rest = text[pos : min(line_end, pos + 2000)]
+    rest = _EMPTY_BODY.sub("", text[pos : min(line_end, pos + 2000)])
+    before = text[pos - column(text, pos) : pos]
+    if any(before.count(q) % 2 and q in rest and not has_body(rest.partition(q)[0]) for q in "\"'"):
+        return True  # It is inside a string that ends on this line.
     is_open = "{" in rest or rest.count("(") > rest.count(")") or rest.endswith(("...", ",", "->"))
     return not is_open and not text.startswith(("{", "->"), skip_space(text, line_end))
+
+
+def has_body(code: str) -> bool:
+    """Whether a function's head is followed by some of its code, and not only by dots."""
+    return bool(re.search(r"\{.*%", code))
 
 
 def end_of_message(text: str, pos: int) -> int | None:

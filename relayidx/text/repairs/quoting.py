@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from relayidx.text.repairs.anchors import ANY_GRAPH, lines_of
+from relayidx.text.repairs.anchors import ANY_GRAPH, BINDING, DEFINITION, FUNCTION, lines_of
+from relayidx.text.repairs.cues import has_body
 from relayidx.text.source import Edit
 
 _ESCAPE = re.compile(
@@ -50,12 +51,20 @@ def quoted_lines(text: str) -> Iterator[Edit]:
         if not any(ANY_GRAPH.search(found[2]) for found in run):
             continue
         has_line_ends = any("\\n" in found[2] for found in run)
+        if not has_line_ends and all(_is_a_mention(found[2]) for found in run):
+            continue
         for found in run:
             yield Edit(found.start(), found.start(2))
             yield from _unescaped(text, *found.span(2))
             # pprint splits a long line into adjacent literals; a list of lines has commas.
             runs_on = has_line_ends and (found[2].endswith("\\n") or "," not in (found[3] or ""))
             yield Edit(found.end(2), found.end() + (runs_on and found is not run[-1]))
+
+
+def _is_a_mention(string: str) -> bool:
+    """Whether it has at most a function's head, as a message or a test of a script may."""
+    is_head = re.search(f"{DEFINITION}|{FUNCTION}", string) and not re.search(BINDING, string)
+    return not has_body(string) if is_head else not ANY_GRAPH.search(string)
 
 
 def escaped_line_ends(text: str) -> Iterator[Edit]:
