@@ -2,7 +2,7 @@
 
 from relayidx.edit.splitting import Cut, cuts, split
 from relayidx.edit.tap import Tapped, extract, tap
-from relayidx.runs.annotation import Annotation, KernelTime, Statistics, annotate
+from relayidx.runs.annotation import Annotation, Statistics, annotate
 from relayidx.runs.checking import Check, check
 from relayidx.runs.comparison import compare
 from relayidx.runs.culprits.bisection import bisect
@@ -10,6 +10,7 @@ from relayidx.runs.culprits.culprit import Culprit
 from relayidx.runs.differences import Comparison, Pair
 from relayidx.runs.loading import load_run
 from relayidx.runs.metrics import Divergence
+from relayidx.runs.profiles.times import KernelTime
 from relayidx.runs.reduction import reduce
 from relayidx.runs.run import Run
 from relayidx.runs.sampling import compare_models

@@ -21,7 +21,7 @@ from relayidx.runs.loading import is_device_folder, named_after, texts_of
 
 RUN_HELP = "a debug executor's or a device's folder, an .npz by index, or a tapped model's outputs"
 PARAMS = Option("--params", metavar="P", help="the weights: an .npz, or TVM's params file")
-PROFILE = Option("--profile", help="the CSV or JSON of TVM's profiler")
+PROFILE = Option("--profile", help="the table, CSV or JSON of TVM's profiler or debug executor")
 FOLDERS = (
     Option("--layout", help="that of a device's files, such as NHWC or NCHW16c"),
     Option("--align", type=int, metavar="N", help="their channels are padded to a multiple of N"),

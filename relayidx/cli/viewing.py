@@ -11,7 +11,7 @@ from relayidx.cli.arguments import OUTPUT, Option, command, switch
 from relayidx.interpret.inference import typed
 from relayidx.matching.diff.changes import changes_between
 from relayidx.matching.values.joining import Join
-from relayidx.runs.annotation import kernel_times
+from relayidx.runs.profiles.times import kernel_times
 from relayidx.runs.recorded import loaders
 from relayidx.runs.statistics import first_nan, summaries
 from relayidx.view import render
@@ -79,7 +79,7 @@ def _overlay(options: Namespace, module: Module) -> Overlay:
         overlay.show_comparison(comparing.compare_runs(options, *runs))
     if options.profile:
         join = _join(options, overlay.module, runs)
-        overlay.show_times(kernel_times(overlay.module, options.profile, join))
+        overlay.show_times(*kernel_times(overlay.module, options.profile, join))
     if options.diff:
         other = typed(console.load_other(options, options.diff))
         overlay.show_changes(changes_between(overlay.module, other), other)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph.node import Function, Node, unwrap
@@ -69,6 +70,14 @@ def are_other_weights(one: Node, other: Node) -> bool:
         for graph, expr in map(unwrap, (one, other))
     }
     return len(digests) == 2 and None not in digests
+
+
+def kernel_hash(call: Node) -> str | None:
+    """That of the fused function which it runs. A lowered call keeps it in its attributes."""
+    attrs: dict[str, Any] = call.target.attrs if call.target else call.attrs
+    for key in ("metadata", "relay_attrs", "__dict__"):
+        attrs = inner if isinstance(inner := attrs.get(key), dict) else attrs
+    return attrs.get("hash")
 
 
 def is_constructor(node: Node) -> bool:

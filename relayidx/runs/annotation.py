@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from relayidx.errors import RelayIdxError, counted
+from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
 from relayidx.graph import flow
 from relayidx.graph.module import Module, are_twins
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef, tensors_in
 from relayidx.graph.reading import module_or_file
 from relayidx.interpret.inference import typed
 from relayidx.matching.structure.spans import origin
 from relayidx.matching.values.joining import Join
 from relayidx.pretty import pretty
-from relayidx.runs.profile import read_profile
+from relayidx.runs.profiles.times import KernelTime, kernel_times
 from relayidx.runs.recorded import loaders
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress, Summary, first_nan, summaries
@@ -44,16 +42,6 @@ class Statistics:
     nan: int
     inf: int
     microseconds: float | None
-
-
-@dataclass(frozen=True, slots=True)
-class KernelTime:
-    """One call in a profile, with its ``share`` of the whole. ``node`` is None if not tied."""
-
-    node: Key | None
-    kernel: str
-    microseconds: float
-    share: float
 
 
 @dataclass(frozen=True)
@@ -82,8 +70,8 @@ def annotate(
 ) -> Annotation:
     """Put the values of a ``run`` of this module and the times of a ``profile`` on their lines.
 
-    A profile is the CSV or JSON of TVM's profiler. If ``module`` is the original, give the text
-    that was profiled as ``fused``, unless the run was loaded with it.
+    A profile is what TVM's profiler or debug executor gives. If ``module`` is the original, give
+    the text that was profiled as ``fused``, unless the run was loaded with it.
     """
     return annotation(module, run, profile, module_or_file(fused) if fused else None, iter)
 
@@ -108,7 +96,8 @@ def annotation(
         join = Join(module, typed(fused), loaders(run.tensors if run else ()))
         notes = [*notes, *join.notes]
     found = list(summaries(run, progress)) if run else []
-    culprit, times = first_nan(found), kernel_times(module, profile, join) if profile else []
+    culprit = first_nan(found)
+    times, time_notes = kernel_times(module, profile, join) if profile else ([], [])
     remarks: dict[Node, list[str]] = defaultdict(list)
     for each in found:
         if ref := each.tensor.ref:
@@ -116,9 +105,9 @@ def annotation(
             remarks[ref.node].append(
                 each.text(with_shape=not (width and ref.type), with_time=not times) + was
             )
-    for node, time in times:
-        if node:
-            remarks[node].append(time_text(time))
+    for timed in times:
+        for node, text in timed.remarks().items():
+            remarks[node].append(text)
     if culprit:
         remarks[culprit].append("<-- the first NaN")
         notes = [*notes, f"the first NaN is in {culprit}, on line {culprit.line}"]
@@ -126,45 +115,9 @@ def annotation(
         _with_remarks(module, remarks, width),
         [_statistics(each, bool(run and run.join)) for each in found],
         culprit.key if culprit else None,
-        [time for _, time in times],
-        [*notes, *untied_time([time for _, time in times])],
+        [each.time for each in times],
+        [*notes, *time_notes],
     )
-
-
-def kernel_times(
-    module: Module, profile: PathLike, join: Join | None
-) -> list[tuple[Node | None, KernelTime]]:
-    rows = read_profile(join.built if join else module, profile)
-    total = sum(row.microseconds for row, _ in rows) or 1
-    nodes = (_last_original(call, join) if call and join else call for _, call in rows)
-    return [
-        (
-            node,
-            KernelTime(
-                node.key if node else None, row.kernel, row.microseconds, row.microseconds / total
-            ),
-        )
-        for node, (row, _) in zip(nodes, rows, strict=True)
-    ]
-
-
-def _last_original(kernel: Node, join: Join) -> Node | None:
-    """The last node of the original that the kernel computes."""
-    calls = [*(kernel.target.calls if kernel.target else ()), kernel]
-    refs: Iterator[TensorRef] = (ref for call in reversed(calls) for ref in tensors_in(call))
-    return next((twin.node for twin in map(join.twin, refs) if twin), None)
-
-
-def time_text(time: KernelTime) -> str:
-    return f"{time.microseconds:.1f} us ({time.share:.1%})"
-
-
-def untied_time(times: list[KernelTime]) -> list[str]:
-    if not (untied := [time for time in times if time.node is None]):
-        return []
-    share, slowest = sum(time.share for time in untied), max(untied, key=lambda time: time.share)
-    kernels = counted(len(untied), "kernel")
-    return [f"{share:.1%} of the time is on no line: {kernels}, such as {slowest.kernel}"]
 
 
 def _with_remarks(module: Module, remarks: dict[Node, list[str]], width: int | None) -> str:

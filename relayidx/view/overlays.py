@@ -19,9 +19,9 @@ from relayidx.view.wiring import value_of
 if TYPE_CHECKING:  # A plain picture needs no numpy.
     from relayidx.matching.diff.changes import Changes
     from relayidx.matching.structure.vertices import Vertex
-    from relayidx.runs.annotation import KernelTime
     from relayidx.runs.checking import Check
     from relayidx.runs.differences import Comparison
+    from relayidx.runs.profiles.times import Timed
     from relayidx.runs.statistics import Summary
 
 _SUSPECTS_MARKED = 5
@@ -138,23 +138,21 @@ class Overlay:
         first = [] if found.first is None else [f"first to differ: {label(found.first)}"]
         self.headlines += [*first, *gap(found), *coverage(found)]
 
-    def show_times(self, times: list[tuple[Node | None, KernelTime]]) -> None:
-        from relayidx.runs.annotation import time_text, untied_time
-
+    def show_times(self, times: list[Timed], notes: list[str]) -> None:
         totals: dict[Node, float] = defaultdict(float)
         self.lists["Time"] = []
-        for kernel, time in sorted(times, key=lambda each: -each[1].microseconds):
-            node, text = kernel and value_of(kernel), time_text(time)
-            self.lists["Time"].append(Entry(node, text if node else f"{text} {time.kernel}"))
-            if node:
-                totals[node] += time.microseconds
-                self.remarks[node].append(text)
-            if node and time.share >= _SLOW_SHARE:
-                self._mark(node, Mark.SLOW)
+        for timed in sorted(times, key=lambda each: -each.time.microseconds):
+            leader = value_of(timed.nodes[0]) if timed.nodes else None
+            self.lists["Time"].append(Entry(leader, str(timed)))
+            if leader:
+                totals[leader] += timed.time.microseconds
+            for node, text in timed.remarks().items():
+                self.remarks[value_of(node)].append(text)
+                if timed.time.share >= _SLOW_SHARE:
+                    self._mark(node, Mark.SLOW)
         self.plots.append(Plot("microseconds", totals))
-        total = sum(time.microseconds for _, time in times)
-        self.headlines.append(f"{counted(len(times), 'kernel')} take {total:,.1f} us")
-        self.headlines += untied_time([time for _, time in times])
+        total = sum(each.time.microseconds for each in times)
+        self.headlines += [f"{counted(len(times), 'kernel')} take {total:,.1f} us", *notes]
 
     def show_changes(self, changes: Changes, other: Module) -> None:
         self.other, partner = other, changes.partner

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
-from relayidx.matching.diff.changes import attribute_changes
+from relayidx.matching.diff.changes import attribute_changes, operand_change
 from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.structure.dataflow import Inlined
 from relayidx.matching.structure.pairing import Pairing
@@ -98,9 +97,11 @@ class Succession:
             yield f"became {y.op}"
         yield from attribute_changes(x, y)
         for position, (p, q) in enumerate(operand_pairs(x, y)):
+            ours, theirs = x.parts[position], y.parts[position]
             if self._is_rewired(p, q):
-                yield f"operand {position} {p} -> {q}"
-            elif flow.are_other_weights(x.parts[position], y.parts[position]):
+                was = self._partner.get(q) if isinstance(q, Vertex) else None
+                yield f"operand {position} {operand_change(p, ours, q, theirs, was)}"
+            elif flow.are_other_weights(ours, theirs):
                 yield f"operand {position} has other values"
         old, new = self._a.type_text(x.node), self._b.type_text(y.node)
         if old and new and old != new:
@@ -135,10 +136,14 @@ def _without_coincidences(partner: dict[Vertex, Vertex]) -> dict[Vertex, Vertex]
 def _lowered(before: Module, after: Module) -> Iterator[Fate]:
     """A fused function that became TIR leaves only its hash, in the call that runs it."""
     kernels = [call for call in before.main.calls if call.target and "hash" in call.target.attrs]
-    calls = [c for c in after.main.calls if c.op == "call_lowered" and not c.target and _hash(c)]
-    hashes = {_hash(call) for call in calls}
-    kernels = [call for call in kernels if _hash(call) in hashes]
-    if not calls or [*map(_hash, kernels)] != [*map(_hash, calls)]:
+    calls = [
+        c
+        for c in after.main.calls
+        if c.op == "call_lowered" and not c.target and flow.kernel_hash(c)
+    ]
+    hashes = {flow.kernel_hash(call) for call in calls}
+    kernels = [call for call in kernels if flow.kernel_hash(call) in hashes]
+    if not calls or [*map(flow.kernel_hash, kernels)] != [*map(flow.kernel_hash, calls)]:
         return
     inside = defaultdict(list)
     for node in before.find():
@@ -147,13 +152,6 @@ def _lowered(before: Module, after: Module) -> Iterator[Fate]:
     for kernel, call in zip(kernels, calls, strict=True):
         assert kernel.target
         yield Fate(inside[kernel.target], [call], f"lowered to {call.symbol}")
-
-
-def _hash(call: Node) -> str | None:
-    attrs: dict[str, Any] = call.target.attrs if call.target else call.attrs
-    for key in ("metadata", "relay_attrs", "__dict__"):
-        attrs = inner if isinstance(inner := attrs.get(key), dict) else attrs
-    return attrs.get("hash")
 
 
 def _nodes(vertices: list[Vertex]) -> list[Node]:

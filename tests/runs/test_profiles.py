@@ -1,0 +1,118 @@
+"""Profiles in every form that TVM and spreadsheets give them. TVM wrote those in data/profiles."""
+
+import csv
+import io
+import re
+
+import pytest
+from support import DATA, read
+
+import relayidx
+from relayidx import RelayIdxError, debug
+
+HERE = DATA / "profiles"
+REPORT, TABLE, PRINTED = (read(HERE / name) for name in ("report.csv", "table.txt", "debug.txt"))
+COVERS = [[0, 1], [2, 3], [4, 5], [6], [7], [9, 8, "result"]]
+
+
+@pytest.fixture
+def annotated(tmp_path):
+    def annotate(text, module="model.relay", fused=HERE / "fused.relay"):
+        (tmp_path / "profile").write_text(text)
+        return debug.annotate(
+            relayidx.load(HERE / module), profile=tmp_path / "profile", fused=fused
+        )
+
+    return annotate
+
+
+def by_node(found):
+    return {time.covers[0]: (time.microseconds, time.share) for time in found.times if time.covers}
+
+
+def as_a_german_sheet(text):
+    out = io.StringIO()
+    rows = (
+        [re.sub(r"^(\d+)\.", r"\1,", cell) for cell in row] for row in csv.reader(text.splitlines())
+    )
+    csv.writer(out, delimiter=";").writerows(rows)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    "text", [REPORT, TABLE, PRINTED, read(HERE / "unsorted.txt")], ids=range(4)
+)
+def test_a_kernel_covers_all_that_was_fused_into_it(text, annotated):
+    found = annotated(text)
+    assert sorted(time.covers for time in found.times) == COVERS
+    assert sum(time.share for time in found.times) == pytest.approx(1)
+    assert re.search(r"%9 = exp.*us .* in fused_reshape_exp_reshape, with %8, result", found.text)
+    assert re.search(r"%8 = reshape.*in the kernel of %9", found.text)
+
+
+@pytest.mark.parametrize(
+    ("text", "change"),
+    [
+        (REPORT, lambda text: f"Board 2, second run\n\n{text}"),
+        (
+            REPORT,
+            lambda text: text.replace("Name", "NAME").replace("Duration (us)", "duration (US)"),
+        ),
+        (REPORT, lambda text: f"sep=;\n{as_a_german_sheet(text)}"),
+        (REPORT, lambda text: f"{text},1,cpu0,9999,,Total,,\n"),
+        (TABLE, lambda text: re.sub(" +", " ", text)),
+        (TABLE, lambda text: re.sub(r"(\d)\.(\d)", r"\1,\2", text)),
+        (PRINTED, lambda text: re.sub(r"  +", " | ", text)),
+        (PRINTED, lambda text: text.replace("tvmgen_default_", "")),
+        (PRINTED, lambda text: text + text.splitlines()[2]),
+    ],
+    ids=["title", "case", "sheet", "total", "pasted", "commas", "markdown", "old", "second-output"],
+)
+def test_a_profile_as_people_save_it(text, change, annotated):
+    assert by_node(annotated(change(text))) == by_node(annotated(text))
+
+
+def test_a_comma_may_part_thousands(annotated):
+    assert by_node(annotated(TABLE.replace("    5.32", "1,005.32")))[7][0] == 1005.32
+
+
+def test_the_calls_of_a_shared_kernel_get_their_mean(annotated):
+    found = annotated(TABLE)
+    assert by_node(found)[0][0] == by_node(found)[4][0] == 3.96 / 2
+    assert any("each has their mean" in note for note in found.notes)
+
+
+def test_sorted_rows_are_not_taken_for_the_order_of_execution(annotated):
+    header, *rows = csv.reader(REPORT.splitlines())
+    name, hash_ = header.index("Name"), header.index("Hash")
+    lines = (f"{row[name]},{60 - 10 * at},{row[hash_]}" for at, row in enumerate(rows))
+    times = by_node(annotated("\n".join(["Name,Duration (us),Hash", *lines])))
+    assert times[0][0] == times[4][0] == 50
+
+
+def test_kernels_that_only_look_alike_are_not_guessed(annotated, tmp_path):
+    hashes = re.findall(r'hash="(\w+)"', fused := read(HERE / "fused.relay"))
+    shared = max(hashes, key=hashes.count)
+    (tmp_path / "fused.relay").write_text(fused.replace(shared, "0" * 16, 1))
+    text = re.sub(r"(nn_relu_1 +\S+nn_relu)", r"\1_1", PRINTED)
+    assert {0, 4}.isdisjoint(by_node(annotated(text, fused=tmp_path / "fused.relay")))
+
+
+@pytest.mark.parametrize("name", ["vm.csv", "vm.txt"])
+def test_the_vms_text_takes_its_profile(name, annotated):
+    found = annotated(read(HERE / name), "vm.relay", None)
+    assert sorted(by_node(found)) == [8, 17, 26, 35, 43, 51]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TABLE * 2, "2 tables"),
+        ("hello", "no line has the columns"),
+        (PRINTED.replace("tanh", "erf"), "lacks"),
+    ],
+    ids=range(3),
+)
+def test_what_is_no_profile_of_the_text(text, message, annotated):
+    with pytest.raises(RelayIdxError, match=message):
+        annotated(text)
