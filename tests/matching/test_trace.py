@@ -202,4 +202,4 @@ def test_a_pass_that_finished_inside_another_counts():
 def test_a_rewired_call_is_still_the_same_call():
     before = "%0 = exp(%x); %1 = sin(%x); %2 = abs(%0); (%2, %0, %1)"
     after = before.replace("abs(%0)", "abs(%1)")
-    assert told(log(("A", before), ("B", after)), 2) == [("B", "abs: operand 0 %0 -> %1", [2])]
+    assert told(log(("A", before), ("B", after)), 2) == [("B", "abs: operand 0 %0 -> new:%1", [2])]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from relayidx.errors import shortened
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
+from relayidx.graph.names import Key, label
 from relayidx.graph.node import Function, Node
 from relayidx.ir.names import stem
 from relayidx.matching.diff.moves import place_of
@@ -154,21 +155,28 @@ class Changes:
             yield "now bound by a let" if new in self.b.let_bound else "no longer bound by a let"
 
     def _operand_changes(self, x: Vertex, y: Vertex) -> Iterator[Reason]:
-        xs, ys = x.slots, y.slots
+        xs, ys = ([*zip(each.slots, each.parts, strict=True)] for each in (x, y))
         if len(xs) != len(ys):  # Operands that came or went with their nodes are reported there.
             xs, ys = (
-                [s for s in side if isinstance(s, Literal) or s in self.partner]
+                [(s, part) for s, part in side if isinstance(s, Literal) or s in self.partner]
                 for side in (xs, ys)
             )
             if len(xs) != len(ys):
                 yield _plain(f"{len(x.slots)} operands -> {len(y.slots)}")
                 return
-        for position, (p, q) in enumerate(zip(xs, ys, strict=True)):
-            if not self._is_same_operand(p, q):
-                role, is_new = _role(x, position), isinstance(q, Vertex) and q not in self.partner
-                q = self.b.source_of(q) if is_new else q
-                gist = f"{role} {self._gist(p)} -> {self._gist(q)}"
-                yield Reason(f"{role} {p} -> {q}", gist, self._is_unpaired(p, q))
+        for position, ((p, old), (q, new)) in enumerate(zip(xs, ys, strict=True)):
+            if self._is_same_operand(p, q):
+                continue
+            role = _role(x, position)
+            if isinstance(q, Vertex) and q not in self.partner:
+                q, new = self.b.source_of(q), new.source
+            if all(isinstance(each, Literal) and each.is_weight for each in (p, q)):
+                yield Reason(f"{role} {old} has other values", f"{role} has other values")
+            else:
+                was = self.partner.get(q) if isinstance(q, Vertex) else None
+                text = f"{role} {operand_change(p, old, q, new, was)}"
+                gist = f"{role} {self._gist(p)} -> {self._gist(was or q)}"
+                yield Reason(text, gist, self._is_unpaired(p, q))
         for position, old, new in self._weight_pairs(x):
             before, after = self.a.type_text(old), self.b.type_text(new)
             role = _role(x, position)
@@ -260,6 +268,21 @@ class Changes:
         if any(source not in self.partner for source in self.b.sources(y)):
             return True
         return any(s not in self.partner or s in found or s in types for s in self.a.sources(x))
+
+
+def in_the_later(key: Key) -> str:
+    """The label of a node of the second program, which must not pass for one of the first."""
+    return f"new:{label(key)}" if isinstance(key, int) or "meta[" in key else label(key)
+
+
+def operand_change(
+    p: Vertex | Literal, old: Node, q: Vertex | Literal, new: Node, was: Vertex | None
+) -> str:
+    """As in ``%2 -> new:%2 (was %1)``. A constant has no vertex, and goes by its node."""
+    before = old if isinstance(p, Literal) and p.is_weight else p
+    after = in_the_later(q.key if isinstance(q, Vertex) else new.key if q.is_weight else q.text)
+    is_renumbered = isinstance(q, Vertex) and was is not None and was.key != q.key
+    return f"{before} -> {after} (was {was})" if is_renumbered else f"{before} -> {after}"
 
 
 def _in_text_order(vertices: Iterable[Vertex]) -> list[Vertex]:

@@ -8,9 +8,9 @@ from itertools import groupby
 
 from relayidx.errors import counted, shortened
 from relayidx.graph import flow
-from relayidx.graph.names import label
+from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
-from relayidx.matching.diff.changes import Changes
+from relayidx.matching.diff.changes import Changes, in_the_later
 from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.structure.rewrites import Rewrite, operators, rewrites
 from relayidx.matching.structure.vertices import Vertex
@@ -122,7 +122,10 @@ class _Summary:
             members = [vertex for each in group for vertex in (*each.old, *each.new)]
             if len(group) > 1 and len(members) > _MOST_SPELT_OUT:
                 mark = "~" if group[0].old and group[0].new else "-" if group[0].old else "+"
-                places = (_first_call(each.old or each.new) for each in group)
+                places = (
+                    label(_first(each.old)) if each.old else in_the_later(_first(each.new))
+                    for each in group
+                )
                 self.lines.append(f"{mark} {group[0]}, {_times(places)}")
                 self.told.update(members)
 
@@ -164,8 +167,8 @@ def _first_few(names: list[str]) -> str:
     return ", ".join(names[:_PLACES_SHOWN] + (["..."] if len(names) > _PLACES_SHOWN else []))
 
 
-def _first_call(vertices: list[Vertex]) -> str:
-    return label(next((each for each in vertices if each.kind == "call"), vertices[0]).key)
+def _first(vertices: list[Vertex]) -> Key:
+    return next((each for each in vertices if each.kind == "call"), vertices[0]).key
 
 
 def _ranges(vertices: list[Vertex]) -> str:

@@ -24,7 +24,7 @@ class Literal(NamedTuple):
     digest: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.text} {self.digest}" if self.digest else self.text
+        return self.text
 
 
 class Vertex:
