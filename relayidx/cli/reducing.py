@@ -84,7 +84,8 @@ class _Test:
         def filled(found: re.Match[str]) -> str:
             """The user's quotes stay, since they may belong to a script inside the shell's."""
             name = _inputs_beside(path) if found[2] else path
-            return f"{found[1]}{name}{found[1]}" if found[1] else shlex.quote(name)
+            is_plain = shlex.quote(name) == name
+            return f"{found[1]}{name}{found[1]}" if is_plain else shlex.quote(name)
 
         self._command = _PLACEHOLDER.sub(filled, template)
         self._ticks = iter(console.progress(count(), "try"))

@@ -114,8 +114,8 @@ def _called(
 ) -> Any:
     try:
         return theirs(operands, {**call.defaults, **call.attrs})
-    except (MemoryError, *expected):
-        raise
     except Exception as error:
+        if isinstance(error, (MemoryError, *expected)):
+            raise
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # Theirs alone.
         raise UserCodeError(f"your {role} for {call.op} raised {error!r}") from error

@@ -153,7 +153,7 @@ def test_compare_skips_the_inside_of_a_rewrite_but_not_an_edit(tmp_path):
         ("model.relay", "debug", "is not fused"),
         ("model.relay", "../mlp_repeated/values.npz", "but %0 is Tensor"),
         ("model.relay", "../onnx_named_outputs/tvmc/outputs.npz", "3 outputs and the text has 2"),
-        ("model.relay", "graph.json", "not an .npz"),
+        ("model.relay", "graph.json", "cannot be read as an .npz"),
         ("model.relay", "..", "holds no _tvmdbg"),
         ("model.relay", ".", "no file is named after"),
     ],
