@@ -12,6 +12,7 @@ from relayidx.runs.comparison import Comparer
 from relayidx.runs.folders.convention import Convention
 from relayidx.runs.folders.reading import is_tensor_file
 from relayidx.runs.pairs import join_of
+from relayidx.runs.verdicts.faults import Watch
 
 COMPARING = (
     Option("--other", metavar="TEXT", help="the second run's text, if it is another"),
@@ -43,13 +44,17 @@ def compare(options: Namespace) -> int:
     if options.inputs:
         found = _over_samples(options, module)
     else:
-        found = compare_runs(options, *debugging.load_runs(options, module, paths))
+        found = compare_runs(options, debugging.load_runs(options, module, paths))
     debugging.print_findings(options, found, found.report(full=options.all, width=console.width()))
     return int(bool(found))
 
 
-def compare_runs(options: Namespace, a: debug.Run, b: debug.Run) -> debug.Comparison:
-    found = Comparer(options.rtol, options.atol, debugging.progress).compared(a, b, join_of(a, b))
+def compare_runs(
+    options: Namespace, runs: list[debug.Run], watch: Watch | None = None
+) -> debug.Comparison:
+    a, b = runs
+    comparer = Comparer(options.rtol, options.atol, debugging.progress, watch)
+    found = comparer.compared(a, b, join_of(a, b))
     debugging.report(found.notes)
     return found
 

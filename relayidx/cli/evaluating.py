@@ -20,6 +20,7 @@ from relayidx.runs.folders.convention import Convention
 from relayidx.runs.folders.writing import Vectors, write_folder
 from relayidx.runs.recorded import Recorded, file_key
 from relayidx.runs.reports import skipped_lines
+from relayidx.runs.verdicts.faults import Watch
 
 INPUTS = Option(
     "--inputs", metavar="X", help="the inputs: an .npz, a folder, or the only one's file"
@@ -110,8 +111,8 @@ def check(options: Namespace) -> int:
     return int(bool(found))
 
 
-def check_run(options: Namespace, run: debug.Run) -> debug.Check:
+def check_run(options: Namespace, run: debug.Run, watch: Watch | None = None) -> debug.Check:
     inputs = debugging.inputs(run.module, options.inputs, debugging.convention(options))
-    found = checked(run, inputs, options.rtol, options.atol, debugging.progress)
+    found = checked(run, inputs, options.rtol, options.atol, debugging.progress, watch)
     debugging.report(found.notes)
     return found

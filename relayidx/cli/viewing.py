@@ -70,13 +70,13 @@ def _overlay(options: Namespace, module: Module) -> Overlay:
     runs = debugging.load_runs(options, module, options.run) if options.run else []
     overlay = Overlay(runs[0].module if runs else typed(module))
     if options.check:
-        overlay.show_check(evaluating.check_run(options, runs[0]))
+        overlay.show_check(evaluating.check_run(options, runs[0], overlay.watch))
     elif len(runs) == 1:
         found = list(summaries(runs[0], debugging.progress))
         debugging.report(runs[0].notes)
         overlay.show_values(found, first_nan(found))
     elif runs:
-        overlay.show_comparison(comparing.compare_runs(options, *runs))
+        overlay.show_comparison(comparing.compare_runs(options, runs, overlay.watch))
     if options.profile:
         join = _join(options, overlay.module, runs)
         overlay.show_times(*kernel_times(overlay.module, options.profile, join))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module, Reference, graph_of
@@ -13,7 +14,7 @@ from relayidx.pretty.selection import selected
 from relayidx.pretty.writer import Writer
 from relayidx.text.metadata import MARKER
 
-__all__ = ["WIDTH", "pretty", "quoted", "statements"]
+__all__ = ["WIDTH", "blocks", "pretty", "quoted", "statements"]
 
 _INDENT = "    "
 _NARROWEST = 40  # A weight's name alone takes 23 columns.
@@ -41,6 +42,17 @@ def pretty(
     writer = Writer(graph, kept=kept, fold=fold, has_metadata=bool(stored), remarks=said)
     lines = [line for block in laid_out(writer.module(), width) for line in block]
     return "\n".join([*lines, *(["", MARKER, stored.text] if stored else []), ""])
+
+
+def blocks(module: Module, width: int) -> Iterator[tuple[Node | None, list[str]]]:
+    """The whole program in pieces: each statement with its node, and what stands between them."""
+    entries = Writer(graph_of(_with_types(module))).module()
+    for entry, lines in zip(entries, laid_out(entries, width), strict=True):
+        above = [*takewhile(lambda line: line.lstrip()[:2] in ("", "//"), lines)]
+        if above:
+            yield None, above
+        if own := lines[len(above) :]:
+            yield graph_of(module).node(entry.owner) if entry.owner else None, own
 
 
 def statements(

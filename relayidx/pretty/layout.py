@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from relayidx.ir.nodes import Expr
 from relayidx.text.comments import line_comment
 
 WIDTH = 100
@@ -37,6 +38,7 @@ class Entry:
     is_signature: bool = False
     is_set_apart: bool = False  # Whether a blank line goes before it.
     has_own_column: bool = False  # Whether its comments follow it at once.
+    owner: Expr | None = None  # The node whose first line it is.
 
     @property
     def line(self) -> str:

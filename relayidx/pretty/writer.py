@@ -109,7 +109,7 @@ class Writer:
                 )
             elif isinstance(line, ir.Var):
                 self._entries.append(
-                    Entry(indent, f"{lead}free_var ", [self._declared(line)], tail=";")
+                    Entry(indent, f"{lead}free_var ", [self._declared(line)], tail=";", owner=line)
                 )
             elif line.scopes:
                 yield self._block(line, indent, f"{lead}%{self._index[line]} = ", ";")
@@ -191,7 +191,7 @@ class Writer:
         is_apart = indent > 0 and self._entries[-1].indent >= indent  # With the call that follows.
         self._span = None
         self._entries.append(
-            Entry(indent, head, params, attrs, f"){returns} {{", is_signature=True)
+            Entry(indent, head, params, attrs, f"){returns} {{", is_signature=True, owner=function)
         )
         self._entries[-1].is_set_apart = is_apart
         yield self._scope(function.body, indent + _STEP)
@@ -206,7 +206,11 @@ class Writer:
     def _folded(self, function: ir.Function, indent: int, lead: str, tail: str) -> None:
         operators = [_operators(self._graph.function(function))]
         entry = Entry(
-            indent, f"{lead}(...) {{ ... }}{tail}", comments=operators, has_own_column=True
+            indent,
+            f"{lead}(...) {{ ... }}{tail}",
+            comments=operators,
+            has_own_column=True,
+            owner=function,
         )
         self._entries.append(entry)
 
@@ -243,7 +247,7 @@ class Writer:
         """With its type and remark beside it, and its layer's name above if that is a new one."""
         # A tuple's type only repeats those of its fields.
         type_ = None if isinstance(expr, ir.Tuple) else self._listing.type_of(expr)
-        entry.comments = [_type_comment(type_)] if type_ else ()
+        entry.owner, entry.comments = expr, [_type_comment(type_)] if type_ else ()
         if remark := self._remarks.get(expr):
             entry.comments = [*entry.comments, remark]
         if (span := self._listing.span_of(expr)) != self._span:

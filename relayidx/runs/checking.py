@@ -26,7 +26,7 @@ from relayidx.runs.replay import Replay
 from relayidx.runs.reports import Findings, skipped_lines, tensor_name
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
-from relayidx.runs.verdicts.faults import Fault, described, details, leader, workers_first
+from relayidx.runs.verdicts.faults import Fault, Watch, described, details, leader, workers_first
 from relayidx.runs.verdicts.judging import Judge, Judgement, Verdict
 from relayidx.runs.verdicts.tape import Stretch, taped
 
@@ -113,10 +113,15 @@ def check(
 
 
 def checked(
-    run: Run, inputs: Mapping[str, Any], rtol: float | None, atol: float | None, progress: Progress
+    run: Run,
+    inputs: Mapping[str, Any],
+    rtol: float | None,
+    atol: float | None,
+    progress: Progress,
+    watch: Watch | None = None,
 ) -> Check:
     """As ``check``. Where faults abound, the run's files may only have been misread."""
-    found = Checker(run, inputs, rtol, atol).checked(progress)
+    found = Checker(run, inputs, rtol, atol, watch).checked(progress)
     if len(found.faulty) < _MANY_FAULTS * len(found.checked) or not found:
         return found
     # A reading that does not cure one of the first two faults is not worth a whole check.
@@ -139,7 +144,12 @@ def checked(
 
 class Checker:
     def __init__(
-        self, run: Run, inputs: Mapping[str, Any], rtol: float | None, atol: float | None
+        self,
+        run: Run,
+        inputs: Mapping[str, Any],
+        rtol: float | None,
+        atol: float | None,
+        watch: Watch | None = None,
     ) -> None:
         require_tolerances(rtol or 0, atol or 0)
         precision = narrowest(run.tensors)
@@ -150,7 +160,7 @@ class Checker:
             notes.append(f"the run holds some values as {precision}, so it is held to {precision}")
         self._check = Check(notes=notes, untied=run.untied).about(run.module)
         self._unjudged: dict[Key, int] = {}
-        self._has_judged = False
+        self._has_judged, self._watch = False, watch
 
     def checked(self, progress: Progress) -> Check:
         found = self._check
@@ -193,9 +203,10 @@ class Checker:
         except MemoryError:
             raise out_of_memory(node) from None
         if judgement.verdict is Verdict.FAULT:
-            self._check.errors.append(
-                _fault(TensorRef(node, tensor.field), stretch, actual, judgement)
-            )
+            ref = TensorRef(node, tensor.field)
+            self._check.errors.append(_fault(ref, stretch, actual, judgement))
+            if self._watch:
+                self._watch(ref, stretch.expected, actual)
         return judgement
 
 

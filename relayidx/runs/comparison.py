@@ -18,7 +18,7 @@ from relayidx.matching.values.joining import Join
 from relayidx.matching.values.quantization import zero_of
 from relayidx.ops.arrays import Array
 from relayidx.runs.blame import Blame
-from relayidx.runs.differences import Comparison, Pair
+from relayidx.runs.differences import SUSPECTS_SHOWN, Comparison, Pair
 from relayidx.runs.metrics import (
     Divergence,
     beyond,
@@ -31,7 +31,7 @@ from relayidx.runs.pairs import Couple, Pairs, join_of
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
 from relayidx.runs.verdicts.bounds import Bounds
-from relayidx.runs.verdicts.faults import Fault, described, workers_first
+from relayidx.runs.verdicts.faults import Fault, Watch, described, workers_first
 
 # What another order of float32 sums does to one layer whose values are near 1.
 _RTOL, _ATOL = 1e-4, 1e-5
@@ -69,11 +69,17 @@ def _refuse_misread(a: Run, b: Run, join: Join | None, errors: list[float]) -> N
 class Comparer:
     """The rule by which two runs agree, and what follows from it."""
 
-    def __init__(self, rtol: float | None, atol: float | None, progress: Progress = iter) -> None:
+    def __init__(
+        self,
+        rtol: float | None,
+        atol: float | None,
+        progress: Progress = iter,
+        watch: Watch | None = None,
+    ) -> None:
         require_tolerances(rtol or 0, atol or 0)
         self._is_default = rtol is None and atol is None
         self.rtol, self._atol = _RTOL if rtol is None else rtol, _ATOL if atol is None else atol
-        self._progress = progress
+        self._progress, self._watch = progress, watch
 
     def compared(self, a: Run, b: Run, join: Join | None) -> Comparison:
         pairs = Pairs(a, b, join)
@@ -89,7 +95,8 @@ class Comparer:
         computed = list(filter(flow.has_line, differing))
         earliest, added = flow.earliest(set(computed)), blame.added_errors(errors)
         suspects = [*earliest, *(node for node in computed if added[node] > self.rtol)]
-        stretches = _Stretches(couples)
+        suspects.sort(key=lambda node: -added[node])
+        stretches, explained = _Stretches(couples), {*earliest[:1], *suspects[:SUSPECTS_SHOWN]}
         unseen, last_agreeing = stretches.before(earliest[0]) if earliest else ([], [])
         return Comparison(
             first=earliest[0].key if earliest else None,
@@ -97,12 +104,12 @@ class Comparer:
             weights=_keys(n for n in differing if n.kind == "constant" and n.index is None),
             inputs=_keys(node for node in differing if node.name is not None),
             errors=[
-                self._fault(couples[ref], error, stretches, ref.node in earliest[:1])
+                self._fault(couples[ref], error, stretches, ref.node in explained)
                 for ref, error in errors.items()
                 if error.differing
             ],
             compared=_keys(ref.node for ref in errors),
-            suspects=_keys(sorted(suspects, key=lambda node: -added[node])),
+            suspects=_keys(suspects),
             pairs=[
                 Pair(
                     **asdict(errors[ref]),
@@ -161,11 +168,13 @@ class Comparer:
         return nodes
 
     def _fault(
-        self, couple: Couple, error: Divergence, stretches: _Stretches, is_first: bool
+        self, couple: Couple, error: Divergence, stretches: _Stretches, is_explained: bool
     ) -> Fault:
         node = couple.ref.node
         covers = workers_first([*stretches.before(node)[0], node])
-        if is_first:
+        if self._watch and flow.has_line(node):
+            self._watch(couple.ref, *couple.arrays())
+        if is_explained:
             x, y = couple.arrays()
             if (apart := beyond(x, y, *self.tolerances(x))) is not None:
                 bounds = Bounds.around(x, *self.tolerances(x))

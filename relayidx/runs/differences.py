@@ -12,7 +12,7 @@ from relayidx.runs.reports import Findings, skipped_lines, tensor_name
 from relayidx.runs.verdicts.faults import Fault, details, leader
 from relayidx.tables import table
 
-_SUSPECTS_SHOWN = 5
+SUSPECTS_SHOWN = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Comparison(Findings):
     ``inputs`` (parameters) that differ are listed apart.
 
     ``pairs`` has the metrics of all that was ``compared``, and ``errors`` of what differs;
-    the error of ``first`` has its symptoms and worst elements.
+    those of ``first`` and the five worst suspects have their symptoms and worst elements.
     ``skipped`` says why a node was left out. ``untied`` are nodes of the second run's module that
     have no twin in the first. ``rounding`` are the nodes that agree only up to rounding, and
     ``outputs`` the positions at which the outputs differ. The figures are over ``samples`` inputs.
@@ -92,7 +92,7 @@ class Comparison(Findings):
     def _suspects(self) -> list[str]:
         added, rows = {pair.node: pair.added_error for pair in self.pairs}, []
         covers = {error.node: error.covers for error in self.errors}
-        for key in self.suspects[:_SUSPECTS_SHOWN]:
+        for key in self.suspects[:SUSPECTS_SHOWN]:
             made = self._module[key].source if self._module and key in self._module else None
             named = (made.op or made.kind, shortened(made.span or "", 100)) if made else ("", "")
             others = shortened(", ".join(label(each) for each in covers[key] if each != key))

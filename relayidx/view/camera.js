@@ -11,6 +11,8 @@ function element(tag, properties, ...children) {
 
 const READABLE = 0.7;
 const FAR = 0.5;
+const FARTHEST_FOR_ARGUMENTS = 0.25; // Below this, the labels of neighbours cover each other.
+const MARGIN = 0.96;
 const PIN_HEIGHT = 14;
 const ruler = Object.assign(element("canvas").getContext("2d"), { font: "11px system-ui, sans-serif" });
 const widthOf = (label) => ruler.measureText(label).width + 10;
@@ -70,23 +72,38 @@ class Camera {
 
   fit() {
     const { clientWidth: width, clientHeight: height } = this.pane;
-    this.scale = Math.min(width / this.size.width, height / this.size.height, 1) * 0.96;
+    this.scale = Math.min(width / this.size.width, height / this.size.height, 1) * MARGIN;
     this.pan((width - this.size.width * this.scale) / 2 - this.x, (height - this.size.height * this.scale) / 2 - this.y);
     this.drawPins();
     this.isFitted = true;
   }
 
-  // It moves only if the box is out of sight, or if `closely` and too small to read.
-  reveal(id, closely) {
-    const box = this.boxes.get(id);
-    if (!box) return;
-    const isZoomed = closely && this.scale < FAR;
-    if (isZoomed) this.zoom(READABLE / this.scale);
-    const dx = this.pane.clientWidth / 2 - (this.x + box.x * this.scale);
-    const dy = this.pane.clientHeight / 2 - (this.y + box.y * this.scale);
-    const isInSight = Math.abs(dx) * 2 + box.width * this.scale <= this.pane.clientWidth
-      && Math.abs(dy) * 2 + box.height * this.scale <= this.pane.clientHeight;
+  // It moves only if the box, or one of the `others` that can share the pane with it, is out of
+  // sight; or if `closely` and the box is too small to read.
+  reveal(id, closely, others = []) {
+    if (!this.boxes.has(id)) return;
+    let area = this.areaOf([id]);
+    for (const other of others.filter((each) => this.boxes.has(each))) {
+      const wider = this.areaOf([...area.ids, other]);
+      if (wider.scale >= Math.min(closely ? Infinity : this.scale, FARTHEST_FOR_ARGUMENTS)) area = wider;
+    }
+    const wanted = Math.min(closely && this.scale < FAR ? READABLE : this.scale, area.ids.length > 1 ? area.scale : Infinity);
+    const isZoomed = wanted !== this.scale;
+    if (isZoomed) this.zoom(wanted / this.scale);
+    const dx = this.pane.clientWidth / 2 - (this.x + area.x * this.scale);
+    const dy = this.pane.clientHeight / 2 - (this.y + area.y * this.scale);
+    const isInSight = Math.abs(dx) * 2 + area.width * this.scale <= this.pane.clientWidth
+      && Math.abs(dy) * 2 + area.height * this.scale <= this.pane.clientHeight;
     if (isZoomed || !isInSight) this.pan(dx, dy);
+  }
+
+  // The rectangle around some boxes, and the largest scale at which the pane holds it.
+  areaOf(ids) {
+    const [[x, width], [y, height]] = [["x", "width"], ["y", "height"]].map(([at, size]) => {
+      const ends = ids.map((id) => this.boxes.get(id)).flatMap((box) => [box[at] - box[size] / 2, box[at] + box[size] / 2]);
+      return [(Math.min(...ends) + Math.max(...ends)) / 2, Math.max(...ends) - Math.min(...ends)];
+    });
+    return { ids, x, y, width, height, scale: Math.min(this.pane.clientWidth / width, this.pane.clientHeight / height) * MARGIN };
   }
 
   // Each pin takes the longest of its labels that covers no pin before it.

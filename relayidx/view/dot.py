@@ -33,10 +33,6 @@ _ARROWS = {
 class Dot:
     def __init__(self, picture: Picture) -> None:
         self._picture, self._ids = picture, picture.ids
-        self.marks = dict(picture.overlay.marks)  # With those that a call takes from its body.
-        for node, mark in picture.overlay.marks.items():
-            for box in () if mark.is_quiet else set(picture.boxes_around(node)) - {node}:
-                self.marks[box] = mark.from_outside.or_graver(self.marks.get(box))
 
     def of(self, drawings: dict[Frame, Drawing], effort: str = THOROUGH) -> str:
         """If there are several, each function's drawing stands in a frame beside the main one."""
@@ -78,7 +74,7 @@ class Dot:
             yield f'  {ends} [id="{self.arrow_id(arrow)}"{style}]'
 
     def _box(self, node: Node) -> str:
-        picture, mark = self._picture, self.marks.get(node)
+        picture, mark = self._picture, self._picture.marks.get(node)
         css, fill = ("plain", "#ffffff") if flow.has_line(node) else ("input", _INPUT_FILL)
         css, fill = (mark.css, mark.fill) if mark else (css, fill)
         links = picture.folded_into(node) if node.name is None else []

@@ -8,8 +8,10 @@ from enum import Enum
 class Mark(Enum):
     """The gravest first. A call shows the gravest of the marks inside its function."""
 
+    WORST = "▲", "adds the most error", "#ffb3a8"
     FIRST = "▶", "where it starts", "#ffb3a8"
     FAULTY = "✗", "wrong by itself", "#ffb3a8"
+    EARLIEST = "▷", "first to differ", "#ffd199"
     SUSPECT = "!", "suspect", "#ffd199"
     DIFFERS = "≠", "differs", "#ffe0db"
     NOT_FINITE = "∞", "NaN or infinity", "#ffe0db"
@@ -29,8 +31,13 @@ class Mark(Enum):
     def css(self) -> str:
         return self.name.lower()
 
+    @property
+    def rank(self) -> int:
+        """0 for the gravest."""
+        return list(Mark).index(self)
+
     def or_graver(self, other: Mark | None) -> Mark:
-        return min(self, other or self, key=list(Mark).index)
+        return min(self, other or self, key=lambda mark: mark.rank)
 
     @property
     def from_outside(self) -> Mark:

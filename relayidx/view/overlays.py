@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from relayidx.errors import counted, shortened
 from relayidx.graph import flow
@@ -17,14 +17,17 @@ from relayidx.view.marks import Mark
 from relayidx.view.wiring import value_of
 
 if TYPE_CHECKING:  # A plain picture needs no numpy.
+    from relayidx.graph.ports import TensorRef
     from relayidx.matching.diff.changes import Changes
     from relayidx.matching.structure.vertices import Vertex
+    from relayidx.ops.arrays import Array
     from relayidx.runs.checking import Check
     from relayidx.runs.differences import Comparison
     from relayidx.runs.profiles.times import Timed
     from relayidx.runs.statistics import Summary
+    from relayidx.runs.verdicts.faults import Fault
 
-_SUSPECTS_MARKED = 5
+_MOST_MAPPED = 100  # A tensor's maps take up to 25 kB, and a page should stay at a few megabytes.
 _SLOW_SHARE = 0.05
 _ERROR = "relative error"
 
@@ -41,6 +44,14 @@ class Plot(NamedTuple):
     values: dict[Node, float]
 
 
+class Evidence(NamedTuple):
+    """How one tensor is wrong. ``covers`` are the other nodes that may hold the cause."""
+
+    fault: Fault
+    covers: list[Node]
+    maps: list[dict[str, Any]]
+
+
 class Overlay:
     """The marks and remarks that are laid over a picture.
 
@@ -51,6 +62,8 @@ class Overlay:
         self.module = module
         self.marks: dict[Node, Mark] = {}
         self.remarks: dict[Node, list[str]] = defaultdict(list)
+        self.evidence: dict[Node, list[Evidence]] = defaultdict(list)
+        self._maps: dict[tuple[Key, int | None], list[dict[str, Any]]] = {}
         self.headlines: list[str] = []
         self.lists: dict[str, list[Entry]] = {}
         self.plots: list[Plot] = []
@@ -75,6 +88,21 @@ class Overlay:
         for node in self.module.find():
             if node.kind == "call" and node.source not in seen:
                 self._mark(node, Mark.UNRECORDED)
+
+    def watch(self, ref: TensorRef, expected: Array, actual: Array) -> None:
+        """Keep the maps of a wrong tensor, while a check or a comparison has its values."""
+        from relayidx.view.maps import maps_of
+
+        self._maps[ref.node.key, ref.field] = maps_of(ref, expected, actual)
+
+    def _show_evidence(self, faults: list[Fault]) -> None:
+        """The ``faults`` come with the gravest first."""
+        for position, fault in enumerate(faults):
+            covers = [*map(self._at, fault.covers)] if fault.covers[1:] else []
+            maps = self._maps.get((fault.node, fault.field), []) if position < _MOST_MAPPED else []
+            self.evidence[self._at(fault.node)].append(Evidence(fault, covers, maps))
+        if len(faults) > _MOST_MAPPED:
+            self.headlines.append(f"only {_MOST_MAPPED} of {len(faults):,} wrong tensors have maps")
 
     def show_values(self, found: list[Summary], first_nan: Node | None) -> None:
         recorded, bad = [], []
@@ -101,33 +129,39 @@ class Overlay:
 
         for key in found.checked:
             self._mark(self._at(key), Mark.AGREES)
-        faults = ((self._at(error.node), str(error)) for error in found.errors)
-        self.lists["Faults"] = [Entry(self._mark(n, Mark.FAULTY, why), why) for n, why in faults]
+        self.lists["Faults"] = [
+            Entry(self._mark(self._at(each.node), Mark.FAULTY, str(each)), _gist(each))
+            for each in found.errors
+        ]
         skipped = ((self._at(key), why) for key, why in found.skipped.items())
         self.lists["Skipped"] = [Entry(self._mark(n, Mark.SKIPPED, why), why) for n, why in skipped]
         self._mark_unrecorded(map(self._at, (*found.checked, *found.skipped)))
         errors = {self._at(key): 0.0 for key in found.checked}
         errors.update((self._at(each.node), size_of(each)) for each in found.errors)
         self.plots.append(Plot(_ERROR, errors))
-        self.headlines.append(verdict(found))
+        self.headlines.append(found.report() if found.misread else verdict(found))
+        self._show_evidence(found.errors)
 
     def show_comparison(self, found: Comparison) -> None:
-        from relayidx.runs.differences import coverage, gap
+        from relayidx.runs.differences import SUSPECTS_SHOWN, coverage, gap
         from relayidx.runs.metrics import percent, size_of
 
         differing, errors = [], dict[Node, float]()
+        worst = next(iter(found.suspects), found.first)
+        first_mark = Mark.FIRST if worst == found.first else Mark.EARLIEST
         for pair in found.pairs:
             node = self._at(pair.node)
             errors[node] = max(errors.get(node, 0), size_of(pair))
             if pair.differing:
-                mark = Mark.FIRST if pair.node == found.first else Mark.DIFFERS
+                mark = first_mark if pair.node == found.first else Mark.DIFFERS
                 differing.append(Entry(self._mark(node, mark, str(pair)), str(pair)))
             elif flow.has_line(node):
                 self._mark(node, Mark.AGREES)
         added = {pair.node: percent(pair.added_error) for pair in found.pairs}
         self.lists["Suspects"] = [Entry(self._at(k), f"adds {added[k]}") for k in found.suspects]
-        for rank, key in enumerate(found.suspects[:_SUSPECTS_MARKED], 1):
-            node = self._mark(self._at(key), Mark.SUSPECT)
+        for rank, key in enumerate(found.suspects[:SUSPECTS_SHOWN], 1):
+            is_worst = key == worst != found.first
+            node = self._mark(self._at(key), Mark.WORST if is_worst else Mark.SUSPECT)
             self.remarks[node].insert(0, f"suspect {rank}: adds {added[key]}")
         self.lists["Differ"] = differing
         for key, why in found.skipped.items():
@@ -135,8 +169,13 @@ class Overlay:
         self._mark_unrecorded(errors)
         computed = {node: error for node, error in errors.items() if flow.has_line(node)}
         self.plots.append(Plot(_ERROR, computed))
+        if worst is not None and worst != found.first:
+            self.headlines.append(f"{label(worst)} adds the most error: {added[worst]}")
         first = [] if found.first is None else [f"first to differ: {label(found.first)}"]
         self.headlines += [*first, *gap(found), *coverage(found)]
+        ranks = {key: rank for rank, key in enumerate(found.suspects)}
+        wrong = (each for each in found.errors if each.node in found.diverging)
+        self._show_evidence(sorted(wrong, key=lambda each: ranks.get(each.node, len(ranks))))
 
     def show_times(self, times: list[Timed], notes: list[str]) -> None:
         totals: dict[Node, float] = defaultdict(float)
@@ -183,3 +222,7 @@ class Overlay:
         self.lists["Added"] = [entry(y, Mark.ADDED) for y in changes.added]
         name = shortened(os.path.basename(other.name), 100)
         self.headlines += [f"in {name}: {changes.tally()}", "its own nodes are called new:%N"]
+
+
+def _gist(fault: Fault) -> str:
+    return str(fault.symptoms[0] if fault.symptoms else fault)

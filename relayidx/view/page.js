@@ -6,10 +6,21 @@ let hits = [];
 let siblings = []; // The arguments or users among which the last step chose.
 
 const drawings = new Map([...document.querySelectorAll(".drawing")].map((each) => [each.id.slice(6), each]));
-const parts = new Map([...document.querySelectorAll(".node, .edge, #text [id]")].map((each) => [each.id, each]));
+const findParts = () => new Map([...document.querySelectorAll(".node, .edge, #text [id]")].map((each) => [each.id, each]));
+let parts = findParts();
+const openers = new Map(); // The call through which each function was last opened.
 const boxOf = (node) => (node.boxes[0] === node.id ? [node.id] : []);
 const partsOf = (node) => [...boxOf(node), `line-${node.id}`];
 const classed = {};
+
+// Its box, then the call that opened that box's frame, and so on outwards.
+function boxesAround(node) {
+  const boxes = [];
+  const opener = (id) => openers.get(id) ?? nodeWithId.get(nodeWithId.get(id)?.boxes[0]);
+  let box = node && (node.boxes[0] === node.id ? node : opener(node.id));
+  for (; box && !boxes.includes(box); box = opener(box.frame)) boxes.push(box);
+  return boxes;
+}
 
 function setClass(name, ids) {
   classed[name]?.forEach((each) => each.classList.remove(name));
@@ -19,15 +30,16 @@ function setClass(name, ids) {
 
 function pinsOf(ids) {
   const hitBoxes = new Set(hits.flatMap((node) => node.boxes));
+  const chosenBoxes = boxesAround(chosen);
   const pins = ids.map((id) => nodeWithId.get(id)).filter(Boolean).map((node) => {
-    const isChosen = chosen?.boxes.includes(node.id);
+    const isChosen = chosenBoxes.includes(node);
     const isHit = hitBoxes.has(node.id);
     const isMarked = node.mark && !node.mark.is_quiet;
     const short = `${node.mark ? `${node.mark.sign} ` : ""}${node.name}`;
     const operators = (node.operators.length ? node.operators : [node.op]).map((op) => op.replace(/^(nn\.)?(contrib_)?/, ""));
     return {
       id: node.id,
-      rank: isChosen ? 4 : isHit ? 3 : isMarked ? 2 : node.op ? 1 : 0,
+      rank: isChosen ? 4 : isHit ? 3 : isMarked ? 2 + 1 / (2 + node.mark.rank) : node.op ? 1 : 0,
       classes: [node.mark?.css ?? (node.op ? "" : "input"), isHit ? "hit" : "", isChosen ? "chosen" : ""].join(" "),
       least: isMarked ? node.mark.sign : "",
       short,
@@ -49,35 +61,42 @@ function showBody(node, opens) {
   const owner = nodeWithId.get(frame);
   byId("inside").hidden = !owner;
   if (!owner) return;
-  const calls = owner.boxes.map((id) => nodeWithId.get(id)).reverse();
+  const calls = boxesAround(owner).reverse();
   byId("trail").replaceChildren("Inside ", ...calls.flatMap((call) => [linkTo(call), ` ${call.op} › `]), linkTo(owner));
   body.show(drawings.get(frame));
 }
 
 function choose(node, { opens = false, closely = true } = {}) {
   chosen = node ?? null;
+  const isOuterCall = node?.opens && node.boxes[0] === node.id && !boxesAround(node).some((box) => box.frame === node.opens);
+  if (isOuterCall) openers.set(node.opens, node);
+  const boxes = boxesAround(node).map((box) => box.id);
+  const args = linked(node?.args ?? []);
   const near = node ? linked([...node.args, ...node.users]) : [];
   setClass("chosen", node ? partsOf(node) : []);
-  setClass("holder", node?.boxes.filter((id) => id !== node.id) ?? []);
+  setClass("holder", boxes.filter((id) => id !== node.id));
   setClass("near", [...near.flatMap(partsOf), ...(node?.arrows ?? [])]);
   showDetails(node);
   showBody(node, opens);
   for (const camera of cameras()) {
     if (camera.isFitted) camera.fit(); // Its pane may have grown or shrunk.
-    node?.boxes.forEach((id) => camera.reveal(id, closely));
+    boxes.forEach((id) => camera.reveal(id, closely, id === node.id ? args.map((arg) => arg.id) : []));
     camera.drawPins();
   }
   for (const each of document.querySelectorAll("[data-node]")) {
     each.classList.toggle("current", each.dataset.node === node?.id);
   }
-  const line = node && [node.id, ...node.boxes, node.frame].map((id) => parts.get(`line-${id}`)).find(Boolean);
-  if (line) showLine(line);
+  const line = node && [node.id, ...boxes, node.frame].map((id) => parts.get(`line-${id}`)).find(Boolean);
+  if (line) showLines(line, args.map((arg) => parts.get(`line-${arg.id}`)).filter(Boolean));
 }
 
-function showLine(line) {
+// The lines of the arguments come into view too, if the pane can hold them with it.
+function showLines(line, others) {
   const text = byId("text");
-  const top = line.getBoundingClientRect().top - text.getBoundingClientRect().top;
-  if (top < 0 || top > text.clientHeight - line.offsetHeight) text.scrollTo(0, text.scrollTop + top - text.clientHeight / 2);
+  const topOf = (each) => each.getBoundingClientRect().top - text.getBoundingClientRect().top;
+  const bottom = topOf(line) + Math.min(line.offsetHeight, text.clientHeight);
+  const top = Math.min(topOf(line), ...others.map(topOf).filter((each) => bottom - each <= text.clientHeight));
+  if (top < 0 || bottom > text.clientHeight) text.scrollTo(0, text.scrollTop + (top + bottom - text.clientHeight) / 2);
 }
 
 // The address. A click or a finished search adds an entry to the history, and a key does not.
@@ -104,6 +123,12 @@ function followAddress() {
 }
 
 addEventListener("hashchange", followAddress);
+addEventListener("click", (event) => {
+  const link = event.target.closest("a[href]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault(); // The browser would do nothing for the address that it already has.
+  visit(nodeAtAnchor.get(decodeURIComponent(link.hash.slice(1))));
+});
 byId("text").addEventListener("click", (event) => {
   const owner = nodeWithId.get(event.target.closest("div")?.id.replace("line-", ""));
   const word = event.target.matches(".index, .variable, .number") ? event.target.textContent : "";
@@ -117,15 +142,19 @@ byId("text").addEventListener("click", (event) => {
 
 let isSearchFinished = false;
 
+const markHits = () => setClass("hit", hits.flatMap((node) => [...node.boxes, `line-${node.id}`]));
+
 function search() {
   const wanted = byId("search").value.trim().toLowerCase();
   const mentions = (node) => [node.name, node.op, node.span].some((text) => text?.toLowerCase().includes(wanted));
   const names = data.anchors.filter(([anchor]) => anchor.toLowerCase() === wanted.replace("%", ""));
   const exact = linked(names.map(([, id]) => ({ id })));
   const isIndex = /^%\d+$/.test(wanted) || (/^\d+$/.test(wanted) && exact.length);
+  const rank = (node) => (exact.includes(node) ? 0 : node.op ? 1 : 2); // Weights come last.
   hits = wanted && !isIndex ? nodes.filter((node) => mentions(node) || exact.includes(node)) : exact;
+  hits.sort((a, b) => rank(a) - rank(b));
   isSearchFinished = false;
-  setClass("hit", hits.flatMap((node) => [...node.boxes, `line-${node.id}`]));
+  markHits();
   if (wanted) showHit(0);
   else followAddress();
 }
@@ -145,92 +174,3 @@ byId("search").addEventListener("keydown", (event) => {
     visit(chosen);
   }
 });
-
-// Keys and buttons
-
-function setTheme(theme) {
-  document.documentElement.dataset.theme = theme;
-}
-
-// Storage may be forbidden, as in a sandboxed frame.
-function remembered(use) {
-  try {
-    return use(localStorage);
-  } catch {
-    return null;
-  }
-}
-
-function toggleTheme() {
-  setTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark");
-  remembered((storage) => storage.setItem("relayidx-theme", document.documentElement.dataset.theme));
-}
-
-function step(among, by) {
-  const at = among.indexOf(chosen);
-  go(among.at(at < 0 ? Math.min(by, 0) : (at + by) % among.length));
-}
-
-function follow(side) {
-  const reached = chosen ? linked(chosen[side]) : nodes.slice(0, 1);
-  if (!reached.length) return;
-  siblings = reached;
-  go(reached.find((node) => node.boxes[0] === node.id) ?? reached[0]);
-}
-
-function leave() {
-  if (byId("search").value) {
-    byId("search").value = "";
-    search();
-  } else if (!byId("inside").hidden) {
-    byId("inside").hidden = true;
-    go(nodeWithId.get(chosen?.boxes[chosen.frame === "main" ? 0 : 1]));
-  }
-  byId("search").blur();
-}
-
-function stepFindings(by) {
-  step(findings, by);
-  byId("findings").querySelector("li.current")?.scrollIntoView({ block: "nearest" });
-}
-
-const fit = () => cameras().forEach((camera) => camera.fit());
-const zoom = (factor) => (chosen && chosen.frame !== "main" ? body : graph).zoom(factor);
-const keys = {
-  "/": () => byId("search").select(),
-  ArrowUp: () => follow("args"),
-  ArrowDown: () => follow("users"),
-  ArrowLeft: (event) => step(event.shiftKey ? siblings : nodes, -1),
-  ArrowRight: (event) => step(event.shiftKey ? siblings : nodes, 1),
-  Enter: () => go(linked(chosen?.result ?? [])[0] ?? chosen),
-  Escape: leave,
-  n: () => stepFindings(1),
-  p: () => stepFindings(-1),
-  "+": () => zoom(1.25),
-  "=": () => zoom(1.25),
-  "-": () => zoom(0.8),
-  0: fit,
-  t: toggleTheme,
-};
-
-addEventListener("keydown", (event) => {
-  const isTaken = event.target === byId("search") || (event.key === "Enter" && event.target.matches("a, button"));
-  if (!keys[event.key] || (isTaken && event.key !== "Escape") || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  keys[event.key](event);
-});
-byId("fit").addEventListener("click", fit);
-byId("theme").addEventListener("click", toggleTheme);
-byId("close").addEventListener("click", leave);
-
-const resizing = new ResizeObserver(() => cameras().forEach((camera) => {
-  if (camera.isFitted) camera.fit();
-  chosen?.boxes.forEach((id) => camera.reveal(id, false));
-}));
-[graph, body].forEach((camera) => resizing.observe(camera.pane));
-
-const isDark = matchMedia("(prefers-color-scheme: dark)").matches;
-setTheme(remembered((storage) => storage.getItem("relayidx-theme")) ?? (isDark ? "dark" : "light"));
-graph.show(drawings.get("main"));
-if (location.hash || !findings.length) followAddress();
-else go(findings[0], { closely: false });

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -14,16 +14,20 @@ from relayidx.formats.export import to_json
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Function, Node
+from relayidx.pretty import blocks
 from relayidx.text.highlight import tokens
 from relayidx.text.printer import Printer
 from relayidx.view.dot import Dot
 from relayidx.view.labels import operator_of, operators_in
 from relayidx.view.layout import effort_for, laid_out
 from relayidx.view.marks import Mark
+from relayidx.view.overlays import Evidence
 from relayidx.view.picture import Picture
 from relayidx.view.wiring import Link, result_of, value_of
 
-_SCRIPTS = ("camera.js", "panels.js", "page.js")
+_SCRIPTS = ("camera.js", "evidence.js", "panels.js", "page.js", "controls.js")
+_COLUMNS = 92  # What the text pane of a laptop holds.
+Blocks = Iterable[tuple[Node | None, list[str]]]
 
 
 def as_page(picture: Picture) -> str:
@@ -34,7 +38,8 @@ def as_page(picture: Picture) -> str:
         style=_asset("page.css"),
         script="".join(map(_asset, _SCRIPTS)),
         drawings="".join(page.drawings()),
-        text="".join(page.listing()),
+        text="".join(page.listing(_pretty_blocks)),
+        tvm_text="".join(page.listing(_tvm_blocks)),
         data=to_json(page.data()).replace("<", "\\u003c"),  # Nothing in it can end its script tag.
     )
 
@@ -104,7 +109,7 @@ class _Page:
         return anchors
 
     def _record(self, node: Node) -> dict[str, Any]:
-        picture, mark = self._picture, self._dot.marks.get(node)
+        picture, mark = self._picture, self._picture.marks.get(node)
         host, body = picture.hosts[node], picture.body_of(node)
         function = body if isinstance(body, Function) else None
         now = self._now.get(node) if node in self._overlay.changed else None
@@ -128,8 +133,20 @@ class _Page:
             "arrows": self._arrows.get(node, []),
             "attrs": flow.written_attributes(node),
             "remarks": self._overlay.remarks.get(node, []),
+            "inside": self._plain_links(picture.findings_inside.get(node, ())),
+            "evidence": [*map(self._evidence, self._overlay.evidence.get(node, ()))],
             "now": now and now.text,
-            "mark": mark and {"css": mark.css, "sign": mark.sign, "is_quiet": mark.is_quiet},
+            "mark": mark
+            and {"css": mark.css, "sign": mark.sign, "is_quiet": mark.is_quiet, "rank": mark.rank},
+        }
+
+    def _evidence(self, evidence: Evidence) -> dict[str, Any]:
+        return {
+            "field": evidence.fault.field,
+            "symptoms": [*map(str, evidence.fault.symptoms)],
+            "worst": [*map(str, evidence.fault.worst)],
+            "covers": self._plain_links(evidence.covers),
+            "maps": evidence.maps,
         }
 
     def _plain_links(self, nodes: Iterable[Node | None]) -> list[dict[str, Any]]:
@@ -147,25 +164,34 @@ class _Page:
             for link in links
         ]
 
-    def listing(self) -> Iterator[str]:
-        yield from self._lines(self._picture.module, self._picture.centre is None)
-        if (other := self._overlay.other) and (added := [*self._lines(other, is_whole=False)]):
+    def listing(self, blocks_of: Callable[[Module], Blocks]) -> Iterator[str]:
+        yield from self._lines(blocks_of(self._picture.module), self._picture.centre is None)
+        other = self._overlay.other
+        if other and (added := [*self._lines(blocks_of(other), is_whole=False)]):
             name = html.escape(os.path.basename(other.name))
             yield f"<h2>The added lines of {name}, with that file's numbers</h2>"
             yield from added
 
-    def _lines(self, module: Module, is_whole: bool) -> Iterator[str]:
-        graph = graph_of(module)
-        printer = Printer(graph.listing).write()
-        starts = ((line, graph.node(expr)) for expr, line in printer.starts.items())
-        owners = {line: node for line, node in starts if node in self._ids}
-        for number, line in enumerate(printer.lines):
-            if node := owners.get(number):
-                mark = self._overlay.marks.get(node)
+    def _lines(self, pieces: Blocks, is_whole: bool) -> Iterator[str]:
+        for node, lines in pieces:
+            text = "\n".join(_coloured(line) or " " for line in lines)
+            if node in self._ids:
+                mark = self._picture.marks.get(node)
                 marked = f' class="{mark.css}" data-sign="{mark.sign}"' if mark else ""
-                yield f'<div id="line-{self._ids[node]}"{marked}>{_coloured(line)}</div>'
+                yield f'<div id="line-{self._ids[node]}"{marked}>{text}</div>'
             elif is_whole:
-                yield f"<div>{_coloured(line) or ' '}</div>"
+                yield f"<div>{text}</div>"
+
+
+def _pretty_blocks(module: Module) -> Blocks:
+    return blocks(module, _COLUMNS)
+
+
+def _tvm_blocks(module: Module) -> Blocks:
+    graph = graph_of(module)
+    printer = Printer(graph.listing).write()
+    owners = {line: graph.node(expr) for expr, line in printer.starts.items()}
+    return ((owners.get(number), [line]) for number, line in enumerate(printer.lines))
 
 
 def _coloured(line: str) -> str:

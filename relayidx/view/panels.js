@@ -17,9 +17,12 @@ function linkTo(link) {
 }
 
 function showDetails(node) {
-  if (!node) return byId("details").replaceChildren(byId("help").content.cloneNode(true));
+  byId("details").scrollTop = 0;
+  if (!node) return byId("details").replaceChildren(element("p", {}, "Choose a node in the graph or the text. ", element("kbd", {}, "?"), " lists the keys."));
   const rows = [
     ...node.remarks.map((remark) => ["note", [remark]]),
+    ["look inside at", node.inside.map(linkTo)],
+    ...node.evidence.flatMap(evidenceRows),
     ["now", [node.now]],
     ["type", [node.type]],
     ["arguments", node.args.map(linkTo)],
@@ -63,4 +66,5 @@ function listOf({ title, entries }) {
 }
 
 byId("findings").append(...data.plots.filter((plot) => Object.values(plot.values).some(Boolean)).map(plotOf), ...data.lists.flatMap(listOf));
+document.body.classList.toggle("with-maps", nodes.some((node) => node.evidence.length));
 byId("findings").hidden = !byId("findings").hasChildNodes();

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from relayidx.errors import RelayIdxError
@@ -13,6 +14,7 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node
 from relayidx.ir.types import TensorType
 from relayidx.ir.walk import postorder
+from relayidx.view.marks import Mark
 from relayidx.view.overlays import Overlay
 from relayidx.view.wiring import Link, Wiring, result_of, value_of
 
@@ -62,6 +64,36 @@ class Picture:
         self.centre: Node | None = None
         weights = self._likely_weights()
         self.hosts = {node: self._host(node, weights) for node in self.nodes}
+
+    @cached_property
+    def findings_inside(self) -> dict[Node, list[Node]]:
+        """For each box that holds or opens them, the nodes with a mark worth a look."""
+        holders: dict[Frame, list[Node]] = defaultdict(list)
+        for box in (node for node in self.nodes if self.hosts[node] is node):
+            if body := self.body_of(box):
+                holders[body].append(box)
+
+        def around(node: Node) -> list[Node]:
+            host = self.hosts.get(node)
+            if host is not node:
+                return holders.get(node) or ([host] if host else [])
+            return holders.get(self.wiring.frames[node], [])
+
+        inside = defaultdict(list)
+        for node in (node for node, mark in self.overlay.marks.items() if not mark.is_quiet):
+            for box in (each for each in postorder([node], around) if each is not node):
+                inside[box].append(node)
+        return dict(inside)
+
+    @cached_property
+    def marks(self) -> dict[Node, Mark]:
+        """The overlay's, with those that each call of a function takes from its body."""
+        own = self.overlay.marks
+        marks = dict(own)
+        for box, nodes in self.findings_inside.items():
+            for node in nodes:
+                marks[box] = own[node].from_outside.or_graver(marks.get(box))
+        return marks
 
     def is_added(self, node: Node) -> bool:
         return node in self.overlay.added

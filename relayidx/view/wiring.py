@@ -59,7 +59,8 @@ class Wiring:
         return {node: list(links.values()) for node, links in users.items()}
 
     def _read_by(self, node: Node) -> Iterator[Node]:
-        if callee := None if node.target or node.op else flow.callee_of(node):
+        callee = None if node.op else flow.callee_of(node)
+        if callee and value_of(callee) is not node.target:  # A call's box is that of its target.
             yield callee
         yield from flow.shown_operands(node)
         yield from self._passed.get(node, ())

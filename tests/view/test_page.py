@@ -294,3 +294,153 @@ def test_names_stay_text_in_the_page(page):
     tab = page("-", stdin=HOSTILE, at="#0")
     assert MARKUP in tab.inner_text("#details")
     assert tab.locator("img, i, b").count() == 0
+
+
+def faulty_page(page, tmp_path, change):
+    values = dict(np.load(CNN / "values.npz"))
+    change(values["12"])
+    np.savez(tmp_path / "run.npz", **{key: values[key] for key in ("11", "12")})
+    return page(CNN / "model.relay", "--run", tmp_path / "run.npz", "--check")
+
+
+def inked(tab, row, name):
+    """Which cells of a map are not white."""
+    script = "map => [map.width, [...map.getContext('2d').getImageData(0, 0, map.width, map.height).data]]"
+    width, data = tab.eval_on_selector(f"#details dt:text-is('{row}') + dd canvas.{name}", script)
+    return np.array(data).reshape(-1, width, 4)[..., :3].min(axis=2) < 255
+
+
+def test_a_dead_channel_is_seen(page, tmp_path):
+    tab = faulty_page(page, tmp_path, lambda array: array[:, 2].fill(0))
+    assert "channel 2 is not written" in tab.inner_text("#details strong")
+    assert tab.inner_text("#details .element").startswith("[0, 2, ")
+    assert inked(tab, "by channel", "expected").all()
+    assert np.flatnonzero(~inked(tab, "by channel", "actual")).tolist() == [2]
+
+
+def test_a_wrong_border_is_seen(page, tmp_path):
+    tab = faulty_page(page, tmp_path, lambda array: array[:, :, -1].fill(50))
+    script = "map => [...map.getContext('2d').getImageData(0, 0, 1, map.height).data]"
+    greens = tab.eval_on_selector("#details canvas.error", script)[1::4]
+    assert [green < 100 for green in greens] == [False] * 7 + [True]
+
+
+def test_the_text_is_pretty_with_tvms_a_key_away(page):
+    tab = page(CNN / "model.relay", at="#12")
+    assert "// f32[1,4,8,8]" in tab.inner_text("#text .chosen")
+    tab.keyboard.press("r")
+    assert (chosen(tab), "/* ty=Tensor" in tab.inner_text("#text .chosen")) == ("%12", True)
+    tab.click("#form")
+    assert "// f32[1,4,8,8]" in tab.inner_text("#text .chosen")
+
+
+def test_a_call_with_a_fault_inside_has_one_mark_and_leads_there(page, tmp_path):
+    source = ROOT / "samples/partitioned.relay"
+    run = relayidx.evaluate(module := relayidx.load(source), random=0)
+    inner = module.calls_to("qnn.dense")[0].index
+    np.savez(
+        tmp_path / "run.npz",
+        **{str(k).lstrip("%"): run[k] + 9 * (k == inner) for k in (0, 1, inner, "%x")},
+    )
+    tab = page(source, "--run", tmp_path / "run.npz", "--check", at="#1")
+    assert (
+        tab.locator("#graph .chosen.faulty").count()
+        == tab.locator("#text .chosen.faulty").count()
+        == 1
+    )
+    assert tab.inner_text("#details dt:text-is('look inside at') + dd") == f"%{inner}"
+
+
+TWICE = "def @f(%a) { %9 = abs(%a); sin(%9) }\n" + main(
+    "%0 = exp(%x);\n%1 = @f(%0);\n%2 = @f(%1);\ntanh(%2)"
+)
+
+
+@pytest.mark.parametrize(("call", "argument"), [("%1", "%0"), ("%2", "%1")])
+def test_a_function_opens_under_the_call_that_was_chosen(call, argument, page):
+    tab = page("-", stdin=TWICE, at=f"#{call[1:]}")
+    press(tab, "Enter", "ArrowUp")
+    assert tab.inner_text("#trail").split()[1] == call
+    assert call in tab.text_content("#graph .holder")
+    assert press(tab, "Escape", "Enter", "ArrowDown") == [call, "result of @f", call]
+    assert press(tab, "Enter", "ArrowUp", "ArrowUp", "ArrowUp")[-1] == argument
+
+
+def test_every_call_of_a_changed_function_is_marked(page, tmp_path):
+    (tmp_path / "new.relay").write_text(TWICE.replace("abs", "erf"))
+    tab = page("-", "--diff", tmp_path / "new.relay", stdin=TWICE)
+    assert tab.locator("#graph .node.changed").count() == 2
+
+
+def test_a_block_that_is_called_keeps_its_user(page):
+    tab = page(next(DATA.glob("printed/*/while_loop.relay")), at="#4")
+    assert tab.inner_text("#details dt:text-is('users') + dd") == "%5"
+
+
+def test_the_worst_layer_leads_and_not_the_first_difference(page, tmp_path):
+    bad = dict(np.load(CNN / "values_perturbed.npz"))
+    bad["0"] = bad["0"] * np.float32(1.001)
+    np.savez(tmp_path / "bad.npz", **bad)
+    tab = page(CNN / "model.relay", "--run", CNN / "values.npz", tmp_path / "bad.npz")
+    assert tab.inner_text("#legend span").startswith("%12 adds the most error")
+    assert (chosen(tab), tab.get_attribute("#text .chosen", "data-sign")) == ("%12", "▲")
+    assert tab.locator("#details .element").count() == 5
+
+
+def test_a_link_to_the_chosen_node_brings_it_back(page, tmp_path):
+    tab = faulty_page(page, tmp_path, lambda array: array.fill(0))
+    tab.evaluate("graph.pan(5000, 0)")
+    tab.click("#findings li a")
+    assert in_sight(tab, ".chosen")
+
+
+def in_sight(tab, selector):
+    pane, box = (tab.locator(each).bounding_box() for each in ("#graph", f"#graph .node{selector}"))
+    ends = (("x", "width"), ("y", "height"))
+    return all(pane[at] <= box[at] <= pane[at] + pane[size] - box[size] for at, size in ends)
+
+
+def test_the_arguments_come_into_view(page):
+    tab = page(YOLO)
+    tab.set_viewport_size({"width": 1280, "height": 420})
+    tab.evaluate("graph.zoom(3)")
+    tab.click("#text .index:text-is('%13')")
+    assert in_sight(tab, ".chosen")
+    assert in_sight(tab, ":has(text:text-is('%4'))")
+
+
+def test_close_needs_one_click_during_a_search(page):
+    tab = page(ROOT / "samples/partitioned.relay")
+    tab.fill("#search", "qnn.dense")
+    tab.click("#close")
+    assert not tab.is_visible("#inside")
+
+
+def test_enter_does_not_go_to_the_last_button(page):
+    tab = page(ROOT / "samples/partitioned.relay", at="#1")
+    tab.click("#theme")
+    tab.keyboard.press("Enter")
+    assert (tab.is_visible("#inside"), tab.get_attribute("html", "data-theme")) == (True, "dark")
+
+
+def test_the_details_start_at_their_top(page, tmp_path):
+    tab = page(CNN / "model.relay", "--run", CNN / "values.npz", CNN / "values_perturbed.npz")
+    assert tab.evaluate("byId('details').scrollTop = 60, byId('details').scrollTop") == 60
+    tab.keyboard.press("n")
+    assert tab.evaluate("byId('details').scrollTop") == 0
+
+
+def test_the_keys_and_the_zoom_can_be_found(page):
+    tab = page(YOLO, at="#13")
+    tab.keyboard.press("?")
+    assert "next or previous finding" in tab.inner_text("#help")
+    assert (press(tab, "ArrowUp", "Escape"), tab.is_visible("#help")) == (["%13", "%13"], False)
+    scale = tab.evaluate("graph.scale")
+    tab.click("#zoom-in")
+    assert tab.evaluate("graph.scale") == pytest.approx(scale * 1.25)
+
+
+def test_search_puts_operators_before_weights(page):
+    tab = page("-", stdin=main("%0 = nn.dense(%x, %dense_weight);\nexp(%0)", "%x, %dense_weight"))
+    tab.fill("#search", "dense")
+    assert (tab.evaluate("chosen.name"), tab.inner_text("#hits")) == ("%0", "1 of 2")

@@ -1,16 +1,20 @@
 """The still pictures."""
 
+import base64
 import re
 import shutil
 import sys
 from itertools import pairwise
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
-from support import DATA, HOSTILE, PRINTED, YOLO, each, main
+from support import DATA, HOSTILE, PRINTED, ROOT, YOLO, each, main
 
 import relayidx
+from relayidx.graph.ports import TensorRef
 from relayidx.view import render
+from relayidx.view.maps import maps_of
 from relayidx.view.overlays import Overlay
 from relayidx.view.picture import Picture
 
@@ -86,3 +90,25 @@ def test_without_pygraphviz(cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert ".[view]" in cli("view", YOLO, "--format", "svg", status=2).err
     assert cli("view", YOLO).out.startswith("digraph")
+
+
+def test_a_large_tensors_maps_are_small_and_hide_no_error():
+    ref = TensorRef(relayidx.parse("%0 = nn.conv2d(%x, %w);\nexp(%0)")[0])
+    expected = np.ones((1, 3, 500, 300), "float32")
+    actual = expected.copy()
+    actual[0, 1, 499, 7] = 2
+    by_position, by_channel = (
+        base64.b64decode(each["error"]) for each in maps_of(ref, expected, actual)
+    )
+    assert (len(by_position), np.flatnonzero([*by_position]).tolist()) == (56 * 50, [55 * 50 + 1])
+    assert [*by_channel] == [0, 254, 0]
+
+
+def test_only_so_many_tensors_have_maps(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("relayidx.view.overlays._MOST_MAPPED", 2)
+    cnn = ROOT / "samples/cnn"
+    page = cli(
+        "view", cnn / "model.relay", "--run", cnn / "good.npz", cnn / "bad.npz", "--format", "html"
+    ).out
+    assert page.count('"maps": [{') == 2
+    assert "only 2 of 8 wrong tensors have maps" in page

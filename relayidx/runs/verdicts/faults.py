@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from relayidx.runs.verdicts.bounds import Bounds
 from relayidx.runs.verdicts.symptoms import Case, Symptom, symptoms_of
 
 _WORST_KEPT, _WORST_SHOWN = 5, 3
+Watch = Callable[[TensorRef, Array, Array], None]  # It is shown each wrong tensor's two values.
 
 
 class Element(NamedTuple):
