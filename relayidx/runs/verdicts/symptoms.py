@@ -276,7 +276,7 @@ def _border(case: Case) -> Iterator[Symptom]:
 
 
 def _is_dense(case: Case, where: Array) -> bool:
-    """Whether most elements there differ, apart from those that a clip may have saved."""
+    """Whether a quarter of the elements there are wrong, apart from those that a clip may have saved."""
     differing = (case.actual != case.expected)[where]
     shown = differing | case.bounds.is_unclipped[where]
-    return bool(2 * differing.sum() >= shown.sum() and 4 * case.wrong.sum() >= shown.sum())
+    return bool(4 * case.wrong.sum() >= shown.sum())
