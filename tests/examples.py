@@ -3,6 +3,7 @@
 import doctest
 import re
 import shlex
+import subprocess
 
 from support import ROOT, read
 
@@ -20,8 +21,11 @@ def run_commands(transcripts, capsys):
     commands = re.findall(r"(?m)^\$ relayidx (.*)\n((?:(?!\$ ).*\n)*)", "".join(transcripts))
     assert commands
     for command, shown in commands:
-        main(shlex.split(command))
+        ours, _, piped = command.partition(" | ")
+        main(shlex.split(ours))
         out, err = capsys.readouterr()
+        if piped:
+            out = subprocess.check_output(shlex.split(piped), input=out, text=True)
         expected, printed = re.sub(r"(?m)^\.\.\.\n", "...", shown.rstrip()), (err + out).rstrip()
         is_shown = doctest.OutputChecker().check_output(expected, printed, doctest.ELLIPSIS)
         assert is_shown, f"{command}\n{printed}"
