@@ -60,13 +60,25 @@ def test_a_kernel_covers_all_that_was_fused_into_it(text, annotated):
         ),
         (REPORT, lambda text: f"sep=;\n{as_a_german_sheet(text)}"),
         (REPORT, lambda text: f"{text},1,cpu0,9999,,Total,,\n"),
-        (TABLE, lambda text: re.sub(" +", " ", text)),
+        (REPORT, lambda text: f"```\n{text}```"),
+        (TABLE, lambda text: re.sub(" +", "\N{NO-BREAK SPACE}", text)),
         (TABLE, lambda text: re.sub(r"(\d)\.(\d)", r"\1,\2", text)),
         (PRINTED, lambda text: re.sub(r"  +", " | ", text)),
         (PRINTED, lambda text: text.replace("tvmgen_default_", "")),
         (PRINTED, lambda text: text + text.splitlines()[2]),
     ],
-    ids=["title", "case", "sheet", "total", "pasted", "commas", "markdown", "old", "second-output"],
+    ids=[
+        "title",
+        "case",
+        "sheet",
+        "total",
+        "fenced",
+        "pasted",
+        "commas",
+        "markdown",
+        "old",
+        "second-output",
+    ],
 )
 def test_a_profile_as_people_save_it(text, change, annotated):
     assert by_node(annotated(change(text))) == by_node(annotated(text))
@@ -83,10 +95,10 @@ def test_the_calls_of_a_shared_kernel_get_their_mean(annotated):
 
 
 def test_sorted_rows_are_not_taken_for_the_order_of_execution(annotated):
-    header, *rows = csv.reader(REPORT.splitlines())
-    name, hash_ = header.index("Name"), header.index("Hash")
-    lines = (f"{row[name]},{60 - 10 * at},{row[hash_]}" for at, row in enumerate(rows))
-    times = by_node(annotated("\n".join(["Name,Duration (us),Hash", *lines])))
+    header, _, exp, softmax, tanh, relu, dense, other_relu, _ = PRINTED.splitlines()
+    rows = enumerate([relu, tanh, other_relu, dense, softmax, exp])
+    lines = (re.sub(r" \d\.\d+ ", f" {60 - 10 * at} ", row, count=1) for at, row in rows)
+    times = by_node(annotated("\n".join([header, *lines])))
     assert times[0][0] == times[4][0] == 50
 
 

@@ -6,6 +6,7 @@ import csv
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -36,14 +37,17 @@ Cells = tuple[str, str, str, str, tuple[int, ...] | None]
 
 
 def read_rows(path: str) -> list[Row]:
-    text = decoding.from_file(path).source.text
+    text = unicodedata.normalize("NFKC", decoding.from_file(path).source.text)
     try:
         found = [
             cells for cells in _cells(text) if cells[0].strip("-").lower() not in ("", *_TOTALS)
         ]
+        for kernel, duration, *_ in found:
+            if not re.fullmatch(_NUMBER, duration := duration.strip(), re.IGNORECASE):
+                raise ValueError(f"`{shortened(duration, 20)}`, for {kernel}, is not a time")
         times = _numbers([duration for _, duration, *_ in found])
         rows = [
-            Row(kernel, time, hash_, int(count or 1), shape)
+            Row(kernel, time, hash_, int(float(count.replace(",", ".") or 1)), shape)
             for (kernel, _, hash_, count, shape), time in zip(found, times, strict=True)
         ]
         if rows and all(0 <= row.microseconds < math.inf for row in rows):
@@ -51,7 +55,15 @@ def read_rows(path: str) -> list[Row]:
         why = "a duration is not a time" if rows else "it has no calls"
     except KeyError as error:
         why = f"it has no column {error}"
-    except (ValueError, TypeError, AttributeError, StopIteration, RecursionError, csv.Error) as e:
+    except (
+        ArithmeticError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        StopIteration,
+        RecursionError,
+        csv.Error,
+    ) as e:
         why = shortened(str(e), 100)
     raise RelayIdxError(f"{path} cannot be read as a profile of TVM's: {why}")
 
@@ -60,7 +72,7 @@ def _cells(text: str) -> Iterator[Cells]:
     if text.lstrip().startswith("{"):  # Each value is wrapped in its unit: {"microseconds": 7.0}.
         calls = json.loads(text)["calls"]
         return (_named({k: next(iter(v.values())) for k, v in call.items()}) for call in calls)
-    lines = [line for line in text.splitlines() if line.strip(",; \t")]
+    lines = [line for line in text.splitlines() if line.strip(",; \t") and "```" not in line]
     starts = [at for at, line in enumerate(lines) if _is_header(line)]
     if not starts:
         raise ValueError("no line has the columns Name and Duration (us), or Time(us)")

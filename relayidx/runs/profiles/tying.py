@@ -41,8 +41,8 @@ def tied(fused: Module, rows: list[Row], path: str) -> tuple[Tied, list[str]]:
     listed = [
         (call, key) for call, key in zip(calls, ours, strict=True) if key and key in {*theirs}
     ]
-    # Rows that are sorted by time may fit the order of execution by chance.
-    is_sorted = all(a.microseconds >= b.microseconds for a, b in pairwise(rows))
+    # The debug executor sorts its rows by time, and they may fit the order of execution by chance.
+    is_sorted = not by_hash and all(a.microseconds >= b.microseconds for a, b in pairwise(rows))
     if not is_sorted and [key for _, key in listed] == [*filter(None, theirs)]:
         in_order = (call for call, _ in listed)
         return [

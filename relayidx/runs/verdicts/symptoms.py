@@ -276,7 +276,7 @@ def _border(case: Case) -> Iterator[Symptom]:
 
 
 def _is_dense(case: Case, where: Array) -> bool:
-    """Whether a quarter of the elements there are wrong, apart from those that a clip may have saved."""
+    """Whether a quarter of the elements there are wrong, but for those that a clip has saved."""
     differing = (case.actual != case.expected)[where]
     shown = differing | case.bounds.is_unclipped[where]
     return bool(4 * case.wrong.sum() >= shown.sum())
