@@ -7,12 +7,12 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
-from relayidx import Node, RelayIdxError, debug
+from relayidx import RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command
 from relayidx.cli.evaluating import INPUTS
 from relayidx.cli.plugins import run_plugin
-from relayidx.cli.tracing import read_log
+from relayidx.cli.tracing import keys_of, read_log
 from relayidx.files import require_new_folder
 from relayidx.formats.detection import is_onnx
 from relayidx.runs.culprits.bisection import Bisection
@@ -57,7 +57,7 @@ def verify(options: Namespace) -> int:
     if options.json:
         fields = ("ok", "stage", "title", "covered", "left_out", "notes")
         record = {name: getattr(found, name) for name in fields}
-        console.print_json({**record, "nodes": _keys(found.nodes), "report": found.report()})
+        console.print_json({**record, "nodes": keys_of(found.nodes), "report": found.report()})
     else:
         console.print_relay(f"{found.report(width=console.width())}\n", has_prose=True)
     if options.output and found:
@@ -98,10 +98,6 @@ def bisect(options: Namespace) -> int:
 
 
 def _record(culprit: debug.Culprit) -> dict[str, Any]:
-    nodes = {name: _keys(getattr(culprit, name)) for name in ("nodes", "before", "origins")}
+    nodes = {name: keys_of(getattr(culprit, name)) for name in ("nodes", "before", "origins")}
     error = culprit.error and debugging.fault_record(culprit.error)
     return {"ok": False, **vars(culprit), **nodes, "error": error}
-
-
-def _keys(nodes: list[Node]) -> list[int | str]:
-    return [node.key for node in nodes]

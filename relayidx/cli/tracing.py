@@ -10,15 +10,14 @@ from typing import Any
 from relayidx import Module, Node, RelayIdxError
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, NODE_HELP, Option, command, switch
-from relayidx.errors import counted, shortened
+from relayidx.errors import shortened
 from relayidx.graph import reading
 from relayidx.matching.diff.changes import changes_between, vertices_of
 from relayidx.matching.diff.report import totals
 from relayidx.matching.passes import logs
 from relayidx.matching.passes.trace import follow
-from relayidx.pretty import quoted
+from relayidx.pretty import listed
 
-_NODES_SHOWN = 12
 _OPERATORS_SHOWN = 4
 
 
@@ -97,8 +96,8 @@ def trace(options: Namespace) -> None:
         raise RelayIdxError(f"no node of dump {start} has the span {options.span}")
     trail = follow(dumps, nodes, start, options.back, partial(console.progress, unit="pass"))
     if options.json:
-        changes = [{**vars(each), "nodes": _keys(each.nodes)} for each in trail.changes]
-        console.print_json({"changes": changes, "nth": trail.nth, "nodes": _keys(trail.nodes)})
+        changes = [{**vars(each), "nodes": keys_of(each.nodes)} for each in trail.changes]
+        console.print_json({"changes": changes, "nth": trail.nth, "nodes": keys_of(trail.nodes)})
         return
     _print_entry(f"in dump {start}:", nodes)
     for each in trail.changes:
@@ -125,13 +124,11 @@ def read_log(options: Namespace, default: int) -> tuple[list[Module], int]:
 
 
 def _print_entry(title: str, nodes: list[Node]) -> None:
+    _, *lines = listed(title, nodes, console.width()) or [title]
     print(title)
-    lines = quoted(nodes[:_NODES_SHOWN], console.width())
     if lines:
         console.print_relay("".join(f"{line}\n" for line in lines))
-    if len(nodes) > _NODES_SHOWN:
-        print(f"    and {counted(len(nodes) - _NODES_SHOWN, 'more node')}")
 
 
-def _keys(nodes: list[Node]) -> list[int | str]:
+def keys_of(nodes: list[Node]) -> list[int | str]:
     return [node.key for node in nodes]

@@ -10,8 +10,7 @@ from relayidx import Module, Node, RelayIdxError
 from relayidx.files import PathLike, creating_folder
 from relayidx.live.reproduction import Reproduction
 from relayidx.live.stages import Finding, Record, Stage, in_model
-from relayidx.pretty import WIDTH
-from relayidx.runs.culprits.culprit import listed
+from relayidx.pretty import WIDTH, listed
 
 
 @dataclass(frozen=True)

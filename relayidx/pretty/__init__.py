@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 
-from relayidx.errors import RelayIdxError
+from relayidx.errors import RelayIdxError, counted
 from relayidx.graph.module import Module, Reference, graph_of
 from relayidx.graph.node import Node, unwrap
 from relayidx.interpret.inference import typed
@@ -14,9 +14,10 @@ from relayidx.pretty.selection import selected
 from relayidx.pretty.writer import Writer
 from relayidx.text.metadata import MARKER
 
-__all__ = ["WIDTH", "blocks", "pretty", "quoted", "statements"]
+__all__ = ["WIDTH", "blocks", "listed", "pretty", "quoted", "statements"]
 
 _INDENT = "    "
+_NODES_LISTED = 12  # What a batch_norm becomes, which is the largest usual rewrite.
 _NARROWEST = 40  # A weight's name alone takes 23 columns.
 
 
@@ -80,6 +81,13 @@ def quoted(nodes: Iterable[Node], width: int) -> list[str]:
         for lines in statements(listed, width - len(_INDENT), names)
         for line in lines
     ]
+
+
+def listed(title: str, nodes: list[Node], width: int) -> list[str]:
+    """A heading and the lines of the first few nodes; nothing if there are none."""
+    more = len(nodes) - _NODES_LISTED
+    ending = [f"{_INDENT}and {counted(more, 'more node')}"] if more > 0 else []
+    return [title, *quoted(nodes[:_NODES_LISTED], width), *ending] if nodes else []
 
 
 def _with_types(module: Module) -> Module:

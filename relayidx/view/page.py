@@ -14,7 +14,7 @@ from relayidx.formats.export import to_json
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Function, Node
-from relayidx.pretty import blocks
+from relayidx.pretty import WIDTH, blocks
 from relayidx.text.highlight import tokens
 from relayidx.text.printer import Printer
 from relayidx.view.dot import Dot
@@ -26,7 +26,6 @@ from relayidx.view.picture import Picture
 from relayidx.view.wiring import Link, result_of, value_of
 
 _SCRIPTS = ("camera.js", "evidence.js", "panels.js", "page.js", "controls.js")
-_COLUMNS = 92  # What the text pane of a laptop holds.
 Blocks = Iterable[tuple[Node | None, list[str]]]
 
 
@@ -184,7 +183,7 @@ class _Page:
 
 
 def _pretty_blocks(module: Module) -> Blocks:
-    return blocks(module, _COLUMNS)
+    return blocks(module, WIDTH)
 
 
 def _tvm_blocks(module: Module) -> Blocks:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from relayidx.errors import counted, shortened
+from relayidx.errors import shortened
 from relayidx.graph.node import Node
-from relayidx.pretty import WIDTH, quoted
+from relayidx.pretty import WIDTH, listed
 from relayidx.runs.metrics import percent
 from relayidx.runs.reports import tensor_name
 from relayidx.runs.verdicts.faults import Fault, evidence
-
-_NODES_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -63,10 +61,3 @@ class Culprit:
         if self.output_error is None:
             return f"{who} changed the number, shapes or types of the outputs"
         return f"{who} changed the values: the outputs are off by {percent(self.output_error)}"
-
-
-def listed(title: str, nodes: list[Node], width: int) -> list[str]:
-    """A heading and the lines of the first few nodes; nothing if there are none."""
-    more = len(nodes) - _NODES_SHOWN
-    ending = [f"    and {counted(more, 'more node')}"] if more > 0 else []
-    return [title, *quoted(nodes[:_NODES_SHOWN], width), *ending] if nodes else []
