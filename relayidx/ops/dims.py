@@ -102,10 +102,11 @@ def by_letter(shape: Shape, layout: str) -> dict[str, Dim]:
 
 def in_layout(sizes: dict[str, Dim], layout: str) -> Shape:
     axes = layout_axes(layout)
-    factors = {letter.upper(): factor for letter, factor in axes if factor}
 
     def outer(letter: str) -> Dim:
-        factor = factors.get(letter)
-        return applied(lambda size: -(-size // factor), sizes[letter]) if factor else sizes[letter]
+        block = math.prod(factor for each, factor in axes if each == letter.lower())
+        return (
+            sizes[letter] if block == 1 else applied(lambda size: -(-size // block), sizes[letter])
+        )
 
     return tuple(factor or outer(letter) for letter, factor in axes)

@@ -23,8 +23,8 @@ def selected(
     if around is not None:
         centre = flow.let_value(module[around]) or module[around]
         near = {*_within(centre, depth, _arguments), *_within(centre, depth, flow.consumers)}
-        blocks = [each for each in near if each.scopes]
-        nodes &= {*near, *(each for each in nodes if set(flow.enclosing(each)) & set(blocks))}
+        blocks = {each for each in near if each.scopes}
+        nodes &= {*near, *(each for each in nodes if not blocks.isdisjoint(flow.enclosing(each)))}
     if not nodes:
         raise RelayIdxError(f"no node of {module.name} is in that part")
     return set(postorder(nodes, lambda node: [node.owner] if node.owner else []))

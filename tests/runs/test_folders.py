@@ -267,3 +267,8 @@ def test_a_layer_whose_name_no_file_can_have(tmp_path):
     m = relayidx.parse(main(f"abs(%x) /* span={'a' * 300}:0:0 */", "%x: Tensor[(2), int8]"))
     with pytest.raises(RelayIdxError, match="the name for result is too long"):
         relayidx.evaluate(m, random=0).save(tmp_path / "out", keys="{span}")
+
+
+def test_an_axis_may_be_blocked_twice():
+    text = 'fn (%x: Tensor[(1, 32, 2, 2), int8]) { layout_transform(%x, src_layout="NCHW", dst_layout="NC4cHW2c") }'
+    assert relayidx.infer_types(relayidx.parse(text))["result"].shape == (1, 4, 4, 2, 2, 2)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import cast
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from relayidx.ir.walk import postorder
 from relayidx.matching.values.layouts import Shape, layout_of
 from relayidx.ops import Fact, record_of
 from relayidx.ops.arrays import Array, relaid, require_moderate
-from relayidx.ops.dims import layout_axes, unblocked
+from relayidx.ops.dims import in_layout, layout_axes, unblocked
 
 _BLOCKS = (4, 8, 16, 32, 64)  # The widths of vector units and of accelerators' channel groups.
 
@@ -49,10 +50,9 @@ class Packing:
     def stored_shape(self) -> Shape:
         if not self.own:
             return self.shape
-        sizes, axes = self._sizes(), layout_axes(self.device)
+        sizes = self._sizes()
         sizes["C"] += -sizes["C"] % self.align
-        blocks = {a: math.prod(f for b, f in axes if b == a.lower()) for a in sizes}
-        return tuple(factor or -(-sizes[a] // blocks[a]) for a, factor in axes)
+        return cast(Shape, in_layout({**sizes}, self.device))
 
     def packed(self, array: Array) -> Array:
         if not self.own:
