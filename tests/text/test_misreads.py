@@ -63,7 +63,7 @@ def edited(text, rng):
         damage.clipped,
         pytest.param(damage.cut_then_another, marks=pytest.mark.slow),
         pytest.param(damage.back_to_back, marks=pytest.mark.slow),
-        damage.interleaved,
+        pytest.param(damage.interleaved, marks=pytest.mark.slow),
         pytest.param(damage.interleaved_without_prefixes, marks=pytest.mark.slow),
         damage.diffed,
         damage.excerpts,

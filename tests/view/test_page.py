@@ -8,6 +8,7 @@ from support import DATA, HOSTILE, MARKUP, ROOT, YOLO, main
 
 import relayidx
 
+pytestmark = pytest.mark.slow
 CNN = DATA / "runs/branched_cnn"
 
 
