@@ -23,7 +23,7 @@ _NEVER_READ = {
     ),
 }
 _NOT_TEXT = {
-    ONNX: "an ONNX model, not Relay text; io and verify read it",
+    ONNX: "an ONNX model, not Relay text; use io or verify, or save mod.astext() of its import",
     LIBRARY: "a compiled library, not Relay text; io reads it",
     archives.ZIP.pattern: "a zip file, such as a PyTorch model or an .npz, and not Relay text",
 }

@@ -25,7 +25,8 @@ try:
     from tvm import relay  # noqa: F401
 except ImportError as error:
     raise _NeedsTvmError(
-        f"relayidx.live needs a TVM that has Relay (0.19 or earlier, or a fork): {error}. "
+        f"relayidx.live needs a TVM that has Relay ({error}). Install your vendor's, or build "
+        "Apache TVM's tag v0.19.0; later ones have no Relay. "
         "The rest of relayidx works from printed text."
     ) from error
 else:
