@@ -91,3 +91,25 @@ def test_the_profile_of_another_build_is_refused(built):
     text = (built / "fused.relay").read_text().replace('hash="', 'hash="0')
     with pytest.raises(RelayIdxError, match="is not a profile of"):
         debug.annotate(relayidx.parse(text), profile=built / "profile.csv")
+
+
+def test_the_debug_executors_table_is_tied_by_names_that_tvm_has_cut(tmp_path, capsys):
+    x = relay.var("x", shape=(4, 8))
+    for op in [relay.sigmoid, relay.negative, relay.tanh] * 6:
+        x = op(x)
+    rows = relay.reshape(relay.reshape(x, (2, 16)), (4, 8))
+    weight = relay.const(np.random.default_rng(0).random((8, 8), "float32"))
+    mod = relay.transform.InferType()(tvm.IRModule.from_expr(relay.nn.dense(rows, weight)))
+    with tvm.transform.PassContext(opt_level=3):
+        lib = relay.build(mod, "llvm")
+    executor = debug_executor.create(lib.get_graph_json(), lib.get_lib(), tvm.cpu(), tmp_path / "d")
+    executor.run(x=np.random.default_rng(1).random((4, 8), "float32"), **lib.get_params())
+    (tmp_path / "table").write_text(capsys.readouterr().out)
+    model, fused = relayidx.parse(mod.astext()), relayidx.parse(live.fused_text(lib))
+    run = debug.load_run(model, tmp_path / "d", fused)
+    times = debug.annotate(model, run, profile=tmp_path / "table").times
+    assert sorted((len(time.covers) >= 18, time.covers[0]) for time in times) == [
+        (False, "result"),
+        (True, 17),
+    ]
+    assert ["result"] in [time.covers for time in times]

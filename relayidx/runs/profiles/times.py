@@ -16,6 +16,7 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import tensors_in, tensors_of
 from relayidx.ir.walk import postorder
 from relayidx.matching.values.joining import Join
+from relayidx.ops import Fact, facts_of
 from relayidx.runs.profiles.reading import read_rows
 from relayidx.runs.profiles.tying import tied
 from relayidx.runs.verdicts.faults import workers_first
@@ -90,6 +91,9 @@ def _originals(kernel: Node, join: Join) -> list[Node]:
             if not reached.isdisjoint(flow.upstream(node)):
                 reached.add(node)
         own = [*flow.in_text_order(reached - starts - {own[-1]}), own[-1]]
+    if not any(Fact.RESHAPES in facts_of(call.op) for call in calls):
+        # A reshape has its operand's value, so a twin may lie on either side of one.
+        own = [node for node in own if Fact.RESHAPES not in facts_of(node.op)]
     return [*dict.fromkeys(filter(flow.has_line, own))] or twins[-1:]
 
 
