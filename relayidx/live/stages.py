@@ -26,7 +26,7 @@ Stage = Literal["import", "pass", "kernel", "crash"]
 
 @dataclass(frozen=True)
 class Finding:
-    """What is wrong at one stage. ``details`` gives the lines of the report for a width.
+    """What is wrong at one stage. ``details`` are the last lines of its report.
 
     ``kind`` tells one crash from another. ``golden`` is ONNX Runtime's value for a wrong import.
     """
@@ -35,7 +35,7 @@ class Finding:
     headline: str
     title: str | None = None
     nodes: list[Node] = field(default_factory=list)
-    details: Callable[[int], list[str]] = lambda width: []
+    details: list[str] = field(default_factory=list)
     kind: str = ""
     golden: Any = None
 
@@ -64,7 +64,7 @@ def judge_import(
         "import",
         f"the importer is wrong: ONNX Runtime has other values at {label(error.node)}",
         nodes=flow.in_text_order(golden.module[key] for key in error.covers),
-        details=lambda _: [f"ONNX Runtime against the Relay: {error}", *evidence(error)],
+        details=[f"ONNX Runtime against the Relay: {error}", *evidence(error)],
         golden=golden[error.node],
     )
 
@@ -108,7 +108,8 @@ class Trial:
         if culprit := search.culprit(every=True):
             record.notes += culprit.notes
             nodes = in_model(model, dumps[0], culprit.origins)
-            return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details)
+            # The details are written now, as they quote dumps whose weights go with the folder.
+            return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details())
         record.left_out += search.left_out if ran != {None} else ["the build ran no pass"]
         steps = f"{len(search.evaluated)} distinct programs in {len(dumps)} dumps"
         record.covered.append(f"the passes: evaluated {steps}")
@@ -132,7 +133,7 @@ class Trial:
             "kernel",
             f"{len(found.faulty)} kernels are wrong" if found.faulty[1:] else "a kernel is wrong",
             nodes=in_model(model, dumps[0], origins),
-            details=lambda _: [f"first to be wrong: {name}, where {error}", *evidence(error)],
+            details=[f"first to be wrong: {name}, where {error}", *evidence(error)],
         )
 
 

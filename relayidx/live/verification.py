@@ -46,7 +46,7 @@ class Verification:
         """The stage that is wrong with its nodes and symptom, or else what was checked."""
         if found := self._finding:
             nodes = listed("in the model:", self.nodes, width)
-            return "\n".join([found.headline, *nodes, *found.details(width)])
+            return "\n".join([found.headline, *nodes, *found.details])
         but = f", but not all was judged: {'; '.join(self.left_out)}" if self.left_out else ""
         return "\n".join([*self.covered, f"no stage is wrong{but}"])
 

@@ -142,6 +142,14 @@ def test_a_build_with_its_own_context_is_recorded_and_may_lose_precision():
     assert (found.ok, found.left_out) == (True, [])
 
 
+def test_the_report_outlives_the_log():
+    def build(mod):
+        relay.transform.InferType()(mod)
+        return tvm.IRModule.from_expr(X * relay.const(np.full(5, 2, "float32")))  # It has no types.
+
+    assert "meta[relay.Constant][0] /* f32[5] */" in live.verify(PLAIN, build=build).report()
+
+
 def test_nodes_have_the_numbers_and_inputs_the_names_of_the_users_text():
     text = "def @main(%in.1: Tensor[(4), float32], %w: Tensor[(4), float32]) {\n%7 = add(%in.1, %w);\n%3 = exp(%7);\nabs(%3)\n}"
     wrong = replacing("exp", lambda call: relay.minimum(call, relay.const(1e4)))
