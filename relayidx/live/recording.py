@@ -36,7 +36,7 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         super().__init__()
         write_atomically(path, "")
         self._path = path
-        self._print = Storer(path).text if weights else _without_weights
+        self._storer = Storer(path) if weights else None
         self._printed: list[Any] = []  # The definitions of which ``_text`` is the text.
         self._text = ""
         self._running: list[str] = []
@@ -96,9 +96,10 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
             return b""
         # Most passes hand on what they were given. InferType makes new functions.
         parts = [*by_var.items(), *mod.type_definitions.items()]
-        if not _are_same(parts, self._printed):
+        if not _are_same(parts, self._printed) or (self._storer and self._storer.is_outdated()):
+            text_of = self._storer.text if self._storer else _without_weights
             try:
-                self._text = self._print(tvm.IRModule(by_var, mod.type_definitions))
+                self._text = text_of(tvm.IRModule(by_var, mod.type_definitions))
             except Exception as error:  # It must not pass for an exception of the pass.
                 raise RelayIdxError(f"cannot record the module at `{heading}`: {error}") from error
             self._printed = parts

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+import zlib
 from typing import Any
 
 import numpy as np
 import tvm
 from tvm import relay
 
+from relayidx.live.objects import postorder
 from relayidx.live.texts import exact_text
 from relayidx.text.metadata import MARKER, REFERENCE
 from relayidx.text.store import StoreWriter
@@ -24,10 +26,17 @@ class Storer:
 
     def __init__(self, log: str) -> None:
         self._store = StoreWriter(log)
-        self._entries: dict[Any, str] = {}  # By the live array, which passes hand on unchanged.
+        self._checksums: dict[Any, int] = {}  # Of each live array in the last text.
+        self._entries: dict[tuple[Any, int], str] = {}  # By a live array and its checksum.
+
+    def is_outdated(self) -> bool:
+        """Whether a constant of the last text has been overwritten in place."""
+        return any(_checksum(array) != known for array, known in self._checksums.items())
 
     def text(self, mod: Any) -> str:
         """The exact text, which ends with a reference to its stored metadata."""
+        arrays = (each.data for each in postorder(mod) if isinstance(each, relay.Constant))
+        self._checksums = {array: _checksum(array) for array in arrays}
         text = exact_text(mod, show_meta_data=False).partition(_OMITTED)[0].rstrip()
         if "meta[" not in text:
             return text
@@ -46,10 +55,14 @@ class Storer:
         return text
 
     def _entry(self, array: Any) -> str:
-        if array not in self._entries:
+        if (key := (array, self._checksums[array])) not in self._entries:
             encoded = memoryview(relay.save_param_dict({"": array}))
-            self._entries[array] = self._store.add(encoded[_PARAMS_HEADER:])
-        return self._entries[array]
+            self._entries[key] = self._store.add(encoded[_PARAMS_HEADER:])
+        return self._entries[key]
+
+
+def _checksum(array: Any) -> int:
+    return zlib.crc32(array.numpy().ravel().view("uint8"))
 
 
 def _in_printed_order(mod: Any) -> tuple[list[Any], list[Any]]:

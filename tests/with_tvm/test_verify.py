@@ -142,6 +142,17 @@ def test_a_build_with_its_own_context_is_recorded_and_may_lose_precision():
     assert (found.ok, found.left_out) == (True, [])
 
 
+@pytest.mark.parametrize("shape", [(), (5,)])
+def test_a_pass_that_overwrites_a_constant_in_place(shape):
+    @tvm.transform.module_pass(opt_level=0)
+    def Prune(mod, _):
+        mod["main"].body.args[1].data.copyfrom(np.zeros(shape, "float32"))
+        return mod
+
+    found = live.verify(module(X * relay.const(np.full(shape, 2, "float32"))), build=Prune)
+    assert (found.stage, found.title) == ("pass", "Prune")
+
+
 def test_the_report_outlives_the_log():
     def build(mod):
         relay.transform.InferType()(mod)
