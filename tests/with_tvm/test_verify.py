@@ -156,7 +156,8 @@ def test_a_pass_that_overwrites_a_constant_in_place(shape):
 def test_the_report_outlives_the_log():
     def build(mod):
         relay.transform.InferType()(mod)
-        return tvm.IRModule.from_expr(X * relay.const(np.full(5, 2, "float32")))  # It has no types.
+        untyped = tvm.IRModule.from_expr(X * relay.const(np.full(5, 2, "float32")))
+        return relay.transform.FoldConstant()(untyped)
 
     assert "meta[relay.Constant][0] /* f32[5] */" in live.verify(PLAIN, build=build).report()
 
