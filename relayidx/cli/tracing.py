@@ -15,6 +15,7 @@ from relayidx.graph import reading
 from relayidx.matching.diff.changes import changes_between, vertices_of
 from relayidx.matching.diff.report import totals
 from relayidx.matching.passes import logs
+from relayidx.matching.passes.detours import main_stages
 from relayidx.matching.passes.trace import follow
 from relayidx.pretty import listed
 
@@ -30,7 +31,7 @@ _OPERATORS_SHOWN = 4
 def passes(options: Namespace) -> None:
     dumps, start = read_log(options, 0)
     rows = [_row(nth, dump) for nth, dump in enumerate(dumps)]
-    stages = logs.distinct(dumps, logs.stages(dumps, start))
+    stages = logs.distinct(dumps, main_stages(dumps, start))
     view = lru_cache(maxsize=4)(vertices_of)  # Two views of each of two dumps.
     for earlier, later in console.progress([*pairwise(stages)], "pass"):
         if changes := changes_between(dumps[earlier.nth], dumps[later.nth], view):
@@ -89,7 +90,7 @@ def trace(options: Namespace) -> None:
         raise RelayIdxError("give a node, or else --span")
     dumps, start = read_log(options, -1 if options.back else 0)
     if options.nth is None and logs.is_helper(dumps[start]):
-        start = logs.stages(dumps, 0)[-1].nth
+        start = main_stages(dumps, 0)[-1].nth
     first = dumps[start]
     nodes = [first[options.node]] if options.node else first.find(span=options.span)
     if not nodes:

@@ -48,6 +48,8 @@ def build_and_run(mod: Any, inputs: list[Any], recipe: Recipe, folder: Path) -> 
     feed = {name: mapped(to_bits, value) for name, value in zip(names, inputs, strict=True)}
     _record_every_context(Recorder(str(folder / LOG), weights=True))
     with tvm.transform.PassContext(opt_level=recipe.opt_level):
+        # The log starts with the model itself, since a build may change it before its first pass.
+        mod = relay.transform.InferType()(mod)
         built = recipe.build(mod) if recipe.build else mod
         if isinstance(built, tvm.IRModule):
             built = relay.transform.InferType()(built)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -12,6 +13,7 @@ from relayidx import RelayIdxError
 from relayidx.files import PathLike, write_atomically
 from relayidx.live.objects import functions_of
 from relayidx.live.storing import Storer
+from relayidx.matching.passes.logs import INFER_TYPE
 from relayidx.text.headings import Heading
 
 
@@ -25,11 +27,25 @@ def record(path: PathLike, *, weights: bool = False) -> Any:
     return Recorder(os.fspath(path), weights)
 
 
+@dataclass
+class _Pass:
+    """A pass that is running, with the dump that it was ``given``.
+
+    It ``holds`` the text of that dump, or of what the last pass that it ran has left.
+    """
+
+    title: str
+    given: bytes
+    holds: str
+    is_helper: bool
+
+
 class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
     """A pass instrument that writes each module to a log.
 
     The log grows with each pass, so that it is there when a pass brings the process down. While a
-    nested pass runs, the log ends with the module that it was given; the next dump replaces that.
+    pass runs, the log ends with the module that it was given. For a nested pass, that dump stays
+    only if it shows the work of the pass around it.
     """
 
     def __init__(self, path: str, weights: bool) -> None:
@@ -39,8 +55,7 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         self._storer = Storer(path) if weights else None
         self._printed: list[Any] = []  # The definitions of which ``_text`` is the text.
         self._text = ""
-        self._running: list[str] = []
-        self._given: list[bytes] = []  # For each of those, the dump with which the log then ends.
+        self._running: list[_Pass] = []
         self._end = 0  # That of the dumps which stay.
         self._others: list[Any] = []
 
@@ -64,36 +79,48 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
 
     def enter_pass_ctx(self) -> None:
         # A pass that raised an exception never ended, and its dump stays.
-        self._running, self._given, self._end = [], [], os.path.getsize(self._path)
+        self._running, self._end = [], os.path.getsize(self._path)
 
     def run_before_pass(self, mod: Any, info: Any) -> None:
-        dump = self._dump(Heading(str(info.name), True, tuple(self._running)), mod)
-        self._given.append(dump if self._running else b"")
-        self._running.append(str(info.name))
-        if dump:
-            self._write(b"" if self._given[-1] else dump)
+        heading = Heading(str(info.name), True, self._within())
+        text = self._text_of(mod, heading)
+        is_new = not self._running or text != self._running[-1].holds
+        # InferType changes no value, and passes give it any piece of their work.
+        is_helper = bool(self._running) and is_new and heading.title == INFER_TYPE
+        self._running.append(_Pass(heading.title, _dump(heading, text), text, is_helper))
+        if text:
+            self._write(self._running[-1].given if is_new and not is_helper else b"")
 
     def run_after_pass(self, mod: Any, info: Any) -> None:
-        while self._running and self._running.pop() != info.name:
-            pass  # TVM tries some passes, and goes on if they fail.
-        dump = self._dump(Heading(str(info.name), within=tuple(self._running)), mod)
-        is_outdated = any(self._given[len(self._running) :])
-        del self._given[len(self._running) :]
-        if dump or is_outdated:
-            self._write(dump)
+        ended = []
+        while self._running:  # TVM tries some passes, and goes on if they fail.
+            ended.append(self._running.pop())
+            if ended[-1].title == info.name:
+                break
+        heading = Heading(str(info.name), within=self._within())
+        text = self._text_of(mod, heading)
+        if text and self._running and not ended[-1].is_helper:
+            self._running[-1].holds = text
+        if text or any(each.given for each in ended):
+            self._write(_dump(heading, text))
+
+    def _within(self) -> tuple[str, ...]:
+        return tuple(each.title for each in self._running)
 
     def _write(self, staying: bytes) -> None:
+        ending = next((each.given for each in reversed(self._running) if each.given), b"")
         with open(self._path, "r+b") as log:
             log.seek(self._end)
             self._end += log.write(staying)
-            log.write(next(filter(None, reversed(self._given)), b""))
+            if ending != staying:
+                log.write(ending)
             log.truncate()
 
-    def _dump(self, heading: Heading, mod: Any) -> bytes:
+    def _text_of(self, mod: Any, heading: Heading) -> str:
         """Nothing for a module that has only TIR."""
         by_var = {mod.get_global_var(name): each for name, each in functions_of(mod).items()}
         if not by_var:
-            return b""
+            return ""
         # Most passes hand on what they were given. InferType makes new functions.
         parts = [*by_var.items(), *mod.type_definitions.items()]
         if not _are_same(parts, self._printed) or (self._storer and self._storer.is_outdated()):
@@ -103,7 +130,11 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
             except Exception as error:  # It must not pass for an exception of the pass.
                 raise RelayIdxError(f"cannot record the module at `{heading}`: {error}") from error
             self._printed = parts
-        return f"{heading}\n{self._text}\n".encode()
+        return self._text
+
+
+def _dump(heading: Heading, text: str) -> bytes:
+    return f"{heading}\n{text}\n".encode() if text else b""
 
 
 def _are_same(ours: list[Any], theirs: list[Any]) -> bool:

@@ -18,6 +18,7 @@ from relayidx.matching.passes.fates import Succession
 from relayidx.matching.passes.trace import follow
 from relayidx.runs.checking import verdict
 from relayidx.runs.culprits.bisection import Bisection
+from relayidx.runs.culprits.culprit import OUTSIDE
 from relayidx.runs.reports import skipped_lines, tensor_name
 from relayidx.runs.verdicts.faults import evidence
 
@@ -93,7 +94,7 @@ class Trial:
                 place = "while the model ran" if is_built else f"in {title or 'the build'}"
                 headline = f"TVM crashed {place}: {crash.message}"
                 return Finding("crash", headline, title, kind=f"{place}: {crash.kind}")
-            return self._judged(model, dumps or [model, model], inputs, folder, record)
+            return self._judged(model, dumps, inputs, folder, record)
 
     def _judged(
         self,
@@ -103,14 +104,14 @@ class Trial:
         folder: Path,
         record: Record,
     ) -> Finding | None:
-        ran = {dump.title for dump in dumps}
+        ran = {OUTSIDE, *(dump.title for dump in dumps)}
         search = Bisection(dumps, {}, inputs, [title for title in self.allow if title in ran])
         if culprit := search.culprit(every=True):
             record.notes += culprit.notes
             nodes = in_model(model, dumps[0], culprit.origins)
             # The details are written now, as they quote dumps whose weights go with the folder.
             return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details())
-        record.left_out += search.left_out if ran != {None} else ["the build ran no pass"]
+        record.left_out += search.left_out
         steps = f"{len(search.evaluated)} distinct programs in {len(dumps)} dumps"
         record.covered.append(f"the passes: evaluated {steps}")
         # Against the last program, so that no kernel is blamed for what a pass was allowed to do.
@@ -127,7 +128,7 @@ class Trial:
             return None
         error = found.errors[0]
         covered = [node for key in error.covers if flow.has_line(node := dumps[last][key])]
-        origins = follow(dumps, covered, last, True, iter).nodes
+        origins = follow(dumps, covered, last, True, iter, search.stages).nodes
         name = f"{tensor_name(error.node, error.field)} of the built program"
         return Finding(
             "kernel",

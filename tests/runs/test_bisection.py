@@ -83,6 +83,73 @@ def test_the_same_values_in_another_form_are_other_outputs(result):
     assert debug.bisect(log(GOOD, result)).title == "P1"
 
 
+def recorded(*dumps):
+    """A log of live.record, from pairs of a heading and a result."""
+    texts = (text_of(result).replace("After pass: P0", heading) for heading, result in dumps)
+    return relayidx.parse_all("".join(texts))
+
+
+def run_of(title, given, left=None):
+    return [(f"Before pass: {title}", given), (f"After pass: {title}", left or given)]
+
+
+def around(title, given, inner, left):
+    before, after = run_of(title, given, left)
+    return [before, *inner, after]
+
+
+def test_a_pass_answers_for_what_it_hands_to_a_nested_one():
+    dumps = recorded(*around("Vendor", GOOD, run_of("Vendor > Fold", "tanh(%0)"), "tanh(%0)"))
+    assert debug.bisect(dumps).title == "Vendor"
+    assert [change.title for change in relayidx.trace(dumps, "result")] == ["Vendor"]
+
+
+def test_a_nested_pass_answers_for_itself_if_it_was_given_the_right_values():
+    dumps = recorded(*around("Vendor", GOOD, run_of("Vendor > Fold", SAME, BAD), BAD))
+    assert debug.bisect(dumps).title == "Fold"
+
+
+@pytest.mark.parametrize("piece", ["sum(%0)", "negative(%0)"], ids=["smaller", "of the same type"])
+@pytest.mark.parametrize("is_nested", [True, False])
+def test_a_piece_that_is_folded_on_the_way_is_not_the_model(piece, is_nested):
+    inner = run_of("A > Fold", piece) if is_nested else []
+    between = [] if is_nested else run_of("Fold", piece)
+    dumps = recorded(
+        *around("A", GOOD, inner, SAME), *between, *run_of("B", SAME, "tanh(copy(%0))")
+    )
+    found = Bisection(dumps, {}, {}).culprit(every=True)
+    assert (found.title, [node.op for node in found.origins]) == ("B", ["exp"])
+
+
+def test_a_trace_leaves_out_such_a_piece():
+    dumps = around("A", GOOD, run_of("A > Fold", "sum(%0)"), GOOD)
+    assert relayidx.trace(recorded(*dumps), "result") == []
+    assert relayidx.trace(recorded(*dumps), "result", start=1)  # Unless the trace starts there.
+
+
+@pytest.mark.parametrize("then", ["B", "InferType"])
+def test_a_change_between_two_passes_is_neither_ones(then):
+    dumps = recorded(*run_of("A", GOOD), *run_of(then, BAD))
+    found = debug.bisect(dumps)
+    assert (found.title, found.verdict()[:23]) == ("outside", "code outside the passes")
+    assert debug.bisect(dumps, allow=["outside"]) is None
+
+
+def test_weights_that_are_bound_on_the_way_are_not_held_against_made_up_ones():
+    dumps = relayidx.parse_all(
+        "After pass: A\ndef @main(%x: float32, %w: float32) {\n  add(%x, %w)\n}\n"
+        "After pass: Bind\ndef @main(%x: float32) {\n  add(%x, 7f)\n}\n"
+    )
+    with pytest.raises(RelayIdxError, match="Bind could not be judged, as it binds %w"):
+        debug.bisect(dumps)
+    assert debug.bisect(dumps, params={"w": np.float32(7)}) is None
+
+
+def test_a_wrong_constant_that_no_node_of_the_model_made_is_shown_at_its_user():
+    dumps = log("add(%0, 2f)", "add(%0, copy(2f))", "add(%0, 3f)")
+    assert [node.op for node in debug.bisect(dumps).origins] == ["add"]
+
+
 def test_an_allowed_pass_is_passed_over():
     dumps = log(GOOD, Lossy=BAD, Fine=f"copy({BAD})", Wrong=f"sqrt({BAD})")
     assert debug.bisect(dumps).title == "Lossy"

@@ -153,6 +153,37 @@ def test_a_pass_that_overwrites_a_constant_in_place(shape):
     assert (found.stage, found.title) == ("pass", "Prune")
 
 
+DOUBLED = module(relay.tanh(relay.exp(relay.abs(X)) * relay.const(2.0)))
+
+
+@pytest.mark.parametrize("first", [relay.transform.InferType(), lambda mod: mod])
+def test_a_pass_that_ends_by_running_another_is_the_culprit(first):
+    @tvm.transform.module_pass(opt_level=0)
+    def Vendor(*_):
+        return relay.transform.FoldConstant()(first(DOUBLED))
+
+    assert live.verify(PLAIN, build=Vendor).title == "Vendor"
+
+
+def test_a_build_that_changes_the_model_without_a_pass():
+    assert live.verify(PLAIN, build=lambda _: DOUBLED).title == "outside"
+    assert live.verify(PLAIN, build=lambda _: DOUBLED, allow=["outside"]).ok
+
+
+def test_a_build_that_binds_its_own_weights():
+    mod = module(relay.tanh(X * relay.var("w", shape=(5,))))
+    weights = {"w": np.arange(5, dtype="float32")}
+
+    def build(mod):
+        return relay.build(mod, "llvm", params=weights)
+
+    found = live.verify(mod, build=build)
+    assert found.ok
+    assert "as it binds %w" in found.report().splitlines()[-1]
+    found = live.verify(mod, build=build, params=weights)
+    assert (found.ok, found.left_out) == (True, [])
+
+
 def test_the_report_outlives_the_log():
     def build(mod):
         relay.transform.InferType()(mod)

@@ -10,7 +10,7 @@ from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.text.headings import Heading
 
 # Nearly every pass ends by running this one, whose dump is therefore the first to show its work.
-_INFER_TYPE = "InferType"
+INFER_TYPE = "InferType"
 
 
 class Stage(NamedTuple):
@@ -32,13 +32,15 @@ def stages(dumps: Sequence[Module], start: int) -> list[Stage]:
     alike = {text for text, dump in by_text.items() if _is_alike(dump, dumps[start])}
     own = [at for at, dump in enumerate(dumps) if at == start or _text(dump) in alike]
     ends = {own[0], start} if is_helper(dumps[own[-1]]) else {own[0], start, own[-1]}
-    kept = [at for at in own if at in ends or dumps[at].title != _INFER_TYPE]
+    kept = [at for at in own if at in ends or dumps[at].title != INFER_TYPE]
     found, running = [], list[str | None]()
     for at in kept:
         dump, heading = dumps[at], heading_of(dumps[at])
-        if heading.is_before or (running and not dump.title):
+        if heading.is_before and heading.is_recorded:
+            found.append(Stage(at, heading.within[-1] if heading.within else None))
+        elif heading.is_before or (running and not dump.title):
             # It shows what the pass that was started last has done.
-            started = (title for title in reversed(running) if title != _INFER_TYPE)
+            started = (title for title in reversed(running) if title != INFER_TYPE)
             found.append(Stage(at, next(started, running[-1] if running else None)))
             running.append(dump.title)
         else:
@@ -49,15 +51,22 @@ def stages(dumps: Sequence[Module], start: int) -> list[Stage]:
 
 def is_helper(dump: Module) -> bool:
     """Whether a pass typed it on its way. It may be any piece of the model, or half rewritten."""
-    return dump.title == _INFER_TYPE and bool(heading_of(dump).within)
+    return dump.title == INFER_TYPE and bool(heading_of(dump).within)
+
+
+def is_handed_over(dump: Module) -> bool:
+    """Whether it shows what a pass was given, and so the work of the code that called the pass."""
+    heading = heading_of(dump)
+    is_only_typed = heading.title == INFER_TYPE and not heading.within
+    return heading.is_recorded and (heading.is_before or is_only_typed)
 
 
 def _maker(dumps: Sequence[Module], at: int, own: list[int]) -> str | None:
-    if dumps[at].title != _INFER_TYPE:
+    if dumps[at].title != INFER_TYPE:
         return dumps[at].title
     later = (dumps[each].title for each in own if each > at)
     makers = [*reversed(heading_of(dumps[at]).within), *later]
-    return next((title for title in makers if title != _INFER_TYPE), _INFER_TYPE)
+    return next((title for title in makers if title != INFER_TYPE), INFER_TYPE)
 
 
 def _is_alike(one: Module, other: Module) -> bool:

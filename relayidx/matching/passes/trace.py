@@ -11,8 +11,9 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference
 from relayidx.graph.node import Node
 from relayidx.ir.walk import postorder
+from relayidx.matching.passes.detours import main_stages
 from relayidx.matching.passes.fates import Succession
-from relayidx.matching.passes.logs import Stage, is_repeat, stages
+from relayidx.matching.passes.logs import Stage, is_repeat
 
 Steps = list[tuple[Stage, Stage]]
 
@@ -63,14 +64,13 @@ def follow(
     start: int,
     back: bool,
     progress: Callable[[Steps], Iterable[tuple[Stage, Stage]]],
-    until: int = 0,
+    along: list[Stage] | None = None,
 ) -> Trail:
-    """Going ``back``, it stops at the dump ``until``."""
+    """The way of ``nodes`` from the dump at ``start``, ``along`` those stages if any are given."""
     for node in (each for each in nodes if each.source.kind in ("constant", "name", "missing")):
         raise RelayIdxError(f"{node} is not computed, so it cannot be followed; trace its user")
-    steps = list(pairwise(stages(dumps, start)))
+    steps = list(pairwise(along or main_stages(dumps, start)))
     steps = [step for step in steps if (step[1].nth <= start if back else step[0].nth >= start)]
-    steps = [step for step in steps if step[0].nth >= until]
     changes, nodes, at = [], _computing(nodes), start
     for earlier, later in progress(steps[::-1] if back else steps):
         before, after, at = dumps[earlier.nth], dumps[later.nth], (earlier if back else later).nth

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from relayidx.graph.module import Module
 from relayidx.interpret.feed import completed
 from relayidx.interpret.inference import typed
 from relayidx.matching.passes import logs
+from relayidx.matching.passes.detours import without_detours
 from relayidx.matching.passes.logs import Stage
 from relayidx.ops.arrays import Array
-from relayidx.runs.culprits.culprit import Culprit
+from relayidx.runs.culprits.culprit import OUTSIDE, Culprit, named
 from relayidx.runs.culprits.examination import differing_outputs, examined
 from relayidx.runs.evaluation import Evaluation
 
@@ -58,16 +59,13 @@ class Bisection:
     ) -> None:
         if len(dumps) < 2:
             raise RelayIdxError(f"there is no pass between fewer than two dumps; {_ADVICE}")
-        self._dumps, self._start = dumps, start
+        self._dumps = dumps
         self._allowed = _known_passes(dumps, [allow] if isinstance(allow, str) else allow)
-        own = [stage for stage in logs.stages(dumps, start) if stage.nth >= start]
-        distinct = logs.distinct(dumps, own)
-        self.stages = [*takewhile(lambda stage: not _is_lowered(dumps[stage.nth]), distinct)]
-        if not self.stages:
-            raise RelayIdxError(f"dump {start} is already lowered, so it cannot be evaluated")
+        stages = _relay_stages(dumps, start)
         self.inputs, self.notes = completed(typed(dumps[start]).main, inputs, params)
         self.left_out: list[str] = []
         self.evaluated: dict[int, list[Array] | str] = {}  # The outputs, or why there are none.
+        self.stages = logs.distinct(dumps, without_detours(dumps, stages, self._agree))
 
     def culprit(self, *, every: bool = False) -> Culprit | None:
         """With ``every``, each dump is held against the one before, though the last may agree."""
@@ -141,9 +139,20 @@ class Bisection:
 
     def _examined(self, good: Stage, bad: Stage) -> Culprit | None:
         passes = [stage for stage in self.stages if good.nth < stage.nth <= bad.nth]
+        if bound := _bound_inputs(self._dumps[good.nth], self._dumps[bad.nth]):
+            self.left_out.append(
+                f"{named([stage.title for stage in passes])} could not be judged, as it binds "
+                f"{shortened(', '.join(bound))}; give the same values with --params"
+            )
+            return None
         notes = [*self.notes, *self.left_out]
         notes += (f"dump {s.nth} cannot be evaluated: {self.evaluated[s.nth]}" for s in passes[:-1])
-        return examined(self._dumps, self._start, good, passes, self.inputs, notes)
+        return examined(self._dumps, self.stages, good, passes, self.inputs, notes)
+
+    def _agree(self, a: Stage, b: Stage) -> bool:
+        if logs.is_repeat(self._dumps[a.nth], self._dumps[b.nth]):
+            return True
+        return self._can_evaluate(a) and self._can_evaluate(b) and not self._differ(a, b)
 
     def _differ(self, a: Stage, b: Stage) -> bool:
         return bool(differing_outputs(self._arrays(a), self._arrays(b)))
@@ -160,6 +169,29 @@ class Bisection:
         if stage.nth not in self.evaluated:
             self.evaluated[stage.nth] = _outputs_of(self._dumps[stage.nth], self.inputs)
         return self.evaluated[stage.nth]
+
+
+def _relay_stages(dumps: Sequence[Module], start: int) -> list[Stage]:
+    """From ``start`` to where the kernels are lowered."""
+    own = [stage for stage in logs.stages(dumps, start) if stage.nth >= start]
+    lowered = (stage.nth for stage in logs.distinct(dumps, own) if _is_lowered(dumps[stage.nth]))
+    if (end := next(lowered, len(dumps))) == start:
+        raise RelayIdxError(f"dump {start} is already lowered, so it cannot be evaluated")
+
+    def titled(stage: Stage) -> Stage:
+        dump = dumps[stage.nth]
+        is_outside = logs.is_handed_over(dump) and not logs.heading_of(dump).within
+        return Stage(stage.nth, OUTSIDE) if is_outside else stage
+
+    return [titled(stage) for stage in own if stage.nth < end]
+
+
+def _bound_inputs(before: Module, after: Module) -> list[str]:
+    """Those that the first reads, and that are no inputs of the second."""
+    remaining = {param.name for param in after.main.params}
+    return [
+        str(param) for param in before.main.params if param.uses and param.name not in remaining
+    ]
 
 
 def _outputs_of(dump: Module, inputs: Mapping[str, Any]) -> list[Array] | str:
@@ -182,7 +214,7 @@ def _is_lowered(dump: Module) -> bool:
 
 def _known_passes(dumps: Sequence[Module], titles: Iterable[str]) -> set[str]:
     known = dict.fromkeys(dump.title for dump in dumps if dump.title)
-    for title in (titles := set(titles)) - known.keys():
+    for title in (titles := set(titles)) - {*known, OUTSIDE}:
         listed = shortened(", ".join(known), 600)
         raise RelayIdxError(f"the log has no pass `{shortened(title)}`; its passes are {listed}")
     return titles

@@ -11,6 +11,8 @@ from relayidx.runs.metrics import percent
 from relayidx.runs.reports import tensor_name
 from relayidx.runs.verdicts.faults import Fault, evidence
 
+OUTSIDE = "outside"  # The title of a change that was made while no pass ran.
+
 
 @dataclass(frozen=True)
 class Culprit:
@@ -56,8 +58,14 @@ class Culprit:
 
     def verdict(self) -> str:
         """The first line of the report."""
-        names = ", ".join(dict.fromkeys(title or "a pass without a name" for title in self.passes))
-        who = f"one of {names}" if self.passes[1:] else names
+        who = named(self.passes)
         if self.output_error is None:
             return f"{who} changed the number, shapes or types of the outputs"
         return f"{who} changed the values: the outputs are off by {percent(self.output_error)}"
+
+
+def named(titles: list[str | None]) -> str:
+    """One pass or a range of them, as the subject of a sentence."""
+    words = {None: "a pass without a name", OUTSIDE: "code outside the passes"}
+    names = ", ".join(dict.fromkeys(words.get(title, str(title)) for title in titles))
+    return f"one of {names}" if titles[1:] else names

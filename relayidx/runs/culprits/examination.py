@@ -41,7 +41,7 @@ def differing_outputs(ours: list[Array], theirs: list[Array]) -> list[int]:
 
 def examined(
     dumps: Sequence[Module],
-    start: int,
+    stages: list[Stage],
     good: Stage,
     passes: list[Stage],
     inputs: Mapping[str, Any],
@@ -64,8 +64,11 @@ def examined(
     old = flow.in_text_order(
         {node for fate in fates for node in _old_nodes(fate_of, fate)} or starts
     )
-    computed = [node for node in old if flow.has_line(node)]
-    origins = follow(dumps, computed, good.nth, True, iter, until=start).nodes
+
+    def origins_of(nodes: list[Node]) -> list[Node]:
+        computed = [node for node in nodes if flow.has_line(node)]
+        return follow(dumps, computed, good.nth, True, iter, stages).nodes
+
     return Culprit(
         title=None if passes[1:] else passes[0].title,
         nth=passes[-1].nth,
@@ -73,7 +76,7 @@ def examined(
         passes=[stage.title for stage in passes],
         nodes=flow.in_text_order({node for fate in fates for node in fate.new}),
         before=old,
-        origins=origins,
+        origins=origins_of(old) or origins_of(starts),  # An earlier pass may have added the first.
         summary="; ".join(dict.fromkeys(fate.summary for fate in fates)),
         error=next((each for each in found.errors if each.node == found.first), None),
         output_error=_output_error(a.outputs, b.outputs),
