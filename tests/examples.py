@@ -1,15 +1,18 @@
 """The fenced examples in the docs."""
 
 import doctest
+import math
 import re
 import shlex
 import subprocess
+from functools import partial
 
 from support import ROOT, read
 
 from relayidx.cli import main
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+DECIMAL = re.compile(r"\d+\.\d{5,}")
 
 
 def blocks(page, language):
@@ -19,6 +22,17 @@ def blocks(page, language):
 def portable(text):
     """Which of ONNX Runtime's and TVM's values are exact depends on the processor."""
     return re.sub(r"(?m)^(the \w+: .*values: )(\d+ (exact|within rounding), )+", r"\1", text)
+
+
+def with_digits_of(shown, printed):
+    """A float32's sixth digit depends on the order in which the processor sums."""
+
+    def as_shown(number):
+        is_close = partial(math.isclose, float(number[0]), rel_tol=2e-5)
+        close = [other for other in DECIMAL.findall(shown) if is_close(float(other))]
+        return close[0] if close and number[0] not in close else number[0]
+
+    return DECIMAL.sub(as_shown, printed)
 
 
 def run_commands(transcripts, capsys):
@@ -33,6 +47,6 @@ def run_commands(transcripts, capsys):
             out = subprocess.check_output(shlex.split(piped), input=out, text=True)
         expected, printed = re.sub(r"(?m)^\.\.\.\n", "...", shown.rstrip()), (err + out).rstrip()
         is_shown = doctest.OutputChecker().check_output(
-            portable(expected), portable(printed), doctest.ELLIPSIS
+            portable(expected), portable(with_digits_of(expected, printed)), doctest.ELLIPSIS
         )
         assert is_shown, f"{command}\n{printed}"
