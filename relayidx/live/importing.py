@@ -24,7 +24,7 @@ from relayidx.live.texts import exact_text
 from relayidx.runs.files import write_npz
 from relayidx.tensors import as_array
 
-TEXT, JSON, GOLDEN = "model.relay", "model.json", "golden.npz"
+TEXT, JSON, GOLDEN = "model.relay", "model.json", "onnxruntime.npz"
 
 
 class Source(NamedTuple):
