@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, BinaryIO
 
 from relayidx.errors import RelayIdxError
 
 PathLike = str | os.PathLike[str]
+Content = str | Callable[[BinaryIO], object]  # A text, or a function that writes to a stream.
 _FORMATS = {
     **{f".{each.lower()}": each for each in ("ONNX", "TFLite", "JSON", "HTML", "SVG", "DOT")},
     **{f".{each.lower()}": each for each in ("PNG", "PDF", "CSV", "NPY", "NPZ", "Relay")},
@@ -54,26 +55,45 @@ def require_ending(output: str, written: str) -> None:
         raise RelayIdxError(f"{output} would hold {written}, not {promised}; choose another name")
 
 
-def write_atomically(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) -> None:
-    with replacing(path, inputs) as stream:
-        stream.write(text.encode())
+@contextmanager
+def writing_to(name: PathLike) -> Iterator[None]:
+    """Turn a failure to write, as on a full disk, into an error that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise RelayIdxError(f"cannot write {os.fspath(name)}: {error.strerror or error}") from None
+
+
+def write_atomically(path: PathLike, content: Content, *, inputs: Iterable[PathLike] = ()) -> None:
+    write_together({path: content}, inputs=inputs)
+
+
+def write_together(contents: Mapping[Any, Content], *, inputs: Iterable[PathLike] = ()) -> None:
+    """Replace all of these files or none of them, and never one of the ``inputs``."""
+    inputs = list(inputs)
+    with ExitStack() as drafts:
+        for path, content in contents.items():
+            require_no_input(os.fspath(path), inputs)
+            drafts.enter_context(writing_to(path))
+            _fill(drafts.enter_context(_replacing(os.fspath(path))), content)
+
+
+def _fill(stream: BinaryIO, content: Content) -> None:
+    with stream:  # The last bytes are only written on closing.
+        if isinstance(content, str):
+            stream.write(content.encode())
+        else:
+            content(stream)
 
 
 @contextmanager
-def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
-    """Replace ``path`` whole or not at all, and never when it is one of ``inputs``."""
-    name = os.fspath(path)
-    is_file = os.path.isfile(name)
-    require_no_input(name, inputs)
-    try:
-        descriptor = _open_as(name)
-        if descriptor is None and (is_file or not os.path.exists(name)):
-            yield from _draft_of(os.path.realpath(name))
-        else:  # A device, a pipe, or a file that the shell is appending to must not be replaced.
-            with open(name if descriptor is None else os.dup(descriptor), "wb") as stream:
-                yield stream
-    except OSError as error:
-        raise RelayIdxError(f"cannot write {name}: {error.strerror}") from None
+def _replacing(name: str) -> Iterator[BinaryIO]:
+    descriptor = _open_as(name)
+    if descriptor is None and (os.path.isfile(name) or not os.path.exists(name)):
+        yield from _draft_of(os.path.realpath(name))
+    else:  # A device, a pipe, or a file that the shell is appending to must not be replaced.
+        with open(name if descriptor is None else os.dup(descriptor), "wb") as stream:
+            yield stream
 
 
 def _open_as(name: str) -> int | None:
@@ -88,8 +108,12 @@ def _open_as(name: str) -> int | None:
     return None
 
 
+def _draft_name(target: str) -> str:
+    return f"{target}.{os.urandom(4).hex()}.tmp"
+
+
 def _draft_of(target: str) -> Iterator[BinaryIO]:
-    draft = f"{target}.{os.urandom(4).hex()}.tmp"
+    draft = _draft_name(target)
     try:
         with open(draft, "xb") as stream:
             yield stream
@@ -106,19 +130,49 @@ def require_new_folder(path: str) -> None:
         raise RelayIdxError(f"{path} exists and is not an empty folder; choose another")
 
 
+class Folder:
+    """The draft of a folder, which ``creating_folder`` gives."""
+
+    def __init__(self, draft: str) -> None:
+        self._draft = draft
+
+    def __contains__(self, name: str) -> bool:
+        return os.path.exists(os.path.join(self._draft, name))
+
+    def write(self, name: str, content: Content) -> None:
+        """Add a file. Its ``name`` may have subfolders."""
+        path = os.path.join(self._draft, name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "xb") as stream:
+            _fill(stream, content)
+
+
 @contextmanager
-def creating_folder(path: PathLike) -> Iterator[str]:
-    """A draft that becomes the folder ``path``, whole or not at all, and never over other files."""
+def creating_folder(path: PathLike) -> Iterator[Folder]:
+    """Write the folder ``path`` whole or not at all. It must be new or empty."""
     from shutil import rmtree
 
-    name, target = os.fspath(path), os.path.realpath(path)
-    draft = f"{target}.{os.urandom(4).hex()}.tmp"
-    try:
-        require_new_folder(name)
-        os.mkdir(draft)
-        yield draft
-        os.replace(draft, target)
-    except OSError as error:
-        raise RelayIdxError(f"cannot write {name}: {error.strerror}") from None
-    finally:
-        rmtree(draft, ignore_errors=True)
+    target = os.path.realpath(path)
+    # A folder that exists is filled and not replaced: it may be a mount, or a shell's directory.
+    is_new = not os.path.exists(target)
+    draft = _draft_name(target if is_new else os.path.join(target, "draft"))
+    with writing_to(path):
+        require_new_folder(os.fspath(path))
+        try:
+            os.mkdir(draft)
+            yield Folder(draft)
+            if is_new:
+                os.replace(draft, target)
+            else:
+                _move_all(draft, target)
+        finally:
+            rmtree(draft, ignore_errors=True)
+
+
+def _move_all(source: str, target: str) -> None:
+    with ExitStack() as undo:
+        for name in os.listdir(source):
+            old, new = os.path.join(source, name), os.path.join(target, name)
+            os.rename(old, new)
+            undo.callback(os.rename, new, old)
+        undo.pop_all()

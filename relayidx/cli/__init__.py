@@ -23,8 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # The process is ours, and nearly all that it makes stays alive to the end.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-        # As an exception, so that drafts are removed and child processes are ended.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        _end_by_exception()
     streams.prepare()
     try:
         status = _run(sys.argv[1:] if argv is None else argv)
@@ -45,6 +44,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _failed("out of memory")
     return status
+
+
+def _end_by_exception() -> None:
+    """Make a signal to end raise SystemExit, so that drafts and child processes are removed."""
+    for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup ignores SIGHUP.
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def _run(words: Sequence[str]) -> int:

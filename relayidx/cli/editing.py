@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import glob
+import os
 from argparse import Namespace
-from contextlib import ExitStack
 from dataclasses import asdict
+from pathlib import Path
 
 from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, NODE_HELP, OUTPUT, Option, command, switch
-from relayidx.files import replacing
+from relayidx.errors import shortened
+from relayidx.files import write_together
 from relayidx.graph.names import label
 
 
@@ -63,9 +66,8 @@ def split(options: Namespace) -> None:
         return
     made = debug.split(module, *options.at)
     stages = {f"{options.output}{position}.relay": each for position, each in enumerate(made)}
-    with ExitStack() as drafts:  # No file is replaced before all are written.
-        for path, stage in stages.items():
-            drafts.enter_context(replacing(path, [options.file])).write(stage.text.encode())
+    _require_no_other_stages(options.output, {*stages, options.file})
+    write_together({path: stage.text for path, stage in stages.items()}, inputs=[options.file])
     if options.json:
         records = [{"file": path, **asdict(stage)} for path, stage in stages.items()]
         for record in records:
@@ -80,6 +82,22 @@ def split(options: Namespace) -> None:
             print(f"  output {slot} is {label(key)}")
         for message in (*(f"%{a} is now %{b}" for a, b in stage.renamed.items()), *stage.notes):
             console.tell(f"{path}: {message}")
+
+
+def _require_no_other_stages(prefix: str, ours: set[str]) -> None:
+    """An earlier split into more stages would leave its last ones among the new."""
+    known = {*map(os.path.realpath, ours)}
+    others = [
+        path
+        for path in sorted(glob.glob(f"{glob.escape(prefix)}*.relay"))
+        if Path(path).stem.removeprefix(os.path.basename(prefix)).isdecimal()
+        and os.path.realpath(path) not in known
+    ]
+    if others:
+        raise RelayIdxError(
+            f"{shortened(', '.join(others), 200)} would pass for a part of this split; "
+            "remove the stages of the earlier one, or choose another prefix"
+        )
 
 
 def _list_cuts(options: Namespace, module: Module) -> None:

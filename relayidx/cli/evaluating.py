@@ -10,12 +10,12 @@ from relayidx import RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command, switch
 from relayidx.errors import counted
-from relayidx.files import require_ending
+from relayidx.files import require_ending, write_atomically
 from relayidx.graph.names import Key, label
 from relayidx.interpret.inference import typed
 from relayidx.runs.checking import checked
 from relayidx.runs.evaluation import Evaluation
-from relayidx.runs.files import write_npz
+from relayidx.runs.files import as_npz
 from relayidx.runs.folders.convention import Convention
 from relayidx.runs.folders.writing import Vectors, write_folder
 from relayidx.runs.recorded import Recorded, file_key
@@ -76,9 +76,8 @@ def run(options: Namespace) -> None:
         vectors.write(tensors(), options.output, options.format, flags)
     elif is_npz:
         arrays = ((file_key(tensor), tensor.saved.load()) for tensor in tensors())
-        write_npz(
-            options.output, arrays, filter(None, (options.file, options.inputs, options.params))
-        )
+        read = filter(None, (options.file, options.inputs, options.params))
+        write_atomically(options.output, as_npz(arrays), inputs=read)
     else:
         refs = write_folder(module, tensors(), options.output, options.format, flags)
         written = dict.fromkeys(ref.node.key for ref in refs)

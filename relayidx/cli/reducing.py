@@ -17,8 +17,8 @@ from relayidx import RelayIdxError
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import Option, command
 from relayidx.errors import counted, shortened
-from relayidx.files import require_ending, require_no_input, write_atomically
-from relayidx.runs.files import write_npz
+from relayidx.files import Content, require_ending, require_no_input, write_together
+from relayidx.runs.files import as_npz
 from relayidx.runs.folders.convention import Convention
 from relayidx.runs.reduction import Candidate, Reduction
 
@@ -69,9 +69,10 @@ def _inputs_beside(path: str) -> str:
 
 
 def _save(candidate: Candidate, path: str) -> None:
-    write_atomically(path, candidate.module.astext())
+    contents: dict[str, Content] = {path: candidate.module.astext()}
     if candidate.inputs is not None:
-        write_npz(_inputs_beside(path), candidate.inputs.items())
+        contents[_inputs_beside(path)] = as_npz(candidate.inputs.items())
+    write_together(contents)
 
 
 class _Test:

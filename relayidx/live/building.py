@@ -12,6 +12,7 @@ from tvm import relay
 from tvm.contrib.debugger import debug_executor
 
 from relayidx import RelayIdxError
+from relayidx.files import write_atomically
 from relayidx.interpret.values import leaves
 from relayidx.live.isolation import last_line
 from relayidx.live.objects import device_of, needs_the_vm
@@ -19,7 +20,7 @@ from relayidx.live.recording import Recorder
 from relayidx.live.running import arrays_of
 from relayidx.live.texts import exact_text, fused_module
 from relayidx.ops.arrays import mapped
-from relayidx.runs.files import write_npz
+from relayidx.runs.files import as_npz
 from relayidx.tensors import to_bits
 
 LOG, FUSED, DUMP, OUTPUTS, BUILT = "passes.log", "fused.relay", "dump", "outputs.npz", "built"
@@ -54,7 +55,7 @@ def build_and_run(mod: Any, inputs: list[Any], recipe: Recipe, folder: Path) -> 
         if isinstance(built, tvm.IRModule):
             built = relay.transform.InferType()(built)
             built = (relay.vm.compile if needs_the_vm(built) else relay.build)(built, recipe.target)
-    (folder / BUILT).touch()
+    write_atomically(folder / BUILT, "")
     if not (isinstance(built, tvm.runtime.vm.Executable) or hasattr(built, "get_graph_json")):
         raise RelayIdxError(
             f"build returned a {type(built).__name__}; expected a module, "
@@ -76,7 +77,7 @@ def _runner(built: Any, device: Any, folder: Path) -> Callable[[dict[str, Any]],
 
         def run_machine(feed: dict[str, Any]) -> None:
             outputs = enumerate(leaves(arrays_of(machine.run(**feed))))
-            write_npz(str(folder / OUTPUTS), ((f"output_{at}", each) for at, each in outputs))
+            write_atomically(folder / OUTPUTS, as_npz((f"output_{at}", e) for at, e in outputs))
 
         return run_machine
     graph, library = built.get_graph_json(), built.get_lib()
@@ -85,7 +86,7 @@ def _runner(built: Any, device: Any, folder: Path) -> Callable[[dict[str, Any]],
     def run_graph(feed: dict[str, Any]) -> None:
         executor.set_input(**{**feed, **built.get_params()})
         executor.run()
-        (folder / FUSED).write_text(exact_text(fused_module(built), show_meta_data=False), "utf-8")
+        write_atomically(folder / FUSED, exact_text(fused_module(built), show_meta_data=False))
 
     return run_graph
 

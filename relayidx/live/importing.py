@@ -15,13 +15,14 @@ from tvm import relay
 
 from relayidx import Module, RelayIdxError, load, parse
 from relayidx.edit.shrinking import whole
+from relayidx.files import write_atomically
 from relayidx.formats.detection import is_onnx
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import typed
 from relayidx.live.isolation import Job, last_line
 from relayidx.live.objects import as_module, from_text
 from relayidx.live.texts import exact_text
-from relayidx.runs.files import write_npz
+from relayidx.runs.files import as_npz
 from relayidx.tensors import as_array
 
 TEXT, JSON, GOLDEN = "model.relay", "model.json", "onnxruntime.npz"
@@ -93,8 +94,8 @@ def _save(mod: Any, params: Mapping[str, Any], folder: Path) -> None:
         main = relay.build_module.bind_params_by_name(mod["main"], weights)
         mod.update_func(mod.get_global_var("main"), main)
     mod = relay.transform.InferType()(mod)
-    (folder / TEXT).write_text(exact_text(mod), "utf-8")
-    (folder / JSON).write_text(tvm.ir.save_json(mod), "utf-8")  # TVM's parser refuses some texts.
+    write_atomically(folder / TEXT, exact_text(mod))
+    write_atomically(folder / JSON, tvm.ir.save_json(mod))  # TVM's parser refuses some texts.
 
 
 def imported(folder: Path) -> Any:
@@ -118,7 +119,7 @@ def run_onnx(path: str, module: Module, inputs: Mapping[str, Any], folder: Path)
     }
     values = {**feed, **dict(zip(names, session.run(names, feed), strict=True))}
     tensors = {name: each for name, each in values.items() if isinstance(each, np.ndarray)}
-    write_npz(str(folder / GOLDEN), tensors.items())
+    write_atomically(folder / GOLDEN, as_npz(tensors.items()))
     yield from ()
 
 

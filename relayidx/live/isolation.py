@@ -69,7 +69,9 @@ def _in_the_fork(job: Job, parent: Connection) -> None:
             )
 
     faulthandler.disable()
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if callable(signal.getsignal(number)):  # It is the parent's.
+            signal.signal(number, signal.SIG_DFL)
     output = sys.stdout = sys.stderr = TemporaryFile("w+", errors="replace")  # noqa: SIM115
     for descriptor in (1, 2):  # TVM prints tables and warnings, which are no part of the answer.
         os.dup2(output.fileno(), descriptor)

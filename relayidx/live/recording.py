@@ -10,7 +10,7 @@ from typing import Any
 import tvm
 
 from relayidx import RelayIdxError
-from relayidx.files import PathLike, write_atomically
+from relayidx.files import PathLike, write_atomically, writing_to
 from relayidx.live.objects import functions_of
 from relayidx.live.storing import Storer
 from relayidx.matching.passes.logs import INFER_TYPE
@@ -109,7 +109,7 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
 
     def _write(self, staying: bytes) -> None:
         ending = next((each.given for each in reversed(self._running) if each.given), b"")
-        with open(self._path, "r+b") as log:
+        with writing_to(self._path), open(self._path, "r+b") as log:
             log.seek(self._end)
             self._end += log.write(staying)
             if ending != staying:

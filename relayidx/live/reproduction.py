@@ -15,7 +15,7 @@ from relayidx.files import PathLike, creating_folder
 from relayidx.interpret.values import leaves
 from relayidx.live.objects import from_text
 from relayidx.live.stages import Finding, Record, Trial
-from relayidx.runs.files import write_npz
+from relayidx.runs.files import as_npz
 from relayidx.runs.reduction import Candidate, Reduction
 from relayidx.tensors import float_info, is_float
 
@@ -61,7 +61,7 @@ class Reproduction:
     def save(self, folder: PathLike, report: str) -> list[str]:
         """Write the folder, and return notes on what it lacks."""
         notes = []
-        with creating_folder(folder) as name:
+        with creating_folder(folder) as draft:
             try:
                 small = self.reduced
             except RelayIdxError as error:
@@ -70,11 +70,11 @@ class Reproduction:
                 small = original.after(whole(original.typed))
             inputs = {key.removeprefix("%"): value for key, value in (small.inputs or {}).items()}
             expected = self._expected(small)
-            Path(name, "reduced.relay").write_text(small.module.astext(), "utf-8")
-            write_npz(f"{name}/inputs.npz", inputs.items())
-            write_npz(f"{name}/expected.npz", ((str(at), e) for at, e in enumerate(expected)))
-            Path(name, "report.txt").write_text("\n".join([report, *notes, ""]), "utf-8")
-            Path(name, "reproduce.py").write_text(self._script(small.module, expected), "utf-8")
+            draft.write("reduced.relay", small.module.astext())
+            draft.write("inputs.npz", as_npz(inputs.items()))
+            draft.write("expected.npz", as_npz((str(at), e) for at, e in enumerate(expected)))
+            draft.write("report.txt", "\n".join([report, *notes, ""]))
+            draft.write("reproduce.py", self._script(small.module, expected))
         return notes
 
     def _expected(self, small: Candidate) -> list[Any]:

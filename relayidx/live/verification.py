@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from relayidx import Module, Node, RelayIdxError
 from relayidx.files import PathLike, creating_folder
@@ -55,8 +54,8 @@ class Verification:
         if not self:
             raise RelayIdxError("no stage is wrong, so there is nothing to save")
         if not self._reproduction:
-            with creating_folder(folder) as name:
-                Path(name, "report.txt").write_text(f"{self.report()}\n", "utf-8")
+            with creating_folder(folder) as draft:
+                draft.write("report.txt", f"{self.report()}\n")
             return ["the importer gave no Relay, so the folder has only the report"]
         return self._reproduction.save(folder, self.report())
 

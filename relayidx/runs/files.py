@@ -16,7 +16,7 @@ from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from relayidx.errors import RelayIdxError, shortened
-from relayidx.files import open_binary, replacing, require_regular
+from relayidx.files import Content, open_binary, require_regular
 from relayidx.tensors import (
     PARAMS_MAGIC,
     StoredTensor,
@@ -97,14 +97,32 @@ def read_raw(path: str) -> Saved:
     return Saved(path, (os.path.getsize(path),), "uint8", load)
 
 
-def write_npz(path: str, arrays: Iterable[tuple[str, Array]], inputs: Iterable[str] = ()) -> None:
-    """One array at a time, which ``np.savez`` cannot do."""
+def as_npz(arrays: Iterable[tuple[str, Array]]) -> Content:
+    """An .npz that is written one array at a time, which ``np.savez`` cannot do."""
+
+    def write(stream: IO[bytes]) -> None:
+        with zipfile.ZipFile(_for_zip(stream), "w") as archive:
+            for key, array in arrays:
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    _write_npy(array, member)
+
+    return write
+
+
+def as_npy(array: Array) -> Content:
+    return partial(_write_npy, array)
+
+
+def as_raw(array: Array) -> Content:
+    return lambda stream: stream.write(to_bits(array).tobytes())
+
+
+def _write_npy(array: Array, stream: IO[bytes]) -> None:
     import numpy as np
 
-    with replacing(path, inputs) as stream, zipfile.ZipFile(_for_zip(stream), "w") as archive:
-        for key, array in arrays:
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, to_bits(array), allow_pickle=False)
+    # Given a real file, NumPy writes past Python's stream and loses the error of a full disk.
+    checked = SimpleNamespace(write=stream.write)
+    np.lib.format.write_array(checked, to_bits(array), allow_pickle=False)
 
 
 def _for_zip(stream: IO[bytes]) -> Any:

@@ -8,7 +8,7 @@ import struct
 from functools import cached_property
 
 from relayidx.errors import RelayIdxError
-from relayidx.files import open_binary, write_atomically
+from relayidx.files import open_binary, write_atomically, writing_to
 from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.weights import Span, Weights, digest_of
 
@@ -32,7 +32,7 @@ class StoreWriter:
         """Store a tensor or a metadata section, and give the entry that stands for it."""
         if (digest := digest_of(content)) not in self._digests:
             self._digests.add(digest)
-            with open(self._path, "ab") as store:
+            with writing_to(self._path), open(self._path, "ab") as store:
                 store.write(_RECORD.pack(digest.encode(), len(content)))
                 store.write(content)
         return f"sha256={digest}"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from relayidx.errors import RelayIdxError
-from relayidx.files import PathLike, creating_folder
+from relayidx.files import Folder, PathLike, creating_folder
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
@@ -18,10 +18,10 @@ from relayidx.graph.ports import TensorRef, tensors_in, tensors_of
 from relayidx.ir.walk import postorder
 from relayidx.matching.values.quantization import quantization_of
 from relayidx.ops import record_of
+from relayidx.runs.files import as_npy, as_raw
 from relayidx.runs.folders.convention import Convention, Packing
 from relayidx.runs.folders.stems import Stems, file_name
 from relayidx.runs.recorded import Recorded, loaded
-from relayidx.tensors import to_bits
 
 MANIFEST_VERSION = 1
 # On most file systems. TensorFlow Lite names a fused layer after all its parts.
@@ -47,20 +47,17 @@ def write_folder(
     return list(written)
 
 
-def _write(folder: str, stem: str, format: str, tensor: Recorded, packing: Packing) -> str:
+def _write(folder: Folder, stem: str, format: str, tensor: Recorded, packing: Packing) -> str:
     if format not in ("bin", "npy"):
         raise RelayIdxError(f"the format is bin or npy, not {format}")
     # A device that reads an .npy seldom looks at its `fortran_order`.
-    array = np.asarray(to_bits(packing.packed(loaded(tensor))), order="C")
+    array = np.asarray(packing.packed(loaded(tensor)), order="C")
     name = f"{stem}.{format}"
     if len(os.path.basename(name).encode()) > _LONGEST_NAME:
         raise RelayIdxError(f"the name for {tensor.node} is too long for a file; use {{index}}")
-    if os.path.exists(path := os.path.join(folder, name)):
+    if name in folder:
         raise RelayIdxError(f"two tensors would be called {name}; add {{index}} to the keys")
-    if format == "npy":
-        np.save(path, array)
-    else:
-        array.tofile(path)
+    folder.write(name, as_npy(array) if format == "npy" else as_raw(array))
     return name
 
 
@@ -84,15 +81,18 @@ class Vectors:
         by_ref = {tensor.ref: tensor for tensor in tensors if tensor.ref}
         with creating_folder(folder) as draft:
             records = [*self._written(by_ref, draft, format, convention)]
-            with open(os.path.join(draft, "manifest.json"), "w", encoding="utf-8") as stream:
-                json.dump({"version": MANIFEST_VERSION, "partitions": records}, stream, indent=2)
+            manifest = {"version": MANIFEST_VERSION, "partitions": records}
+            draft.write("manifest.json", json.dumps(manifest, indent=2))
 
     def _written(
-        self, tensors: Mapping[TensorRef, Recorded], draft: str, format: str, convention: Convention
+        self,
+        tensors: Mapping[TensorRef, Recorded],
+        draft: Folder,
+        format: str,
+        convention: Convention,
     ) -> Iterator[dict[str, Any]]:
         for position, (call, roles) in enumerate(self._roles.items()):
             name, kernels = file_name(f"{position}_{call.symbol}"), _kernel_scales(call)
-            os.mkdir(os.path.join(draft, name))
             record: dict[str, Any] = {"node": call.key, "symbol": call.symbol}
             for role, refs in roles.items():
                 record[f"{role}s"] = []
