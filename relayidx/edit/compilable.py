@@ -22,7 +22,7 @@ from relayidx.ops.implied import IMPLYING
 from relayidx.text import tvm_parser
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import Metadata
-from relayidx.text.printer import Printer
+from relayidx.text.printer import VERSION, Printer
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ class _Assembly:
                 new.attrs = implied[old]
             return tvm_parser.respelled(new)
 
-        whole = Program(in_printed_order(definitions), versioned=True, bracketed=True)
+        whole = Program(in_printed_order(definitions), header=VERSION, bracketed=True)
         # A weight is written anew at each use, and each of those is replaced.
         inputs = {expr: var for expr in self._in_main() if (var := self._cut(expr))}
         others = {e: var for e, var in self._cuts.items() if not isinstance(e, Constant)}

@@ -298,12 +298,13 @@ class Definition:
 class Program:
     """A module's definitions, or else the body of a bare function or expression.
 
+    The version in its ``header`` decides what some calls mean, so it is kept as it was written.
     With ``bracketed``, a let or match that is a value gets the brackets that TVM's parser needs.
     """
 
     definitions: list[Definition]
     body: Scope | None = None
-    versioned: bool = False
+    header: str = ""
     metadata_omitted: bool = False
     blank_ending: bool = False
     bracketed: bool = False

@@ -7,9 +7,11 @@ from typing import Any
 
 from relayidx.graph.node import Graph
 from relayidx.interpret.attributes import attributes_of
+from relayidx.ir.attributes import Era
 from relayidx.ir.nodes import Call, Constant, Expr
 from relayidx.ir.types import from_short_text, short_text
 from relayidx.ops import record_of
+from relayidx.ops.implied import IMPLYING
 from relayidx.text.comments import split_comment
 from relayidx.text.parser import split_attributes
 from relayidx.text.values import scalar
@@ -25,6 +27,8 @@ class Speller:
     def attributes(self, call: Call) -> tuple[str, ...]:
         if not call.attrs:
             return ()
+        if call.op in IMPLYING and self._listing.era is Era.OLD:  # It had other defaults.
+            return tuple(self._listing.written_attributes(call))
         written = self._attributes(call.op, call.attrs)
         if self._has_metadata or "meta[" not in call.attrs or not call.op or call.is_cut:
             return written

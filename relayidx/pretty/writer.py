@@ -15,7 +15,7 @@ from relayidx.ir.walk import Steps, postorder, run
 from relayidx.pretty.layout import Entry
 from relayidx.pretty.spelling import Speller
 from relayidx.text.parser import split_attributes
-from relayidx.text.printer import VERSION, needs_no_brackets, spelled_type
+from relayidx.text.printer import needs_no_brackets, spelled_type
 
 _STEP = 2
 _FIELDS_SHOWN = 4  # A tuple's other fields have their types on the lines that take them.
@@ -49,8 +49,8 @@ class Writer:
 
     def module(self) -> list[Entry]:
         program = self._listing.program
-        if program.versioned:
-            self._entries.append(Entry(0, VERSION))
+        if program.header:
+            self._entries.append(Entry(0, program.header))
         if program.body:
             run(self._scope(program.body, 0))
         for at, definition in enumerate(program.definitions):
@@ -61,7 +61,7 @@ class Writer:
                 self._entries += [Entry(0, line) for line in value.split("\n")]
             else:
                 run(self._function(value, 0, f"def {definition.name}", ""))
-            self._entries[start].is_set_apart = at > 0 and start > int(program.versioned)
+            self._entries[start].is_set_apart = at > 0 and start > bool(program.header)
         if self._kept is not None:
             self._note_omitted(
                 [each.name for each in program.definitions if each.value not in self._kept]

@@ -110,7 +110,7 @@ class Builder(ValueRules):
         return not self._place.is_new(result) and self.bindings.may_be_cut(result)
 
     def _finished(self, program: Program, version: Token | None, omitted: object) -> Program:
-        program.versioned = version is not None
+        program.header = re.sub(r"\s*=\s*", " = ", version or "")
         program.metadata_omitted = omitted is not None
         # TVM ends with a blank line if anything went into the metadata, unseen parts of TIR too.
         text = self.source.text

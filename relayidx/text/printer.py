@@ -26,6 +26,7 @@ from relayidx.ir.walk import Steps, run
 from relayidx.text.comments import Info, line_comment, split_comment
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import MARKER
+from relayidx.text.values import scalar
 
 VERSION = '#[version = "0.0.5"]'
 OMITTED = (
@@ -51,8 +52,8 @@ class Printer:
 
     def write(self) -> Printer:
         program = self._listing.program
-        if program.versioned:
-            self.lines.append(VERSION)
+        if program.header:
+            self.lines.append(program.header)
         if program.body:
             run(self._scope(program.body, ""))
         for definition in program.definitions:
@@ -176,8 +177,11 @@ class Printer:
         if (self._types and self._spans) or not node.comment:
             return node.comment
         info = split_comment(node.comment)
+        # An old TVM printed an int64 as `9 /* ty=int64 */`, which is an int32 without the comment.
+        literal = scalar(node.text) if isinstance(node, Constant) else None
+        is_typed = self._types or (literal is not None and literal[1] != info.type)
         return str(
-            Info(info.type if self._types else "", info.span if self._spans else "", info.digest)
+            Info(info.type if is_typed else "", info.span if self._spans else "", info.digest)
         )
 
 

@@ -64,7 +64,7 @@ def snapshot_text(module: Module, keeps: SnapshotOptions = SnapshotOptions()) ->
         Definition(each.name, normalised(each.value)) if isinstance(each.value, str) else each
         for each in copy.program.definitions
     ]
-    program = replace(copy.program, definitions=definitions, versioned=False)
+    program = replace(copy.program, definitions=definitions, header="")
     text = "\n".join(Printer(replace(copy, program=program)).write().lines)
     return f"{SNAPSHOT_HEADER}\n{text.rstrip()}\n"
 
