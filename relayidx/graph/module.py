@@ -229,15 +229,21 @@ class Module:
         types: bool = True,
         spans: bool = True,
         metadata: bool = True,
+        comments: bool = True,
         annotate: Callable[[Node], str | None] | None = None,
     ) -> str:
-        """TVM's text. What ``annotate`` returns for a node ends its line as a ``//`` comment."""
+        """TVM's text, with the ``comments`` that people wrote in it.
+
+        What ``annotate`` returns for a node ends its line as a ``//`` comment.
+        """
         from relayidx.text.printer import Printer
 
         printer = Printer(self._graph.listing, types=types, spans=spans).write()
         if annotate:
             heads = set(self._graph.links.globals.values())
             printer.annotate(lambda e: None if e in heads else annotate(self._graph.node(e)))
+        if comments:
+            printer.add_remarks()
         return printer.text(metadata=metadata)
 
     def pretty(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 Kind = Literal[
     "call", "tuple", "getitem", "function", "if", "let", "match", "ref", "ref_read", "ref_write",
@@ -284,6 +284,7 @@ class Definition:
 
     name: str
     value: Function | str
+    pos: int = -1
 
     @property
     def is_data_type(self) -> bool:
@@ -292,6 +293,14 @@ class Definition:
     @property
     def constructors(self) -> list[str]:
         return re.findall(r"(?m)^\s+(\w+)", str(self.value)) if self.is_data_type else []
+
+
+class Remark(NamedTuple):
+    """One line of a comment that a person wrote. It stands beside some code, or above it."""
+
+    pos: int
+    text: str
+    is_beside: bool
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -308,6 +317,7 @@ class Program:
     metadata_omitted: bool = False
     blank_ending: bool = False
     bracketed: bool = False
+    remarks: tuple[Remark, ...] = ()
 
     @property
     def top_functions(self) -> list[Expr]:

@@ -111,4 +111,4 @@ class Rewrite:
             return old
         function = self.nodes[old.value]
         assert isinstance(function, Function), "a definition must stay a function"
-        return Definition(old.name, function)
+        return replace(old, value=function)

@@ -10,6 +10,7 @@ from relayidx.graph.module import Module, Reference, graph_of
 from relayidx.graph.node import Node, unwrap
 from relayidx.interpret.inference import typed
 from relayidx.pretty.layout import WIDTH, laid_out
+from relayidx.pretty.remarks import add_remarks
 from relayidx.pretty.selection import selected
 from relayidx.pretty.writer import Writer
 from relayidx.text.metadata import MARKER
@@ -34,21 +35,24 @@ def pretty(
     fold: bool = False,
     remarks: Mapping[Node, str] | None = None,
 ) -> str:
-    """As ``Module.pretty``. ``remarks`` stand beside the lines of their nodes."""
+    """As ``Module.pretty``. ``remarks`` stand beside their nodes, instead of the text's own."""
     if width < _NARROWEST:
         raise RelayIdxError(f"the width must be at least {_NARROWEST}")
     kept = selected(module, around, depth, function, span)
-    graph = graph_of(_with_types(module))
+    graph = graph_of(typed(module))
     stored = graph.listing.metadata if metadata else None
     said = {unwrap(node)[1]: text for node, text in (remarks or {}).items()}
     writer = Writer(graph, kept=kept, fold=fold, has_metadata=bool(stored), remarks=said)
-    lines = [line for block in laid_out(writer.module(), width) for line in block]
+    entries = writer.module()
+    if remarks is None:
+        add_remarks(graph.listing, entries, writer.by_offset)
+    lines = [line for block in laid_out(entries, width) for line in block]
     return "\n".join([*lines, *(["", MARKER, stored.text] if stored else []), ""])
 
 
 def blocks(module: Module, width: int) -> Iterator[tuple[Node | None, list[str]]]:
     """The whole program in pieces: each statement with its node, and what stands between them."""
-    entries = Writer(graph_of(_with_types(module))).module()
+    entries = Writer(graph_of(typed(module))).module()
     for entry, lines in zip(entries, laid_out(entries, width), strict=True):
         above = [*takewhile(lambda line: line.lstrip()[:2] in ("", "//"), lines)]
         if above:
@@ -89,11 +93,3 @@ def listed(title: str, nodes: list[Node], width: int) -> list[str]:
     more = len(nodes) - _NODES_LISTED
     ending = [f"{_INDENT}and {counted(more, 'more node')}"] if more > 0 else []
     return [title, *quoted(nodes[:_NODES_LISTED], width), *ending] if nodes else []
-
-
-def _with_types(module: Module) -> Module:
-    """TVM prints the types of all lines or of none, so inference is spared if most have theirs."""
-    listing = graph_of(module).listing
-    numbered = listing.numbering.index
-    lacking = sum(not expr.comment or not listing.type_text(expr) for expr in numbered)
-    return module if listing.inferred or 2 * lacking < len(numbered) else typed(module)

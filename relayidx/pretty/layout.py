@@ -17,7 +17,7 @@ _COMMENT_SHARE = 0.4  # Of the width. It is enough for a type of five dims at 80
 _ALIGNED_SHARE = 0.3  # Of the width. Operands that would start further right hang instead.
 # A place after a comma where a type or an attribute may be broken. Strings and comments have none.
 _PIECES = re.compile(r'(?:"(?:[^"\\]|\\.)*"|/\*.*?\*/|[^,]|,(?! ))+,?')
-_BREAKABLE = re.compile(r"(?:let %.*?: |%.*? (?=\{virtual_device)|%.*?: |[\w.]+=|\) -> )")
+_BREAKABLE = re.compile(r"(?:let|free_var) %.*?: |%.*? (?=\{virtual_device)|%.*?: |[\w.]+=|\) -> ")
 
 
 @dataclass(slots=True)
@@ -35,6 +35,7 @@ class Entry:
     tail: str = ""
     comments: Sequence[str] = ()
     heading: str = ""
+    remarks: Sequence[str] = ()  # The lines that a person wrote above it, which are not wrapped.
     is_signature: bool = False
     is_set_apart: bool = False  # Whether a blank line goes before it.
     has_own_column: bool = False  # Whether its comments follow it at once.
@@ -58,15 +59,15 @@ def laid_out(entries: Sequence[Entry], width: int) -> Iterator[list[str]]:
     )
     column = min(room, max(ends, default=0))
     for entry, code in zip(entries, codes, strict=True):
-        above = _heading(entry, width) if entry.heading else []
+        above = _above(entry, width)
         if entry.comments:
             code = _commented(entry, code, len(code[-1]) if entry.has_own_column else column, width)
         yield ["", *above, *code] if entry.is_set_apart else [*above, *code]
 
 
-def _heading(entry: Entry, width: int) -> list[str]:
-    lines = _wrapped(entry.heading, width - entry.indent - len("// "))
-    return [" " * entry.indent + line_comment(line).lstrip() for line in lines]
+def _above(entry: Entry, width: int) -> list[str]:
+    heading = _wrapped(entry.heading, width - entry.indent - len("// ")) if entry.heading else []
+    return [" " * entry.indent + line_comment(line).strip() for line in (*entry.remarks, *heading)]
 
 
 def _wrapped(text: str, width: int) -> list[str]:
@@ -87,13 +88,16 @@ def _commented(entry: Entry, code: list[str], column: int, width: int) -> list[s
             line = f"{line:{column}} {line_comment(waiting.pop())}"
         lines.append(line)
     for comment in reversed(waiting):
-        start = max(min(column, width - len(_GAP) - len(comment)), 0)
+        # Further right than any code that can follow, or it would read as a comment on that.
+        start = max(min(column, width - len(_GAP) - len(comment)), entry.indent + 2 * _HANG)
         lines.append(f"{'':{start}} {line_comment(comment)}")
     return lines
 
 
 def _broken(entry: Entry, room: int) -> list[str]:
     line, margin = entry.line, " " * entry.indent
+    if not line and entry.remarks:
+        return []
     items = [*entry.operands, *entry.attributes]
     if len(line) <= room:
         return [line]
@@ -113,7 +117,7 @@ def _broken(entry: Entry, room: int) -> list[str]:
     items = [f"{item}," for item in items[:-1]] + [items[-1] + entry.tail]
     groups = items[: len(entry.operands)], items[len(entry.operands) :]
     start = entry.indent + len(entry.head)
-    if start > _ALIGNED_SHARE * WIDTH or start + max(map(len, items)) > room:
+    if entry.head and (start > _ALIGNED_SHARE * WIDTH or start + max(map(len, items)) > room):
         return _hanging(entry, groups, room)
     lines = [line for group in groups for line in _filled(group, start, room)]
     return [margin + entry.head + lines[0].lstrip(), *lines[1:]]
@@ -156,5 +160,5 @@ def _pieces(item: str) -> list[str]:
     if start is None:
         return [item]
     first, *others = (piece.strip() for piece in _PIECES.findall(item, start.end()) or [""])
-    is_variable = item.startswith(("%", "let "))
+    is_variable = item.startswith(("%", "let ", "free_var "))
     return [start[0].rstrip(), first, *others] if is_variable else [start[0] + first, *others]

@@ -46,10 +46,12 @@ class Writer:
         self._speller = Speller(graph, has_metadata)
         self._entries: list[Entry] = []
         self._span: str | None = None  # That of the line before.
+        self.by_offset: dict[int, int] = {}  # The entry for each piece of code that has no owner.
 
     def module(self) -> list[Entry]:
         program = self._listing.program
         if program.header:
+            self.by_offset[self._listing.header_pos] = 0
             self._entries.append(Entry(0, program.header))
         if program.body:
             run(self._scope(program.body, 0))
@@ -58,6 +60,7 @@ class Writer:
             if self._kept is not None and value not in self._kept:
                 continue
             if isinstance(value, str):
+                self.by_offset[definition.pos] = start
                 self._entries += [Entry(0, line) for line in value.split("\n")]
             else:
                 run(self._function(value, 0, f"def {definition.name}", ""))
@@ -104,12 +107,13 @@ class Writer:
             if isinstance(line, ir.Elided) or not self._is_kept(line):
                 self._dots(indent, lead)
             elif isinstance(line, ir.LetBinding):
+                self.by_offset[line.pos] = len(self._entries)
                 yield self._in_place(
                     line.value, indent, f"{lead}let {self._declared(line.var)} = ", ";"
                 )
             elif isinstance(line, ir.Var):
                 self._entries.append(
-                    Entry(indent, f"{lead}free_var ", [self._declared(line)], tail=";", owner=line)
+                    Entry(indent, lead, [f"free_var {self._declared(line)}"], tail=";", owner=line)
                 )
             elif line.scopes:
                 yield self._block(line, indent, f"{lead}%{self._index[line]} = ", ";")

@@ -121,6 +121,7 @@ def annotation(
 
 
 def _with_remarks(module: Module, remarks: dict[Node, list[str]], width: int | None) -> str:
+    """The text's own comments are left out, as they may be those of another run."""
     heading = "".join(
         line_comment(f"{node}: {' '.join(texts)}").lstrip() + "\n"
         for node, texts in remarks.items()
@@ -130,7 +131,10 @@ def _with_remarks(module: Module, remarks: dict[Node, list[str]], width: int | N
         said = {node: "  ".join(texts) for node, texts in remarks.items()}
         return heading + pretty(module, width=width, remarks=said)
     return heading + module.astext(
-        types=False, metadata=False, annotate=lambda node: "  ".join(remarks.get(node, ()))
+        types=False,
+        metadata=False,
+        comments=False,
+        annotate=lambda node: "  ".join(remarks.get(node, ())),
     )
 
 

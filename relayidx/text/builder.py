@@ -36,6 +36,7 @@ from relayidx.ir.nodes import (
 from relayidx.ir.types import VOID
 from relayidx.text.bindings import Bindings
 from relayidx.text.placement import Placement
+from relayidx.text.remarks import remarks_in
 from relayidx.text.short_cuts import ShortCuts
 from relayidx.text.source import Source
 from relayidx.text.stale_types import drop_stale_types
@@ -115,6 +116,7 @@ class Builder(ValueRules):
         # TVM ends with a blank line if anything went into the metadata, unseen parts of TIR too.
         text = self.source.text
         program.blank_ending = "meta[" in text or (text.endswith("\n\n") and "= primfn(" in text)
+        program.remarks = tuple(remarks_in(text, sorted(self.skipped_comments)))
         names = UniqueNames(set(self._variables.known))
         for let in self._effects:
             let.var.text = names.fresh("%v")
@@ -149,7 +151,7 @@ class Builder(ValueRules):
         if (first := self._defined.setdefault(name, _at(token))) != _at(token):
             also = (first, "it was first defined here")
             raise self.source.error(_at(token), f"{shortened(name)} is defined twice", also=also)
-        return Definition(name, value)
+        return Definition(name, value, _at(token))
 
     # Scopes and statements
 
@@ -267,6 +269,8 @@ class Builder(ValueRules):
     def commented(self, node: Expr, comment: Token) -> Expr:
         if self._place.is_new(node) or isinstance(node, Constant | Name):
             _add_comment(node, comment)
+        else:
+            self.skipped_comments.append((_at(comment), _at(comment) + len(comment)))
         return node
 
     def projection(self, source: Expr, field: Token) -> Expr:

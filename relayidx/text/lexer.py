@@ -71,6 +71,7 @@ class Scanner:
                 if comment := next(
                     filter(None, (c.match(text, pos) for c in self._comments)), None
                 ):
+                    rules.skipped_comments.append(comment.span())
                     pos = comment.end()
                 else:
                     yield Token(UNEXPECTED, text[pos], pos)

@@ -161,6 +161,12 @@ class Listing:
     def line_of(self, expr: Expr) -> int:
         return self.source.line(expr.pos)
 
+    @property
+    def header_pos(self) -> int:
+        """The offset of the version line."""
+        found = re.search(r"(?m)^\s*(#\[version|v0\.0\.)", self.source.text)
+        return found.start(1) if found else 0
+
     def offload_of(self, expr: Expr) -> str | None:
         """The target that ``tvmc --dump-offloads`` wrote before its line: ``npu <- %3 = …``."""
         at = self.source.origin(expr.pos)

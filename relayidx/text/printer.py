@@ -26,6 +26,7 @@ from relayidx.ir.walk import Steps, run
 from relayidx.text.comments import Info, line_comment, split_comment
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import MARKER
+from relayidx.text.remarks import placed
 from relayidx.text.values import scalar
 
 VERSION = '#[version = "0.0.5"]'
@@ -44,6 +45,7 @@ class Printer:
     def __init__(self, listing: Listing, *, types: bool = True, spans: bool = True) -> None:
         self.lines: list[str] = []
         self.starts: dict[Expr, int] = {}
+        self._by_offset: dict[int, int | None] = {}  # The lines of all that is not in ``starts``.
         self._listing = listing
         self._numbering = listing.numbering
         self._bracketed = listing.program.bracketed
@@ -53,11 +55,13 @@ class Printer:
     def write(self) -> Printer:
         program = self._listing.program
         if program.header:
+            self._by_offset[self._listing.header_pos] = 0
             self.lines.append(program.header)
         if program.body:
             run(self._scope(program.body, ""))
         for definition in program.definitions:
             if isinstance(definition.value, str):
+                self._by_offset[definition.pos] = len(self.lines)
                 self.lines += definition.value.split("\n")
             else:
                 run(self._function(definition.value, "", f"def {definition.name}", ""))
@@ -84,9 +88,26 @@ class Printer:
         for line, text in remarks.items():
             self.lines[line] += line_comment(text)
 
+    def add_remarks(self) -> None:
+        """Put back the comments that people wrote. This is the last step, since it moves lines."""
+        if not (remarks := self._listing.program.remarks):
+            return
+        by_offset = {**self._by_offset, **{node.pos: line for node, line in self.starts.items()}}
+        end = len(self.lines) - (self.lines[-1:] == [""])  # A module ends with an empty line.
+        by_line = placed(remarks, by_offset, end)
+        lines = []
+        for at, line in enumerate([*self.lines[:end], ""]):
+            above, beside = by_line.get(at, ([], []))
+            indent = line[: len(line) - len(line.lstrip())]
+            lines += [indent + line_comment(text).strip() for text in above]
+            lines.append(line + line_comment("  ".join(beside)).rstrip() if beside else line)
+        self.lines[:end] = lines[:-1]
+
     def _scope(self, scope: Scope, indent: str, lead: str = "", tail: str = "") -> Steps:
         """``lead`` goes before the first line and ``tail`` after the last."""
         for line in self._numbering.statements[scope]:
+            if isinstance(line, LetBinding | Leaf):
+                self._by_offset[line.pos] = len(self.lines)
             if isinstance(line, LetBinding):
                 head = f"{lead}let {self._declaration(line.var)} = "
                 yield self._in_place(line.value, indent, head, ";")

@@ -92,6 +92,7 @@ class ValueRules:
         self.source = source
         self.position = 0  # Of the latest token; the lexer keeps it current.
         self.has_elided_type = False
+        self.skipped_comments: list[tuple[int, int]] = []  # The start and the end of each.
 
     def _around(self, parts: Iterable[Spelled], text: str, meaning: Any) -> Spelled:
         depth = 1 + max((part.depth for part in parts), default=0)

@@ -179,4 +179,4 @@ def test_inputs_and_outputs(yolo):
 def test_an_annotation_stays_a_comment(yolo):
     text = yolo.astext(annotate=lambda node: f"ty=*/ users {node.users}\n%999 = f();")
     assert "users [5, 13] %999" in text
-    assert relayidx.parse(text, strict=True).astext() == yolo.astext()
+    assert relayidx.parse(text, strict=True).astext(comments=False) == yolo.astext()

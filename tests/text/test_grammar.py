@@ -90,7 +90,7 @@ def test_the_grammar_has_no_conflicts():
     ],
 )
 def test_hand_written(written, as_tvm):
-    text = relayidx.parse(main(written), strict=True).renumber().astext()
+    text = relayidx.parse(main(written), strict=True).renumber().astext(comments=False)
     assert re.sub(r"\s+", " ", text) == f"def @main(%x) {{ {as_tvm} }} "
 
 

@@ -42,12 +42,23 @@ class Piece:
 
 
 def pieces_of(source: Source, found: Found, done: list[Repaired], weights: Weights) -> list[Piece]:
+    if len(found.dumps) == 1:  # In a log, a comment above a dump is its heading.
+        found.dumps[0].start = _start_of_comments(source.text, found.dumps[0].start)
     pieces = [_piece(source, found.edits, dump, weights) for dump in found.dumps]
     ends = [source.origin(dump.end) for dump in found.dumps[:-1]]
     for repaired in done + found.done if pieces else ():
         for owner, note in _notes(repaired, ends):
             pieces[owner].notes.append(note)
     return pieces
+
+
+def _start_of_comments(text: str, start: int) -> int:
+    """The start of the `//` lines that stand right above ``start``, such as a licence."""
+    lines = text[:start].rstrip().split("\n")
+    while lines and lines[-1].lstrip().startswith("//"):
+        lines.pop()
+        start = sum(map(len, lines)) + len(lines)
+    return start
 
 
 def _notes(repaired: Repaired, ends: list[int]) -> Iterator[tuple[int, Note]]:
