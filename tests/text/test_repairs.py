@@ -1,8 +1,11 @@
 """Each repair alone."""
 
-import pytest
-from support import PRINTED, each, read
+import re
 
+import pytest
+from support import PRINTED, each, main, read
+
+import relayidx
 from relayidx.text.repairs import (
     MENDING,
     UNWRAPPING,
@@ -77,3 +80,32 @@ def test_no_repair_touches_clean_text(path):
     (piece,) = repair(Source(text), Weights())
     assert piece.notes == []
     assert piece.source.text == text.partition("\n#[metadata]")[0].rstrip()
+
+
+WRAPPED = [
+    '%1 = nn.avg_pool1d(%input.1, meta[relay.Constant][10], 0.25f, layout="NCW");',
+    "%12 = @tvmgen_main_1(%1);",
+    "%13 = %12.10;",
+    "nn.relu(%13)",
+]
+
+
+@pytest.mark.parametrize("line", WRAPPED)
+def test_a_line_that_is_broken_inside_a_name(line):
+    whole = relayidx.parse(main("\n".join(WRAPPED), "%input.1"))
+    callee = re.search(r"[\w.]+(?=[(;])", line)
+    for at in {
+        *range(callee.start() + 1, callee.end() + 1),
+        *(dot.end() for dot in re.finditer(r"\.", line)),
+    }:
+        text = "\n".join(WRAPPED).replace(line, f"{line[:at]}\n    {line[at:]}")
+        module = relayidx.parse(main(text, "%input.1"))
+        if line.endswith(";") or line[:at] == "nn.":
+            assert not relayidx.diff(module, whole), text
+        else:
+            assert (module.indices, module.outputs) == (whole.indices, None), text
+
+
+def test_a_clipped_line_is_not_joined_to_the_result():
+    module = relayidx.parse(main("%0 = exp(%x);\n%1 = nn.\nadd(%0, %x)"))
+    assert (module.indices, module["result"].op) == ([0], "add")

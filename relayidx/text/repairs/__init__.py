@@ -38,6 +38,8 @@ UNWRAPPING: tuple[Repair, ...] = (
 )
 MENDING: tuple[Repair, ...] = (
     (wraps.terminal_wraps, "joined wrapped lines"),
+    (wraps.broken_names, "joined wrapped lines"),
+    (wraps.broken_results, "the last line is broken"),
     (spelling.torch_graphs, "skipped a TorchScript graph, and read the Relay"),
     (spelling.old_type_comments, "rewrote the type comments of an old TVM"),
     (spelling.comment_stars, "mended comments"),

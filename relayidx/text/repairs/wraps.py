@@ -1,4 +1,4 @@
-"""Lines that a terminal broke at a fixed column. Breaks at spaces need no repair."""
+"""Lines that were broken at a fixed column or inside a name. Breaks at spaces need no repair."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from relayidx.text.repairs.anchors import ANCHOR, lines_of
+from relayidx.text.repairs.anchors import ANCHOR, BINDING, lines_of
 from relayidx.text.source import Edit
 
 _NARROWEST = 40
@@ -17,6 +17,30 @@ _SPLIT_TOKEN = re.compile(
 _SPACE_WAS_HERE = re.compile(
     r"\b(?:let|def|fn|if|match|type|free_var|else)\n|[* ]/\n\w|[^*]\n/(?!\w)|\n(?:span=|ty=|/\*)"
 )
+
+# A binding that stops in its callee or after a dot. What follows is its rest if that has a
+# semicolon; a result has none, and may follow a line that was clipped.
+_BROKEN_BINDING = re.compile(
+    rf"{BINDING}(?: *[@%]?[\w.]*\w|[^\n;]{{0,2000}}\w\.)([ \t]*\n[ \t]*)"
+    rf"(?=(?!let |free_var )[\w(.](?:(?!{BINDING})[^;{{}}]){{0,2000}};)"
+)
+# A lone word between a binding and the result.
+_BROKEN_RESULT = re.compile(r"(?<=[;{])\s*\n[ \t]*([a-z@][\w.]*)([ \t]*\n[ \t]*)(?=[\w.]*\().*")
+_NAMESPACE = re.compile(r"(?:(?:annotation|dyn|image|memory|nn|qnn|random|vision|vm)\.)+")
+
+
+def broken_names(text: str) -> Iterator[Edit]:
+    """Browsers and mail programs break a line after a dot, or anywhere in a long name."""
+    return (Edit(*found.span(1)) for found in _BROKEN_BINDING.finditer(text))
+
+
+def broken_results(text: str) -> Iterator[Edit]:
+    """The word may be the start of the result's operator, or someone's remark."""
+    for found in _BROKEN_RESULT.finditer(text):
+        if _NAMESPACE.fullmatch(found[1]):
+            yield Edit(*found.span(2))
+        elif found[1] not in ("fn", "if", "match", "else"):
+            yield Edit(found.start(1), found.end(), "...")
 
 
 def terminal_wraps(text: str) -> Iterator[Edit]:
