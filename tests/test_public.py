@@ -13,6 +13,8 @@ from relayidx.cli.arguments import build_parser
 # Each may import only from those before it.
 LAYERS = """limits errors tables files archives tensors magic ir text ops graph interpret pretty edit matching formats runs
 debug view notebook snapshot live pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
+# The one exception: some methods of Module only forward to features that are built on it.
+FORWARDED = {"relayidx.interpret.inference", "relayidx.pretty"}
 THIN = {"debug", "snapshot", "live", "pytest_plugin", "cli"}
 
 
@@ -58,6 +60,8 @@ def test_imports_point_one_way():
     users_of_the_package = {name.split(".")[1] for name in inner if "relayidx" in inner[name]}
     assert users_of_the_package <= THIN
     edges = {name: used - {"relayidx"} for name, used in inner.items()}
+    assert edges["relayidx.graph.module"] >= FORWARDED
+    edges["relayidx.graph.module"] -= FORWARDED
     assert [(a, b) for a in edges for b in edges[a] if layer(b) > layer(a)] == []
     graphlib.TopologicalSorter(edges).prepare()  # Raises for a cycle.
 

@@ -59,7 +59,7 @@ def _tally(names: list[str]) -> str:
 
 @command("the order of the calls, with their sizes and lifetimes", "fused.relay", JSON)
 def schedule(options: Namespace) -> None:
-    steps = _sized(options, console.load(options))
+    steps = _sized(options, console.load_typed(options))
     sizes = [step.live_bytes for step in steps if step.live_bytes is not None]
     peak = max(sizes, default=0) if len(sizes) == len(steps) else None
     peak_step = sizes.index(peak) if peak else None
@@ -89,11 +89,11 @@ def _sized(options: Namespace, module: Module) -> list[Step]:
     steps = module.schedule()
     if all(step.nbytes is not None for step in steps):
         return steps
-    from relayidx import infer_types
+    from relayidx import infer_types  # It says why a type is unknown.
 
     inferred = infer_types(module)
-    console.report(options, inferred.notes[len(module.notes) :])
-    return inferred.schedule()
+    console.report(options, [note for note in inferred.notes if note not in module.notes])
+    return steps
 
 
 def _called(call: Node) -> str:
@@ -115,7 +115,7 @@ def export(options: Namespace) -> None:
     from relayidx.formats.c_header import as_c_header
     from relayidx.formats.export import as_json
 
-    module = console.load(options)
+    module = console.load_typed(options)
     to_header = (options.output or "").endswith((".h", ".hpp"))
     as_c = options.format == "c" or (options.format is None and to_header)
     text = as_c_header(module, options.prefix) if as_c else as_json(module)

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 from relayidx.errors import Note, counted
 from relayidx.files import open_binary, require_ending, write_atomically
@@ -16,6 +16,9 @@ from relayidx.graph.module import Module
 from relayidx.tables import table
 from relayidx.text import decoding
 from relayidx.text.reader import Nth
+
+if TYPE_CHECKING:
+    from relayidx.interpret.inference import Trust
 
 T = TypeVar("T")
 _QUIET_SECONDS = 0.5
@@ -51,6 +54,19 @@ def load(options: Namespace, given: decoding.Input | None = None) -> Module:
     """The command's FILE, with its notes reported."""
     module = parse_input(options, given or read_input(options.file), options.nth)
     report(options, module.notes)
+    return module
+
+
+def load_typed(options: Namespace) -> Module:
+    return typed(options, load(options))
+
+
+def typed(options: Namespace, module: Module, trust: Trust = "neither") -> Module:
+    """The module with its types, for a command that uses them. Their conflicts are reported."""
+    from relayidx.interpret import inference
+
+    module = inference.typed(module, trust)
+    report(options, inference.type_conflicts(module))
     return module
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, NODE_HELP, OUTPUT, Option, command, switch
-from relayidx.errors import shortened
+from relayidx.errors import share_text, shortened
 from relayidx.files import write_together
 from relayidx.graph.names import label
 
@@ -60,11 +60,10 @@ def extract(options: Namespace) -> None:
 def split(options: Namespace) -> None:
     if bool(options.at) != bool(options.output):
         raise RelayIdxError("give both --at and -o, or neither to list the places to cut")
-    module = console.load(options)
     if not options.at:
-        _list_cuts(options, module)
+        _list_cuts(options, console.load_typed(options))
         return
-    made = debug.split(module, *options.at)
+    made = debug.split(console.load(options), *options.at)
     stages = {f"{options.output}{position}.relay": each for position, each in enumerate(made)}
     _require_no_other_stages(options.output, {*stages, options.file})
     write_together({path: stage.text for path, stage in stages.items()}, inputs=[options.file])
@@ -108,7 +107,7 @@ def _list_cuts(options: Namespace, module: Module) -> None:
     rows = [("node", "bytes", "work before", "call")]
     for cut in cuts:
         size = "?" if cut.bytes is None else f"{cut.bytes:,}"
-        share = "?" if cut.share is None else f"{cut.share:.1%}"
+        share = "?" if cut.share is None else share_text(cut.share)
         rows.append((label(cut.node), size, share, module[cut.node].op or ""))
     if cuts:
         console.print_table(rows, right=3)

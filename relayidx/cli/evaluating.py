@@ -55,7 +55,7 @@ def run(options: Namespace) -> None:
         raise RelayIdxError(f"{flags} is for a folder; add --format bin or npy")
     if is_npz:
         require_ending(options.output, "NPZ")
-    module, params = typed(console.load(options)), debugging.arrays(options.params)
+    module, params = typed(console.load(options), "operands"), debugging.arrays(options.params)
     vectors = Vectors(module) if options.vectors else None
     keep = vectors.nodes if vectors else options.keep
     inputs = debugging.inputs(module, options.inputs, flags)

@@ -22,7 +22,7 @@ from relayidx.text import decoding
     switch("--metadata", "append the weights, so that TVM can read it"),
 )
 def pretty(options: Namespace) -> None:
-    text = console.load(options).pretty(
+    text = console.load_typed(options).pretty(
         width=console.width(options.output) if options.width is None else options.width,
         metadata=options.metadata,
         around=options.around,
@@ -41,6 +41,7 @@ def pretty(options: Namespace) -> None:
     switch("--renumber", "number the graph afresh"),
     Option("--order", choices=("tvm", "tvm-0.8", "postorder"), help="renumber in this order"),
     switch("--infer", "fill in the types that are missing"),
+    switch("--retype", "work every type out again from those of the inputs, as after an edit"),
     *(switch(f"--no-{part}", f"leave out the {part}") for part in ("types", "spans", "metadata")),
     switch("--check", "print nothing; exit 1 if FILE differs"),
 )
@@ -52,10 +53,10 @@ def fmt(options: Namespace) -> int:
         decoding.from_bytes(written, name) if options.check else console.read_input(options.file)
     )
     module = console.parse_input(options, given, options.nth)
-    if options.infer:
+    if options.infer or options.retype:
         from relayidx import infer_types
 
-        module = infer_types(module)
+        module = infer_types(module, afresh=options.retype)
     if options.renumber or options.order:
         module = module.renumber(options.order or "tvm")
     console.report(options, module.notes)

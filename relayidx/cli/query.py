@@ -63,7 +63,7 @@ def show(options: Namespace) -> None:
 
         show_node(options, module)
         return
-    node = module[options.node]
+    node = _with_types(options, module)[options.node]
     if options.json:
         console.print_json(node_record(node))
         return
@@ -87,7 +87,7 @@ def show(options: Namespace) -> None:
 def find(options: Namespace) -> None:
     from relayidx.formats.export import node_record
 
-    module = console.load(options)
+    module = _with_types(options, console.load(options))
     nodes = module.find(op=options.op, span=options.span, function=options.function)
     matches = {}
     if options.pattern is not None:
@@ -103,6 +103,11 @@ def find(options: Namespace) -> None:
         _print_lines(options, [("", node) for node in nodes], bound)
     else:
         console.tell("no node matches")
+
+
+def _with_types(options: Namespace, module: Module) -> Module:
+    """JSON and the pretty form state types. TVM's own line only quotes the text."""
+    return console.typed(options, module) if options.json or console.is_pretty(options) else module
 
 
 def _print_list(options: Namespace, items: Sequence[int | str]) -> None:

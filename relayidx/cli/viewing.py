@@ -52,7 +52,7 @@ def view(options: Namespace) -> None:
         raise RelayIdxError("give one run, or two to compare")
     if options.check and len(options.run) != 1:
         raise RelayIdxError("--check takes one --run")
-    module = console.load(options)
+    module = console.load(options) if options.run else console.load_typed(options)
     overlay = _overlay(options, module) if options.run or options.diff or options.profile else None
     text = render(
         overlay.module if overlay else module,

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from relayidx.edit.draft import keep_number_of_result, with_numbers
 from relayidx.errors import RelayIdxError, counted, shortened
+from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.names import Key
 from relayidx.graph.node import Graph, Node, unwrap
@@ -20,6 +22,7 @@ from relayidx.ir.rewrite import Rewrite
 from relayidx.ir.walk import postorder
 from relayidx.ops.implied import IMPLYING
 from relayidx.text import tvm_parser
+from relayidx.text.comments import Info
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import Metadata
 from relayidx.text.printer import VERSION, Printer
@@ -83,7 +86,6 @@ class _Assembly:
                 raise self._listing.error(expr, obstacle)
         if not self._listing.metadata:
             self._lift_constants()
-        self._note_doubtful_integers()
         self._note_unreadable_attributes()
         self._names = self._legal_names()
 
@@ -164,7 +166,7 @@ class _Assembly:
         definitions += [each for each in program.definitions if each.is_data_type]
         definitions.append(Definition("@main", self._main))
 
-        implied = self._implied_attrs()
+        implied, widths = self._implied_attrs(), self._widths()
 
         def edit(old: Expr, new: Expr) -> Expr:
             if isinstance(old, Var) and isinstance(new, Var):
@@ -173,6 +175,8 @@ class _Assembly:
                 new.text = names[new.text]
             elif isinstance(new, Call) and old in implied:
                 new.attrs = implied[old]
+            elif old in widths:
+                new.comment = str(Info(type=widths[old]))
             return tvm_parser.respelled(new)
 
         whole = Program(in_printed_order(definitions), header=VERSION, bracketed=True)
@@ -184,24 +188,34 @@ class _Assembly:
     def _implied_attrs(self) -> dict[Expr, str]:
         """New attributes for calls that rely on an old default, or on metadata that is absent."""
         calls = [e for e in self._needed if isinstance(e, Call) and e.op in IMPLYING]
-        twin = graph_of(typed(Module(self._graph))) if calls else self._graph
         implied = {}
-        for call in map(twin.node, calls):
+        for call in (self._typed.node(each) for each in calls):
             attrs = attributes_of(call, [operand.type for operand in call.operands])
             if attrs != call.attrs and all(map(attrs.is_known, attrs)):
                 implied[unwrap(call)[1]] = tvm_parser.spelled(attrs)
             elif attrs != call.attrs:
-                self._notes.append(f"{call} means another thing to TVM 0.8 and later than before")
+                raise flow.error_at(
+                    call,
+                    f"{call} means another thing to TVM 0.8 and later than before, and the text "
+                    "does not show which is meant; write its attributes out",
+                )
         return implied
 
-    def _note_doubtful_integers(self) -> None:
-        listing = self._listing
-        bare = (e for e in self._needed if listing.is_int_of_unknown_width(e))
-        if doubtful := [expr for expr in bare if listing.type_of(expr) is None]:
+    def _widths(self) -> dict[Expr, str]:
+        """The data types of an old TVM's bare integers, as far as their users settle those."""
+        bare = [each for each in self._needed if self._listing.is_int_of_unknown_width(each)]
+        types = {each: self._typed.listing.type_of(each) for each in bare}
+        if doubtful := [expr for expr, type_ in types.items() if type_ is None]:
+            line = self._listing.line_of(doubtful[0])
             self._notes.append(
                 f"TVM will take {counted(len(doubtful), 'integer')} for int32, from line "
-                f"{listing.line_of(doubtful[0])}; before 0.9 it printed an int64 in the same way"
+                f"{line}; before 0.9 it printed an int64 in the same way"
             )
+        return {expr: str(type_) for expr, type_ in types.items() if type_}
+
+    @cached_property
+    def _typed(self) -> Graph:
+        return graph_of(typed(Module(self._graph)))
 
     def _note_unreadable_attributes(self) -> None:
         calls = (e for e in self._needed if isinstance(e, Call) and "meta[" not in (e.attrs or ""))

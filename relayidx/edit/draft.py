@@ -92,7 +92,8 @@ class Draft:
         numbering = with_numbers(number(program), self._indices, graph)
         if top:
             keep_number_of_result(top, numbering, self._indices)
-        made = Graph(replace(graph.listing, program=program, numbering=numbering, inferred={}))
+        untyped = replace(graph.listing, inferred={}, is_checked=False)
+        made = Graph(replace(untyped, program=program, numbering=numbering))
         return Module(made), {expr: made.node(expr) for expr in all_exprs(program)}
 
     def _relink(self, start: ir.Expr) -> None:

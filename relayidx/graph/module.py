@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from importlib import import_module
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from relayidx.errors import Note, RelayIdxError, counted, shortened
@@ -94,10 +94,14 @@ class Module:
 
     @property
     def outputs(self) -> list[Port] | None:
-        """The result's tensors in the runtime's order; None if the text does not show them."""
-        from relayidx.graph.ports import outputs_of
+        """The result's tensors in the runtime's order; None if the text does not show them.
 
-        return outputs_of(self.main)
+        Their types are inferred, and are unknown where the text contradicts itself.
+        """
+        from relayidx.graph.ports import outputs_of
+        from relayidx.interpret.inference import typed
+
+        return outputs_of(typed(self).main)
 
     def partitions(self) -> list[Node]:
         """The calls of the functions that have a ``Compiler``, in the order of execution."""
@@ -106,8 +110,9 @@ class Module:
     def schedule(self) -> list[Step]:
         """A Step for each call of the main function, in the graph executor's order."""
         from relayidx.graph.schedule import schedule
+        from relayidx.interpret.inference import typed
 
-        return schedule(self.main)
+        return [replace(step, node=self[step.node]) for step in schedule(typed(self).main)]
 
     # By index
 
@@ -262,9 +267,18 @@ class Module:
         ``around`` keeps the nodes within ``depth`` steps of one. ``function`` and ``span`` are
         globs, as for ``find``. With ``fold``, each partition or fused function is one line.
         """
-        write = import_module("relayidx.pretty").pretty  # It infers types, and so builds on this.
-        part = {"around": around, "depth": depth, "function": function, "span": span}
-        return str(write(self, width=width, metadata=metadata, fold=fold, **part))
+        from relayidx.pretty import pretty
+
+        return pretty(
+            self,
+            width=width,
+            metadata=metadata,
+            around=around,
+            depth=depth,
+            function=function,
+            span=span,
+            fold=fold,
+        )
 
     def _shown(self, reference: Reference) -> ir.Expr:
         expr = _find(self._graph, reference)

@@ -1,4 +1,4 @@
-"""Applying the type rules to a graph. A written type is kept; only its open dims can change."""
+"""Applying the type rules to a graph, and holding the types that are written against them."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
+from typing import Literal
 
 from relayidx import limits
 from relayidx.errors import Note, RelayIdxError, UserCodeError, counted, shortened
@@ -14,53 +15,80 @@ from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.graph.node import Function, Graph, Node, unwrap
 from relayidx.graph.ports import named_shape
 from relayidx.interpret.attributes import attributes_of
+from relayidx.interpret.type_algebra import contradict, either, filled, parts, refined, with_width
 from relayidx.ir.dims import bound_shapes
 from relayidx.ir.nodes import Expr
-from relayidx.ir.types import Dim, FuncType, RefType, TensorType, TupleType, Type
+from relayidx.ir.types import FuncType, RefType, TensorType, TupleType, Type
 from relayidx.ir.walk import postorder
-from relayidx.ops import OPERATORS, UnknownError, op_call
+from relayidx.ops import OPERATORS, UnknownError, op_call, record_of
 from relayidx.ops.dims import SOME_INT, has_unknown_width
 from relayidx.ops.registry import MISFITS, misfit_text
-from relayidx.text.retyping import with_written_types
+from relayidx.text.retyping import with_written_types, without_derived_types
 
 _MOST_PARTS = 10_000  # Tuples of tuples can grow exponentially; past this a type is left unknown.
+_CONFLICT = "type conflict"
+_ADVICE = "after an edit, `fmt --retype` works the types out again"
+Trust = Literal["neither", "text", "operands"]
 _MOST_ROUNDS = 5  # For the types of recursive functions to settle.
 
 
-def infer_types(module: Module, *, dims: Mapping[str, int] | None = None) -> Module:
+def infer_types(
+    module: Module, *, dims: Mapping[str, int] | None = None, afresh: bool = False
+) -> Module:
     """The same module with the types that the text lacks. What cannot be known stays None.
 
     ``dims`` gives sizes to the inputs' dims: by symbol, by ``"input:axis"``, or every ``"?"``.
+    A written type that its operands contradict is an error. With ``afresh``, only the types of the
+    model's inputs and of constants are kept, and the others are worked out again.
     """
+    listing = graph_of(module).listing
+    if afresh or listing.is_checked:
+        listing = replace(listing, inferred={}, is_checked=False)
+        module = Module(Graph(without_derived_types(listing) if afresh else listing))
     inference = Inference(module, dims)
-    for node, conflict in inference.conflicts.items():
-        raise flow.error_at(node, conflict)
+    if inference.conflicts:
+        raise flow.error_at(*next(iter(inference.conflicts.items())))
     listing = replace(
         graph_of(module).listing,
-        inferred=inference.by_expr(),
+        inferred=_by_expr(inference.types),
         notes=module.notes + inference.notes(),
     )
     return Module(Graph(with_written_types(listing)))
 
 
-def typed(module: Module) -> Module:
-    """For jobs that can do without types: the module's twin, which has those that can be inferred.
+def typed(module: Module, trust: Trust = "neither") -> Module:
+    """The module's twin with the types that can be inferred, for jobs that can do without some.
 
     Its text is the same, and each of the two accepts the other's Nodes as references. A conflict
-    leaves its node untyped, with a note.
+    gets a note. Where the text and the operands give different types, either the text was edited
+    or a fork types an operator in its own way. So the twin has no type there, unless the caller
+    can ``trust`` one side.
     """
     graph = graph_of(module)
+    if graph.listing.is_checked:
+        return module
     try:
         inference = Inference(module)
     except UserCodeError:
         raise
     except RelayIdxError:  # A type or an attribute cannot be read.
         return module
+    types: dict[Node, Type | None] = {**inference.types}
+    for node in inference.disputed:
+        types[node] = {"neither": None, "text": node.type, "operands": types.get(node)}[trust]
     conflicts = [Note(node.line, why) for node, why in inference.conflicts.items()]
     notes = list(dict.fromkeys(module.notes + conflicts))
-    return Module(
-        graph.with_listing(replace(graph.listing, inferred=inference.by_expr(), notes=notes))
-    )
+    listing = replace(graph.listing, inferred=_by_expr(types), notes=notes, is_checked=True)
+    return Module(graph.with_listing(listing))
+
+
+def type_conflicts(module: Module) -> list[Note]:
+    """The notes of a typed twin that are on its conflicts."""
+    return [note for note in module.notes if note.message.startswith(_CONFLICT)]
+
+
+def _by_expr(types: Mapping[Node, Type | None]) -> dict[Expr, Type | None]:
+    return {unwrap(node)[1]: type_ for node, type_ in types.items()}
 
 
 def with_open_weights(module: Module) -> Module:
@@ -76,6 +104,9 @@ def with_open_weights(module: Module) -> Module:
 
 class Inference:
     """The types of a module's nodes, as the type rules give them.
+
+    Where a written type is not that of the rule, ``types`` goes on with the rule's. That node and
+    all whose types follow from it are ``disputed``, and the first of them is among ``conflicts``.
 
     A recursive call is met before its function's result is known. The first round lets the other
     branch decide, and each further round assumes what the last one found, until that holds.
@@ -96,18 +127,20 @@ class Inference:
         else:
             self._assumed = dict.fromkeys(self._assumed)
             self._round(order)
+        self._settle_widths(order)
         self.types = {n: type_ for n, type_ in self.types.items() if not has_unknown_width(type_)}
 
     def _round(self, order: list[Node]) -> dict[Node, Type | None]:
         """Type every node, and return the results and parameters of the recursive functions."""
         self.types = {}
         self.conflicts: dict[Node, str] = {}
+        self.disputed: set[Node] = set()
         self._untyped_calls: dict[str, list[Node]] = defaultdict(list)  # By the reason.
         self._done: set[Node] = set()
         self._waiting: set[Node] = set()  # For the result of a recursive call.
         self._recursive_calls: list[Node] = []
         for node in order:
-            type_ = _refined(self._bound.get(node) or node.type, self._computed(node))
+            type_ = self._reconciled(node, self._bound.get(node) or node.type, self._computed(node))
             if type_ and self._is_moderate(type_):
                 self.types[node] = type_
             elif self._waiting and not self._waiting.isdisjoint(node.dependencies):
@@ -122,11 +155,44 @@ class Inference:
             ):
                 before = found.get(param, self.types.get(param))
                 is_late = argument in self._waiting
-                found[param] = before if is_late else _either(before, self.types.get(argument))
+                found[param] = before if is_late else either(before, self.types.get(argument))
         return found
 
-    def by_expr(self) -> dict[Expr, Type]:
-        return {unwrap(node)[1]: type_ for node, type_ in self.types.items()}
+    def _reconciled(self, node: Node, written: Type | None, computed: Type | None) -> Type | None:
+        """The type to go on with. A written one that the rule confirms ends a dispute."""
+        follows = bool(self.disputed) and not self.disputed.isdisjoint(self._decided_by(node))
+        if written is None or computed is None:
+            if follows or (written and node in self.conflicts):
+                self.disputed.add(node)
+                return computed
+            return written or computed
+        if not contradict(written, computed):
+            return refined(written, computed) if self._bound or not node.op else written
+        if not follows:
+            ours, theirs = (shortened(str(each), 200) for each in (computed, written))
+            self._conflict(node, f"the text has {theirs}, but its operands give {ours}; {_ADVICE}")
+        self.disputed.add(node)
+        return computed
+
+    def _settle_widths(self, order: list[Node]) -> None:
+        """Give an old TVM's bare integers the width that their users need."""
+        for node in reversed(order):
+            open_ = [each for each in node.dependencies if has_unknown_width(self.types.get(each))]
+            fitting = [width for width in ("int32", "int64") if open_ and self._fits(node, width)]
+            for each in open_ if len(fitting) == 1 else ():
+                self.types[each] = with_width(self.types[each], *fitting) or self.types[each]
+
+    def _fits(self, node: Node, width: str) -> bool:
+        """Whether the node keeps its type if its integers of unknown width have this one."""
+        operands = flow.shown_operands(node) if node.op else node.dependencies
+        known = [with_width(self.types.get(each), width) for each in operands]
+        try:
+            if node.op:
+                return not contradict(self.types.get(node), _by_rule(node, known))
+        except MISFITS:
+            return False
+        carried = TupleType(tuple(filter(None, known))) if node.kind == "tuple" else known[0]
+        return not contradict(self.types.get(node), carried)
 
     def notes(self) -> list[Note]:
         return [
@@ -175,7 +241,7 @@ class Inference:
                 return TupleType(())
         ends = [scope.result for scope in node.scopes if scope.result not in self._waiting]
         results = [self.types.get(end) if end else None for end in ends]
-        return reduce(_either, results) if results else None
+        return reduce(either, results) if results else None
 
     def _of_variable(self, variable: Node) -> Type | None:
         if variable in self._assumed:
@@ -203,7 +269,7 @@ class Inference:
             if target.type_params or call.op == "vm.invoke_tvm_op":
                 return None
             if target in self._done:
-                return self._of_result(target)
+                return self._of_result(target) if self._passes_fitting(call, target) else None
             self._recursive_calls.append(call)
             type_ = self._assumed.get(target) or self._of_result(target)
             if not (type_ or target in self._assumed):
@@ -213,12 +279,10 @@ class Inference:
             callee = flow.callee_of(call)
             type_ = self.types.get(callee) if callee else None
             return type_.returns if isinstance(type_, FuncType) and not type_.type_params else None
-        if call.type and not self._bound:
-            return None
         why = f"no type rule for {shortened(call.op)}"
         has_rule = call.op in OPERATORS and OPERATORS[call.op].type_rule
         if has_rule:
-            if type_ := self._applied(call, call.op, known):
+            if type_ := self._applied(call, known):
                 return type_
             why = f"the text does not say enough about {call.op}"
         is_inherited = has_rule and None in known and not flow.is_cut(call)
@@ -226,23 +290,23 @@ class Inference:
             self._untyped_calls[why].append(call)
         return None
 
-    def _applied(self, call: Node, op: str, known: list[Type | None]) -> Type | None:
-        rule = OPERATORS[op].type_rule
-        if rule is None or flow.is_cut(call):
-            return None
+    def _passes_fitting(self, call: Node, target: Function) -> bool:
+        for param, argument in zip(target.params, flow.arguments_of(call) or (), strict=False):
+            wanted, given = self.types.get(param), self.types.get(argument)
+            if contradict(wanted, given):
+                self._conflict(call, shortened(f"{param} is {wanted}, but it gets {given}", 400))
+                return False
+        return True
+
+    def _applied(self, call: Node, known: list[Type | None]) -> Type | None:
         try:
-            attrs = attributes_of(call, known)
-            return rule(
-                op_call(op, known, attrs, lambda at: flow.through_lets(call.operands[at]).value)
-            )
-        except UnknownError:
-            return None
+            return _by_rule(call, known)
         except MISFITS as error:
-            self._conflict(call, misfit_text(op, known, error))
+            self._conflict(call, misfit_text(call.op or "", known, error))
             return None
 
     def _conflict(self, node: Node, why: str) -> None:
-        self.conflicts[node] = f"type conflict at {node}: {why}"
+        self.conflicts[node] = f"{_CONFLICT} at {node}: {why}"
 
     def _is_moderate(self, type_: Type) -> bool:
         count, depth = self._measure(type_)
@@ -253,10 +317,24 @@ class Inference:
         if isinstance(type_, TensorType):
             return 1, 0
         if id(type_) not in self._measures:
-            parts = [self._measure(part) for part in _parts(type_)]
-            depth = 1 + max((deep for _, deep in parts), default=0)
-            self._measures[id(type_)] = (type_, 1 + sum(count for count, _ in parts), depth)
+            inner = [self._measure(part) for part in parts(type_)]
+            depth = 1 + max((deep for _, deep in inner), default=0)
+            self._measures[id(type_)] = (type_, 1 + sum(count for count, _ in inner), depth)
         return self._measures[id(type_)][1:]
+
+
+def _by_rule(call: Node, known: list[Type | None]) -> Type | None:
+    """The type that its operator's rule gives a call; None if it cannot tell."""
+    rule = record_of(call.op).type_rule
+    if rule is None or call.op is None or flow.is_cut(call):
+        return None
+    attrs = attributes_of(call, known)
+    try:
+        return rule(
+            op_call(call.op, known, attrs, lambda at: flow.through_lets(call.operands[at]).value)
+        )
+    except UnknownError:
+        return None
 
 
 def _first_arguments(module: Module) -> dict[Node, Node]:
@@ -279,44 +357,4 @@ def _bound_inputs(main: Function, sizes: Mapping[str, int]) -> dict[Node, Type]:
     tensors = {param: param.type for param in main.params if isinstance(param.type, TensorType)}
     shapes = {param.name or "": named_shape(param, tensor) for param, tensor in tensors.items()}
     bound = bound_shapes(shapes, sizes)
-    return {param: _filled(tensor, bound[param.name or ""]) for param, tensor in tensors.items()}
-
-
-def _parts(type_: Type) -> tuple[Type, ...]:
-    match type_:
-        case TupleType():
-            return type_.fields
-        case FuncType():
-            return (*type_.params, type_.returns)
-        case RefType():
-            return (type_.value,)
-    return ()
-
-
-def _filled(tensor: TensorType, shape: tuple[Dim, ...]) -> TensorType:
-    """``tensor`` with the sizes that ``shape`` has for its open dims."""
-    pairs = zip(tensor.shape, shape, strict=True)
-    dims = (new if isinstance(new, int) and not isinstance(old, int) else old for old, new in pairs)
-    return TensorType(tuple(dims), tensor.dtype)
-
-
-def _refined(written: Type | None, computed: Type | None) -> Type | None:
-    match written, computed:
-        case TensorType(), TensorType() if len(written.shape) == len(computed.shape):
-            return _filled(written, computed.shape)
-        case TupleType(), TupleType() if len(written.fields) == len(computed.fields):
-            pairs = zip(written.fields, computed.fields, strict=True)
-            return TupleType(tuple(_refined(old, new) or old for old, new in pairs))
-    return written or computed
-
-
-def _either(a: Type | None, b: Type | None) -> Type | None:
-    """The type of a value that one of two branches gives."""
-    match a, b:
-        case TensorType(), TensorType() if (len(a.shape), a.dtype) == (len(b.shape), b.dtype):
-            pairs = zip(a.shape, b.shape, strict=True)
-            return TensorType(tuple(x if x == y else None for x, y in pairs), a.dtype)
-        case TupleType(), TupleType() if len(a.fields) == len(b.fields):
-            fields = tuple(filter(None, map(_either, a.fields, b.fields)))
-            return TupleType(fields) if len(fields) == len(a.fields) else None
-    return a if a == b else None
+    return {param: filled(tensor, bound[param.name or ""]) for param, tensor in tensors.items()}

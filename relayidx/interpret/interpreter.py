@@ -13,6 +13,7 @@ from relayidx.errors import LimitError, shortened
 from relayidx.graph import flow
 from relayidx.graph.node import Function, Node, Scope
 from relayidx.interpret.attributes import attributes_of
+from relayidx.interpret.type_algebra import contradict
 from relayidx.interpret.values import (
     Cell,
     Closure,
@@ -227,6 +228,8 @@ def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
     types = [*map(type_of, operands)]
     try:
         ready = ready_call(op, operands, attributes_of(call, [*types]))
+        if contradict(call.type, ready.type):
+            return Stopped(call, f"our {op} gives {ready.type}, but the text has {call.type}")
         ready.is_constant = lambda position: _is_constant(call.operands[position])
         return apply(call, ready)
     except UnknownError as error:

@@ -14,7 +14,7 @@ from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node
 from relayidx.graph.scales import scale_notes
 from relayidx.interpret.feed import Feed
-from relayidx.interpret.inference import typed
+from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, copied, first_stopped, leaves
 from relayidx.ops import OpCall
@@ -39,11 +39,11 @@ def evaluate(
     hand are made up. What cannot be computed is in ``run.skipped``, with the reason.
     """
     given = {**(params or {}), **(inputs or {})}
-    return Evaluation(typed(module), {k: copied(v) for k, v in given.items()}, random, keep).run()
+    return Evaluation(module, {k: copied(v) for k, v in given.items()}, random, keep).run()
 
 
 class Evaluation:
-    """A run of a typed module that is computed as it is read.
+    """A run that is computed as it is read.
 
     Gives the tensors one at a time, and holds none after its last use.
     """
@@ -55,10 +55,14 @@ class Evaluation:
         seed: int | None = None,
         keep: Iterable[Reference] | None = None,
     ) -> None:
-        self.module = module
+        self.module = module = typed(module, "operands")
         self.feed = Feed(module.main, given, seed)
         self.skipped: dict[Key, str] = {}
-        self.notes = [*self.feed.stray_notes(), *scale_notes(module)]
+        self.notes = [
+            *map(str, type_conflicts(module)),
+            *self.feed.stray_notes(),
+            *scale_notes(module),
+        ]
         self._lost_sums: dict[Node, str] = {}
         self._is_whole = keep is None
         self.wanted = dict.fromkeys(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from relayidx.errors import RelayIdxError, counted, shortened
@@ -13,7 +13,7 @@ from relayidx.formats.onnx_model import Layers, layers_of
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.reading import module_or_file
-from relayidx.interpret.inference import typed
+from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.interpret.values import copied, leaves
 from relayidx.matching.values.joining import Join
 from relayidx.runs import executor, keys
@@ -56,7 +56,7 @@ def load_run(
     channels padded to a multiple of ``align``. ``keys`` is the pattern of the files' stems, and
     ``model_layout`` the model's own wherever its operators do not tell.
     """
-    module, built = typed(module), typed(module_or_file(fused)) if fused else None
+    built = typed(module_or_file(fused)) if fused else None
     convention = Convention(layout, align, keys, model_layout)
     is_folder = not isinstance(path, Mapping) and is_device_folder(os.fspath(path))
     if convention != Convention() and not is_folder:
@@ -64,19 +64,33 @@ def load_run(
     given = {name: copied(value) for name, value in (params or {}).items()}
 
     def read(convention: Convention) -> Run:
-        run = _read(built or module, path, names_from, convention)
-        run = _as_original(module, run, given) if built else run
+        if built:
+            run = _as_original(typed(module), _read(built, path, names_from, convention), given)
+        else:
+            run = _as_typed_by_the_run(module, lambda m: _read(m, path, names_from, convention))
         run.params = given
+        run.notes[:0] = map(str, type_conflicts(run.module))
         return run
 
     def rereadings() -> Iterator[tuple[str, Run]]:
-        text = built or module
+        text = built or run.module
         for other in alternatives(text, str(path), convention, _names(text, names_from)):
             yield str(other), read(other)
 
     run = read(convention)
     run.rereadings = rereadings if is_folder else tuple
     return run
+
+
+def _as_typed_by_the_run(module: Module, read: Callable[[Module], Run]) -> Run:
+    """Where the text's types and its operands disagree, the shapes of the run tell who is right."""
+    as_computed = typed(module, "operands")
+    try:
+        return read(as_computed)
+    except RelayIdxError:
+        if not type_conflicts(as_computed):
+            raise
+    return read(typed(module, "text"))
 
 
 def _names(module: Module, names_from: PathLike | None) -> Names | None:

@@ -13,6 +13,7 @@ from relayidx.edit.shrinking import WAYS, Way, only, whole
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
+from relayidx.graph.ports import output_tensors
 from relayidx.interpret.inference import typed
 from relayidx.runs.evaluation import evaluate
 from relayidx.runs.run import Run
@@ -139,4 +140,4 @@ def _size(module: Module) -> tuple[int, int, int]:
     """Every step lowers this, so a reduction ends."""
     kinds = [node.kind for node in module.walk()]
     computing = sum(kind not in ("var", "constant", "name", "tuple", "getitem") for kind in kinds)
-    return computing, len(module.outputs or ()), kinds.count("constant")
+    return computing, len(output_tensors(module.main) or ()), kinds.count("constant")

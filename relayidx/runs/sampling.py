@@ -32,7 +32,7 @@ def compare_models(
     The models are tied once, and only one sample's values are held at a time. A relative error is
     the root mean square over the samples, and counts of elements are their sums.
     """
-    a, b, comparer = typed(a), typed(b), Comparer(rtol, atol)
+    a, b, comparer = typed(a, "operands"), typed(b, "operands"), Comparer(rtol, atol)
     total, join = None, None
     for inputs in samples:
         runs = [Evaluation(module, {**(params or {}), **inputs}).run() for module in (a, b)]

@@ -28,15 +28,20 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False, repr=False)
 class Listing:
-    """A program with its numbers. ``inferred`` has types that were worked out, not read."""
+    """A program with its numbers.
+
+    ``inferred`` has the types that were worked out, and None for one that is in dispute. If it
+    ``is_checked``, every written type has been held against its operands.
+    """
 
     program: Program
     numbering: Numbering
     source: Source
     metadata: Metadata | None = None
     notes: list[Note] = field(default_factory=list)
-    inferred: dict[Expr, Type] = field(default_factory=dict)
+    inferred: dict[Expr, Type | None] = field(default_factory=dict)
     heading: Heading = NO_HEADING
+    is_checked: bool = False
 
     @cached_property
     def exprs(self) -> list[Expr]:
@@ -50,7 +55,7 @@ class Listing:
     # Types
 
     def type_of(self, expr: Expr) -> Type | None:
-        return self.inferred.get(expr) or parse_type(self.type_text(expr))
+        return self.inferred[expr] if expr in self.inferred else parse_type(self.type_text(expr))
 
     def type_text(self, expr: Expr) -> str:
         """The type as the text gives it, anywhere; empty if it does not."""
@@ -139,7 +144,7 @@ class Listing:
 
         text = constant.text
         if literal := scalar(text):
-            is_widened = split_comment(constant.comment).type == "int64"
+            is_widened = self.type_of(constant) == TensorType((), "int64")
             try:
                 return np.array(literal[0], "int64" if is_widened else literal[1])
             except (TypeError, OverflowError):

@@ -6,6 +6,7 @@ from relayidx.ir.nodes import Call, Constant, Expr, Function, GetItem, Tuple, Va
 from relayidx.ir.rewrite import Rewrite
 from relayidx.text.comments import split_comment
 from relayidx.text.listing import Listing
+from relayidx.text.stale_types import drop_derived_types
 
 
 def with_written_types(listing: Listing) -> Listing:
@@ -13,7 +14,7 @@ def with_written_types(listing: Listing) -> Listing:
 
     def edit(old: Expr, new: Expr) -> Expr:
         if isinstance(new, Function) and isinstance(old, Function) and old.body.result:
-            new.returns = str(types.get(old.body.result, new.returns))
+            new.returns = str(types.get(old.body.result) or new.returns)
         # A weight is one node however often it is written, and has its type at each place.
         type_ = listing.type_of(old) if isinstance(old, Constant) else types.get(old)
         if type_ and isinstance(new, Var):
@@ -24,3 +25,10 @@ def with_written_types(listing: Listing) -> Listing:
         return new
 
     return listing.rewritten(Rewrite(listing.program, edit))
+
+
+def without_derived_types(listing: Listing) -> Listing:
+    """A copy that has only the types of the model's inputs and of constants."""
+    copy = listing.rewritten(Rewrite(listing.program, lambda _, new: new))
+    drop_derived_types(copy.program)
+    return copy

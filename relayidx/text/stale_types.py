@@ -16,12 +16,17 @@ def drop_stale_types(program: Program, variables: Iterable[Var]) -> Var | None:
     edited annotations stay, as do those of the model's inputs and the types of constants.
     """
     edited = [var for var in variables if var.comment and _is_edited(var)]
-    if not edited:
-        return None
+    if edited:
+        drop_derived_types(program, edited)
+    return next(iter(edited), None)
+
+
+def drop_derived_types(program: Program, kept: Iterable[Var] = ()) -> None:
+    """Remove every type but those of the model's inputs, of constants and of the ``kept``."""
     mains: list[Expr | None] = [*program.functions.values()]
     if program.body or "@main" in program.functions:
         mains = [program.body.result if program.body else program.functions["@main"]]
-    given = {*edited, *(p for main in mains if isinstance(main, Function) for p in main.params)}
+    given = {*kept, *(p for main in mains if isinstance(main, Function) for p in main.params)}
     for expr in all_exprs(program):
         if not isinstance(expr, Constant):
             expr.comment = str(split_comment(expr.comment)._replace(type=""))
@@ -29,7 +34,6 @@ def drop_stale_types(program: Program, variables: Iterable[Var]) -> Var | None:
             expr.returns = ""
         elif isinstance(expr, Var) and not expr.free and expr not in given:
             expr.annotation = ""
-    return edited[0]
 
 
 def _is_edited(var: Var) -> bool:

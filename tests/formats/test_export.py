@@ -52,7 +52,7 @@ def test_table_format_1_still_holds(cli):
     table = json.loads(cli("export", DATA / "pasted/partitioned-functions.txt").out)
     assert (table["format"], table["version"]) == (stored["format"], 1)
     for old, new in zip(stored["nodes"], table["nodes"], strict=True):
-        assert old.items() <= new.items()
+        assert [key for key in old if old[key] not in (None, new[key])] == []
 
 
 def test_unknown_arguments_are_null_in_json_and_an_error_in_c(cli):

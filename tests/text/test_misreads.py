@@ -189,7 +189,7 @@ def test_an_edited_annotation_beats_the_stale_comments():
     before, after = (
         relayidx.parse(text.replace("%data: Tensor[(1,", f"%data: Tensor[({n},")) for n in (1, 8)
     )
-    assert (after.inputs[0].shape[0], after[0].type, after.outputs[0].shape) == (8, None, None)
+    assert (after.inputs[0].shape[0], after[0].type, after.outputs[0].shape) == (8, None, (8, 10))
     assert "%data was edited" in after.notes[0].message
     assert relayidx.infer_types(after).outputs[0].shape == (8, 10)
     assert relayidx.diff(before, after).changed == [("%data", "%data")]

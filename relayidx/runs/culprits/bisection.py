@@ -199,7 +199,7 @@ def _outputs_of(dump: Module, inputs: Mapping[str, Any]) -> list[Array] | str:
         missing = (note.message for note in dump.notes if "its weights are not" in note.message)
         return next(missing, f"it has no weights; {_ADVICE}")
     try:
-        run = Evaluation(typed(dump), inputs, keep=["result"]).run()
+        run = Evaluation(dump, inputs, keep=["result"]).run()
         return next(iter(run.skipped.values())) if run.skipped else run.outputs
     except LimitError:
         raise

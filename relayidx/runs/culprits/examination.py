@@ -11,7 +11,6 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
-from relayidx.interpret.inference import typed
 from relayidx.ir.walk import postorder
 from relayidx.matching.passes.fates import Fate, Succession
 from relayidx.matching.passes.logs import Stage
@@ -49,7 +48,7 @@ def examined(
 ) -> Culprit | None:
     """The last of ``passes`` has other outputs than ``good``; None if rounding explains them."""
     before, after = dumps[good.nth], dumps[passes[-1].nth]
-    a, b = (Evaluation(typed(dump), inputs).run() for dump in (before, after))
+    a, b = (Evaluation(dump, inputs).run() for dump in (before, after))
     join = join_of(a, b)
     found = Comparer(None, None).compared(a, b, join)
     if _is_rounding(found, a, b):
