@@ -8,7 +8,7 @@ from dataclasses import asdict
 import relayidx
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, command
-from relayidx.errors import counted, shortened
+from relayidx.errors import counted, share_text, shortened
 from relayidx.ir.types import TensorType, short_text
 
 
@@ -34,18 +34,23 @@ def summary(options: Namespace) -> None:
         console.print_table(rows, right=4)
     else:
         console.print_table([(*row[:3], *row[4:]) for row in rows], right=3)
-    line = f"{counted(found.calls, 'call')}, {found.macs:,} MACs"
-    line += f", {found.weight_bytes:,} bytes of weights"
+    macs, weights = _total(found.macs, "MACs"), _total(found.weight_bytes, "bytes of weights")
+    line = f"{counted(found.calls, 'call')}, {macs}, {weights}"
     if found.offloaded_calls:
-        line += f"; offloaded are {found.offloaded_calls:.1%} of the calls"
-        line += f" and {found.offloaded_macs:.1%} of the MACs"
+        line += f"; offloaded are {share_text(found.offloaded_calls)} of the calls"
+        if found.offloaded_macs is not None:
+            line += f" and {share_text(found.offloaded_macs)} of the MACs"
     print(f"{line}; see the notes for what is left out" if found.notes else line)
 
 
-def _amount(number: float, unit: str) -> str:
+def _total(number: int | None, unit: str) -> str:
+    return f"an unknown number of {unit}" if number is None else f"{number:,} {unit}"
+
+
+def _amount(number: float | None, unit: str) -> str:
     """Such as ``4.09 G`` or ``102 MB``."""
     if not number:
-        return "-"
+        return "?" if number is None else "-"
     prefixes = ["", "k", "M", "G", "T"]
     while number >= 999.5 and prefixes[1:]:
         number, prefixes = number / 1000, prefixes[1:]

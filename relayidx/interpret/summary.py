@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,12 +10,12 @@ from typing import NamedTuple
 from relayidx.errors import counted, shortened
 from relayidx.graph import flow
 from relayidx.graph.module import Module
-from relayidx.graph.node import Function, Node
+from relayidx.graph.node import Function, Node, Use
 from relayidx.interpret.attributes import attributes_of
-from relayidx.interpret.inference import typed
+from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.ir.types import TensorType, byte_size, flattened
 from relayidx.ir.walk import postorder
-from relayidx.ops import OPERATORS, Fact, UnknownError, op_call, record_of
+from relayidx.ops import OPERATORS, Fact, UnknownError, facts_of, op_call, record_of
 from relayidx.ops.dims import product
 from relayidx.ops.registry import MISFITS
 
@@ -28,14 +28,15 @@ class OperatorCount:
     """The calls of one operator with the same ``dtypes``, which are its operands' and its result's.
 
     ``macs`` are their multiply-accumulates, and ``offloaded`` counts the calls in partitions.
-    A weight's bytes count once, for the first operator that reads it.
+    A weight's bytes count once, for the first operator that reads it. A figure that cannot be
+    counted for every call is None.
     """
 
     op: str
     dtypes: tuple[str, ...]
     count: int
-    macs: int
-    weight_bytes: int
+    macs: int | None
+    weight_bytes: int | None
     offloaded: int
 
 
@@ -43,16 +44,16 @@ class OperatorCount:
 class Summary:
     """A model's ``operators``, those with the most work first, and their totals.
 
-    ``offloaded_calls`` and ``offloaded_macs`` are shares from 0 to 1. The ``notes`` say what could
-    not be counted, and so is not in the totals.
+    ``offloaded_calls`` and ``offloaded_macs`` are shares from 0 to 1. A total is None if a part of
+    it cannot be counted, or depends on the values, and the ``notes`` say which.
     """
 
     operators: list[OperatorCount]
     calls: int
-    macs: int
-    weight_bytes: int
+    macs: int | None
+    weight_bytes: int | None
     offloaded_calls: float
-    offloaded_macs: float
+    offloaded_macs: float | None
     notes: list[str]
 
 
@@ -61,6 +62,14 @@ class _Runs(NamedTuple):
 
     total: int = 0
     offloaded: int = 0
+
+
+class _Count(NamedTuple):
+    """What one call adds to its operator's row. ``macs`` are those of one run."""
+
+    runs: _Runs
+    macs: int | None
+    weight_bytes: int | None
 
 
 def summary(module: Module) -> Summary:
@@ -73,8 +82,8 @@ def summary(module: Module) -> Summary:
 
 def macs_by_call(module: Module) -> dict[Node, int] | None:
     """For each call in the main function, with all that it calls; None unless all are counted."""
-    counter = _Counter(module)
-    if counter.summary().notes:
+    counter = _Counter(typed(module))
+    if counter.summary().macs is None:
         return None
 
     def inner(call: Node) -> list[Node]:
@@ -82,22 +91,27 @@ def macs_by_call(module: Module) -> dict[Node, int] | None:
 
     macs: dict[Node, int] = {}
     for call in postorder(module.main.calls, inner):
-        macs[call] = counter.macs.get(call, 0) + sum(macs[each] for each in inner(call))
+        macs[call] = (counter.macs.get(call) or 0) + sum(macs[each] for each in inner(call))
     return {call: macs[call] for call in module.main.calls}
 
 
 class _Counter:
     def __init__(self, module: Module) -> None:
-        self._main = module.main
-        self._rows: dict[tuple[str, tuple[str, ...]], Counter[str]] = defaultdict(Counter)
+        self._main, self._conflicts = module.main, type_conflicts(module)
+        self._rows: dict[tuple[str, tuple[str, ...]], list[_Count]] = defaultdict(list)
         self._doubts: dict[str, list[Node]] = defaultdict(list)
         self._weights: set[Node] = set()
-        self._offloaded_macs = 0
-        self.macs: dict[Node, int] = {}
+        self._has_control_flow = self._has_unseen_code = False
+        self.macs: dict[Node, int | None] = {}
         for function, runs in self._functions():
             for call in function.calls:
                 if not (call.target or flow.is_constructor(call)):
                     self._count(call, runs)
+        # The first input is the data. Where others are weights, any of the rest may be one too.
+        if not self._weights.isdisjoint(params := self._main.params):
+            for param in params[1:]:
+                if param.uses and param not in self._weights:
+                    self._doubts["counted as inputs, not as weights:"].append(param)
 
     def _functions(self) -> Iterator[tuple[Function, _Runs]]:
         """Those that run, each after all that call it."""
@@ -113,28 +127,32 @@ class _Counter:
             done.add(function)
             for callee in called(function):
                 if callee in done:
-                    self._doubts["counted one turn of the loop in"].append(callee)
+                    self._doubts["the rows have one turn of the loop in"].append(callee)
+                    self._has_control_flow = True
                 runs[callee] = _Runs(runs[callee].total + total, runs[callee].offloaded + offloaded)
+            for owner in (call.owner for call in function.calls):
+                if owner and owner.kind in ("if", "match"):
+                    self._doubts["the rows have every branch of"].append(owner)
+                    self._has_control_flow = True
             yield function, _Runs(total, offloaded)
 
     def _count(self, call: Node, runs: _Runs) -> None:
         if call.op is None or call.symbol:
             self._doubts["could not see what runs in"].append(call)
+            self._has_unseen_code = True
             return
-        if call.owner and call.owner.kind in ("if", "match"):
-            self._doubts["counted every branch of"].append(call.owner)
-        record, operands = record_of(call.op), flow.shown_operands(call)
-        data = operands[: record.first_scale]
-        row = self._rows[call.op, (*_dtypes(data), (_dtypes([call]) or ["?"])[0])]
-        macs = self.macs[call] = self._macs(call)
-        row.update(count=runs.total, macs=macs * runs.total, offloaded=runs.offloaded)
-        row.update(weight_bytes=self._new_weight_bytes(operands))
-        self._offloaded_macs += macs * runs.offloaded
+        operands = flow.shown_operands(call)
+        data = operands[: record_of(call.op).first_scale]
+        self.macs[call] = self._macs(call)
+        self._rows[call.op, (*_dtypes(data), (_dtypes([call]) or ["?"])[0])].append(
+            _Count(runs, self.macs[call], self._new_weight_bytes(operands))
+        )
 
-    def _macs(self, call: Node) -> int:
+    def _macs(self, call: Node) -> int | None:
         op, record = call.op or "", record_of(call.op)
         if op not in OPERATORS:
             self._doubts[f"do not know the work of {shortened(op)}, in"].append(call)
+            return None
         if Fact.MULTIPLIES not in record.facts or not record.addends:
             return 0
         types = [each.type for each in flow.shown_operands(call)]
@@ -143,47 +161,85 @@ class _Counter:
         except (UnknownError, *MISFITS):
             addends = None
         macs = None if call.shape is None else product([addends, *call.shape])
-        if not isinstance(macs, int):
-            self._doubts["the shapes are too open to count the multiply-accumulates of"].append(
-                call
-            )
-        return macs if isinstance(macs, int) else 0
+        if isinstance(macs, int):
+            return macs
+        why = "without a type" if call.shape is None else "with open dims"
+        self._doubts[f"{why}, cannot count the multiply-accumulates of"].append(call)
+        return None
 
-    def _new_weight_bytes(self, operands: list[Node]) -> int:
-        total = 0
+    def _new_weight_bytes(self, operands: list[Node]) -> int | None:
+        sizes = []
         for node in postorder(operands, _passed_for):
             if node not in self._weights and self._is_weight(node):
                 self._weights.add(node)
-                total += (size := byte_size(node.type)) or 0
-                if size is None:
+                sizes.append(byte_size(node.type))
+                if sizes[-1] is None:
                     self._doubts["do not know the size of"].append(node)
-        return total
+        return _total(sizes)
 
     def _is_weight(self, node: Node) -> bool:
         if node.name is None or node.owner is not self._main or flow.let_value(node):
             return flow.is_stored(node)
-        uses = [use for each in postorder([node], _receivers) for use in each.uses]
-        roles = [(record_of(user.op).positions, at) for user, at in uses if not user.target]
-        return bool(roles) and all(at is not None and at in map(n.get, _LEARNED) for n, at in roles)
+        uses = (use for each in postorder([node], _receivers) for use in each.uses)
+        ends = [use for use in uses if not (use.user.target or _passes_on(use))]
+        return bool(ends) and all(map(_is_learned, ends))
 
     def summary(self) -> Summary:
         rows = [
             OperatorCount(
-                *key, *(row[name] for name in ("count", "macs", "weight_bytes", "offloaded"))
+                *key,
+                count=sum(each.runs.total for each in counts),
+                macs=_total(each.macs and each.macs * each.runs.total for each in counts),
+                weight_bytes=_total(each.weight_bytes for each in counts),
+                offloaded=sum(each.runs.offloaded for each in counts),
             )
-            for key, row in self._rows.items()
+            for key, counts in self._rows.items()
         ]
-        rows.sort(key=lambda row: (-row.macs, -row.weight_bytes, -row.count, row.op))
-        calls, macs = sum(row.count for row in rows), sum(row.macs for row in rows)
+        rows.sort(key=lambda row: (-(row.macs or 0), -(row.weight_bytes or 0), -row.count, row.op))
+        calls, macs = sum(row.count for row in rows), _total(row.macs for row in rows)
+        if self._has_unseen_code or (macs and self._has_control_flow):
+            macs = None
+        counts = (each for counts in self._rows.values() for each in counts)
+        offloaded_macs = sum((each.macs or 0) * each.runs.offloaded for each in counts)
+        doubts = (f"{doubt} {_listed(nodes)}" for doubt, nodes in self._doubts.items())
         return Summary(
             rows,
             calls,
             macs,
-            sum(row.weight_bytes for row in rows),
+            None if self._has_unseen_code else _total(row.weight_bytes for row in rows),
             sum(row.offloaded for row in rows) / max(calls, 1),
-            self._offloaded_macs / max(macs, 1),
-            [f"{doubt} {_listed(nodes)}" for doubt, nodes in self._doubts.items()],
+            None if macs is None else offloaded_macs / max(macs, 1),
+            [*map(str, self._conflicts), *doubts],
         )
+
+
+def _total(figures: Iterable[int | None]) -> int | None:
+    """Their sum, unless one is unknown."""
+    listed = list(figures)
+    return None if None in listed else sum(filter(None, listed))
+
+
+def _passes_on(use: Use) -> bool:
+    """Whether the user is the same values in another shape, order or precision."""
+    facts = facts_of(use.user.op)
+    is_same = Fact.CARRIES in facts or Fact.MOVES in facts or use.user.op == "qnn.dequantize"
+    return use.position == 0 and is_same and not _is_table(use)
+
+
+def _is_learned(use: Use) -> bool:
+    positions = record_of(use.user.op).positions
+    return _is_table(use) or (
+        use.position is not None and use.position in map(positions.get, _LEARNED)
+    )
+
+
+def _is_table(use: Use) -> bool:
+    """Whether it is an embedding: a matrix whose rows are looked up by indices that vary."""
+    if use.user.op != "take" or use.position != 0 or flow.is_cut(use.user):
+        return False
+    table, indices = use.user.operands[:2]
+    is_matrix = len(table.shape or ()) == 2 and use.user.attrs.get("axis") == 0
+    return is_matrix and bool(indices.shape)
 
 
 def _passed_for(node: Node) -> list[Node]:
@@ -196,10 +252,12 @@ def _passed_for(node: Node) -> list[Node]:
 
 
 def _receivers(node: Node) -> Iterator[Node]:
-    """The parameters for which it is passed."""
-    for user, position in node.uses:
-        if user.target and position is not None and position < len(user.target.params):
-            yield user.target.params[position]
+    """The nodes that have its values: the parameters that it is passed for, and its other forms."""
+    for use in node.uses:
+        if use.user.target and use.position is not None:
+            yield from use.user.target.params[use.position : use.position + 1]
+        elif _passes_on(use):
+            yield use.user
 
 
 def _dtypes(nodes: Iterable[Node]) -> list[str]:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from relayidx.errors import counted, shortened
+from relayidx.errors import counted, share_text, shortened
 from relayidx.files import PathLike
 from relayidx.graph import flow
 from relayidx.graph.module import Module
@@ -54,7 +54,7 @@ class Timed(NamedTuple):
     def __str__(self) -> str:
         name = shortened(re.sub(r"^\w+?_(?=fused_)", "", self.time.kernel))
         others = shortened(", ".join(map(str, self.nodes[1:])))
-        said = f"{self.time.microseconds:.1f} us ({self.time.share:.1%}) in {name}"
+        said = f"{self.time.microseconds:.1f} us ({share_text(self.time.share)}) in {name}"
         return f"{said}, with {others}" if others else said
 
 
@@ -102,4 +102,4 @@ def _untied(times: list[KernelTime]) -> list[str]:
         return []
     share, slowest = sum(time.share for time in untied), max(untied, key=lambda time: time.share)
     kernels = counted(len(untied), "kernel")
-    return [f"{share:.1%} of the time is on no line: {kernels}, such as {slowest.kernel}"]
+    return [f"{share_text(share)} of the time is on no line: {kernels}, such as {slowest.kernel}"]
