@@ -12,7 +12,7 @@ from relayidx.cli.arguments import build_parser
 
 # Each may import only from those before it.
 LAYERS = """limits errors tables files archives tensors magic ir text ops graph interpret pretty edit matching formats runs
-debug view notebook snapshot live pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
+debug view notebook live snapshot pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
 # The one exception: some methods of Module only forward to features that are built on it.
 FORWARDED = {"relayidx.interpret.inference", "relayidx.pretty"}
 THIN = {"debug", "snapshot", "live", "pytest_plugin", "cli"}

@@ -10,11 +10,11 @@ from relayidx.edit.compilable import Edited, as_input, compilable, fresh_names, 
 from relayidx.edit.surfacing import by_name, can_inline, functions_around, surfaced
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
+from relayidx.graph.digits import digit_notes
 from relayidx.graph.module import Module, Reference, mentioned, several
 from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.graph.ports import tuple_fields
-from relayidx.graph.scales import scale_notes
 from relayidx.interpret.inference import typed
 from relayidx.ir import nodes as ir
 from relayidx.ir.types import TensorType, flattened
@@ -214,7 +214,7 @@ class _Flat:
             edited = replace(
                 edited, nodes={mentioned(self._original, old): new for old, new in kept.items()}
             )
-        notes = [*self._notes, *notes, *edited.notes, *scale_notes(edited.module)]
+        notes = [*self._notes, *notes, *edited.notes, *digit_notes(edited.module)]
         return Tapped(
             edited.module.astext(), slots, edited.renamed, edited.new_inputs, notes, edited
         )

@@ -18,7 +18,7 @@ from relayidx.live.isolation import last_line
 from relayidx.live.objects import device_of, needs_the_vm
 from relayidx.live.recording import Recorder
 from relayidx.live.running import arrays_of
-from relayidx.live.texts import exact_text, fused_module
+from relayidx.live.texts import fused_text
 from relayidx.ops.arrays import mapped
 from relayidx.runs.files import as_npz
 from relayidx.tensors import to_bits
@@ -86,7 +86,7 @@ def _runner(built: Any, device: Any, folder: Path) -> Callable[[dict[str, Any]],
     def run_graph(feed: dict[str, Any]) -> None:
         executor.set_input(**{**feed, **built.get_params()})
         executor.run()
-        write_atomically(folder / FUSED, exact_text(fused_module(built), show_meta_data=False))
+        write_atomically(folder / FUSED, fused_text(built))
 
     return run_graph
 

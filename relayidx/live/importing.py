@@ -48,7 +48,7 @@ def source_of(
             return Source(partial(_import_onnx, path, inputs, folder), inputs, onnx=path)
         model = load(path)
     if isinstance(model, tvm.IRModule | relay.Expr):
-        shown = parse(model.astext(show_meta_data=False))
+        shown = parse(exact_text(model, show_meta_data=False))
         return Source(partial(_import_relay, lambda: model, params, folder), inputs, shown)
     if not isinstance(model, Module):
         raise RelayIdxError(f"expected a module or a path, not {type(model).__name__}")

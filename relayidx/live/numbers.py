@@ -11,6 +11,7 @@ from tvm import relay
 
 from relayidx import Module, RelayIdxError, parse
 from relayidx.live.objects import as_module, copy_of, functions_of, lets_and_result, postorder
+from relayidx.live.texts import exact_text
 
 _NUMBERED = (
     *(relay.Call, relay.Tuple, relay.TupleGetItem, relay.Function, relay.If, relay.Let),
@@ -31,7 +32,7 @@ class Numbers:
     @cached_property
     def module(self) -> Module:
         """The printed module, for every other query."""
-        return parse(self._mod.astext())
+        return parse(exact_text(self._mod))
 
     def index_of(self, expr: Any) -> int | None:
         """The index of a live object; None if it is printed without one, or is a copy."""

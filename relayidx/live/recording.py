@@ -13,6 +13,7 @@ from relayidx import RelayIdxError
 from relayidx.files import PathLike, write_atomically, writing_to
 from relayidx.live.objects import functions_of
 from relayidx.live.storing import Storer
+from relayidx.live.texts import exact_text
 from relayidx.matching.passes.logs import INFER_TYPE
 from relayidx.text.headings import Heading
 
@@ -144,4 +145,4 @@ def _are_same(ours: list[Any], theirs: list[Any]) -> bool:
 
 
 def _without_weights(mod: Any) -> str:
-    return str(mod.astext(show_meta_data=False))
+    return exact_text(mod, show_meta_data=False)

@@ -26,8 +26,7 @@ def capture(
 ) -> dict[Any, Any]:
     """Run the model and return arrays by index; by default those of every top-level tensor.
 
-    ``"result"`` may be among the ``indices``. It works on the live objects, since text rounds
-    float scalars to six digits.
+    ``"result"`` may be among the ``indices``.
     """
     (printed, exprs), whole = marked(mod), as_module(mod)
     main = whole["main"]

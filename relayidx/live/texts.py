@@ -11,6 +11,7 @@ import tvm
 from tvm import relay
 
 from relayidx import RelayIdxError
+from relayidx.graph.digits import looks_rounded
 
 # Comments and strings, which are passed over; a float; and the mark after a scalar or a call.
 _FLOAT = r'/\*.*?\*/|"[^"\n]*"|(?<![\w.%@])(-?[\d.]+(?:e[-+]\d+)?)f(64)?\b'
@@ -53,7 +54,7 @@ def _in_full(floats: list[re.Match[str]], owner: Any) -> Iterator[str]:
             yield floats[-1][0]
         else:
             scalar = float(owner.data.numpy())
-            yield f"{scalar!r}f64" if floats[-1][2] else f"{scalar:.9g}f"
+            yield _plainly_exact(f"{scalar!r}f64" if floats[-1][2] else f"{scalar:.9g}f")
         return
     values = _float_attributes(owner)
     for found in floats:
@@ -61,7 +62,14 @@ def _in_full(floats: list[re.Match[str]], owner: Any) -> Iterator[str]:
         if value is not None:
             values.remove(value)
         is_exact = value in (None, float(found[1]), float(np.float32(found[1])))
-        yield found[0] if is_exact else f"{value!r}f{found[2] or ''}"
+        spelling = found[0] if is_exact else f"{value!r}f{found[2] or ''}"
+        yield spelling if value is None else _plainly_exact(spelling)
+
+
+def _plainly_exact(literal: str) -> str:
+    """With zeros after its digits, if it would pass for a number that was rounded to six."""
+    number, _, width = literal.partition("f")
+    return f"{float(number):#.8g}".rstrip(".") + f"f{width}" if looks_rounded(literal) else literal
 
 
 def _float_attributes(call: Any) -> list[float]:
@@ -77,10 +85,10 @@ def _float_attributes(call: Any) -> list[float]:
 
 def fused_text(lib: Any) -> str:
     """The fused text from which the graph JSON of ``lib = relay.build(...)`` was made."""
-    return str(fused_module(lib).astext(show_meta_data=False))
+    return exact_text(_fused_module(lib), show_meta_data=False)
 
 
-def fused_module(lib: Any) -> Any:
+def _fused_module(lib: Any) -> Any:
     try:
         (function,) = lib.function_metadata["__tvm_main__"].relay_primfuncs.values()
     except (AttributeError, KeyError, ValueError, tvm.TVMError):

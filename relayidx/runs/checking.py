@@ -13,7 +13,6 @@ from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
-from relayidx.graph.scales import scale_notes
 from relayidx.interpret.interpreter import out_of_memory
 from relayidx.interpret.values import Stopped
 from relayidx.matching.values.quantization import zero_of
@@ -155,7 +154,7 @@ class Checker:
         precision = narrowest(run.tensors)
         self._judge = Judge(rtol, atol, precision)
         self._replay = Replay(run, inputs, taped)
-        notes = [*run.notes, *scale_notes(run.module)]
+        notes = list(run.notes)
         if precision:
             notes.append(f"the run holds some values as {precision}, so it is held to {precision}")
         self._check = Check(notes=notes, untied=run.untied).about(run.module)

@@ -9,10 +9,10 @@ import numpy as np
 
 from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.graph import flow
+from relayidx.graph.digits import digit_notes
 from relayidx.graph.module import Module, Reference, several
 from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node
-from relayidx.graph.scales import scale_notes
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.interpret.interpreter import interpret
@@ -61,7 +61,7 @@ class Evaluation:
         self.notes = [
             *map(str, type_conflicts(module)),
             *self.feed.stray_notes(),
-            *scale_notes(module),
+            *digit_notes(module),
         ]
         self._lost_sums: dict[Node, str] = {}
         self._is_whole = keep is None

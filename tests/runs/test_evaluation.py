@@ -196,19 +196,6 @@ def test_an_exception_in_a_type_rule_is_the_users():
 
 
 @pytest.mark.parametrize(
-    ("scale", "is_noted"), [("0.0135825f", True), ("0.0135825267f", False), ("0.015625f", False)]
-)
-def test_a_note_on_rounded_scales(scale, is_noted):
-    text = main(f'qnn.quantize(%x, {scale}, 0, out_dtype="int8")', PAIR)
-    for notes in (
-        evaluated(text).notes,
-        debug.tap(relayidx.parse(text)).notes,
-        debug.check(evaluated(text)).notes,
-    ):
-        assert any("exact_text" in note for note in notes) == is_noted
-
-
-@pytest.mark.parametrize(
     ("call", "count", "fill", "said"),
     [
         ("mean(%x)", 512, 200, "reaches 1.02e+05, which overflows"),

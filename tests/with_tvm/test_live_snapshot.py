@@ -28,3 +28,27 @@ def test_live_objects(pytester, monkeypatch):
     result = pytester.runpytest_subprocess("-vv")
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(["E*operand 1 meta*Constant* has other values"])
+
+
+THIRD = """
+import os, tvm
+from tvm import relay
+def test_third(relay_snapshot):
+    mod = tvm.IRModule.from_expr(relay.var("x", shape=(2,)) * relay.const(float(os.environ["FACTOR"])))
+    assert (mod.astext() if "AS_TEXT" in os.environ else mod) == relay_snapshot
+"""
+
+
+def test_six_digits_pass_until_an_update_writes_them_all(pytester, monkeypatch):
+    pytester.makepyfile(THIRD)
+    monkeypatch.setenv("FACTOR", str(1 / 3))
+    with monkeypatch.context() as patch:  # That is how a live module was stored in format 1.
+        patch.setenv("AS_TEXT", "1")
+        pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=1)
+    (stored,) = pytester.path.glob("__snapshots__/*/*.relay")
+    assert "0.333333f" in stored.read_text()
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+    pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=1)
+    assert "format 2" in stored.read_text()
+    monkeypatch.setenv("FACTOR", "0.333333")
+    pytester.runpytest_subprocess().assert_outcomes(failed=1)

@@ -104,3 +104,15 @@ def test_a_partition_builds_as_a_model_of_its_own():
         mod = relay.fromtext(debug.extract(model, call.target).text)
         assert str(relayidx.parse(mod.astext())["result"].type) == str(call.type)
         relay.build(mod, "llvm")
+
+
+def test_every_text_of_a_live_module_is_exact(tmp_path):
+    x = relay.var("x", shape=(3,))
+    clipped = relay.clip(x * relay.const(1 / 3), 0.12345, 8388607)
+    mod = relay.transform.InferType()(tvm.IRModule.from_expr(clipped))
+    with tvm.transform.PassContext(), live.record(tmp_path / "log", weights=False):
+        relay.transform.InferType()(mod)
+    fused = relayidx.parse(live.fused_text(relay.build(mod, "llvm")))
+    for module in (live.number(mod).module, relayidx.load(tmp_path / "log", nth=0), fused):
+        assert module.calls_to("clip")[0].attrs == {"a_min": 0.12345, "a_max": 8388607}
+        assert relayidx.evaluate(module, random=0).notes == []

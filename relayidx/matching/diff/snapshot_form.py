@@ -15,7 +15,8 @@ from relayidx.text.comments import Info, split_comment
 from relayidx.text.normalise import Normaliser
 from relayidx.text.printer import Printer
 
-SNAPSHOT_HEADER = "// relayidx snapshot, format 1"
+# Format 1 has the digits that a text has. Format 2 is of a live module, and has them all.
+FORMAT_1, FORMAT_2 = (f"// relayidx snapshot, format {number}\n" for number in (1, 2))
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +32,9 @@ class SnapshotOptions:
     unused: bool = True
 
 
-def snapshot_text(module: Module, keeps: SnapshotOptions = SnapshotOptions()) -> str:
+def snapshot_text(
+    module: Module, keeps: SnapshotOptions = SnapshotOptions(), header: str = FORMAT_1
+) -> str:
     graph = graph_of((module if keeps.unused else without_unused(module)).renumber())
     listing, main = graph.listing, graph.links.main
     interface = {*main.params, *graph.links.free_variables} if main else set()
@@ -66,7 +69,7 @@ def snapshot_text(module: Module, keeps: SnapshotOptions = SnapshotOptions()) ->
     ]
     program = replace(copy.program, definitions=definitions, header="")
     text = "\n".join(Printer(replace(copy, program=program)).write().lines)
-    return f"{SNAPSHOT_HEADER}\n{text.rstrip()}\n"
+    return f"{header}{text.rstrip()}\n"
 
 
 def _plain_names(program: Program, inputs: set[Var]) -> dict[Expr, str]:

@@ -19,10 +19,10 @@ import numpy as np
 from relayidx import limits
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
+from relayidx.graph.digits import is_rounded
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
-from relayidx.graph.scales import is_rounded
 from relayidx.interpret.feed import Feed, conformed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, leaves

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from relayidx.graph import flow
+from relayidx.graph.digits import rounded_numbers
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
@@ -53,7 +54,7 @@ def examined(
     found = Comparer(None, None).compared(a, b, join)
     if _is_rounding(found, a, b):
         limit = _half_of_the_digits(a, b)
-        if not _cancels(found, a, limit):
+        if not _cancels(found, a, b, limit):
             return None
         found = Comparer(limit, None).compared(a, b, join)
     first = before[found.first] if found.first is not None else None
@@ -102,18 +103,21 @@ def _half_of_the_digits(a: Run, b: Run) -> float:
     return math.sqrt(max((float_info(each).eps for each in filter(is_float, dtypes)), default=1))
 
 
-def _cancels(found: Comparison, a: Run, limit: float) -> bool:
+def _cancels(found: Comparison, a: Run, b: Run, limit: float) -> bool:
     """Whether one node adds that much error, as when `x + 2e6 - 2e6` becomes `x`.
 
     Each program is then right by its own roundings, but a user sees other results. It does not
-    count after an integer that is a step off, since any layer may amplify that.
+    count after an integer that is a step off, since any layer may amplify that. Nor does it after
+    a number whose digits the log has lost.
     """
+    inexact = {node for run in (a, b) for node, _ in rounded_numbers(run.module)}
     for pair in found.pairs:
         is_whole = "float" not in (a.module[pair.node].dtype or "")
         if is_whole and pair.relative_error:
             return False
         if (pair.added_error or 0) > limit:
-            return True
+            ends = [a.module[pair.node], b.module[pair.other or 0]]
+            return inexact.isdisjoint(postorder(ends, flow.upstream))
     return False
 
 

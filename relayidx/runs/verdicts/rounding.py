@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from relayidx.graph.scales import is_rounded
+from relayidx.graph.digits import attribute_doubts, is_rounded
 from relayidx.interpret.values import leaves
+from relayidx.ir.attributes import Attributes
 from relayidx.ops import Fact, OpCall, facts_of, family_of, record_of
 from relayidx.ops.arrays import Array, mapped
 from relayidx.ops.registry import ONE_ROUNDING, computed
@@ -56,6 +58,7 @@ class Roundings:
     def __init__(self, stretch: Stretch, precision: DType | None) -> None:
         self._stretch, self._precision = stretch, precision
         self._shaken = {entry: self._shaken_operands(entry) for entry in stretch.entries}
+        self._doubts = {entry: attribute_doubts(entry.node) for entry in stretch.entries}
         self.entries = [entry for entry in stretch.entries if self._rounds(entry)]
         self._rounding = set(self.entries)
         self._before_a_sum = _before_sums(stretch)
@@ -70,7 +73,8 @@ class Roundings:
         if len(self.entries) != 1 or self.mixed:
             return not self.entries
         (entry,) = self.entries
-        return not self._shaken[entry] and record_of(entry.call.op).slack == ONE_ROUNDING
+        is_plain = not (self._shaken[entry] or self._doubts[entry])
+        return is_plain and record_of(entry.call.op).slack == ONE_ROUNDING
 
     def pairs(self) -> Iterator[tuple[Array, Array]]:
         """Results with opposite roundings: first all down and all up, and then at random.
@@ -86,7 +90,7 @@ class Roundings:
 
     def _rounds(self, entry: Entry) -> bool:
         facts, operands = facts_of(entry.call.op), entry.call.operands
-        if self._shaken[entry]:
+        if self._shaken[entry] or self._doubts[entry]:
             return True
         first = _first(entry.value)
         if not is_float(first.dtype):
@@ -117,6 +121,8 @@ class Roundings:
                 for at in self._shaken[entry]:
                     operands[at] = mapped(partial(self._nudged, directions), operands[at])
                 call = call.with_operands(operands)
+            if self._doubts[entry]:
+                call = _with_other_digits(call, self._doubts[entry], directions)
             value = self._rounded(directions, entry, call)
         if Fact.PICKS in facts_of(call.op) and _has_other_integers(value, entry.value):
             self.open_picks.add(entry)
@@ -186,6 +192,16 @@ class Roundings:
             longest = max(map(_addends, entry.sources), default=0)
             return unit * math.sqrt(longest) * np.abs(_wide(value) - _wide(entry.call.value(0)))
         return unit if Fact.NEAR_ONE in facts else 0
+
+
+def _with_other_digits(call: OpCall, doubts: dict[str, float], directions: Directions) -> OpCall:
+    """The call with attributes that would have been printed alike."""
+    signs = np.broadcast_to(directions.signs(np.empty(len(doubts))), len(doubts))
+    moved = {
+        key: call.attrs[key] + float(sign) * doubts[key]
+        for key, sign in zip(doubts, signs, strict=True)
+    }
+    return replace(call, attrs=Attributes(call.attrs | moved))
 
 
 def _rounds_to_integers(entry: Entry) -> bool:
