@@ -105,7 +105,7 @@ def write_planted_log(folder: Path) -> None:
     (folder / "model.relay").write_text(relayidx.live.exact_text(mod))
     with (
         tvm.transform.PassContext(opt_level=3),
-        relayidx.live.record(folder / "planted.log", weights=True),
+        relayidx.live.record(folder / "planted.log"),
     ):
         relay.optimize(PackWeights(mod), "llvm")
 

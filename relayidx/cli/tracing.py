@@ -36,12 +36,20 @@ def passes(options: Namespace) -> None:
     for earlier, later in console.progress([*pairwise(stages)], "pass"):
         if changes := changes_between(dumps[earlier.nth], dumps[later.nth], view):
             rows[later.nth].update(changed_by=later.title or "", totals=totals(changes))
-    rows = [row for row in rows if row["totals"] or not options.changed]
+        elif logs.hide_a_change(dumps[earlier.nth], dumps[later.nth]):
+            rows[later.nth].update(changed_by=later.title or "")
+    rows = [row for row in rows if row["changed_by"] is not None or not options.changed]
+    _tell_of_missing_weights(dumps, stages)
     if options.json:
         console.print_json(rows)
     else:
         heading = ("nth", "line", "bindings", "pass", "changes")
         console.print_table([heading, *map(_cells, rows)], right=3)
+
+
+def _tell_of_missing_weights(dumps: list[Module], stages: list[logs.Stage]) -> None:
+    if lack := next(filter(None, (logs.lack_of_weights(dumps[each.nth]) for each in stages)), None):
+        console.tell(f"did not compare the log's constants, as {lack}")
 
 
 def _row(nth: int, dump: Module) -> dict[str, Any]:
@@ -64,7 +72,8 @@ def _cells(row: dict[str, Any]) -> list[str]:
     )
     maker = f"by {row['changed_by']}: " if row["changed_by"] not in (None, "", row["title"]) else ""
     numbers = (str(row[key]) for key in ("nth", "line", "bindings"))
-    return [*numbers, shortened(title, 50), maker + _gist(row["totals"])]
+    gist = "" if row["changed_by"] is None else _gist(row["totals"]) or "some constant"
+    return [*numbers, shortened(title, 50), maker + gist]
 
 
 def _gist(by_op: dict[str, dict[str, int]]) -> str:
@@ -96,6 +105,7 @@ def trace(options: Namespace) -> None:
     if not nodes:
         raise RelayIdxError(f"no node of dump {start} has the span {options.span}")
     trail = follow(dumps, nodes, start, options.back, partial(console.progress, unit="pass"))
+    _tell_of_missing_weights(dumps, logs.stages(dumps, start))
     if options.json:
         changes = [{**vars(each), "nodes": keys_of(each.nodes)} for each in trail.changes]
         console.print_json({"changes": changes, "nth": trail.nth, "nodes": keys_of(trail.nodes)})

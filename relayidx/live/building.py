@@ -14,6 +14,7 @@ from tvm.contrib.debugger import debug_executor
 from relayidx import RelayIdxError
 from relayidx.files import write_atomically
 from relayidx.interpret.values import leaves
+from relayidx.live.instruments import is_a_copy
 from relayidx.live.isolation import last_line
 from relayidx.live.objects import device_of, needs_the_vm
 from relayidx.live.recording import Recorder
@@ -100,7 +101,7 @@ def _record_every_context(recorder: Recorder) -> None:
 
     def enter_recording(context: Any) -> Any:
         entered = enter(context)
-        if not recorder.is_inside_a_pass:
+        if not (recorder.is_inside_a_pass or is_a_copy(context)):
             context.override_instruments([*context.instruments, recorder])
         return entered
 

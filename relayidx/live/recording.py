@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -11,6 +12,7 @@ import tvm
 
 from relayidx import RelayIdxError
 from relayidx.files import PathLike, write_atomically, writing_to
+from relayidx.live.instruments import attached
 from relayidx.live.objects import functions_of
 from relayidx.live.storing import Storer
 from relayidx.live.texts import exact_text
@@ -18,14 +20,14 @@ from relayidx.matching.passes.logs import INFER_TYPE
 from relayidx.text.headings import Heading
 
 
-def record(path: PathLike, *, weights: bool = False) -> Any:
+def record(path: PathLike, *, weights: bool = True) -> Any:
     """Write the module after every Relay pass to a log.
 
     Use it in a ``with`` inside your ``PassContext``, or as one of that context's ``instruments``.
-    With ``weights``, the dumps can be evaluated: scalars are exact, and each distinct constant is
-    stored once in ``path + ".weights"``.
+    Each distinct constant is stored once in ``path + ".weights"``. Without the ``weights``, the log
+    is smaller, but no pass that has constants can be judged.
     """
-    return Recorder(os.fspath(path), weights)
+    return Recorder(os.path.abspath(path), weights)  # A build may change its directory.
 
 
 @dataclass
@@ -58,16 +60,14 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         self._text = ""
         self._running: list[_Pass] = []
         self._end = 0  # That of the dumps which stay.
-        self._others: list[Any] = []
+        self._attached = ExitStack()
 
     def __enter__(self) -> Recorder:
-        context = tvm.transform.PassContext.current()
-        self._others = list(context.instruments)
-        context.override_instruments([*self._others, self])
+        self._attached.enter_context(attached(self))
         return self
 
     def __exit__(self, error: type | None, *_: object) -> None:
-        tvm.transform.PassContext.current().override_instruments(self._others)
+        self._attached.close()
         if error is None and not os.path.getsize(self._path):
             raise RelayIdxError(
                 "no pass was recorded; a PassContext that is opened inside `with record(...)` "

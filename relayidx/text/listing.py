@@ -31,7 +31,8 @@ class Listing:
     """A program with its numbers.
 
     ``inferred`` has the types that were worked out, and None for one that is in dispute. If it
-    ``is_checked``, every written type has been held against its operands.
+    ``is_checked``, every written type has been held against its operands. ``lost_metadata`` is the
+    digest of a recorded dump's metadata, if the file that held it is gone.
     """
 
     program: Program
@@ -42,6 +43,7 @@ class Listing:
     inferred: dict[Expr, Type | None] = field(default_factory=dict)
     heading: Heading = NO_HEADING
     is_checked: bool = False
+    lost_metadata: str | None = None
 
     @cached_property
     def exprs(self) -> list[Expr]:

@@ -15,7 +15,7 @@ from relayidx.text.listing import Listing
 from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.parser import parse_dump
 from relayidx.text.source import Source
-from relayidx.text.store import Store
+from relayidx.text.store import Store, missing_from
 
 if TYPE_CHECKING:
     from relayidx.text.repairs.foreign import ForeignText
@@ -139,8 +139,8 @@ def _finished(listings: list[Listing], strict: bool) -> list[Listing]:
         if listing.metadata and (digest := listing.metadata.stored_as):
             listing.metadata = store.metadata(digest)
             if not listing.metadata:
-                why = f"its weights are not in {store.name}; keep that file beside the log"
-                listing.notes.append(listing.source.note(0, why))
+                listing.lost_metadata = digest
+                listing.notes.append(listing.source.note(0, missing_from(listing.source.name)))
     return [_vetted(listing, strict) for listing in listings]
 
 

@@ -21,6 +21,10 @@ def path_beside(log: str) -> str:
     return f"{log}.weights"
 
 
+def missing_from(log: str) -> str:
+    return f"its weights are not in {path_beside(log)}; keep that file beside the log"
+
+
 class StoreWriter:
     """A new file of weights, which grows as its log does."""
 

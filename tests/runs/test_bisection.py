@@ -1,11 +1,12 @@
 """bisect, on logs that are written by hand and on one that TVM wrote with its weights."""
 
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
-from support import DATA
+from support import DATA, ROOT, main
 
 import relayidx
 from relayidx import RelayIdxError, debug
@@ -170,7 +171,7 @@ def test_a_dump_that_cannot_be_evaluated_widens_the_answer():
     [
         ((GOOD, SAME, "acme.exp(%0)"), "P2 could not be judged, as dump 2 cannot.*acme.exp"),
         (("acme.exp(%0)", GOOD, SAME), "P1 could not be judged, as dump 0 cannot"),
-        ((GOOD, "add(%0, meta[relay.Constant][0])"), r"record\(path, weights=True\)"),
+        ((GOOD, "add(%0, meta[relay.Constant][0])"), r"it has no weights"),
         (("log(negative(%0))", "sqrt(negative(%0))"), "only NaN"),
     ],
 )
@@ -254,3 +255,29 @@ def test_repeated_dumps_have_their_own_lines_and_titles():
     dumps = log(GOOD, GOOD, BAD, GOOD)
     assert [(d.title, d[0].line) for d in dumps] == [(f"P{n}", 5 * n + 3) for n in range(4)]
     assert dumps[0][0] not in dumps[1]
+
+
+def test_a_log_that_is_cut_inside_the_guilty_pass_clears_nothing(cli, tmp_path):
+    whole = (ROOT / "samples/broken.log").read_bytes()
+    shutil.copy(ROOT / "samples/broken.log.weights", tmp_path / "cut.log.weights")
+    start, end = whole.index(b"Before pass: PackWeights"), whole.index(b"Before pass: FuseOps")
+    for size in range(start + 60, end - 5, 97):
+        (tmp_path / "cut.log").write_bytes(whole[:size])
+        err = cli("bisect", tmp_path / "cut.log", status=2).err
+        assert re.search("PackWeights could not be judged|but the text ends", err)
+
+
+def test_equal_texts_without_their_weights_clear_no_pass():
+    text = main("add(%x, meta[relay.Constant][0])", "%x: Tensor[(2), float32]")
+    dumps = relayidx.parse_all(f"After pass: First\n{text}After pass: Second\n{text}")
+    with pytest.raises(RelayIdxError, match=r"Second could not be judged.*it has no weights"):
+        debug.bisect(dumps)
+
+
+def test_a_changed_constant_shows_though_the_weights_are_gone(cli, tmp_path):
+    log = shutil.copy(ROOT / "samples/broken.log", tmp_path)
+    listed = cli("passes", log, "--changed")
+    assert re.search(r"PackWeights +some constant", listed.out)
+    assert "broken.log.weights" in listed.err
+    assert "PackWeights (dump 8): it changed a constant, perhaps" in cli("trace", log, 4).out
+    assert "PackWeights" not in cli("trace", log, 3).out

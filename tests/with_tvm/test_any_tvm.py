@@ -48,6 +48,40 @@ def test_run_agrees_with_evaluate(mod):
     assert "0.123456791f" in run.module.astext()
 
 
+def test_recording_leaves_the_users_instruments_and_settings_alone(
+    mod, tmp_path, monkeypatch, capfd
+):
+    @tvm.instrument.pass_instrument
+    class Counter:
+        def enter_pass_ctx(self):
+            self.seen = []
+
+        def exit_pass_ctx(self):
+            self.seen = []
+
+        def run_before_pass(self, mod, info):
+            self.seen.append(info.name)
+
+    counter, timing = Counter(), tvm.instrument.PassTimingInstrument()
+    settings = {"disabled_pass": ["FoldConstant"], "config": {"relay.FuseOps.max_depth": 7}}
+    monkeypatch.chdir(tmp_path)
+    with tvm.transform.PassContext(instruments=[counter, timing], **settings):
+        relay.transform.SimplifyInference()(relay.transform.InferType()(mod))
+        with live.record("passes.log"):
+            monkeypatch.chdir(tmp_path.parent)
+            assert tvm.transform.PassContext.current().config["relay.FuseOps.max_depth"] == 7
+            tvm.transform.Sequential([relay.transform.FoldConstant(), relay.transform.FuseOps()])(
+                mod
+            )
+        relay.transform.ToANormalForm()(mod)
+        for title in ("SimplifyInference", "FuseOps", "ToANormalForm"):
+            assert title in timing.render()
+            assert title in counter.seen
+    titles = {dump.title for dump in relayidx.load_all(tmp_path / "passes.log")}
+    assert titles & {"FuseOps", "FoldConstant", "ToANormalForm"} == {"FuseOps"}
+    assert capfd.readouterr().err == ""
+
+
 def test_record(mod, tmp_path):
     passes = tvm.transform.Sequential([relay.transform.FastMath(), relay.transform.FuseOps()])
     with tvm.transform.PassContext(opt_level=4), live.record(tmp_path / "with.log"):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.text.headings import Heading
+from relayidx.text.store import missing_from
 
 # Nearly every pass ends by running this one, whose dump is therefore the first to show its work.
 INFER_TYPE = "InferType"
@@ -85,21 +86,54 @@ def unfinished_pass(dumps: Sequence[Module]) -> str | None:
     return last.title if last.is_recorded and last.is_before else None
 
 
+def pass_at_the_cut(dumps: Sequence[Module]) -> str | None:
+    """The pass inside which a log of any kind ends, so that its result is not shown."""
+    last, main = heading_of(dumps[-1]), main_of(dumps[-1])
+    if last.is_before or main is None or main.result is None:
+        return last.title or "a pass"
+    return last.within[-1] if last.within else None
+
+
+def lack_of_weights(dump: Module) -> str | None:
+    """Why the text of a dump does not hold what it refers to; None if it does."""
+    listing = graph_of(dump).listing
+    if listing.lost_metadata:
+        return missing_from(dump.name)
+    if listing.metadata is None and "meta[relay." in listing.source.text:
+        return "it has no weights; record the log with relayidx.live.record"
+    return None
+
+
 def line_of(dump: Module) -> int:
     return graph_of(dump).listing.source.line(0)
 
 
 def is_repeat(one: Module, other: Module) -> bool:
-    """Whether two dumps have the same text and the same weights."""
+    """Whether two dumps have the same text, and nothing shows that their weights differ."""
+    if _text(one) != _text(other) or hide_a_change(one, other):
+        return False
     ours, theirs = (graph_of(each).listing.metadata for each in (one, other))
-    is_same_data = ours is None or theirs is None or ours.is_same(theirs)
-    return _text(one) == _text(other) and is_same_data
+    return not (ours and theirs) or ours.is_same(theirs)
 
 
-def distinct(dumps: Sequence[Module], found: list[Stage]) -> list[Stage]:
-    """The first stage, and each that is no repeat of the one before."""
-    steps = pairwise(found)
-    return [found[0], *(b for a, b in steps if not is_repeat(dumps[a.nth], dumps[b.nth]))]
+def is_sure_repeat(one: Module, other: Module) -> bool:
+    """Whether two dumps are known to have the same text and the same weights."""
+    ours, theirs = (graph_of(each).listing.lost_metadata for each in (one, other))
+    is_known = (ours and theirs) or not (lack_of_weights(one) or lack_of_weights(other))
+    return bool(is_known) and is_repeat(one, other)
+
+
+def hide_a_change(one: Module, other: Module) -> bool:
+    """Whether two dumps with one text had other constants, in a file of weights that is gone."""
+    ours, theirs = (graph_of(each).listing.lost_metadata for each in (one, other))
+    return bool(ours and theirs) and ours != theirs and _text(one) == _text(other)
+
+
+def distinct(
+    dumps: Sequence[Module], found: list[Stage], same: Callable[[Module, Module], bool] = is_repeat
+) -> list[Stage]:
+    """The first stage, and each that is not the ``same`` as the one before."""
+    return [found[0], *(b for a, b in pairwise(found) if not same(dumps[a.nth], dumps[b.nth]))]
 
 
 def _text(dump: Module) -> str:

@@ -13,7 +13,7 @@ from relayidx.graph.node import Node
 from relayidx.ir.walk import postorder
 from relayidx.matching.passes.detours import main_stages
 from relayidx.matching.passes.fates import Succession
-from relayidx.matching.passes.logs import Stage, is_repeat
+from relayidx.matching.passes.logs import Stage, hide_a_change, is_repeat
 
 Steps = list[tuple[Stage, Stage]]
 
@@ -74,8 +74,12 @@ def follow(
     changes, nodes, at = [], _computing(nodes), start
     for earlier, later in progress(steps[::-1] if back else steps):
         before, after, at = dumps[earlier.nth], dumps[later.nth], (earlier if back else later).nth
-        if is_repeat(before, after):
+        if is_repeat(before, after) or hide_a_change(before, after):
             nodes = _same_places(nodes, *((after, before) if back else (before, after)))
+            operands = (each.source for node in nodes for each in flow.shown_operands(node))
+            if hide_a_change(before, after) and any(map(flow.is_stored, operands)):
+                why = "it changed a constant, perhaps this node's; the log's weights would tell"
+                changes.append(Change(at, later.title, nodes, why))
             continue
         fates = [*map(Succession(before, after), nodes)]
         is_lost = any(fate.is_lost for fate in fates)

@@ -21,8 +21,6 @@ from relayidx.runs.culprits.culprit import OUTSIDE, Culprit, named
 from relayidx.runs.culprits.examination import differing_outputs, examined
 from relayidx.runs.evaluation import Evaluation
 
-_ADVICE = "record the log with relayidx.live.record(path, weights=True)"
-
 
 def bisect(
     dumps: Sequence[Module],
@@ -58,14 +56,17 @@ class Bisection:
         start: int = 0,
     ) -> None:
         if len(dumps) < 2:
-            raise RelayIdxError(f"there is no pass between fewer than two dumps; {_ADVICE}")
+            raise RelayIdxError("there is no pass between fewer than two dumps")
         self._dumps = dumps
         self._allowed = _known_passes(dumps, [allow] if isinstance(allow, str) else allow)
         stages = _relay_stages(dumps, start)
         self.inputs, self.notes = completed(typed(dumps[start]).main, inputs, params)
         self.left_out: list[str] = []
         self.evaluated: dict[int, list[Array] | str] = {}  # The outputs, or why there are none.
-        self.stages = logs.distinct(dumps, without_detours(dumps, stages, self._agree))
+        way = without_detours(dumps, stages, self._agree)
+        self.stages, self._last = logs.distinct(dumps, way, logs.is_sure_repeat), way[-1]
+        if (title := logs.pass_at_the_cut(dumps)) and not _is_ever_lowered(dumps, start):
+            self.left_out.append(f"{title} could not be judged, as the log ends inside it")
 
     def culprit(self, *, every: bool = False) -> Culprit | None:
         """With ``every``, each dump is held against the one before, though the last may agree."""
@@ -84,7 +85,8 @@ class Bisection:
         if self.left_out:
             return f"found no culprit, but {'; '.join(self.left_out)}"
         others = f" but {', '.join(sorted(self._allowed))}" if self._allowed else ""
-        return f"no pass{others} changes the outputs by more than rounding"
+        last = named([self._last.title])
+        return f"no pass{others} changes the outputs by more than rounding; the last is {last}"
 
     def _between_allowed_passes(self) -> list[list[Stage]]:
         parts = [self.stages[:1]]
@@ -196,8 +198,7 @@ def _bound_inputs(before: Module, after: Module) -> list[str]:
 
 def _outputs_of(dump: Module, inputs: Mapping[str, Any]) -> list[Array] | str:
     if not all(flow.is_held(node) for node in dump.walk() if node.kind == "constant"):
-        missing = (note.message for note in dump.notes if "its weights are not" in note.message)
-        return next(missing, f"it has no weights; {_ADVICE}")
+        return logs.lack_of_weights(dump) or "it lacks some of its weights"
     try:
         run = Evaluation(dump, inputs, keep=["result"]).run()
         return next(iter(run.skipped.values())) if run.skipped else run.outputs
@@ -205,6 +206,11 @@ def _outputs_of(dump: Module, inputs: Mapping[str, Any]) -> list[Array] | str:
         raise
     except RelayIdxError as error:
         return str(error).partition("\n")[0]
+
+
+def _is_ever_lowered(dumps: Sequence[Module], start: int) -> bool:
+    """Whether the log goes on past the last Relay pass of the program at ``start``."""
+    return any(_is_lowered(dumps[stage.nth]) for stage in logs.stages(dumps, start)[::-1])
 
 
 def _is_lowered(dump: Module) -> bool:

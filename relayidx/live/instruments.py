@@ -1,0 +1,104 @@
+"""Adding a pass instrument to the current PassContext, without disturbing those that it has.
+
+TVM's own way, ``override_instruments``, tells each of them that the context has ended and begun
+again, and that is when instruments clear their data.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import tvm
+from tvm.ir.instrument import PassInstrument
+
+
+@contextmanager
+def attached(instrument: Any) -> Iterator[None]:
+    """Run the block in a copy of the current context that has one more instrument."""
+    outer = tvm.transform.PassContext.current()
+    others = _without_their_ends(list(outer.instruments))
+    inner = _Copy(
+        outer.opt_level,
+        list(outer.required_pass),
+        list(outer.disabled_pass),
+        [instrument, *others],
+        dict(outer.config),
+    )
+    inner.__enter__()
+    try:
+        yield
+    finally:
+        with _without_stderr(), suppress(_StoppedError, tvm.TVMError):
+            inner.__exit__(None, None, None)
+
+
+def is_a_copy(context: Any) -> bool:
+    """Whether ``attached`` made it, so that it already serves the instruments of the one around."""
+    return isinstance(context, _Copy)
+
+
+class _Copy(tvm.transform.PassContext):  # type: ignore[misc]
+    pass
+
+
+def _without_their_ends(instruments: list[Any]) -> list[Any]:
+    """Instruments that show these every pass, but neither the start nor the end of a context."""
+    if not instruments:
+        return []
+    # A context gives only handles, which lack the methods of the user's own objects.
+    objects = [each for each in gc.get_objects() if issubclass(type(each), PassInstrument)]
+    objects = [each for each in objects if type(each) is not PassInstrument]
+    own = (next(filter(handle.same_as, objects), None) for handle in instruments)
+    # Those in C++, such as the timer, cannot be called. They clear their data only at the end.
+    pairs = zip(own, instruments, strict=True)
+    return [_Stopper(), *(handle if each is None else _Proxy(each) for each, handle in pairs)]
+
+
+class _Proxy(PassInstrument):  # type: ignore[misc]
+    """An instrument that hands only the passes on to another."""
+
+    def __init__(self, instrument: Any) -> None:
+        super().__init__()
+        self._instrument = instrument
+
+    def _call(self, name: str, mod: Any, info: Any) -> Any:
+        method = getattr(self._instrument, name, None)
+        return method(mod, info) if method else None
+
+    def should_run(self, mod: Any, info: Any) -> bool:
+        answer = self._call("should_run", mod, info)
+        return answer is None or bool(answer)
+
+    def run_before_pass(self, mod: Any, info: Any) -> None:
+        self._call("run_before_pass", mod, info)
+
+    def run_after_pass(self, mod: Any, info: Any) -> None:
+        self._call("run_after_pass", mod, info)
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class _Stopper(PassInstrument):  # type: ignore[misc]
+    """An instrument that raises at the context's end, so that TVM tells none after it of that."""
+
+    def exit_pass_ctx(self) -> None:
+        raise _StoppedError
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """TVM logs that exception from C++."""
+    kept = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
