@@ -35,7 +35,9 @@ def diff(options: Namespace) -> int:
         reasons = [found.reasons[old] for old, _ in found.changed]
         evidence = [found.evidence[old] for old, _ in found.matched]
         listed = {key: getattr(found, key) for key in keys}
-        console.print_json({**listed, "reasons": reasons, "evidence": evidence})
+        console.print_json(
+            {**listed, "reasons": reasons, "evidence": evidence, "uncompared": found.uncompared}
+        )
     elif options.stat and found:
         rows = [(*map(str, counts.values()), op) for op, counts in found.totals.items()]
         console.print_table([("added", "removed", "changed", "moved", ""), *rows], right=4)

@@ -200,3 +200,44 @@ def test_command(cli, snapshot):
     assert json.loads(cli("diff", *pair, "--json", status=1).out)["added"] == [4]
     log = DATA / "pasted/before-and-after.txt"
     assert cli("diff", log, log, "--nth", 0, "--nth-other", 1, status=1).out == snapshot
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "uncompared"),
+    [
+        (
+            "add(%x, meta[relay.Constant][0])",
+            "add(%x, meta[relay.Constant][0])",
+            "the values of 1 constant",
+        ),
+        (
+            "split(%x, n=meta[runtime.BoxInt][0])",
+            "split(%x, n=2)",
+            "the meta[...] attributes of result",
+        ),
+        (
+            "cumsum(%x, meta[relay.attrs.ScanopAttrs][0])",
+            "cumsum(%x, axis=0)",
+            "the meta[...] attributes of result",
+        ),
+        ("add(%x, 0.333333f)", "add(%x, 0.333333343f)", "the digits past the sixth"),
+    ],
+)
+def test_the_verdict_says_what_the_texts_do_not_hold(a, b, uncompared):
+    found = relayidx.diff(relayidx.parse(a), relayidx.parse(b))
+    assert (bool(found), str(found)) == (
+        False,
+        f"no differences, but could not compare {uncompared}",
+    )
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("add(%x, 0.333333f)", "add(%x, 0.333334f)"),
+        ("add(%x, 0.333332986f)", "add(%x, 0.333333343f)"),
+        ("v0.0.4\nnn.batch_matmul(%x, %y)", "nn.batch_matmul(%x, %y)"),
+    ],
+)
+def test_texts_that_only_look_alike(a, b):
+    assert relayidx.diff(relayidx.parse(a), relayidx.parse(b)).changed

@@ -92,6 +92,15 @@ def test_scales_and_zero_points_are_where_tvms_builders_put_them(op):
     assert {key: call.operand(key).value for key in given} == given
 
 
+@pytest.mark.parametrize("op", BUILT_IN)
+def test_every_way_to_print_a_module_gives_one_program(op):
+    module = relay.transform.InferType()(tvm.IRModule.from_expr(MAKERS[op](op, Maker(1))))
+    exact, *others = map(relayidx.parse, (live.exact_text(module), module.astext(), str(module)))
+    for other in others:
+        assert not relayidx.diff(other, exact), relayidx.diff(other, exact)
+        relayidx.infer_types(other)  # It raises if a written type is not ours.
+
+
 def by_tvm(module, feed):
     module = relay.transform.InferType()(module)
     kind = "vm" if "?" in module.astext(show_meta_data=False) else "graph"

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from relayidx.errors import shortened
+from relayidx.errors import counted, shortened
 from relayidx.graph import flow
+from relayidx.graph.digits import doubt
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Function, Node
 from relayidx.ir.names import stem
+from relayidx.matching.diff.attributes import attribute_changes, has_uncompared_attributes
 from relayidx.matching.diff.moves import place_of
 from relayidx.matching.structure.dataflow import Inlined
 from relayidx.matching.structure.pairing import Pairing
 from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
-from relayidx.ops import record_of
-from relayidx.text.parser import parse_attributes
-from relayidx.text.values import MetaRef
+from relayidx.text.values import scalar
 
 _LONGEST_DETOUR = 200  # It keeps a diff linear where thousands of nodes were added.
+_SYMBOL = re.compile(r"(?<=[( ])(?:meta\[[\w.:]+\]\[\d+\]|[^\W\d][\w.]*)(?=[,)])")
 
 
 class Reason(NamedTuple):
@@ -114,6 +116,26 @@ class Changes:
         )
         return counts + (f", {len(self.moved)} moved" if self.moved else "")
 
+    def uncompared(self) -> list[str]:
+        """What may differ all the same, since a text does not hold it."""
+        pairs = [(x, self.partner[x]) for x in self.matched]
+        literals = [
+            (node, p, q)
+            for x, y in pairs
+            for node, p, q in zip(x.parts, x.slots, y.slots, strict=False)
+            if isinstance(p, Literal) and isinstance(q, Literal)
+        ]
+        weights = {node for node, p, _ in literals if p.is_weight and not p.digest}
+        calls = [label(x.key) for x, y in pairs if has_uncompared_attributes(x, y)]
+        found = []
+        if weights:
+            found.append(f"the values of {counted(len(weights), 'constant')}")
+        if calls:
+            found.append(f"the meta[...] attributes of {shortened(', '.join(calls))}")
+        if any(_are_rounded_alike(str(p), str(q)) for _, p, q in literals):
+            found.append("the digits past the sixth")
+        return found
+
     @cached_property
     def moved(self) -> list[Vertex]:
         """A move adds, removes or rewires something too."""
@@ -203,7 +225,7 @@ class Changes:
 
     def _leads_to(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
         if isinstance(p, Literal) or isinstance(q, Literal):
-            return p == q
+            return p == q or _are_rounded_alike(str(p), str(q))
         return self.partner.get(p) is q or self._detour(p, q) or self._detour(q, p)
 
     def _detour(self, start: Vertex, other: Vertex) -> bool:
@@ -258,7 +280,8 @@ class Changes:
         if x.node is None or y.node is None:
             return None
         before, after = self.a.type_text(x.node), self.b.type_text(y.node)
-        return f"type {before} -> {after}" if before and after and before != after else None
+        is_same = not (before and after) or _are_same_type(before, after)
+        return None if is_same else f"type {before} -> {after}"
 
     def _follows(
         self, x: Vertex, found: dict[Vertex, list[Reason]], types: dict[Vertex, str]
@@ -296,29 +319,16 @@ def _role(vertex: Vertex, position: int) -> str:
     return f"operand {position}" if node and position < len(flow.shown_operands(node)) else "value"
 
 
-def attribute_changes(x: Vertex, y: Vertex) -> Iterator[str]:
-    """An attribute that is written with its default is as good as left out."""
-    if x.attrs == y.attrs:
-        return
-    old, new = (
-        {
-            k: v
-            for k, v in parse_attributes(each.attrs).items()
-            if not record_of(each.op).is_default(k, v)
-        }
-        for each in (x, y)
-    )
-    for key in {**old, **new}:
-        if key not in old or key not in new or not _same(old[key], new[key]):
-            values = (
-                shortened(repr(side[key]), 80) if key in side else "default" for side in (old, new)
-            )
-            yield f"attribute {key} {' -> '.join(values)}"
+def _are_rounded_alike(a: str, b: str) -> bool:
+    """Whether one literal has six digits, and the other is a number that it may stand for."""
+    x, y = scalar(a), scalar(b)
+    if not (x and y and x[1] == y[1]) or bool(doubt(a)) == bool(doubt(b)):
+        return False
+    return abs(x[0] - y[0]) <= doubt(a) + doubt(b)
 
 
-def _same(old: Any, new: Any) -> bool:
-    if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(_same, old, new))
-    if any(isinstance(side, MetaRef) and side.is_number for side in (old, new)):
-        return True  # Without the metadata, it could be any number.
-    return bool(old == new) or repr(old) == repr(new)  # NaN is not equal to itself.
+def _are_same_type(a: str, b: str) -> bool:
+    """Only the metadata has the names of symbolic dims, and one text may lack it."""
+    if ("meta[" in a) != ("meta[" in b):
+        a, b = (_SYMBOL.sub("_", text) for text in (a, b))
+    return a == b

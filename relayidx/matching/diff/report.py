@@ -22,8 +22,10 @@ _MOST_SPELT_OUT = 4  # Repeats are summed up if they would take more lines than 
 
 
 def report(changes: Changes, *, full: bool = False, width: int = WIDTH) -> str:
+    uncompared = " or ".join(changes.uncompared())
+    but = f", but could not compare {uncompared}" if uncompared else ""
     if not changes:
-        return "no differences"
+        return f"no differences{but}"
     summary = _Summary(changes, full)
     lines = [*summary.lines]
     gone, new = (
@@ -41,7 +43,7 @@ def report(changes: Changes, *, full: bool = False, width: int = WIDTH) -> str:
     if changes.retyped:
         count, first = counted(len(changes.retyped), "node"), label(changes.retyped[0].key)
         lines.append(f"the new type flows on to {count}, from {first}")
-    return "\n".join([*lines, changes.tally()])
+    return "\n".join([*lines, changes.tally() + but])
 
 
 def totals(changes: Changes) -> dict[str, dict[str, int]]:

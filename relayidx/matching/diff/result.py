@@ -46,6 +46,11 @@ class Diff:
         return report(self._changes, full=full, width=width)
 
     @property
+    def uncompared(self) -> list[str]:
+        """What could not be compared since a text lacks it, such as the values of constants."""
+        return self._changes.uncompared()
+
+    @property
     def totals(self) -> dict[str, dict[str, int]]:
         """How many nodes of each operator were added, removed, changed and moved."""
         return totals(self._changes)

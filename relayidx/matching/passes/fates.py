@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
-from relayidx.matching.diff.changes import attribute_changes, operand_change
+from relayidx.matching.diff.attributes import attribute_changes
+from relayidx.matching.diff.changes import operand_change
 from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.structure.dataflow import Inlined
 from relayidx.matching.structure.pairing import Pairing

@@ -89,7 +89,7 @@ def unfinished_pass(dumps: Sequence[Module]) -> str | None:
 def pass_at_the_cut(dumps: Sequence[Module]) -> str | None:
     """The pass inside which a log of any kind ends, so that its result is not shown."""
     last, main = heading_of(dumps[-1]), main_of(dumps[-1])
-    if last.is_before or main is None or main.result is None:
+    if not is_helper(dumps[-1]) and (last.is_before or main is None or main.result is None):
         return last.title or "a pass"
     return last.within[-1] if last.within else None
 

@@ -12,6 +12,7 @@ from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node, unwrap
 from relayidx.ir import nodes as ir
+from relayidx.ir.attributes import Era
 from relayidx.ir.names import stem
 from relayidx.text.normalise import Normaliser
 
@@ -104,7 +105,7 @@ class Vertices:
         self.definitions = {name: self.of[f] for name, f in functions.items() if f in self.of}
         for each in program.definitions:
             if isinstance(each.value, str):
-                text = self._normalised(each.value)
+                text = (self._normalised if digests else Normaliser(None))(each.value)
                 self.definitions[each.name] = Vertex(None, each.name, "text", text)
                 self.all.append(self.definitions[each.name])
 
@@ -162,6 +163,8 @@ class Vertices:
 
     def _description(self, node: Node) -> tuple[str, str]:
         match expr := unwrap(node)[1]:
+            case ir.Call(attrs="") if expr.op == "nn.batch_matmul" and self._listing.era is Era.OLD:
+                return expr.op, "transpose_b=True"  # As it always was then.
             case ir.Call():
                 return expr.op or "call", self._normalised(expr.attrs or "")
             case ir.Function():

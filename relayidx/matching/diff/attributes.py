@@ -1,0 +1,90 @@
+"""Whether two calls have the same attributes, however each text spells them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from relayidx.errors import shortened
+from relayidx.graph.digits import attribute_doubts
+from relayidx.matching.structure.vertices import Vertex
+from relayidx.ops import record_of
+from relayidx.text.parser import parse_attributes
+from relayidx.text.values import MetaRef
+
+_WHOLE = "meta"  # The key of attributes that are printed as one reference.
+_ABSENT = object()
+
+
+def attribute_changes(x: Vertex, y: Vertex) -> Iterator[str]:
+    """Each attribute that is known to differ. One that has its default is as good as left out."""
+    if x.attrs == y.attrs:
+        return
+    old, new = _comparable(x, y)
+    doubts = {} if not (x.node and y.node) else attribute_doubts(x.node) | attribute_doubts(y.node)
+    for key in {**old, **new}:
+        if not _may_be_same(old.get(key, _ABSENT), new.get(key, _ABSENT), doubts.get(key, 0)):
+            values = (
+                shortened(repr(side[key]), 80) if key in side else "default" for side in (old, new)
+            )
+            yield f"attribute {key} {' -> '.join(values)}"
+
+
+def has_uncompared_attributes(x: Vertex, y: Vertex) -> bool:
+    """Whether either text leaves an attribute in metadata that it lacks or that we cannot read."""
+    if not (x.node and y.node and "meta[" in x.attrs + y.attrs):
+        return False
+    old, new = (parse_attributes(each.attrs) for each in (x, y))
+    if (_WHOLE in old) != (_WHOLE in new):
+        return _WHOLE in {*x.node.attrs, *y.node.attrs}
+    return any(_is_unknown(old.get(key), new.get(key)) for key in {**old, **new})
+
+
+def _comparable(x: Vertex, y: Vertex) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The attributes of both, without those at their default.
+
+    For some operators TVM prints them in the line, but as one reference if it prints the metadata.
+    """
+    sides = [parse_attributes(each.attrs) for each in (x, y)]
+    if any(_WHOLE in side for side in sides) and x.node and y.node:
+        spelled = [_given(x.node.attrs), _given(y.node.attrs)]
+        if not any(_WHOLE in side for side in spelled):
+            sides = spelled
+        elif not all(_WHOLE in side for side in sides):
+            return {}, {}
+    old, new = (
+        {key: value for key, value in side.items() if not record_of(each.op).is_default(key, value)}
+        for side, each in zip(sides, (x, y), strict=True)
+    )
+    return old, new
+
+
+def _given(attrs: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in attrs.items() if value not in (None, "")}
+
+
+def _is_unknown(old: Any, new: Any) -> bool:
+    """Whether a reference to the metadata, anywhere in two values, keeps them from being compared.
+
+    One whose entry the text holds has a digest, which only another digest can be held against.
+    """
+    if isinstance(old, list) and isinstance(new, list):
+        return any(map(_is_unknown, old, new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        return any(_is_unknown(old.get(key), new.get(key)) for key in old)
+    references = [each for each in (old, new) if isinstance(each, MetaRef)]
+    return len(references) == 1 or any(":" not in each for each in references)
+
+
+def _may_be_same(old: Any, new: Any, doubt: float) -> bool:
+    if isinstance(old, list) and isinstance(new, list):
+        pairs = zip(old, new, strict=False)
+        return len(old) == len(new) and all(_may_be_same(*pair, doubt) for pair in pairs)
+    if isinstance(old, dict) and isinstance(new, dict):
+        return all(_may_be_same(old.get(key), new.get(key), doubt) for key in {**old, **new})
+    if _is_unknown(old, new):
+        is_number = any(isinstance(each, MetaRef) and each.is_number for each in (old, new))
+        return not (is_number and list in (type(old), type(new)))
+    if doubt and isinstance(old, float) and isinstance(new, float):
+        return abs(old - new) <= doubt
+    return bool(old == new) or repr(old) == repr(new)  # NaN is not equal to itself.
