@@ -84,8 +84,47 @@ def test_a_profile_as_people_save_it(text, change, annotated):
     assert by_node(annotated(change(text))) == by_node(annotated(text))
 
 
-def test_a_comma_may_part_thousands(annotated):
-    assert by_node(annotated(TABLE.replace("    5.32", "1,005.32")))[7][0] == 1005.32
+LOCALES = {"english": ",.", "german": ".,", "french": "\u202f,", "swiss": "\u2019.", "typed": "'."}
+
+
+def in_locale(number, digits, name):
+    return f"{number:,.{digits}f}".translate(str.maketrans(",.", LOCALES[name]))
+
+
+@pytest.mark.parametrize("locale", LOCALES)
+def test_tvms_table_in_any_locale(locale, annotated):
+    def row(found):
+        time, percent = float(found[2]) * 300, float(found[3])
+        return f"{found[1]}{in_locale(time, 2, locale)}  {in_locale(percent, 2, locale)}"
+
+    text = re.sub(r"(?m)^(\S+ +)(\d+\.\d+) +(\d+\.\d+)", row, TABLE)
+    assert by_node(annotated(text))[7][0] == 5.32 * 300
+
+
+def as_a_sheet(times, without=()):
+    rows = [*csv.DictReader(REPORT.splitlines())]
+    out = io.StringIO()
+    writer = csv.DictWriter(
+        out, [key for key in rows[0] if key not in without], extrasaction="ignore"
+    )
+    writer.writeheader()
+    writer.writerows({**row, "Duration (us)": times(float(row["Duration (us)"]))} for row in rows)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("locale", LOCALES)
+def test_whole_microseconds_are_told_from_fractions_by_the_percentages(locale, annotated):
+    text = as_a_sheet(lambda time: in_locale(time * 300, 0, locale))
+    expected = [round(each.microseconds * 300) for each in annotated(REPORT).times]
+    assert min(expected) < 1000 < max(expected)
+    assert [each.microseconds for each in annotated(text).times] == expected
+
+
+def test_durations_that_cannot_be_told(annotated):
+    with pytest.raises(RelayIdxError, match="may be decimal or not"):
+        annotated(as_a_sheet(lambda time: f"{time * 300:,.0f}", without=["Percent"]))
+    with pytest.raises(RelayIdxError, match="do not fit its percentages"):
+        annotated(as_a_sheet(lambda time: f"{time**2:.2f}"))
 
 
 def test_the_calls_of_a_shared_kernel_get_their_mean(annotated):
@@ -97,7 +136,10 @@ def test_the_calls_of_a_shared_kernel_get_their_mean(annotated):
 def test_sorted_rows_are_not_taken_for_the_order_of_execution(annotated):
     header, _, exp, softmax, tanh, relu, dense, other_relu, _ = PRINTED.splitlines()
     rows = enumerate([relu, tanh, other_relu, dense, softmax, exp])
-    lines = (re.sub(r" \d\.\d+ ", f" {60 - 10 * at} ", row, count=1) for at, row in rows)
+    lines = (
+        re.sub(r" \d\.\d+ +[\d.]+ ", f" {60 - 10 * at} {30 - 5 * at} ", row, count=1)
+        for at, row in rows
+    )
     times = by_node(annotated("\n".join([header, *lines])))
     assert times[0][0] == times[4][0] == 50
 

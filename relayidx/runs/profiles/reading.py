@@ -9,16 +9,21 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from relayidx.errors import RelayIdxError, shortened
+from relayidx.runs.profiles.numbers import GROUP_MARKS, durations
 from relayidx.text import decoding
 
 _TOTALS = ("sum", "total", "total_time")
 _DURATION = re.compile(r"(?i)duration \(us\)|time ?\(us\)")
-_NUMBER = r"\d[\d.,]*(?:e[-+]?\d+)?"
+_NUMBER = rf"\d[\d.,]*(?:[{GROUP_MARKS}]\d{{3}}(?!\d)[\d.,]*)*(?:e[-+]?\d+)?"
+_PERCENT = r"\d{1,3}(?:[.,]\d*)?(?:e-\d+)?"
 # Posts lose the columns' widths, so a printed row is read by its words.
-_PROFILER_ROW = re.compile(rf"(\S+) ({_NUMBER}) {_NUMBER}\b(?: [a-z]+\d+)?(?: (\d+)\b)?(.*)")
-_EXECUTOR_ROW = re.compile(rf"(\S+) (\S+) ({_NUMBER}) {_NUMBER} \(([\d, ]*)\)")
+_PROFILER_ROW = re.compile(
+    rf"(\S+) ({_NUMBER}) ({_PERCENT})(?!\S)(?: [a-z]+\d+)?(?: (\d+(?:[.,'\u2019]\d{{3}})*)\b)?(.*)"
+)
+_EXECUTOR_ROW = re.compile(rf"(\S+) (\S+) ({_NUMBER}) ({_PERCENT}) \(([\d, ]*)\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,23 +37,28 @@ class Row:
     shape: tuple[int, ...] | None = None
 
 
-# A row as it is written: the kernel, the duration, the hash, the count and the shape.
-Cells = tuple[str, str, str, str, tuple[int, ...] | None]
+class Cells(NamedTuple):
+    """A row as it is written. What it lacks is empty."""
+
+    kernel: str
+    duration: str
+    percent: str
+    hash: str = ""
+    calls: str = ""
+    shape: tuple[int, ...] | None = None
 
 
 def read_rows(path: str) -> list[Row]:
     text = unicodedata.normalize("NFKC", decoding.from_file(path).source.text)
     try:
-        found = [
-            cells for cells in _cells(text) if cells[0].strip("-").lower() not in ("", *_TOTALS)
-        ]
+        found = [c for c in _cells(text) if c.kernel.strip("-").lower() not in ("", *_TOTALS)]
         for kernel, duration, *_ in found:
             if not re.fullmatch(_NUMBER, duration := duration.strip(), re.IGNORECASE):
                 raise ValueError(f"`{shortened(duration, 20)}`, for {kernel}, is not a time")
-        times = _numbers([duration for _, duration, *_ in found])
+        times = durations([c.duration for c in found], [c.percent for c in found]) if found else []
         rows = [
-            Row(kernel, time, hash_, int(float(count.replace(",", ".") or 1)), shape)
-            for (kernel, _, hash_, count, shape), time in zip(found, times, strict=True)
+            Row(cells.kernel, time, cells.hash, _count(cells.calls), cells.shape)
+            for cells, time in zip(found, times, strict=True)
         ]
         if rows and all(0 <= row.microseconds < math.inf for row in rows):
             return rows
@@ -99,20 +109,16 @@ def _named(record: dict[str, object]) -> Cells:
     cells = {str(key).strip().lower(): value for key, value in record.items()}
     if cells["name"] is None or cells["duration (us)"] is None:
         raise ValueError("a row is cut short")
-    optional = (str(cells.get(key) or "").strip() for key in ("hash", "count"))
-    return (
-        str(cells["name"]).strip(),
-        str(cells["duration (us)"]),
-        next(optional),
-        next(optional),
-        None,
-    )
+    values = (cells.get(key) for key in ("name", "duration (us)", "percent", "hash", "count"))
+    kernel, duration, percent, hash_, calls = ("" if v is None else str(v).strip() for v in values)
+    return Cells(kernel, duration, percent, hash_, calls)
 
 
 def _of_the_profiler(lines: list[str], has_counts: bool) -> Iterator[Cells]:
     for found in filter(None, map(_PROFILER_ROW.match, lines)):
-        hashes = re.findall(r"(?<!\S)[0-9a-f]{16}(?!\S)", found[4])
-        yield found[1], found[2], "".join(hashes[:1]), found[3] if has_counts else "", None
+        kernel, duration, percent, calls, rest = found.groups("")
+        hashes = re.findall(r"(?<!\S)[0-9a-f]{16}(?!\S)", rest)
+        yield Cells(kernel, duration, percent, "".join(hashes[:1]), calls if has_counts else "")
 
 
 def _of_the_executor(lines: list[str]) -> Iterator[Cells]:
@@ -121,12 +127,10 @@ def _of_the_executor(lines: list[str]) -> Iterator[Cells]:
     for found in filter(None, map(_EXECUTOR_ROW.match, lines)):
         rows.setdefault(found[1], found)
     for found in rows.values():
-        yield found[2], found[3], "", "", tuple(map(int, re.findall(r"\d+", found[4])))
+        shape = tuple(map(int, re.findall(r"\d+", found[5])))
+        yield Cells(found[2], found[3], found[4], shape=shape)
 
 
-def _numbers(texts: list[str]) -> list[float]:
-    """Commas are decimal if there is no point, or if any is not followed by a group of three."""
-    has_point = any("." in text for text in texts)
-    if not has_point or any(re.search(r",(?!\d{3}(?!\d))", text) for text in texts):
-        return [float(text.replace(".", "").replace(",", ".")) for text in texts]
-    return [float(text.replace(",", "")) for text in texts]
+def _count(text: str) -> int:
+    """A whole number, whose marks part thousands unless a spreadsheet has added `.00`."""
+    return int(re.sub(rf"[.,]0{{1,2}}$|[.,{GROUP_MARKS}]", "", text) or 1)
