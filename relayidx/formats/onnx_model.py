@@ -110,6 +110,9 @@ def read(file: ModelFile) -> Signature:
     aliases = _prepare(graph, shapes, onnx_ir)
     try:
         infer_symbolic_shapes(model, warn_on_missing=False)
+        while _open_the_slices(graph, onnx_ir):
+            _clear_shapes(graph)
+            infer_symbolic_shapes(model, warn_on_missing=False)
         outputs = [_port(value, aliases, only_aliases=True) for value in graph.outputs]
     except Exception as error:
         why = shortened(str(error), 400)
@@ -199,11 +202,37 @@ def _or_declared(port: Port, written: Port, symbols: Mapping[str, Dim]) -> Port:
     return replace(written, shape=shape, hint="declared") if is_news else port
 
 
-def _prepare(graph: Any, shapes: Mapping[str, tuple[Dim, ...]], ir: Any) -> dict[str, str]:
-    """Clear shapes that may be stale, and give dims names that inference can do algebra with."""
+def _open_the_slices(graph: Any, ir: Any) -> bool:
+    """Make an input of each slice for which inference took an open dim to be long enough.
+
+    It gives ``x[:, :512]`` 512 columns whatever the length. One column is safe, as no dim is 0.
+    """
+    found = False
+    for node in [each for each in graph.all_nodes() if each.op_type == "Slice"]:
+        whole, part = node.inputs[0], node.outputs[0]
+        if whole.shape is None or part.shape is None or not (part.uses() or part.is_graph_output()):
+            continue
+        dims = [
+            None if isinstance(new, int) and new != 1 and not isinstance(old, int) else new
+            for old, new in zip(whole.shape, part.shape, strict=False)
+        ]
+        if any(dim is None for dim in dims):
+            stand_in = ir.Value(name=part.name, type=part.type, shape=ir.Shape(dims))
+            graph.inputs.append(stand_in)
+            part.replace_all_uses_with(stand_in, replace_graph_outputs=True)
+            found = True
+    return found
+
+
+def _clear_shapes(graph: Any) -> None:
     for node in graph.all_nodes():
         for value in node.outputs:
             value.shape = None
+
+
+def _prepare(graph: Any, shapes: Mapping[str, tuple[Dim, ...]], ir: Any) -> dict[str, str]:
+    """Clear shapes that may be stale, and give dims names that inference can do algebra with."""
+    _clear_shapes(graph)
     for value in graph.initializers.values():
         if isinstance(value.const_value, ir.ExternalTensor):
             value.shape, value.dtype = value.const_value.shape, value.const_value.dtype

@@ -180,6 +180,23 @@ def test_onnx_dim_names(name, doubled, tmp_path):
     assert signature(tmp_path / "model").outputs[0].shape == (doubled, 4)
 
 
+@pytest.mark.parametrize(
+    ("end", "dims", "columns"), [(512, {}, None), (1, {}, 1), (512, {"seq": 9}, 9)]
+)
+def test_a_slice_of_an_open_dim_may_be_shorter_than_its_bounds(end, dims, columns, tmp_path):
+    import onnx.parser
+
+    text = f"""<ir_version: 8, opset_import: ["": 13]> g (float[N, seq] x) => (float[] y, float[] z)
+        <int64[1] b = {{0}}, int64[1] e = {{{end}}}, int64[1] a = {{1}}> {{
+        y = Slice(x, b, e, a)
+        z = Relu(y) }}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model")
+    found = signature(tmp_path / "model", dims=dims)
+    assert [(port.name, port.shape) for port in found.outputs] == [
+        (name, ("N", columns)) for name in "yz"
+    ]
+
+
 def test_onnx_falls_back_to_the_declared_shape_and_says_so(tmp_path):
     import onnx
 
