@@ -89,11 +89,18 @@ def conformed(value: Any, type_: Type | None, node: Node) -> Any:
         if not isinstance(value, tuple | list) or len(value) != len(type_.fields):
             raise RelayIdxError(f"{node} needs a tuple for its type {shortened(str(type_), 200)}")
         return tuple(conformed(*pair, node) for pair in zip(value, type_.fields, strict=True))
+    if isinstance(type_, TensorType) and isinstance(value, np.ndarray):
+        value = from_bits(value, type_.dtype)
     array = as_array(value, str(node))
     if not isinstance(type_, TensorType):
         return array
     if admits(type_, array.shape):
         array = from_bits(array, type_.dtype)
+        if array.dtype == np.uint16 and "float" in type_.dtype:
+            raise RelayIdxError(
+                f"{node} is {type_.dtype}, but its array is uint16, which may be the bits of a "
+                "bfloat16; convert it to floats"
+            )
         with np.errstate(all="ignore"):
             cast = array.astype(_dtype(type_), copy=False)
         if "float" in type_.dtype or np.array_equal(cast, array):

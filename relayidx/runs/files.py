@@ -21,6 +21,7 @@ from relayidx.tensors import (
     PARAMS_MAGIC,
     StoredTensor,
     TensorStream,
+    numpy_dtype,
     to_bits,
     tvm_dtype,
     without_lanes,
@@ -75,7 +76,7 @@ def read_npy(path: str) -> Saved:
     with open_binary(path) as stream, _checked(path, ".npy"):
         version, (shape, dtype) = _version(stream), _header(stream)
         size = stream.tell() + math.prod(shape) * dtype.itemsize
-        if dtype.kind not in "biuf":
+        if not _is_numeric(dtype):
             raise ValueError(f"it holds {dtype}")
         if min(shape, default=0) < 0 or size != os.path.getsize(path):
             raise ValueError(f"it claims the shape {shape}, which its data does not fill")
@@ -149,7 +150,7 @@ def read_params(path: str) -> list[Saved]:
 def _read_npz(path: str) -> Arrays:
     import numpy as np
 
-    def load(member: zipfile.ZipInfo, dtype: str) -> Array:
+    def load(member: zipfile.ZipInfo, dtype: Any) -> Array:
         _require_unchanged(archive.fp, version, path)
         # Opened by its entry, not by name: reading the directory for each tensor is quadratic.
         with _checked(path), archive.open(member) as stream:
@@ -166,13 +167,13 @@ def _read_npz(path: str) -> Arrays:
             with archive.open(member) as stream:
                 shape, dtype = _header(stream) if name != member.filename else ((), np.dtype("O"))
                 size = stream.tell() + math.prod(shape) * dtype.itemsize
-            if dtype.kind not in "biuf":
+            if not _is_numeric(dtype):
                 found.others.append(name)
                 continue
             most = min(member.compress_size, os.path.getsize(path)) * _BEST_DEFLATE_RATIO
             if min(shape, default=0) < 0 or size != member.file_size or size > most:
                 raise ValueError(f"`{name}` claims the shape {shape}, which its data does not fill")
-            found.saved.append(Saved(name, shape, dtype.name, partial(load, member, dtype.name)))
+            found.saved.append(Saved(name, shape, dtype.name, partial(load, member, dtype)))
     return found
 
 
@@ -189,14 +190,17 @@ def _require_unchanged(stream: Any, version: tuple[int, ...], path: str) -> None
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], Any]:
-    import numpy as np
     from numpy.lib import format as npy
 
     is_first_version = npy.read_magic(stream) == (1, 0)
     read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     shape, _, dtype = read(stream)
-    is_bits = dtype.name in ("void8", "void16")  # So numpy saves a float8 or a bfloat16.
-    return shape, np.dtype(f"u{dtype.itemsize}") if is_bits else dtype
+    # NumPy saves the types that it lacks as bytes. Only bfloat16 has two; there are many float8s.
+    return shape, numpy_dtype("bfloat16") if dtype.name == "void16" else dtype
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return dtype.kind in "biuf" or dtype.name in ("bfloat16", "void8")
 
 
 @contextmanager

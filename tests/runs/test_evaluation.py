@@ -208,3 +208,26 @@ def test_an_exception_in_a_type_rule_is_the_users():
 def test_a_float16_sum_that_a_device_would_lose_gets_a_note(call, count, fill, said):
     notes = relayidx.evaluate(relayidx.parse(call), {"x": np.resize(np.float16(fill), count)}).notes
     assert [said in note for note in notes] == ([True] if said else [])
+
+
+@pytest.mark.parametrize("given", ["x.bin", "."])
+def test_half_of_an_input_is_not_taken_for_float16(given, cli, tmp_path):
+    np.float32([1]).tofile(tmp_path / "x.bin")
+    words = ("run", "-", "--inputs", tmp_path / given, "-o", tmp_path / "out.npz")
+    assert "x.bin has half the bytes" in cli(*words, stdin=main("abs(%x)", PAIR), status=2).err
+
+
+@pytest.mark.parametrize(
+    ("array", "said"),
+    [
+        (np.array([1, -2], ml_dtypes.bfloat16), "wrote"),
+        (np.array([1, -2], ml_dtypes.bfloat16).view("uint16"), "may be the bits of a bfloat16"),
+        (np.array([1, -2], ml_dtypes.float8_e4m3fn), "not an array of numbers"),
+    ],
+    ids=["bfloat16", "bits", "float8"],
+)
+def test_the_bits_of_a_narrow_float_are_not_read_as_integers(array, said, cli, tmp_path):
+    np.savez(tmp_path / "x.npz", x=array)
+    words = ("run", "-", "--inputs", tmp_path / "x.npz", "-o", tmp_path / "out.npz")
+    assert said in cli(*words, stdin=main("abs(%x)", PAIR), status=0 if said == "wrote" else 2).err
+    assert said != "wrote" or np.load(tmp_path / "out.npz")["result"].tolist() == [1, 2]

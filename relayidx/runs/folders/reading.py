@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from relayidx.errors import RelayIdxError, counted, shortened
+from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType
@@ -58,6 +59,7 @@ def read_folder(
     except _MisfitError as error:
         advice = _advice(convention, alternatives(module, folder, convention, names))
         raise mismatch(module, folder, f"{error}{advice}") from None
+    _require_whole_inputs(tensors)
     notes = []
     if others := [name for name in names_in(folder) if name not in files]:
         notes.append(f"left out the other files of {folder}: {shortened(', '.join(others))}")
@@ -65,6 +67,16 @@ def read_folder(
         count = counted(len(halves), "raw file")
         notes.append(f"read {count} of half the size as float16: {shortened(', '.join(halves))}")
     return tensors, notes
+
+
+def _require_whole_inputs(tensors: list[Recorded]) -> None:
+    """An input of half the size is more likely cut than float16, unless the layers are so too."""
+    halves = [t for t in tensors if t.node and t.saved.held_as and not _is_npy(t.saved.key)]
+    if halves and not any(t.node and flow.has_line(t.node) for t in halves):
+        raise RelayIdxError(
+            f"{halves[0].saved.key} has half the bytes that {halves[0].node} needs; "
+            "if it is float16 and not cut short, save it as .npy"
+        )
 
 
 def read_file(path: str) -> Saved:
@@ -218,4 +230,6 @@ def read_inputs(
         why = f"the model has {counted(len(params), 'input')}; name each file after its input"
         raise RelayIdxError(f"cannot tell which input {path} is: {why}")
     (param,) = named or params
-    return {str(param): as_tensor(read_file(path), TensorRef(param), Convention()).load()}, []
+    saved = as_tensor(read_file(path), TensorRef(param), Convention())
+    _require_whole_inputs([Recorded(saved, param)])
+    return {str(param): saved.load()}, []
