@@ -18,6 +18,7 @@ _FORMATS = {
     **dict.fromkeys((".pt", ".pth", ".pt2"), "a PyTorch model"),
     **dict.fromkeys((".tar", ".zip", ".gz"), "an archive"),
     ".so": "a library",
+    ".weights": "a log's weights",
 }
 
 

@@ -89,7 +89,9 @@ def holds_bits(stored: str, wanted: str) -> bool:
 
 
 def from_bits(array: Array, dtype: str) -> Array:
-    return array.view(numpy_dtype(dtype)) if holds_bits(array.dtype.name, dtype) else array
+    if not holds_bits(array.dtype.name, dtype):
+        return array
+    return array.astype(array.dtype.newbyteorder("="), copy=False).view(numpy_dtype(dtype))
 
 
 def to_bits(array: Array) -> Array:

@@ -139,6 +139,7 @@ def test_an_output_may_be_thrown_away(small, cli):
     [
         "extract 0 -o x.onnx",
         "fmt -o x.json",
+        "fmt -o x.log.weights",
         "run --random 0 -o x.npy",
         "view --format dot -o x.png",
         "reduce --test true{} -o x.pt",

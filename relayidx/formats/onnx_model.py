@@ -110,7 +110,7 @@ def read(file: ModelFile) -> Signature:
     aliases = _prepare(graph, shapes, onnx_ir)
     try:
         infer_symbolic_shapes(model, warn_on_missing=False)
-        while _open_the_slices(graph, onnx_ir):
+        while _open_the_guesses(graph, onnx_ir):
             _clear_shapes(graph)
             infer_symbolic_shapes(model, warn_on_missing=False)
         outputs = [_port(value, aliases, only_aliases=True) for value in graph.outputs]
@@ -202,26 +202,44 @@ def _or_declared(port: Port, written: Port, symbols: Mapping[str, Dim]) -> Port:
     return replace(written, shape=shape, hint="declared") if is_news else port
 
 
-def _open_the_slices(graph: Any, ir: Any) -> bool:
-    """Make an input of each slice for which inference took an open dim to be long enough.
-
-    It gives ``x[:, :512]`` 512 columns whatever the length. One column is safe, as no dim is 0.
-    """
+def _open_the_guesses(graph: Any, ir: Any) -> bool:
+    """Make an input of each value whose shape holds only for some sizes of the open dims."""
     found = False
-    for node in [each for each in graph.all_nodes() if each.op_type == "Slice"]:
+    for node in [each for each in graph.all_nodes() if each.inputs and each.inputs[0]]:
         whole, part = node.inputs[0], node.outputs[0]
         if whole.shape is None or part.shape is None or not (part.uses() or part.is_graph_output()):
             continue
-        dims = [
-            None if isinstance(new, int) and new != 1 and not isinstance(old, int) else new
-            for old, new in zip(whole.shape, part.shape, strict=False)
-        ]
-        if any(dim is None for dim in dims):
-            stand_in = ir.Value(name=part.name, type=part.type, shape=ir.Shape(dims))
-            graph.inputs.append(stand_in)
+        if (dims := _sure_dims(node, [*whole.shape], [*part.shape])) != [*part.shape]:
+            shape = None if dims is None else ir.Shape(dims)
+            graph.inputs.append(stand_in := ir.Value(name=part.name, type=part.type, shape=shape))
             part.replace_all_uses_with(stand_in, replace_graph_outputs=True)
             found = True
     return found
+
+
+def _sure_dims(node: Any, given: list[Any], inferred: list[Any]) -> list[Any] | None:
+    """The inferred dims of a node's result, with None for those that inference has guessed."""
+    is_open = [not isinstance(dim, int) for dim in given]
+    guessed = [False] * len(inferred)
+    if node.op_type == "Squeeze" and not (node.inputs[1:] or "axes" in node.attributes):
+        return None if any(is_open) else inferred  # An open dim may be 1.
+    if node.op_type in ("Resize", "Upsample") and (scales := _scales(node, len(given))):
+        # Runtimes multiply in float32, where 10 times 0.7 is 7 and not just below it.
+        axes = zip(given, scales, inferred, strict=False)
+        return [int(by * type(by)(dim)) if isinstance(dim, int) else new for dim, by, new in axes]
+    if node.op_type == "Slice":  # It gives x[:, :512] 512 columns. One is safe, as no dim is 0.
+        pairs = zip(is_open, inferred, strict=False)
+        guessed = [was_open and isinstance(dim, int) and dim != 1 for was_open, dim in pairs]
+    elif node.attributes.get_int("ceil_mode", 0) and any(node.attributes.get_ints("pads", ())):
+        guessed[2:] = is_open[2:]  # A last window that starts in the padding is dropped.
+    return [None if is_guess else dim for is_guess, dim in zip(guessed, inferred, strict=False)]
+
+
+def _scales(node: Any, rank: int) -> list[Any]:
+    """The float32 factor for each axis of a resize; none if it has sizes, or they are computed."""
+    operand = node.inputs[-1] if len(node.inputs) in (2, 3) else None
+    tensor = operand and operand.const_value
+    return list(tensor.numpy()) if tensor is not None and tensor.size == rank else []
 
 
 def _clear_shapes(graph: Any) -> None:

@@ -96,10 +96,12 @@ def conformed(value: Any, type_: Type | None, node: Node) -> Any:
         return array
     if admits(type_, array.shape):
         array = from_bits(array, type_.dtype)
-        if array.dtype == np.uint16 and "float" in type_.dtype:
+        # A signed one is how PyTorch gives those bits, but for other floats it is often audio.
+        doubtful = ("uint16", "int16") if type_.dtype == "bfloat16" else ("uint16",)
+        if array.dtype.name in doubtful and "float" in type_.dtype:
             raise RelayIdxError(
-                f"{node} is {type_.dtype}, but its array is uint16, which may be the bits of a "
-                "bfloat16; convert it to floats"
+                f"{node} is {type_.dtype}, but its array is {array.dtype.name}, which may be the "
+                "bits of a bfloat16; convert it to floats"
             )
         with np.errstate(all="ignore"):
             cast = array.astype(_dtype(type_), copy=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Literal
@@ -170,7 +171,8 @@ class Inference:
             return refined(written, computed) if self._bound or not node.op else written
         if not follows:
             ours, theirs = (shortened(str(each), 200) for each in (computed, written))
-            self._conflict(node, f"the text has {theirs}, but its operands give {ours}; {_ADVICE}")
+            source = "its stored tensor is" if flow.is_stored(node) else "its operands give"
+            self._conflict(node, f"the text has {theirs}, but {source} {ours}; {_ADVICE}")
         self.disputed.add(node)
         return computed
 
@@ -221,11 +223,11 @@ class Inference:
                 return self._of_call(node, known)
             case "constant" if not known:
                 graph, expr = unwrap(node)
-                return (
-                    TensorType((), SOME_INT)
-                    if graph.listing.is_int_of_unknown_width(expr)
-                    else None
-                )
+                if graph.listing.is_int_of_unknown_width(expr):
+                    return TensorType((), SOME_INT)
+                with suppress(RelayIdxError):  # People shorten the metadata of a post.
+                    return graph.listing.stored_type(expr)
+                return None
             case "var" | "constant":
                 return known[0] if known else self._of_variable(node)
             case "tuple":

@@ -14,10 +14,9 @@ from tvm.contrib.debugger import debug_executor
 from relayidx import RelayIdxError
 from relayidx.files import write_atomically
 from relayidx.interpret.values import leaves
-from relayidx.live.instruments import is_a_copy
 from relayidx.live.isolation import last_line
 from relayidx.live.objects import device_of, needs_the_vm
-from relayidx.live.recording import Recorder
+from relayidx.live.recording import record
 from relayidx.live.running import arrays_of
 from relayidx.live.texts import fused_text
 from relayidx.ops.arrays import mapped
@@ -48,8 +47,7 @@ def build_and_run(mod: Any, inputs: list[Any], recipe: Recipe, folder: Path) -> 
     """A job for ``isolated``. The ``inputs`` are in the order of the parameters."""
     names = (param.name_hint for param in mod["main"].params)
     feed = {name: mapped(to_bits, value) for name, value in zip(names, inputs, strict=True)}
-    _record_every_context(Recorder(str(folder / LOG), weights=True))
-    with tvm.transform.PassContext(opt_level=recipe.opt_level):
+    with tvm.transform.PassContext(opt_level=recipe.opt_level), record(folder / LOG):
         # The log starts with the model itself, since a build may change it before its first pass.
         mod = relay.transform.InferType()(mod)
         built = recipe.build(mod) if recipe.build else mod
@@ -90,19 +88,3 @@ def _runner(built: Any, device: Any, folder: Path) -> Callable[[dict[str, Any]],
         write_atomically(folder / FUSED, fused_text(built))
 
     return run_graph
-
-
-def _record_every_context(recorder: Recorder) -> None:
-    """A user's build opens a PassContext of its own, which would hide its passes.
-
-    This changes TVM's class for good, so it is only for a process that ends with the build.
-    """
-    enter = tvm.transform.PassContext.__enter__
-
-    def enter_recording(context: Any) -> Any:
-        entered = enter(context)
-        if not (recorder.is_inside_a_pass or is_a_copy(context)):
-            context.override_instruments([*context.instruments, recorder])
-        return entered
-
-    tvm.transform.PassContext.__enter__ = enter_recording

@@ -8,16 +8,43 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
+from unittest.mock import patch
 
 import tvm
 from tvm.ir.instrument import PassInstrument
 
 
 @contextmanager
-def attached(instrument: Any) -> Iterator[None]:
+def attached(instrument: Any, is_wanted: Callable[[], bool]) -> Iterator[None]:
+    """Add an instrument to the current context, and to each that opens while it ``is_wanted``."""
+    context_class = tvm.transform.PassContext
+    enter, leave, copies = context_class.__enter__, context_class.__exit__, list[ExitStack]()
+
+    def enter_with_it(context: Any) -> Any:
+        entered = enter(context)
+        if not isinstance(context, _Copy):
+            copies.append(ExitStack())
+            if is_wanted():
+                copies[-1].enter_context(_in_a_copy(instrument))
+        return entered
+
+    def leave_with_it(context: Any, *error: Any) -> Any:
+        if not isinstance(context, _Copy):
+            copies.pop().close()
+        return leave(context, *error)
+
+    with (
+        _in_a_copy(instrument),
+        patch.multiple(context_class, __enter__=enter_with_it, __exit__=leave_with_it),
+    ):
+        yield
+
+
+@contextmanager
+def _in_a_copy(instrument: Any) -> Iterator[None]:
     """Run the block in a copy of the current context that has one more instrument."""
     outer = tvm.transform.PassContext.current()
     others = _without_their_ends(list(outer.instruments))
@@ -34,11 +61,6 @@ def attached(instrument: Any) -> Iterator[None]:
     finally:
         with _without_stderr(), suppress(_StoppedError, tvm.TVMError):
             inner.__exit__(None, None, None)
-
-
-def is_a_copy(context: Any) -> bool:
-    """Whether ``attached`` made it, so that it already serves the instruments of the one around."""
-    return isinstance(context, _Copy)
 
 
 class _Copy(tvm.transform.PassContext):  # type: ignore[misc]

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+import traceback
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
+from types import FrameType
 from typing import Any
 
 import tvm
@@ -23,7 +27,7 @@ from relayidx.text.headings import Heading
 def record(path: PathLike, *, weights: bool = True) -> Any:
     """Write the module after every Relay pass to a log.
 
-    Use it in a ``with`` inside your ``PassContext``, or as one of that context's ``instruments``.
+    Use it in a ``with`` around your build, or as one of a ``PassContext``'s ``instruments``.
     Each distinct constant is stored once in ``path + ".weights"``. Without the ``weights``, the log
     is smaller, but no pass that has constants can be judged.
     """
@@ -34,13 +38,15 @@ def record(path: PathLike, *, weights: bool = True) -> Any:
 class _Pass:
     """A pass that is running, with the dump that it was ``given``.
 
-    It ``holds`` the text of that dump, or of what the last pass that it ran has left.
+    It ``holds`` the text of that dump, or of what the last pass that it ran has left. TVM does not
+    tell when a pass raises, but the Python frame of its ``caller`` is gone then.
     """
 
     title: str
     given: bytes
     holds: str
     is_helper: bool
+    caller: FrameType | None
 
 
 class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
@@ -63,32 +69,37 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         self._attached = ExitStack()
 
     def __enter__(self) -> Recorder:
-        self._attached.enter_context(attached(self))
+        self._attached.enter_context(attached(self, lambda: not self._is_inside_a_pass()))
         return self
 
     def __exit__(self, error: type | None, *_: object) -> None:
         self._attached.close()
         if error is None and not os.path.getsize(self._path):
-            raise RelayIdxError(
-                "no pass was recorded; a PassContext that is opened inside `with record(...)` "
-                "hides its passes, so open it first, or give it record(...) as an instrument"
-            )
-
-    @property
-    def is_inside_a_pass(self) -> bool:
-        return bool(self._running)
+            raise RelayIdxError("no Relay pass ran inside `with record(...)`")
 
     def enter_pass_ctx(self) -> None:
-        # A pass that raised an exception never ended, and its dump stays.
-        self._running, self._end = [], os.path.getsize(self._path)
+        self._forget_passes_from(0)
+
+    def _forget_passes_from(self, depth: int) -> None:
+        """A pass that raised an exception never ended, and its dump stays."""
+        self._running, self._end = self._running[:depth], os.path.getsize(self._path)
+
+    def _is_inside_a_pass(self) -> bool:
+        callers = set(_callers())
+        raised = (at for at, each in enumerate(self._running) if each.caller not in callers)
+        if (depth := next(raised, None)) is not None:
+            self._forget_passes_from(depth)
+        return bool(self._running)
 
     def run_before_pass(self, mod: Any, info: Any) -> None:
+        is_nested = self._is_inside_a_pass()
         heading = Heading(str(info.name), True, self._within())
         text = self._text_of(mod, heading)
-        is_new = not self._running or text != self._running[-1].holds
+        is_new = not is_nested or text != self._running[-1].holds
         # InferType changes no value, and passes give it any piece of their work.
-        is_helper = bool(self._running) and is_new and heading.title == INFER_TYPE
-        self._running.append(_Pass(heading.title, _dump(heading, text), text, is_helper))
+        is_helper = is_nested and is_new and heading.title == INFER_TYPE
+        given = _dump(heading, text)
+        self._running.append(_Pass(heading.title, given, text, is_helper, next(_callers(), None)))
         if text:
             self._write(self._running[-1].given if is_new and not is_helper else b"")
 
@@ -132,6 +143,13 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
                 raise RelayIdxError(f"cannot record the module at `{heading}`: {error}") from error
             self._printed = parts
         return self._text
+
+
+def _callers() -> Iterator[FrameType]:
+    """The Python frames, from the inside out, without those by which TVM calls an instrument."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    plumbing = (__name__, "relayidx.live.instruments", "tvm._ffi", "tvm.ir.instrument")
+    return (each for each in frames if not each.f_globals.get("__name__", "").startswith(plumbing))
 
 
 def _dump(heading: Heading, text: str) -> bytes:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from tvm import relay
 
 from relayidx import RelayIdxError
 from relayidx.graph.digits import looks_rounded
+from relayidx.live.objects import postorder
 
 # Comments and strings, which are passed over; a float; and the mark after a scalar or a call.
 _FLOAT = r'/\*.*?\*/|"[^"\n]*"|(?<![\w.%@])(-?[\d.]+(?:e[-+]\d+)?)f(64)?\b'
@@ -37,33 +37,41 @@ def _spellings(mod: Any) -> list[str]:
 
     spellings: list[str] = []
     waiting: list[re.Match[str]] = []
+    functions = (each for each in postorder(mod) if isinstance(each, relay.Function))
+    of_functions = [value for each in functions for value in _float_attributes(each)]
     for found in _MARKED.finditer(mod.astext(show_meta_data=False, annotate=mark)):
         if found[1]:
             waiting.append(found)
         elif found[3] and waiting:
-            spellings += _in_full(waiting, owners[int(found[3])])
+            spellings += _in_full(waiting, owners[int(found[3])], of_functions)
             waiting = []
-    return spellings + [found[0] for found in waiting]
+    return spellings + [_attribute(found, [], of_functions) for found in waiting]
 
 
-def _in_full(floats: list[re.Match[str]], owner: Any) -> Iterator[str]:
-    """Floats that are not the owner's, such as a function's attributes, stay as they are."""
-    if isinstance(owner, relay.Constant):
-        yield from (found[0] for found in floats[:-1])
-        if owner.data.shape:
-            yield floats[-1][0]
-        else:
-            scalar = float(owner.data.numpy())
-            yield _plainly_exact(f"{scalar!r}f64" if floats[-1][2] else f"{scalar:.9g}f")
-        return
-    values = _float_attributes(owner)
-    for found in floats:
-        value = next((each for each in values if float(f"{each:g}") == float(found[1])), None)
-        if value is not None:
-            values.remove(value)
-        is_exact = value in (None, float(found[1]), float(np.float32(found[1])))
-        spelling = found[0] if is_exact else f"{value!r}f{found[2] or ''}"
-        yield spelling if value is None else _plainly_exact(spelling)
+def _in_full(floats: list[re.Match[str]], owner: Any, of_functions: list[float]) -> list[str]:
+    """The floats before a mark are its owner's, or those of the functions that start there."""
+    if not isinstance(owner, relay.Constant) or owner.data.shape:
+        values = _float_attributes(owner) if isinstance(owner, relay.Call) else []
+        return [_attribute(found, values, of_functions) for found in floats]
+    scalar = float(owner.data.numpy())
+    # Nine digits round the largest float32 up to a number that TVM's parser refuses.
+    is_long = floats[-1][2] or abs(scalar) == np.finfo("float32").max
+    own = f"{scalar!r}f{floats[-1][2] or ''}" if is_long else f"{scalar:.9g}f"
+    return [*(_attribute(found, [], of_functions) for found in floats[:-1]), _plainly_exact(own)]
+
+
+def _attribute(found: re.Match[str], own: list[float], of_functions: list[float]) -> str:
+    """The first of the ``own`` values that is printed so, which is used up, or a function's."""
+    printed = float(found[1])
+    fitting = [each for each in own if float(f"{each:g}") == printed][:1]
+    if fitting:
+        own.remove(*fitting)
+    values = fitting or {each for each in of_functions if float(f"{each:g}") == printed}
+    if len(values) != 1:
+        return found[0]
+    (value,) = values
+    is_exact = value in (printed, float(np.float32(printed)))
+    return _plainly_exact(found[0] if is_exact else f"{value!r}f{found[2] or ''}")
 
 
 def _plainly_exact(literal: str) -> str:
@@ -72,8 +80,8 @@ def _plainly_exact(literal: str) -> str:
     return f"{float(number):#.8g}".rstrip(".") + f"f{width}" if looks_rounded(literal) else literal
 
 
-def _float_attributes(call: Any) -> list[float]:
-    attrs = call.attrs
+def _float_attributes(owner: Any) -> list[float]:
+    attrs = owner.attrs
     if attrs is None or isinstance(attrs, tvm.ir.DictAttrs):
         fields = [] if attrs is None else [value for _, value in attrs.items()]
     else:  # Some attributes have no Python class, and so no methods.

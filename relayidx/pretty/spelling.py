@@ -50,13 +50,19 @@ class Speller:
             return label
         if literal := scalar(label):
             written = split_comment(expr.comment).type
-            return label if written in ("", literal[1]) else f"{label} /* ty={written} */"
-        return label + self.inline_type(expr)
+            label += "" if written in ("", literal[1]) else f" /* ty={written} */"
+        return label + ("" if literal else self.inline_type(expr)) + inline_remark(expr)
 
     def inline_type(self, expr: Expr) -> str:
         type_ = self._listing.type_of(expr)
         text = short_text(type_) if type_ else ""
         return f" /* {text} */" if from_short_text(text) else ""
+
+
+def inline_remark(expr: Expr) -> str:
+    """What a person wrote in a ``/* */`` right after a parameter or a constant."""
+    span = split_comment(expr.comment).span
+    return f" /* {span} */" if span and f"/* {span} */" in expr.comment else ""
 
 
 def _unlike_defaults(op: str | None, attrs: str) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from relayidx.ir import nodes as ir
 from relayidx.ir.types import TupleType, Type, short_text
 from relayidx.ir.walk import Steps, postorder, run
 from relayidx.pretty.layout import Entry
-from relayidx.pretty.spelling import Speller
+from relayidx.pretty.spelling import Speller, inline_remark
 from relayidx.text.parser import split_attributes
 from relayidx.text.printer import needs_no_brackets, spelled_type
 
@@ -220,9 +220,8 @@ class Writer:
 
     def _declared(self, var: ir.Var) -> str:
         device = f" {{{var.device}}}" if var.device else ""
-        if var.annotation:
-            return f"{var.text}{device}: {spelled_type(var.annotation)}"
-        return f"{var.text}{device}{self._speller.inline_type(var)}"
+        written = f": {spelled_type(var.annotation)}" if var.annotation else ""
+        return f"{var.text}{device}{written or self._speller.inline_type(var)}{inline_remark(var)}"
 
     # Statements
 

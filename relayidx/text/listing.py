@@ -31,8 +31,8 @@ class Listing:
     """A program with its numbers.
 
     ``inferred`` has the types that were worked out, and None for one that is in dispute. If it
-    ``is_checked``, every written type has been held against its operands. ``lost_metadata`` is the
-    digest of a recorded dump's metadata, if the file that held it is gone.
+    ``is_checked``, every written type has been held against its operands. ``stored_as`` is the
+    digest of a recorded dump's metadata, which tells it from others even if the weights are gone.
     """
 
     program: Program
@@ -43,7 +43,7 @@ class Listing:
     inferred: dict[Expr, Type | None] = field(default_factory=dict)
     heading: Heading = NO_HEADING
     is_checked: bool = False
-    lost_metadata: str | None = None
+    stored_as: str | None = None
 
     @cached_property
     def exprs(self) -> list[Expr]:
@@ -69,9 +69,14 @@ class Listing:
             return self.type_text(expr.args[0])
         if isinstance(expr, Constant) and (literal := scalar(expr.text)):
             return "" if self.is_int_of_unknown_width(expr) else literal[1]
-        if isinstance(expr, Constant) and self.metadata and self.metadata.holds(expr.text):
-            return str(TensorType(*self.metadata.constant_type(expr.text)))
-        return expr.annotation if isinstance(expr, Var) else ""
+        return expr.annotation if isinstance(expr, Var) else str(self.stored_type(expr) or "")
+
+    def stored_type(self, expr: Expr) -> TensorType | None:
+        """The type of the tensor that the metadata holds for a constant."""
+        metadata = self.metadata
+        if isinstance(expr, Constant) and metadata and metadata.holds_constant(expr.text):
+            return TensorType(*metadata.constant_type(expr.text))
+        return None
 
     def is_int_of_unknown_width(self, expr: Expr) -> bool:
         """Before 0.9, TVM printed an int64 scalar as it prints an int32."""
@@ -82,6 +87,12 @@ class Listing:
     @cached_property
     def _may_hide_int64(self) -> bool:
         return self.era is Era.OLD or (self.era is Era.UNKNOWN and "int64" in self.source.text)
+
+    @cached_property
+    def has_all_digits(self) -> bool:
+        """Whether relayidx printed its floats in full, as far as that shows. TVM prints six."""
+        long_float = r"[ (\[=]-?(?:0\.0*)?[1-9](?:\.?\d){6,}(?:e[-+]\d+)?f"
+        return self.heading.is_recorded or bool(re.search(long_float, self.source.text))
 
     @cached_property
     def era(self) -> Era:

@@ -137,9 +137,8 @@ def _finished(listings: list[Listing], strict: bool) -> list[Listing]:
     store = Store(listings[0].source.name)
     for listing in listings:
         if listing.metadata and (digest := listing.metadata.stored_as):
-            listing.metadata = store.metadata(digest)
+            listing.metadata, listing.stored_as = store.metadata(digest), digest
             if not listing.metadata:
-                listing.lost_metadata = digest
                 listing.notes.append(listing.source.note(0, missing_from(listing.source.name)))
     return [_vetted(listing, strict) for listing in listings]
 

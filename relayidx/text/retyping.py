@@ -29,6 +29,12 @@ def with_written_types(listing: Listing) -> Listing:
 
 def without_derived_types(listing: Listing) -> Listing:
     """A copy that has only the types of the model's inputs and of constants."""
-    copy = listing.rewritten(Rewrite(listing.program, lambda _, new: new))
+
+    def as_stored(old: Expr, new: Expr) -> Expr:
+        if type_ := listing.stored_type(old):
+            new.comment = str(split_comment(old.comment)._replace(type=str(type_)))
+        return new
+
+    copy = listing.rewritten(Rewrite(listing.program, as_stored))
     drop_derived_types(copy.program)
     return copy

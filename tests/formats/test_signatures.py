@@ -197,6 +197,23 @@ def test_a_slice_of_an_open_dim_may_be_shorter_than_its_bounds(end, dims, column
     ]
 
 
+@pytest.mark.parametrize(
+    ("call", "dims", "shape"),
+    [
+        ("Squeeze(x)", {}, None),
+        ("MaxPool<kernel_shape=[2], strides=[2], pads=[1, 1], ceil_mode=1>(x)", {}, (1, 2, None)),
+        ('Resize(x, "", scales)', {"W": 10}, (1, 2, 7)),
+    ],
+)
+def test_an_onnx_shape_that_inference_only_guesses(call, dims, shape, tmp_path):
+    import onnx.parser
+
+    text = f"""<ir_version: 8, opset_import: ["": 13]> g (float[1, 2, W] x) => (float[] y)
+        <float[3] scales = {{1, 1, 0.7}}> {{ y = {call} }}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model")
+    assert signature(tmp_path / "model", dims=dims).outputs[0].shape == shape
+
+
 def test_onnx_falls_back_to_the_declared_shape_and_says_so(tmp_path):
     import onnx
 

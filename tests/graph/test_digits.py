@@ -61,7 +61,16 @@ def test_what_computes_with_such_a_number_says_so(call, is_noted):
         ),
         ("floor(multiply(%x, 0.333333f))", FLOATS, [1, 3, 4], [0, 1, 1], [0, 1, 2]),
         ("greater(%x, 0.333333f)", FLOATS, [0, 0.3333331, 1], [0, 0, 1], [0, 0, 0]),
-        ("greater(%x, 0.5f)", FLOATS, [0, 0.5, 1], [0, 0, 1], [0, 1, 1]),
+        (
+            "clip(%x, a_min=0f, a_max=1f)",
+            FLOATS,
+            [0.5, 2, -1],
+            [0.5, 0.9999999, 0],
+            [0.5, 0.999, 0],
+        ),
+        ("subtract(%x, 1000f)", FLOATS, [1000, 1001, 999], [-4e-4, 0.9996, -1.0004], [0.1, 1, -1]),
+        # A longer number shows that the text is exact.
+        ("%0 = abs(0.100000001f); greater(%x, 0.5f)", FLOATS, [0, 0.5, 1], [0, 0, 1], [0, 1, 1]),
     ],
 )
 def test_a_device_may_have_had_the_other_digits(call, param, x, right, wrong):
@@ -85,3 +94,11 @@ def test_no_pass_is_accused_of_the_digits_that_the_log_lost():
             f"After pass: {title}\n{main(bodies[name], FLOATS)}" for title, name in titles
         )
         assert debug.bisect(relayidx.parse_all(log), {"x": np.float32([3, 6, 7])}) is None
+
+
+def test_a_constant_that_was_folded_to_a_short_number():
+    heading = "After Running Pass: The meta data of the pass - pass name: {}, opt_level: 0\n"
+    body = "log(subtract(1f, minimum(%x, {})))"
+    dumps = {"First": body.format("subtract(1f, 1e-07f)"), "FoldConstant": body.format("1f")}
+    log = "".join(heading.format(title) + main(text, FLOATS) for title, text in dumps.items())
+    assert debug.bisect(relayidx.parse_all(log), {"x": np.float32([0.5, 2, 3])}) is None

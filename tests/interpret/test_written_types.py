@@ -85,3 +85,12 @@ def test_an_old_bare_integer_takes_the_width_that_it_meets(body):
     module = relayidx.parse("v0.0.4\n" + main(body, "%ids: Tensor[(2), int64]"))
     for each in (module, relayidx.parse(debug.tap(module, []).text)):
         assert relayidx.evaluate(each, {"ids": [1, 2]}).outputs[0].tolist() == [8, 9]
+
+
+def test_a_weights_comment_is_held_against_its_stored_tensor():
+    module = relayidx.parse(PARTITIONED.replace("Tensor[(4, 6), int8]", "Tensor[(5, 6), int8]"))
+    with pytest.raises(
+        relayidx.RelayIdxError, match=r"its stored tensor is Tensor\[\(4, 6\), int8\]"
+    ):
+        relayidx.infer_types(module)
+    assert not relayidx.diff(relayidx.infer_types(module, afresh=True), relayidx.parse(PARTITIONED))

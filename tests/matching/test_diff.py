@@ -220,6 +220,7 @@ def test_command(cli, snapshot):
             "cumsum(%x, axis=0)",
             "the meta[...] attributes of result",
         ),
+        ("add(%x, 1f)", "add(%x, 0.999999881f)", "the digits past the sixth"),
         ("add(%x, 0.333333f)", "add(%x, 0.333333343f)", "the digits past the sixth"),
     ],
 )

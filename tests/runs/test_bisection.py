@@ -281,3 +281,16 @@ def test_a_changed_constant_shows_though_the_weights_are_gone(cli, tmp_path):
     assert "broken.log.weights" in listed.err
     assert "PackWeights (dump 8): it changed a constant, perhaps" in cli("trace", log, 4).out
     assert "PackWeights" not in cli("trace", log, 3).out
+
+
+def test_a_second_build_does_not_hide_the_fault_of_the_first():
+    good, bad = (main(body, "%x: Tensor[(2), float32]") for body in ("exp(%x)", "abs(%x)"))
+    log = f"Before pass: Broken\n{good}After pass: Broken\n{bad}Before pass: Fold\n{good}After pass: Fold\n{good}"
+    assert debug.bisect(relayidx.parse_all(log)).title == "Broken"
+
+
+def test_a_log_that_is_cut_after_a_heading():
+    text = main("exp(%x)", "%x: Tensor[(2), float32]")
+    log = f"Before pass: A\n{text}After pass: A\n{text}Before pass: B\n#[vers"
+    with pytest.raises(RelayIdxError, match="B could not be judged"):
+        debug.bisect(relayidx.parse_all(log))

@@ -231,3 +231,10 @@ def test_the_bits_of_a_narrow_float_are_not_read_as_integers(array, said, cli, t
     words = ("run", "-", "--inputs", tmp_path / "x.npz", "-o", tmp_path / "out.npz")
     assert said in cli(*words, stdin=main("abs(%x)", PAIR), status=0 if said == "wrote" else 2).err
     assert said != "wrote" or np.load(tmp_path / "out.npz")["result"].tolist() == [1, 2]
+
+
+def test_the_bits_for_a_bfloat16_input():
+    m, bits = relayidx.parse(main("abs(%x)", "%x: Tensor[(1), bfloat16]")), np.uint16([0x3FC0])
+    assert relayidx.evaluate(m, {"x": bits.astype(">u2")})["result"].tolist() == [1.5]
+    with pytest.raises(RelayIdxError, match="int16, which may be the bits"):
+        relayidx.evaluate(m, {"x": bits.view("int16")})

@@ -66,8 +66,9 @@ def test_pretty_puts_comments_after_its_own():
     [
         "%0 = exp(%x); # one\n/* two\n * three */\nadd(%0 /* four */, %0)",
         "// one\n// two\n%0 = exp(%x) // three\n%1 = abs(%0) // four\n%1",
+        "fn (%x: int8 /* one */, %y /* two */) { add(add(%x, 1f /* three */), %y) /* four */ }",
     ],
-    ids=["every kind", "repaired"],
+    ids=["every kind", "repaired", "inline"],
 )
 def test_no_comment_is_lost(form, text):
     assert re.findall("one|two|three|four", form(relayidx.parse(text))).count("four") == 1

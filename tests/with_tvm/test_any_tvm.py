@@ -95,9 +95,9 @@ def test_record(mod, tmp_path):
             ("FuseOps", "fast_exp"),
         ]
     assert "After pass: sequential > FuseOps > InferType" in (tmp_path / "as.log").read_text()
-    with pytest.raises(relayidx.RelayIdxError, match="no pass was recorded"):  # noqa: SIM117
-        with live.record(tmp_path / "hidden.log"), tvm.transform.PassContext():
-            passes(mod)
+    with live.record(tmp_path / "around.log"), tvm.transform.PassContext(opt_level=4):
+        passes(mod)
+    assert (tmp_path / "around.log").read_text() == (tmp_path / "with.log").read_text()
 
 
 @pytest.mark.parametrize("name", ["deploy.so", "deploy.tar"])

@@ -46,3 +46,15 @@ def test_a_pass_outside_any_sequence_is_named_too(tmp_path, cli):
 
 def test_a_pass_that_finishes_leaves_no_such_dump(tmp_path):
     assert recorded(tmp_path, "pass").read_text().count("Before pass") == 1
+
+
+def test_the_passes_after_one_that_raised_are_not_inside_it(tmp_path):
+    from tvm import IRModule, relay
+
+    failing = relay.transform.function_pass(lambda *_: 1 / 0, opt_level=0, name="Failing")
+    mod = IRModule.from_expr(relay.exp(relay.var("x", shape=(2,))))
+    with relayidx.live.record(tmp_path / "log"):
+        with pytest.raises(Exception, match="division by zero"):
+            failing(mod)
+        relay.transform.FoldConstant()(mod)
+    assert "After pass: FoldConstant\n" in (tmp_path / "log").read_text()

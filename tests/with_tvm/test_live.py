@@ -53,7 +53,7 @@ def test_numbers(path):
             assert [numbers.index_of(arg) for arg in expr.args] == facts["operands"]
             assert numbers.args_of(expr) == [o for o in facts["operands"] if o is not None]
     assert tvm.get_global_func("relayidx.index_of")(mod["main"].body) == -1
-    assert numbers.module.astext() == mod.astext()
+    assert numbers.module.astext() == live.exact_text(mod)
 
 
 def test_copies_and_repeated_symbols_are_errors():

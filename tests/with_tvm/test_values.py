@@ -116,3 +116,13 @@ def test_every_text_of_a_live_module_is_exact(tmp_path):
     for module in (live.number(mod).module, relayidx.load(tmp_path / "log", nth=0), fused):
         assert module.calls_to("clip")[0].attrs == {"a_min": 0.12345, "a_max": 8388607}
         assert relayidx.evaluate(module, random=0).notes == []
+
+
+def test_the_floats_of_a_function_and_the_extremes_are_exact_too():
+    x, least = relay.var("x", shape=(3,)), np.finfo("float32").min
+    function = relay.Function([x], relay.maximum(x, relay.const(least)))
+    text = live.exact_text(
+        tvm.IRModule.from_expr(function.with_attr("k", tvm.tir.FloatImm("float64", 0.1234567)))
+    )
+    assert relayidx.parse(text).main.attrs["k"] == 0.1234567
+    assert relay.fromtext(text)["main"].body.args[1].data.numpy() == least

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from relayidx.errors import shortened
-from relayidx.graph.digits import attribute_doubts
+from relayidx.graph.digits import has_all_digits
 from relayidx.matching.structure.vertices import Vertex
 from relayidx.ops import record_of
 from relayidx.text.parser import parse_attributes
@@ -21,9 +21,8 @@ def attribute_changes(x: Vertex, y: Vertex) -> Iterator[str]:
     if x.attrs == y.attrs:
         return
     old, new = _comparable(x, y)
-    doubts = {} if not (x.node and y.node) else attribute_doubts(x.node) | attribute_doubts(y.node)
     for key in {**old, **new}:
-        if not _may_be_same(old.get(key, _ABSENT), new.get(key, _ABSENT), doubts.get(key, 0)):
+        if not _may_be_same(old.get(key, _ABSENT), new.get(key, _ABSENT), x, y):
             values = (
                 shortened(repr(side[key]), 80) if key in side else "default" for side in (old, new)
             )
@@ -38,6 +37,14 @@ def has_uncompared_attributes(x: Vertex, y: Vertex) -> bool:
     if (_WHOLE in old) != (_WHOLE in new):
         return _WHOLE in {*x.node.attrs, *y.node.attrs}
     return any(_is_unknown(old.get(key), new.get(key)) for key in {**old, **new})
+
+
+def are_rounded_alike(old: Any, new: Any, x: Vertex, y: Vertex) -> bool:
+    """Whether two floats differ only in the digits that the text of ``x`` or of ``y`` lacks."""
+    if not (isinstance(old, float) and isinstance(new, float) and x.node and y.node) or old == new:
+        return False
+    sides = ((old, new, x.node), (new, old, y.node))
+    return any(a == float(f"{b:g}") and not has_all_digits(node) for a, b, node in sides)
 
 
 def _comparable(x: Vertex, y: Vertex) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -76,15 +83,15 @@ def _is_unknown(old: Any, new: Any) -> bool:
     return len(references) == 1 or any(":" not in each for each in references)
 
 
-def _may_be_same(old: Any, new: Any, doubt: float) -> bool:
+def _may_be_same(old: Any, new: Any, x: Vertex, y: Vertex) -> bool:
     if isinstance(old, list) and isinstance(new, list):
         pairs = zip(old, new, strict=False)
-        return len(old) == len(new) and all(_may_be_same(*pair, doubt) for pair in pairs)
+        return len(old) == len(new) and all(_may_be_same(*pair, x, y) for pair in pairs)
     if isinstance(old, dict) and isinstance(new, dict):
-        return all(_may_be_same(old.get(key), new.get(key), doubt) for key in {**old, **new})
+        return all(_may_be_same(old.get(key), new.get(key), x, y) for key in {**old, **new})
     if _is_unknown(old, new):
         is_number = any(isinstance(each, MetaRef) and each.is_number for each in (old, new))
         return not (is_number and list in (type(old), type(new)))
-    if doubt and isinstance(old, float) and isinstance(new, float):
-        return abs(old - new) <= doubt
+    if are_rounded_alike(old, new, x, y):
+        return True
     return bool(old == new) or repr(old) == repr(new)  # NaN is not equal to itself.

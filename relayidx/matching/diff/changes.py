@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 from relayidx.errors import counted, shortened
 from relayidx.graph import flow
-from relayidx.graph.digits import doubt
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Function, Node
 from relayidx.ir.names import stem
-from relayidx.matching.diff.attributes import attribute_changes, has_uncompared_attributes
+from relayidx.matching.diff.attributes import (
+    are_rounded_alike,
+    attribute_changes,
+    has_uncompared_attributes,
+)
 from relayidx.matching.diff.moves import place_of
 from relayidx.matching.structure.dataflow import Inlined
 from relayidx.matching.structure.pairing import Pairing
@@ -119,20 +122,20 @@ class Changes:
     def uncompared(self) -> list[str]:
         """What may differ all the same, since a text does not hold it."""
         pairs = [(x, self.partner[x]) for x in self.matched]
-        literals = [
-            (node, p, q)
-            for x, y in pairs
-            for node, p, q in zip(x.parts, x.slots, y.slots, strict=False)
-            if isinstance(p, Literal) and isinstance(q, Literal)
-        ]
-        weights = {node for node, p, _ in literals if p.is_weight and not p.digest}
+        weights = {
+            weight
+            for x in self.matched
+            for position, weight, _ in self._weight_pairs(x)
+            if x.slots[position] == Literal("constant", is_weight=True, digest=None)
+        }
         calls = [label(x.key) for x, y in pairs if has_uncompared_attributes(x, y)]
         found = []
         if weights:
             found.append(f"the values of {counted(len(weights), 'constant')}")
         if calls:
             found.append(f"the meta[...] attributes of {shortened(', '.join(calls))}")
-        if any(_are_rounded_alike(str(p), str(q)) for _, p, q in literals):
+        operands = ((p, q, x, y) for x, y in pairs for p, q in zip(x.slots, y.slots, strict=False))
+        if any(_are_one_scalar(*each) for each in operands):
             found.append("the digits past the sixth")
         return found
 
@@ -187,7 +190,7 @@ class Changes:
                 yield _plain(f"{len(x.slots)} operands -> {len(y.slots)}")
                 return
         for position, ((p, old), (q, new)) in enumerate(zip(xs, ys, strict=True)):
-            if self._is_same_operand(p, q):
+            if self._is_same_operand(p, q) or _are_one_scalar(p, q, x, y):
                 continue
             role = _role(x, position)
             if isinstance(q, Vertex) and q not in self.partner:
@@ -225,7 +228,7 @@ class Changes:
 
     def _leads_to(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
         if isinstance(p, Literal) or isinstance(q, Literal):
-            return p == q or _are_rounded_alike(str(p), str(q))
+            return p == q
         return self.partner.get(p) is q or self._detour(p, q) or self._detour(q, p)
 
     def _detour(self, start: Vertex, other: Vertex) -> bool:
@@ -319,12 +322,12 @@ def _role(vertex: Vertex, position: int) -> str:
     return f"operand {position}" if node and position < len(flow.shown_operands(node)) else "value"
 
 
-def _are_rounded_alike(a: str, b: str) -> bool:
-    """Whether one literal has six digits, and the other is a number that it may stand for."""
-    x, y = scalar(a), scalar(b)
-    if not (x and y and x[1] == y[1]) or bool(doubt(a)) == bool(doubt(b)):
+def _are_one_scalar(p: Vertex | Literal, q: Vertex | Literal, x: Vertex, y: Vertex) -> bool:
+    """Whether these operands of ``x`` and ``y`` are one number, once with only six digits."""
+    if not (isinstance(p, Literal) and isinstance(q, Literal)) or p == q:
         return False
-    return abs(x[0] - y[0]) <= doubt(a) + doubt(b)
+    old, new = scalar(p.text), scalar(q.text)
+    return bool(old and new and old[1] == new[1] and are_rounded_alike(old[0], new[0], x, y))
 
 
 def _are_same_type(a: str, b: str) -> bool:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from relayidx.graph.module import Module, graph_of, main_of
-from relayidx.text.headings import Heading
+from relayidx.text.headings import Heading, pass_heading
 from relayidx.text.store import missing_from
 
 # Nearly every pass ends by running this one, whose dump is therefore the first to show its work.
@@ -91,13 +91,18 @@ def pass_at_the_cut(dumps: Sequence[Module]) -> str | None:
     last, main = heading_of(dumps[-1]), main_of(dumps[-1])
     if not is_helper(dumps[-1]) and (last.is_before or main is None or main.result is None):
         return last.title or "a pass"
-    return last.within[-1] if last.within else None
+    if last.within:
+        return last.within[-1]
+    source = graph_of(dumps[-1]).listing.source
+    rest = source.original.text[source.origin(len(source.text)) :]
+    headings = () if "def @" in rest else map(pass_heading, rest.split("\n"))  # Whose dump is gone.
+    return next((heading.title for heading in headings if heading), None)
 
 
 def lack_of_weights(dump: Module) -> str | None:
     """Why the text of a dump does not hold what it refers to; None if it does."""
     listing = graph_of(dump).listing
-    if listing.lost_metadata:
+    if listing.stored_as and listing.metadata is None:
         return missing_from(dump.name)
     if listing.metadata is None and "meta[relay." in listing.source.text:
         return "it has no weights; record the log with relayidx.live.record"
@@ -118,15 +123,16 @@ def is_repeat(one: Module, other: Module) -> bool:
 
 def is_sure_repeat(one: Module, other: Module) -> bool:
     """Whether two dumps are known to have the same text and the same weights."""
-    ours, theirs = (graph_of(each).listing.lost_metadata for each in (one, other))
+    ours, theirs = (graph_of(each).listing.stored_as for each in (one, other))
     is_known = (ours and theirs) or not (lack_of_weights(one) or lack_of_weights(other))
     return bool(is_known) and is_repeat(one, other)
 
 
 def hide_a_change(one: Module, other: Module) -> bool:
     """Whether two dumps with one text had other constants, in a file of weights that is gone."""
-    ours, theirs = (graph_of(each).listing.lost_metadata for each in (one, other))
-    return bool(ours and theirs) and ours != theirs and _text(one) == _text(other)
+    ours, theirs = (graph_of(each).listing for each in (one, other))
+    digests, is_gone = {ours.stored_as, theirs.stored_as}, not (ours.metadata and theirs.metadata)
+    return is_gone and len(digests - {None}) == 2 and _text(one) == _text(other)
 
 
 def distinct(

@@ -64,7 +64,8 @@ class Bisection:
         self.left_out: list[str] = []
         self.evaluated: dict[int, list[Array] | str] = {}  # The outputs, or why there are none.
         way = without_detours(dumps, stages, self._agree)
-        self.stages, self._last = logs.distinct(dumps, way, logs.is_sure_repeat), way[-1]
+        self.stages = logs.distinct(dumps, way, logs.is_sure_repeat)
+        self._last = next((each for each in reversed(way) if each.title != OUTSIDE), way[-1])
         if (title := logs.pass_at_the_cut(dumps)) and not _is_ever_lowered(dumps, start):
             self.left_out.append(f"{title} could not be judged, as the log ends inside it")
 
@@ -72,7 +73,7 @@ class Bisection:
         """With ``every``, each dump is held against the one before, though the last may agree."""
         for stages in self._between_allowed_passes():
             stages = self._trimmed(stages)
-            parts = [stages]
+            parts = self._by_build(stages)
             if every:
                 parts = [[*pair] for pair in pairwise(filter(self._can_evaluate, stages))]
             for part in parts:
@@ -93,6 +94,15 @@ class Bisection:
         for stage in self.stages[1:]:
             if self._allowed & {stage.title, *logs.heading_of(self._dumps[stage.nth]).within}:
                 parts.append([])
+            parts[-1].append(stage)
+        return parts
+
+    def _by_build(self, stages: list[Stage]) -> list[list[Stage]]:
+        """Code outside the passes may start again from the model, which would hide a fault."""
+        parts = [stages[:1]]
+        for before, stage in pairwise(stages):
+            if stage.title == OUTSIDE and self._can_evaluate(before):
+                parts.append([before])
             parts[-1].append(stage)
         return parts
 

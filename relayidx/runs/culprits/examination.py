@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from relayidx.graph import flow
-from relayidx.graph.digits import rounded_numbers
+from relayidx.graph.digits import may_lack_digits
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
@@ -110,14 +110,13 @@ def _cancels(found: Comparison, a: Run, b: Run, limit: float) -> bool:
     count after an integer that is a step off, since any layer may amplify that. Nor does it after
     a number whose digits the log has lost.
     """
-    inexact = {node for run in (a, b) for node, _ in rounded_numbers(run.module)}
     for pair in found.pairs:
         is_whole = "float" not in (a.module[pair.node].dtype or "")
         if is_whole and pair.relative_error:
             return False
         if (pair.added_error or 0) > limit:
             ends = [a.module[pair.node], b.module[pair.other or 0]]
-            return inexact.isdisjoint(postorder(ends, flow.upstream))
+            return not any(map(may_lack_digits, postorder(ends, flow.upstream)))
     return False
 
 
