@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 from relayidx import limits
 from relayidx.errors import Note, RelayIdxError, UserCodeError, counted, shortened
@@ -21,7 +22,7 @@ from relayidx.ir.dims import bound_shapes
 from relayidx.ir.nodes import Expr
 from relayidx.ir.types import FuncType, RefType, TensorType, TupleType, Type
 from relayidx.ir.walk import postorder
-from relayidx.ops import OPERATORS, UnknownError, op_call, record_of
+from relayidx.ops import OPERATORS, Operator, UnknownError, op_call, record_of
 from relayidx.ops.dims import SOME_INT, has_unknown_width
 from relayidx.ops.registry import MISFITS, misfit_text
 from relayidx.text.retyping import with_written_types, without_derived_types
@@ -31,6 +32,10 @@ _CONFLICT = "type conflict"
 _ADVICE = "after an edit, `fmt --retype` works the types out again"
 Trust = Literal["neither", "text", "operands"]
 _MOST_ROUNDS = 5  # For the types of recursive functions to settle.
+
+# Each graph's twins, with the operators that were registered when they were made.
+_TWINS: WeakKeyDictionary[Graph, dict[Trust, tuple[Module | None, dict[str, Operator]]]]
+_TWINS = WeakKeyDictionary()
 
 
 def infer_types(
@@ -68,12 +73,20 @@ def typed(module: Module, trust: Trust = "neither") -> Module:
     graph = graph_of(module)
     if graph.listing.is_checked:
         return module
+    known = _TWINS.setdefault(graph, {}).get(trust)
+    if known is None or known[1] != OPERATORS:
+        known = _TWINS[graph][trust] = _twin(module, trust), dict(OPERATORS)
+    return known[0] or module
+
+
+def _twin(module: Module, trust: Trust) -> Module | None:
+    graph = graph_of(module)
     try:
         inference = Inference(module)
     except UserCodeError:
         raise
     except RelayIdxError:  # A type or an attribute cannot be read.
-        return module
+        return None
     types: dict[Node, Type | None] = {**inference.types}
     for node in inference.disputed:
         types[node] = {"neither": None, "text": node.type, "operands": types.get(node)}[trust]

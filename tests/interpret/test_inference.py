@@ -177,3 +177,10 @@ def test_a_mention_of_int64_does_not_make_a_text_old(mention):
     text = f"{mention}\n" + main("nn.batch_matmul(%a, %b)", f"%a: {square}, %b: {square}")
     a = np.float32([[[1, 2], [3, 4]]])
     assert (relayidx.evaluate(relayidx.parse(text), {"a": a, "b": a})["result"] == a @ a).all()
+
+
+def test_an_operator_that_is_registered_later_is_typed():
+    module = relayidx.parse("fn (%x: Tensor[(2), int8]) { acme.same(%x) }")
+    assert module.outputs[0].shape is None
+    relayidx.register_op("acme.same", type=lambda types, _: types[0])
+    assert module.outputs[0].shape == (2,)
