@@ -21,6 +21,7 @@ from relayidx.live.objects import functions_of
 from relayidx.live.storing import Storer
 from relayidx.live.texts import exact_text
 from relayidx.matching.passes.logs import INFER_TYPE
+from relayidx.text.comments import EVERY_DIGIT
 from relayidx.text.headings import Heading
 
 
@@ -138,10 +139,10 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
         if not _are_same(parts, self._printed) or (self._storer and self._storer.is_outdated()):
             text_of = self._storer.text if self._storer else _without_weights
             try:
-                self._text = text_of(tvm.IRModule(by_var, mod.type_definitions))
+                text = text_of(tvm.IRModule(by_var, mod.type_definitions))
             except Exception as error:  # It must not pass for an exception of the pass.
                 raise RelayIdxError(f"cannot record the module at `{heading}`: {error}") from error
-            self._printed = parts
+            self._text, self._printed = text.replace("\n", f" {EVERY_DIGIT}\n", 1), parts
         return self._text
 
 

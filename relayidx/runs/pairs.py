@@ -164,6 +164,12 @@ class Pairs:
                 other = Counterpart(recorded[y].ref or y, saved, how, ("position",))
                 couple = Couple(*min(mine[x], key=lambda each: _remoteness(each[0])), other)
                 if y not in outputs_tied:  # Else only their order is another, and no node is wrong.
+                    # An output that happens to be close to an input is no copy of that.
+                    self.couples = [
+                        each
+                        for each in self.couples
+                        if flow.has_line(each.ref.node) or each.other.ref != other.ref
+                    ]
                     self.couples.append(couple)
                     self.untied = [key for key in self.untied if key != other.ref.node.key]
             self.outputs.append(couple)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from relayidx.ir.types import from_short_text
 
+EVERY_DIGIT = "// with every digit"  # It ends the version line of a recorded dump.
 _POSITION = re.compile(r":-?\d+:-?\d+$")
 
 

@@ -13,7 +13,7 @@ from relayidx.ir.edges import all_exprs
 from relayidx.ir.nodes import Alias, Call, Constant, Expr, Function, Program, Var
 from relayidx.ir.numbering import Numbering
 from relayidx.ir.types import Dim, TensorType, Type
-from relayidx.text.comments import split_comment
+from relayidx.text.comments import EVERY_DIGIT, split_comment
 from relayidx.text.headings import NO_HEADING, Heading
 from relayidx.text.metadata import Metadata
 from relayidx.text.parser import parse_attributes, parse_type, split_attributes
@@ -92,7 +92,8 @@ class Listing:
     def has_all_digits(self) -> bool:
         """Whether relayidx printed its floats in full, as far as that shows. TVM prints six."""
         long_float = r"[ (\[=]-?(?:0\.0*)?[1-9](?:\.?\d){6,}(?:e[-+]\d+)?f"
-        return self.heading.is_recorded or bool(re.search(long_float, self.source.text))
+        text = self.source.text
+        return bool(self.stored_as or EVERY_DIGIT in text or re.search(long_float, text))
 
     @cached_property
     def era(self) -> Era:

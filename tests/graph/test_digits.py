@@ -102,3 +102,11 @@ def test_a_constant_that_was_folded_to_a_short_number():
     dumps = {"First": body.format("subtract(1f, 1e-07f)"), "FoldConstant": body.format("1f")}
     log = "".join(heading.format(title) + main(text, FLOATS) for title, text in dumps.items())
     assert debug.bisect(relayidx.parse_all(log), {"x": np.float32([0.5, 2, 3])}) is None
+
+
+def test_a_folded_offset_that_brings_the_output_close_to_the_input():
+    bodies = ("subtract(add(%x, 1000f), add(1000f, 0.0004f))", "subtract(add(%x, 1000f), 1000f)")
+    log = "".join(
+        f"After pass: P\n{main(body, '%x: Tensor[(64, 64), float32]')}" for body in bodies
+    )
+    assert debug.bisect(relayidx.parse_all(log)) is None

@@ -60,7 +60,7 @@ def test_another_order_of_float16_sums_is_no_fault_and_hides_none():
 
 
 def test_rounding_that_costs_half_of_the_digits_is_a_change():
-    found = debug.bisect(log("subtract(add(%0, 2e+06f), 2e+06f)", "copy(%0)"))
+    found = debug.bisect(log("subtract(add(%0, 2000000f), 2000000f)", "copy(%0)"))
     assert found.title == "P1"
     assert {node.op for node in found.origins} == {"add", "subtract"}
 
