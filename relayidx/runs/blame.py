@@ -12,8 +12,8 @@ from relayidx.errors import LimitError
 from relayidx.graph import flow
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
+from relayidx.graph.quantization import zero_of
 from relayidx.ir.walk import postorder
-from relayidx.matching.values.quantization import zero_of
 from relayidx.runs.metrics import Divergence, relative_error, size_of
 from relayidx.runs.moving import as_held_by
 from relayidx.runs.pairs import Counterpart, Couple

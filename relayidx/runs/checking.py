@@ -13,9 +13,9 @@ from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
+from relayidx.graph.quantization import zero_of
 from relayidx.interpret.interpreter import out_of_memory
 from relayidx.interpret.values import Stopped
-from relayidx.matching.values.quantization import zero_of
 from relayidx.ops import Fact, facts_of
 from relayidx.pretty import WIDTH
 from relayidx.runs.evaluation import why_not_run

@@ -13,9 +13,9 @@ from relayidx.graph import flow
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, used_tensors
+from relayidx.graph.quantization import zero_of
 from relayidx.ir.walk import postorder
 from relayidx.matching.values.joining import Join
-from relayidx.matching.values.quantization import zero_of
 from relayidx.ops.arrays import Array
 from relayidx.runs.blame import Blame
 from relayidx.runs.differences import SUSPECTS_SHOWN, Comparison, Pair

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from relayidx.graph.layouts import layout_of
 from relayidx.graph.ports import TensorRef
-from relayidx.matching.values.layouts import layout_of
-from relayidx.matching.values.quantization import zero_of
+from relayidx.graph.quantization import zero_of
 from relayidx.ops.arrays import Array
 from relayidx.ops.dims import layout_axes
 

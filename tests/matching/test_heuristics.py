@@ -6,10 +6,10 @@ from support import main
 
 import relayidx
 from relayidx.graph.ports import TensorRef
+from relayidx.graph.quantization import AS_IT_IS
 from relayidx.interpret.inference import typed
 from relayidx.matching.values.hints import Hints
 from relayidx.matching.values.probe import Held
-from relayidx.matching.values.quantization import AS_IT_IS
 from relayidx.matching.values.rescaling import implied_units
 from relayidx.matching.values.ties import ties_between
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from relayidx.graph.layouts import Relayout, Shape, relaid_shape, stated_relayout
 from relayidx.graph.ports import TensorRef
+from relayidx.graph.quantization import Quantization, quantization_of
 from relayidx.ir.types import admits
-from relayidx.matching.values.layouts import Relayout, Shape, relaid_shape, stated_relayout
-from relayidx.matching.values.quantization import Quantization, quantization_of
 from relayidx.ops.arrays import Array, relaid
 
 

@@ -20,15 +20,15 @@ from relayidx import limits
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.digits import is_rounded
+from relayidx.graph.layouts import Relayout, Shape, layout_of, likely_relayouts
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
+from relayidx.graph.quantization import Quantization, quantization_of
 from relayidx.interpret.feed import Feed, conformed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, leaves
 from relayidx.matching.values.conversions import Conversion
-from relayidx.matching.values.layouts import Relayout, Shape, layout_of, likely_relayouts
-from relayidx.matching.values.quantization import Quantization, quantization_of
 from relayidx.ops.arrays import Array, relaid
 from relayidx.tensors import is_narrow_float
 

@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from relayidx.graph import flow
+from relayidx.graph.layouts import relaid_shape
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, first_operands
+from relayidx.graph.quantization import AS_IT_IS, Quantization, quantization_of
 from relayidx.matching.values.conversions import Conversion
-from relayidx.matching.values.layouts import relaid_shape
-from relayidx.matching.values.quantization import AS_IT_IS, Quantization, quantization_of
 from relayidx.ops import Fact, UnknownError, facts_of, family_of, record_of, run_op
 from relayidx.ops.arrays import Array
 from relayidx.ops.registry import MISFITS

@@ -14,12 +14,12 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, output_tensors, tensors_made_in, used_tensors
+from relayidx.graph.quantization import Quantization
 from relayidx.ir.walk import postorder
 from relayidx.matching.diff.changes import changes_between
 from relayidx.matching.values.conversions import Conversion, stated_conversion
 from relayidx.matching.values.hints import Hints
 from relayidx.matching.values.probe import Held, Neighbour, Probe
-from relayidx.matching.values.quantization import Quantization
 from relayidx.matching.values.rescaling import carried, implied_units
 from relayidx.ops import family_of
 

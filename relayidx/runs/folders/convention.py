@@ -14,11 +14,11 @@ import numpy as np
 from relayidx import limits
 from relayidx.errors import RelayIdxError, shortened
 from relayidx.graph import flow
+from relayidx.graph.layouts import Shape, layout_of
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType
 from relayidx.ir.walk import postorder
-from relayidx.matching.values.layouts import Shape, layout_of
 from relayidx.ops import Fact, record_of
 from relayidx.ops.arrays import Array, relaid, require_moderate
 from relayidx.ops.dims import in_layout, layout_axes, unblocked

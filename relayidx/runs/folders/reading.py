@@ -13,10 +13,10 @@ import numpy as np
 
 from relayidx.errors import RelayIdxError, counted, shortened
 from relayidx.graph import flow
+from relayidx.graph.layouts import Shape
 from relayidx.graph.module import Module
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType
-from relayidx.matching.values.layouts import Shape
 from relayidx.ops.arrays import Array
 from relayidx.runs import keys
 from relayidx.runs.files import Saved, read_npy, read_raw

@@ -15,8 +15,8 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_of
+from relayidx.graph.quantization import quantization_of
 from relayidx.ir.walk import postorder
-from relayidx.matching.values.quantization import quantization_of
 from relayidx.ops import record_of
 from relayidx.runs.files import as_npy, as_raw
 from relayidx.runs.folders.convention import Convention, Packing

@@ -10,11 +10,11 @@ import numpy as np
 
 from relayidx.errors import shortened
 from relayidx.graph import flow
+from relayidx.graph.layouts import layout_of
 from relayidx.graph.names import Key, label
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
-from relayidx.matching.values.layouts import layout_of
-from relayidx.matching.values.quantization import zero_of
+from relayidx.graph.quantization import zero_of
 from relayidx.ops import Fact, facts_of
 from relayidx.ops.arrays import Array, widened
 from relayidx.ops.dims import layout_axes
