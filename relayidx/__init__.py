@@ -60,10 +60,10 @@ _HOMES = {
     "interpret.summary": ("OperatorCount", "Summary", "summary"),
     "ir.types": ("FuncType", "TensorType", "TupleType"),
     "matching.diff.result": ("Diff", "diff"),
-    "matching.passes.trace": ("Change", "trace"),
+    "passes.trace": ("Change", "trace"),
     "ops": ("register_op", "register_rule"),
     "runs.run": ("Run",),
-    "runs.evaluation": ("evaluate",),
+    "runs.evaluate": ("evaluate",),
 }
 
 if TYPE_CHECKING:
@@ -82,9 +82,9 @@ if TYPE_CHECKING:
     from relayidx.interpret.summary import OperatorCount, Summary, summary
     from relayidx.ir.types import FuncType, TensorType, TupleType
     from relayidx.matching.diff.result import Diff, diff
-    from relayidx.matching.passes.trace import Change, trace
     from relayidx.ops import register_op, register_rule
-    from relayidx.runs.evaluation import evaluate
+    from relayidx.passes.trace import Change, trace
+    from relayidx.runs.evaluate import evaluate
     from relayidx.runs.run import Run
 else:
 

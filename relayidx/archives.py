@@ -9,7 +9,8 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from relayidx import limits
-from relayidx.errors import LimitError, RelayIdxError, shortened
+from relayidx.errors import LimitError, RelayIdxError
+from relayidx.words import shortened
 
 TAR = re.compile(rb"(?s).{257}ustar(?:\0| {2}\0)|\x1f\x8b|\xfd7zXZ|BZh9")
 ZIP = re.compile(rb"PK\x03\x04")

@@ -38,19 +38,3 @@ class Note:
 
     def __str__(self) -> str:
         return self.message if self.line is None else f"line {self.line}: {self.message}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def share_text(share: float) -> str:
-    """A share from 0 to 1 as a percentage, which is 0% or 100% only for none or all."""
-    text = f"{share:.1%}"
-    return {"100.0%": ">99.9%", "0.0%": "<0.1%"}.get(text, text) if 0 < share < 1 else text
-
-
-def shortened(text: str, width: int = 60) -> str:
-    """A user's text, fit to be quoted in one line of a terminal."""
-    shown = text if len(text) <= width else text[: width - 3] + "..."
-    return "".join(char if char.isprintable() else " " for char in shown)

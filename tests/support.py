@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from relayidx.runs.files import read_arrays
+from relayidx.runs.storage.files import read_arrays
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests/data"

@@ -11,11 +11,11 @@ import relayidx.snapshot
 from relayidx.cli.arguments import build_parser
 
 # Each may import only from those before it.
-LAYERS = """limits errors tables files archives tensors magic ir text ops graph interpret pretty edit matching formats runs
-debug view notebook live snapshot pytest_plugin cli __init__ __main__""".split()  # noqa: SIM905
+LAYERS = """limits words errors files archives tensors magic ir text ops graph interpret pretty edit matching formats
+runs.storage runs debug.verdicts debug.profiles debug passes debug.__init__ view notebook live snapshot pytest_plugin cli __main__""".split()  # noqa: SIM905
 # The one exception: some methods of Module only forward to features that are built on it.
 FORWARDED = {"relayidx.interpret.inference", "relayidx.pretty"}
-THIN = {"debug", "snapshot", "live", "pytest_plugin", "cli"}
+THIN = {"snapshot", "live", "pytest_plugin", "cli"}
 
 
 def test_public_names(snapshot):
@@ -53,7 +53,10 @@ def imports():
 
 def test_imports_point_one_way():
     def layer(name):
-        return LAYERS.index(name.split(".")[1])
+        parts = [*name.split(".")[1:], "__init__"]
+        return LAYERS.index(
+            next(each for each in (".".join(parts[:2]), parts[0]) if each in LAYERS)
+        )
 
     # The package itself only forwards the public names, for users and for the thin callers.
     inner = {name: {m for m, _ in used} for name, used in imports().items() if "." in name}

@@ -9,9 +9,8 @@ from typing import Any
 from relayidx import Function, Module, Node, Step
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, OUTPUT, Option, command
-from relayidx.errors import counted, shortened
-from relayidx.graph.names import label
 from relayidx.ir.walk import postorder
+from relayidx.words import counted, label, shortened
 
 
 @command("the calls that are offloaded, and what is in them", "partitioned.relay", JSON)

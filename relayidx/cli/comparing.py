@@ -8,11 +8,11 @@ from argparse import Namespace
 from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command, switch
-from relayidx.runs.comparison import Comparer
-from relayidx.runs.folders.convention import Convention
-from relayidx.runs.folders.reading import is_tensor_file
-from relayidx.runs.pairs import join_of
-from relayidx.runs.verdicts.faults import Watch
+from relayidx.debug.compare import Comparer
+from relayidx.debug.tied_runs import join_of
+from relayidx.debug.verdicts.faults import Watch
+from relayidx.runs.storage.convention import Convention
+from relayidx.runs.storage.folder import is_tensor_file
 
 COMPARING = (
     Option("--other", metavar="TEXT", help="the second run's text, if it is another"),

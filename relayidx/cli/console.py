@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
-from relayidx.errors import Note, counted
+from relayidx.errors import Note
 from relayidx.files import open_binary, require_ending, write_atomically
 from relayidx.graph import reading
 from relayidx.graph.module import Module
-from relayidx.tables import table
 from relayidx.text import decoding
 from relayidx.text.reader import Nth
+from relayidx.words import counted, table
 
 if TYPE_CHECKING:
     from relayidx.interpret.inference import Trust

@@ -15,8 +15,8 @@ from relayidx.cli.plugins import run_plugin
 from relayidx.cli.tracing import keys_of, read_log
 from relayidx.files import require_new_folder
 from relayidx.formats.detection import is_onnx
-from relayidx.runs.culprits.bisection import Bisection
-from relayidx.runs.folders.convention import Convention
+from relayidx.passes.bisect import Bisection
+from relayidx.runs.storage.convention import Convention
 
 ALLOW = Option(
     "--allow",

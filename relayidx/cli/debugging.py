@@ -11,13 +11,13 @@ from typing import Any
 from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, PRETTY, Option, command
+from relayidx.debug.annotate import annotation
 from relayidx.graph.names import Key
 from relayidx.interpret.inference import typed
-from relayidx.runs.annotation import annotation
-from relayidx.runs.files import read_arrays
-from relayidx.runs.folders.convention import Convention
-from relayidx.runs.folders.reading import is_tensor_file, read_inputs
-from relayidx.runs.loading import is_device_folder, named_after, texts_of
+from relayidx.runs.load_run import is_device_folder, named_after, texts_of
+from relayidx.runs.storage.convention import Convention
+from relayidx.runs.storage.files import read_arrays
+from relayidx.runs.storage.folder import is_tensor_file, read_inputs
 
 RUN_HELP = "a debug executor's or a device's folder, an .npz by index, or a tapped model's outputs"
 PARAMS = Option("--params", metavar="P", help="the weights: an .npz, or TVM's params file")

@@ -11,9 +11,8 @@ from pathlib import Path
 from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, NODE_HELP, OUTPUT, Option, command, switch
-from relayidx.errors import share_text, shortened
 from relayidx.files import write_together
-from relayidx.graph.names import label
+from relayidx.words import label, share_text, shortened
 
 
 @command(

@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from relayidx import RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command, switch
-from relayidx.errors import counted
+from relayidx.debug.check import checked
+from relayidx.debug.result import skipped_lines
+from relayidx.debug.verdicts.faults import Watch
 from relayidx.files import require_ending, write_atomically
-from relayidx.graph.names import Key, label
+from relayidx.graph.names import Key
 from relayidx.interpret.inference import typed
-from relayidx.runs.checking import checked
-from relayidx.runs.evaluation import Evaluation
-from relayidx.runs.files import as_npz
-from relayidx.runs.folders.convention import Convention
-from relayidx.runs.folders.writing import Vectors, write_folder
-from relayidx.runs.recorded import Recorded, file_key
-from relayidx.runs.reports import skipped_lines
-from relayidx.runs.verdicts.faults import Watch
+from relayidx.runs.evaluate import Evaluation
+from relayidx.runs.storage.convention import Convention
+from relayidx.runs.storage.files import as_npz
+from relayidx.runs.storage.recorded import Recorded, file_key
+from relayidx.runs.storage.save import Vectors, write_folder
+from relayidx.words import counted, label
 
 INPUTS = Option(
     "--inputs", metavar="X", help="the inputs: an .npz, a folder, or the only one's file"

@@ -16,11 +16,11 @@ from pathlib import Path
 from relayidx import RelayIdxError
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import Option, command
-from relayidx.errors import counted, shortened
+from relayidx.debug.reduce import Candidate, Reduction
 from relayidx.files import Content, require_ending, require_no_input, write_together
-from relayidx.runs.files import as_npz
-from relayidx.runs.folders.convention import Convention
-from relayidx.runs.reduction import Candidate, Reduction
+from relayidx.runs.storage.convention import Convention
+from relayidx.runs.storage.files import as_npz
+from relayidx.words import counted, shortened
 
 _PLACEHOLDER = re.compile(r"""(['"]?)\{(inputs)?\}\1""")
 

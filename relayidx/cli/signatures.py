@@ -7,13 +7,13 @@ from dataclasses import asdict
 
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, Option, command
-from relayidx.errors import RelayIdxError, counted, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.files import seekable
 from relayidx.formats.model_file import ModelFile
 from relayidx.formats.signature import signature_of
-from relayidx.graph.names import label
 from relayidx.graph.ports import Port
 from relayidx.ir.types import shape_text
+from relayidx.words import counted, label, shortened
 
 
 @command(

@@ -8,8 +8,8 @@ from dataclasses import asdict
 import relayidx
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, command
-from relayidx.errors import counted, share_text, shortened
 from relayidx.ir.types import TensorType, short_text
+from relayidx.words import counted, share_text, shortened
 
 
 @command("the operators, their work and their weights", "model.relay", JSON)

@@ -10,14 +10,14 @@ from typing import Any
 from relayidx import Module, Node, RelayIdxError
 from relayidx.cli import console
 from relayidx.cli.arguments import JSON, NODE_HELP, Option, command, switch
-from relayidx.errors import shortened
 from relayidx.graph import reading
 from relayidx.matching.diff.changes import changes_between, vertices_of
 from relayidx.matching.diff.report import totals
-from relayidx.matching.passes import logs
-from relayidx.matching.passes.detours import main_stages
-from relayidx.matching.passes.trace import follow
+from relayidx.passes import log
+from relayidx.passes.detours import main_stages
+from relayidx.passes.trace import follow
 from relayidx.pretty import listed
+from relayidx.words import shortened
 
 _OPERATORS_SHOWN = 4
 
@@ -31,12 +31,12 @@ _OPERATORS_SHOWN = 4
 def passes(options: Namespace) -> None:
     dumps, start = read_log(options, 0)
     rows = [_row(nth, dump) for nth, dump in enumerate(dumps)]
-    stages = logs.distinct(dumps, main_stages(dumps, start))
+    stages = log.distinct(dumps, main_stages(dumps, start))
     view = lru_cache(maxsize=4)(vertices_of)  # Two views of each of two dumps.
     for earlier, later in console.progress([*pairwise(stages)], "pass"):
         if changes := changes_between(dumps[earlier.nth], dumps[later.nth], view):
             rows[later.nth].update(changed_by=later.title or "", totals=totals(changes))
-        elif logs.hide_a_change(dumps[earlier.nth], dumps[later.nth]):
+        elif log.hide_a_change(dumps[earlier.nth], dumps[later.nth]):
             rows[later.nth].update(changed_by=later.title or "")
     rows = [row for row in rows if row["changed_by"] is not None or not options.changed]
     _tell_of_missing_weights(dumps, stages)
@@ -47,19 +47,19 @@ def passes(options: Namespace) -> None:
         console.print_table([heading, *map(_cells, rows)], right=3)
 
 
-def _tell_of_missing_weights(dumps: list[Module], stages: list[logs.Stage]) -> None:
-    if lack := next(filter(None, (logs.lack_of_weights(dumps[each.nth]) for each in stages)), None):
+def _tell_of_missing_weights(dumps: list[Module], stages: list[log.Stage]) -> None:
+    if lack := next(filter(None, (log.lack_of_weights(dumps[each.nth]) for each in stages)), None):
         console.tell(f"did not compare the log's constants, as {lack}")
 
 
 def _row(nth: int, dump: Module) -> dict[str, Any]:
-    heading = logs.heading_of(dump)
+    heading = log.heading_of(dump)
     return {
         "nth": nth,
         "title": dump.title,
         "is_before": heading.is_before,
         "within": heading.within,
-        "line": logs.line_of(dump),
+        "line": log.line_of(dump),
         "bindings": len(dump.indices),
         "changed_by": None,
         "totals": {},
@@ -98,14 +98,14 @@ def trace(options: Namespace) -> None:
     if (options.node is None) == (options.span is None):
         raise RelayIdxError("give a node, or else --span")
     dumps, start = read_log(options, -1 if options.back else 0)
-    if options.nth is None and logs.is_helper(dumps[start]):
+    if options.nth is None and log.is_helper(dumps[start]):
         start = main_stages(dumps, 0)[-1].nth
     first = dumps[start]
     nodes = [first[options.node]] if options.node else first.find(span=options.span)
     if not nodes:
         raise RelayIdxError(f"no node of dump {start} has the span {options.span}")
     trail = follow(dumps, nodes, start, options.back, partial(console.progress, unit="pass"))
-    _tell_of_missing_weights(dumps, logs.stages(dumps, start))
+    _tell_of_missing_weights(dumps, log.stages(dumps, start))
     if options.json:
         changes = [{**vars(each), "nodes": keys_of(each.nodes)} for each in trail.changes]
         console.print_json({"changes": changes, "nth": trail.nth, "nodes": keys_of(trail.nodes)})
@@ -123,7 +123,7 @@ def trace(options: Namespace) -> None:
 def read_log(options: Namespace, default: int) -> tuple[list[Module], int]:
     """The dumps, and the position of the chosen one. The text between them needs no note."""
     dumps = reading.read_log(console.read_input(options.file), strict=options.strict)
-    if title := logs.unfinished_pass(dumps):
+    if title := log.unfinished_pass(dumps):
         console.tell(f"the log ends inside {title}, which did not finish; `--nth -1` is its input")
     elif len(dumps) < 2:
         raise RelayIdxError(

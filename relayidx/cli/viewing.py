@@ -8,12 +8,12 @@ from argparse import Namespace
 from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import comparing, console, debugging, evaluating
 from relayidx.cli.arguments import OUTPUT, Option, command, switch
+from relayidx.debug.profiles.times import kernel_times
 from relayidx.interpret.inference import typed
 from relayidx.matching.diff.changes import changes_between
-from relayidx.matching.values.joining import Join
-from relayidx.runs.profiles.times import kernel_times
-from relayidx.runs.recorded import loaders
+from relayidx.matching.values.join import Join
 from relayidx.runs.statistics import first_nan, summaries
+from relayidx.runs.storage.recorded import loaders
 from relayidx.view import render
 from relayidx.view.overlays import Overlay
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from relayidx.edit.draft import keep_number_of_result, with_numbers
-from relayidx.errors import RelayIdxError, counted, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.names import Key
@@ -26,6 +26,7 @@ from relayidx.text.comments import Info
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import Metadata
 from relayidx.text.printer import VERSION, Printer
+from relayidx.words import counted, shortened
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from importlib.resources import files
 from string import Template
 
-from relayidx.errors import RelayIdxError, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.formats.export import TABLE_VERSION, scalar_of, table_of
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node
+from relayidx.words import shortened
 
 # C has no empty arrays, so each ends in one of these.
 _NO_NODE = "  {-1, NULL, NULL, NULL, NULL, 0, NULL, 0, NULL, NULL, -1, -1, -1, 0, NULL, 0, 0}"

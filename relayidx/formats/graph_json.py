@@ -9,12 +9,13 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from relayidx.archives import Archive
-from relayidx.errors import Note, RelayIdxError, counted, shortened
+from relayidx.errors import Note, RelayIdxError
 from relayidx.formats.merging import with_weights
 from relayidx.formats.model_file import Signature, expecting, noting
 from relayidx.graph.ports import Port
 from relayidx.tensors import TensorStream
 from relayidx.text.source import Source
+from relayidx.words import counted, shortened
 
 _FIRST_KEY = re.compile(
     r'"(?:nodes|arg_nodes|heads|node_row_ptr)"\s*:|"attrs"\s*:(?=\s*\{\s*"\w+"\s*:\s*\[\s*"list_)'

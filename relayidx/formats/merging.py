@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from relayidx.errors import RelayIdxError, counted, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.formats.model_file import Signature, noting
 from relayidx.graph.ports import Port
 from relayidx.ir.types import shape_text
 from relayidx.tensors import StoredTensor
+from relayidx.words import counted, shortened
 
 _COMPILED = ("graph-json", "tvmc", "library")  # These have no indices of their own.
 

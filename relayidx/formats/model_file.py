@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import IO
 
-from relayidx.errors import Note, RelayIdxError, shortened
+from relayidx.errors import Note, RelayIdxError
 from relayidx.graph.ports import Port
 from relayidx.ir.dims import bound_shapes
 from relayidx.text.reader import Nth
+from relayidx.words import shortened
 
 
 @dataclass(frozen=True)

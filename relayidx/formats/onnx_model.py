@@ -9,10 +9,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
-from relayidx.errors import RelayIdxError, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.formats.model_file import ModelFile, Signature, noting
 from relayidx.graph.ports import Port
 from relayidx.ir.types import Dim
+from relayidx.words import shortened
 
 _ALIAS = re.compile(r"\brelayidx_\d+\b")
 

@@ -10,11 +10,12 @@ from flatbuffers import encode, number_types, packer
 from flatbuffers.table import Table
 
 from relayidx import limits
-from relayidx.errors import Note, RelayIdxError, shortened
+from relayidx.errors import Note, RelayIdxError
 from relayidx.formats.merging import require_alike
 from relayidx.formats.model_file import ModelFile, Signature, expecting, noting
 from relayidx.graph.ports import Port
 from relayidx.ir.types import Dim
+from relayidx.words import shortened
 
 # The slots of each table.
 _VERSION, _PLAN = 0, 1

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from relayidx.errors import RelayIdxError, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike, open_binary, seekable
 from relayidx.formats import detection
 from relayidx.formats.merging import with_names, with_weights
@@ -15,6 +15,7 @@ from relayidx.formats.model_file import ModelFile, Signature
 from relayidx.graph.ports import Port
 from relayidx.tensors import TensorStream
 from relayidx.text.reader import Nth
+from relayidx.words import shortened
 
 __all__ = ["Signature", "signature"]
 

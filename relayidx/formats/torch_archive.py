@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from relayidx.archives import Archive, open_zip
-from relayidx.errors import RelayIdxError, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.formats import torch_export
 from relayidx.formats.model_file import ModelFile, Signature, expecting, noting
 from relayidx.formats.torch_graph import DTYPES
 from relayidx.graph.ports import Port
 from relayidx.ir.types import shape_text
+from relayidx.words import shortened
 
 
 def read(file: ModelFile) -> Signature:

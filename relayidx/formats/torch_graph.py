@@ -11,13 +11,14 @@ from typing import Any
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
 from relayidx import limits
-from relayidx.errors import LimitError, Note, RelayIdxError, shortened
+from relayidx.errors import LimitError, Note, RelayIdxError
 from relayidx.formats.model_file import Signature
 from relayidx.graph.ports import Port
 from relayidx.ir.types import Dim
 from relayidx.text.grammars import read_grammar
 from relayidx.text.repairs.anchors import TORCH_LINE
 from relayidx.text.source import Source
+from relayidx.words import shortened
 
 # After a whole line of the graph, one that is neither more of it nor a row of a printed tensor.
 _PROSE = re.compile(

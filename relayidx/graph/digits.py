@@ -8,10 +8,10 @@ import struct
 from collections.abc import Iterator
 from functools import lru_cache
 
-from relayidx.errors import counted
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node, unwrap
+from relayidx.words import counted
 
 _PRINTED_DIGITS = 6
 # A person types 0.1 or 1e-05. A number with this many digits was almost surely longer once.

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from relayidx.errors import Note, RelayIdxError, counted, shortened
+from relayidx.errors import Note, RelayIdxError
 from relayidx.graph.node import Function, Graph, Node, unwrap
 from relayidx.ir import nodes as ir
 from relayidx.ir.walk import postorder
 from relayidx.text.reader import read_clean
 from relayidx.text.source import Source
+from relayidx.words import counted, shortened
 
 if TYPE_CHECKING:  # A query for one index loads none of these.
     from relayidx.graph.patterns import Match

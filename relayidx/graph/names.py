@@ -6,16 +6,13 @@ from collections import defaultdict
 from functools import cached_property
 
 from relayidx import limits
-from relayidx.errors import RelayIdxError, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.graph.links import Links
 from relayidx.ir.nodes import Constant, Expr, Function, Leaf, Missing, Var
 from relayidx.text.source import Source
+from relayidx.words import shortened
 
 Key = int | str  # A node's name in results: 13, "result", "%x" or a constant's text.
-
-
-def label(key: Key) -> str:
-    return f"%{key}" if isinstance(key, int) else key
 
 
 class Names:

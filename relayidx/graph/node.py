@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from relayidx.errors import shortened
 from relayidx.graph.calls import Calls
 from relayidx.graph.homes import Homes
 from relayidx.graph.links import Links
-from relayidx.graph.names import Key, Names, label
+from relayidx.graph.names import Key, Names
 from relayidx.ir import nodes as ir
 from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import Dim, TensorType, Type
 from relayidx.ir.walk import postorder
 from relayidx.text.listing import Listing
+from relayidx.words import label, shortened
 
 if TYPE_CHECKING:
     from relayidx.tensors import Array

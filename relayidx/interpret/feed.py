@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from relayidx.errors import RelayIdxError, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.node import Function, Node
 from relayidx.ir.types import TensorType, TupleType, Type, admits
 from relayidx.ops.arrays import Array, require_moderate
 from relayidx.tensors import as_array, from_bits, numpy_dtype
+from relayidx.words import shortened
 
 
 class Feed:

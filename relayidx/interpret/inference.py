@@ -11,7 +11,7 @@ from typing import Literal
 from weakref import WeakKeyDictionary
 
 from relayidx import limits
-from relayidx.errors import Note, RelayIdxError, UserCodeError, counted, shortened
+from relayidx.errors import Note, RelayIdxError, UserCodeError
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.graph.node import Function, Graph, Node, unwrap
@@ -26,6 +26,7 @@ from relayidx.ops import OPERATORS, Operator, UnknownError, op_call, record_of
 from relayidx.ops.dims import SOME_INT, has_unknown_width
 from relayidx.ops.registry import MISFITS, misfit_text
 from relayidx.text.retyping import with_written_types, without_derived_types
+from relayidx.words import counted, shortened
 
 _MOST_PARTS = 10_000  # Tuples of tuples can grow exponentially; past this a type is left unknown.
 _CONFLICT = "type conflict"

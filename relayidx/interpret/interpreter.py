@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from relayidx import limits
-from relayidx.errors import LimitError, shortened
+from relayidx.errors import LimitError
 from relayidx.graph import flow
 from relayidx.graph.node import Function, Node, Scope
 from relayidx.interpret.attributes import attributes_of
@@ -27,6 +27,7 @@ from relayidx.ir.walk import postorder
 from relayidx.ops import OPERATORS, OpCall, UnknownError
 from relayidx.ops.arrays import type_of
 from relayidx.ops.registry import MISFITS, computed, misfit_text, ready_call
+from relayidx.words import shortened
 
 # A step yields the steps whose values it needs, and the values that it has to show.
 Step = Generator["Step | Computed", Any, Any]

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from relayidx.errors import counted, shortened
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node, Use
@@ -18,6 +17,7 @@ from relayidx.ir.walk import postorder
 from relayidx.ops import OPERATORS, Fact, UnknownError, facts_of, op_call, record_of
 from relayidx.ops.dims import product
 from relayidx.ops.registry import MISFITS
+from relayidx.words import counted, shortened
 
 # TVM's names for the operands that training sets. An input that is only these is a weight.
 _LEARNED = ("weight", "bias", "gamma", "beta", "moving_mean", "moving_var", "alpha")

@@ -31,8 +31,8 @@ except ImportError as error:
     ) from error
 else:
     from relayidx.live.numbers import Numbers, number, register, stamp
-    from relayidx.live.recording import record
-    from relayidx.live.running import capture, run
-    from relayidx.live.texts import exact_text, fused_text
-    from relayidx.live.verification import Verification
-    from relayidx.live.verifying import verify
+    from relayidx.live.record import record
+    from relayidx.live.run import capture, run
+    from relayidx.live.text import exact_text, fused_text
+    from relayidx.live.verify import verify
+    from relayidx.live.verify.report import Verification

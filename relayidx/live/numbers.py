@@ -11,7 +11,7 @@ from tvm import relay
 
 from relayidx import Module, RelayIdxError, parse
 from relayidx.live.objects import as_module, copy_of, functions_of, lets_and_result, postorder
-from relayidx.live.texts import exact_text
+from relayidx.live.text import exact_text
 
 _NUMBERED = (
     *(relay.Call, relay.Tuple, relay.TupleGetItem, relay.Function, relay.If, relay.Let),

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from relayidx.errors import shortened
 from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops.arrays import Value, require_moderate, type_of, widened
 from relayidx.ops.calls import OpCall
 from relayidx.ops.facts import Fact
 from relayidx.tensors import numpy_dtype
+from relayidx.words import shortened
 
 Rule = Callable[[OpCall], Type | None]
 Function = Callable[..., Any]  # It takes the call, and then each operand's value.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 
-from relayidx.errors import RelayIdxError, counted
+from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module, Reference, graph_of
 from relayidx.graph.node import Node, unwrap
 from relayidx.interpret.inference import typed
@@ -14,6 +14,7 @@ from relayidx.pretty.remarks import add_remarks
 from relayidx.pretty.selection import selected
 from relayidx.pretty.writer import Writer
 from relayidx.text.metadata import MARKER
+from relayidx.words import counted
 
 __all__ = ["WIDTH", "blocks", "listed", "pretty", "quoted", "statements"]
 

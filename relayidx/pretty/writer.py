@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import groupby
 
-from relayidx.errors import counted
 from relayidx.graph.node import Function as FunctionNode
 from relayidx.graph.node import Graph, Node, unwrap
 from relayidx.ir import nodes as ir
@@ -16,6 +15,7 @@ from relayidx.pretty.layout import Entry
 from relayidx.pretty.spelling import Speller, inline_remark
 from relayidx.text.parser import split_attributes
 from relayidx.text.printer import needs_no_brackets, spelled_type
+from relayidx.words import counted
 
 _STEP = 2
 _FIELDS_SHOWN = 4  # A tuple's other fields have their types on the lines that take them.

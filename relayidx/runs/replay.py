@@ -12,8 +12,8 @@ from relayidx.graph.node import Node
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.interpreter import Apply, interpret, plainly
 from relayidx.interpret.values import Stopped, leaves
-from relayidx.runs.recorded import Recorded, loaded
 from relayidx.runs.run import Run
+from relayidx.runs.storage.recorded import Recorded, loaded
 
 
 class Replay:

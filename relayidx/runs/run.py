@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from relayidx.errors import RelayIdxError, counted
+from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
 from relayidx.graph.module import Module, Reference
-from relayidx.graph.names import Key, label
+from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
-from relayidx.matching.values.joining import Join
-from relayidx.runs.folders.convention import Convention
-from relayidx.runs.folders.writing import write_folder
-from relayidx.runs.recorded import Recorded, by_node
+from relayidx.matching.values.join import Join
+from relayidx.runs.storage.convention import Convention
+from relayidx.runs.storage.recorded import Recorded, by_node
+from relayidx.runs.storage.save import write_folder
+from relayidx.words import counted, label
 
 
 class _NotInRunError(RelayIdxError, KeyError):

@@ -9,8 +9,8 @@ from typing import Any
 from relayidx.graph.flow import earliest
 from relayidx.graph.node import Node
 from relayidx.ir.types import shape_text
-from relayidx.runs.recorded import Recorded
 from relayidx.runs.run import Run
+from relayidx.runs.storage.recorded import Recorded
 from relayidx.tensors import is_narrow_float
 
 Progress = Callable[[list[Any]], Iterable[Any]]

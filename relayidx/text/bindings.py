@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from relayidx import limits
-from relayidx.errors import LimitError, Note, counted
+from relayidx.errors import LimitError, Note
 from relayidx.ir.edges import children, values_in
 from relayidx.ir.nodes import (
     Call,
@@ -22,6 +22,7 @@ from relayidx.ir.nodes import (
 from relayidx.ir.numbering import Numbering, Statement
 from relayidx.ir.walk import find_cycle, postorder
 from relayidx.text.source import Source
+from relayidx.words import counted
 
 
 class Bindings:

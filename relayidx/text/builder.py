@@ -8,7 +8,7 @@ from sys import intern
 from lark import Token
 
 from relayidx import limits
-from relayidx.errors import LimitError, shortened
+from relayidx.errors import LimitError
 from relayidx.ir.edges import inputs_of
 from relayidx.ir.names import UniqueNames
 from relayidx.ir.nodes import (
@@ -42,6 +42,7 @@ from relayidx.text.source import Source
 from relayidx.text.stale_types import drop_stale_types
 from relayidx.text.values import Attribute, Spelled, ValueRules
 from relayidx.text.variables import Variables
+from relayidx.words import shortened
 
 _INFIX = {
     "==": (0, "equal"),

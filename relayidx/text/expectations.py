@@ -6,8 +6,9 @@ import re
 
 from lark import Lark, UnexpectedToken
 
-from relayidx.errors import RelayIdxError, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.text.source import Source
+from relayidx.words import shortened
 
 # The first terminal of each row stands for the others when it is acceptable too.
 _PHRASES = (

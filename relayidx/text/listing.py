@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from relayidx.errors import Note, RelayIdxError, counted, shortened
+from relayidx.errors import Note, RelayIdxError
 from relayidx.ir.attributes import Attributes, Era, Unknown
 from relayidx.ir.edges import all_exprs
 from relayidx.ir.nodes import Alias, Call, Constant, Expr, Function, Program, Var
@@ -19,6 +19,7 @@ from relayidx.text.metadata import Metadata
 from relayidx.text.parser import parse_attributes, parse_type, split_attributes
 from relayidx.text.source import Source
 from relayidx.text.values import CUT, Cut, MetaRef, scalar
+from relayidx.words import counted, shortened
 
 if TYPE_CHECKING:
     from relayidx.ir.renumber import Order

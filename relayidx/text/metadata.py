@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from relayidx.errors import RelayIdxError, shortened
+from relayidx.errors import RelayIdxError
 from relayidx.text.weights import Weights, digest_of
+from relayidx.words import shortened
 
 if TYPE_CHECKING:
     from relayidx.tensors import Array

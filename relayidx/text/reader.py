@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from relayidx.errors import Note, ParseError, RelayIdxError, counted, shortened
+from relayidx.errors import Note, ParseError, RelayIdxError
 from relayidx.text.decoding import Input
 from relayidx.text.headings import NO_HEADING, Heading
 from relayidx.text.listing import Listing
@@ -16,6 +16,7 @@ from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.parser import parse_dump
 from relayidx.text.source import Source
 from relayidx.text.store import Store, missing_from
+from relayidx.words import counted, shortened
 
 if TYPE_CHECKING:
     from relayidx.text.repairs.foreign import ForeignText

@@ -9,7 +9,8 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
-from relayidx.errors import Note, ParseError, RelayIdxError, shortened
+from relayidx.errors import Note, ParseError, RelayIdxError
+from relayidx.words import shortened
 
 _EXCERPT_REACH = 60
 _Run = tuple[int, int, int]  # Where a piece starts, and its first and last offset in the parent.

@@ -6,13 +6,13 @@ import html
 import textwrap
 from collections.abc import Iterator
 
-from relayidx.errors import shortened
 from relayidx.graph import flow
 from relayidx.graph.node import Node
 from relayidx.ir.walk import postorder
 from relayidx.view.labels import operator_of, operators_in, shape_of
 from relayidx.view.marks import Mark
 from relayidx.view.picture import Arrow, Drawing, Frame, Picture
+from relayidx.words import shortened
 
 THOROUGH = "nslimit=8 mclimit=0.5"
 _WIDTH = 48

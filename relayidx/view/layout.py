@@ -10,10 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import redirect_stderr
 
-from relayidx.errors import LimitError, RelayIdxError, shortened
+from relayidx.errors import LimitError, RelayIdxError
 from relayidx.ir.walk import postorder
 from relayidx.view.dot import THOROUGH
 from relayidx.view.picture import Drawing
+from relayidx.words import shortened
 
 MOST_BOXES = 2000
 _MOST_CROSSED_RANKS = 25_000  # Graphviz adds a hidden node for each rank that an arrow passes.

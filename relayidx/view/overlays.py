@@ -7,25 +7,25 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from relayidx.errors import counted, shortened
 from relayidx.graph import flow
 from relayidx.graph.module import Module, main_of, mentioned
-from relayidx.graph.names import Key, label
+from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.matching.diff.moves import move_text, place_of
 from relayidx.view.marks import Mark
 from relayidx.view.wiring import value_of
+from relayidx.words import counted, label, shortened
 
 if TYPE_CHECKING:  # A plain picture needs no numpy.
+    from relayidx.debug.check import Check
+    from relayidx.debug.comparison import Comparison
+    from relayidx.debug.profiles.times import Timed
+    from relayidx.debug.verdicts.faults import Fault
     from relayidx.graph.ports import TensorRef
     from relayidx.matching.diff.changes import Changes
     from relayidx.matching.structure.vertices import Vertex
     from relayidx.ops.arrays import Array
-    from relayidx.runs.checking import Check
-    from relayidx.runs.differences import Comparison
-    from relayidx.runs.profiles.times import Timed
     from relayidx.runs.statistics import Summary
-    from relayidx.runs.verdicts.faults import Fault
 
 _MOST_MAPPED = 100  # A tensor's maps take up to 25 kB, and a page should stay at a few megabytes.
 _SLOW_SHARE = 0.05
@@ -124,8 +124,8 @@ class Overlay:
         )
 
     def show_check(self, found: Check) -> None:
-        from relayidx.runs.checking import verdict
-        from relayidx.runs.metrics import size_of
+        from relayidx.debug.check import verdict
+        from relayidx.debug.verdicts.metrics import size_of
 
         for key in found.checked:
             self._mark(self._at(key), Mark.AGREES)
@@ -143,8 +143,8 @@ class Overlay:
         self._show_evidence(found.errors)
 
     def show_comparison(self, found: Comparison) -> None:
-        from relayidx.runs.differences import SUSPECTS_SHOWN, coverage, gap
-        from relayidx.runs.metrics import percent, size_of
+        from relayidx.debug.comparison import SUSPECTS_SHOWN, coverage, gap
+        from relayidx.debug.verdicts.metrics import percent, size_of
 
         differing, errors = [], dict[Node, float]()
         worst = next(iter(found.suspects), found.first)

@@ -10,7 +10,7 @@ from support import DATA, ROOT, main
 
 import relayidx
 from relayidx import RelayIdxError, debug
-from relayidx.runs.culprits.bisection import Bisection
+from relayidx.passes.bisect import Bisection
 
 STORED = DATA / "formats/log-1.log"
 GOOD, SAME, BAD = "exp(%0)", "exp(copy(%0))", "exp(multiply(%0, 1.01f))"

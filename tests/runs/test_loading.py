@@ -10,7 +10,7 @@ from support import DATA, main
 
 import relayidx
 from relayidx import RelayIdxError, debug
-from relayidx.runs.files import read_params
+from relayidx.runs.storage.files import read_params
 
 CNN = DATA / "runs/branched_cnn"
 LAYERS = main(

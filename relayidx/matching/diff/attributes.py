@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from relayidx.errors import shortened
 from relayidx.graph.digits import has_all_digits
 from relayidx.matching.structure.vertices import Vertex
 from relayidx.ops import record_of
 from relayidx.text.parser import parse_attributes
 from relayidx.text.values import MetaRef
+from relayidx.words import shortened
 
 _WHOLE = "meta"  # The key of attributes that are printed as one reference.
 _ABSENT = object()

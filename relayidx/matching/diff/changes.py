@@ -9,10 +9,9 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from relayidx.errors import counted, shortened
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
-from relayidx.graph.names import Key, label
+from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node
 from relayidx.ir.names import stem
 from relayidx.matching.diff.attributes import (
@@ -25,6 +24,7 @@ from relayidx.matching.structure.dataflow import Inlined
 from relayidx.matching.structure.pairing import Pairing
 from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
 from relayidx.text.values import scalar
+from relayidx.words import counted, label, shortened
 
 _LONGEST_DETOUR = 200  # It keeps a diff linear where thousands of nodes were added.
 _SYMBOL = re.compile(r"(?<=[( ])(?:meta\[[\w.:]+\]\[\d+\]|[^\W\d][\w.]*)(?=[,)])")

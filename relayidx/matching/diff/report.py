@@ -6,15 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator
 from itertools import groupby
 
-from relayidx.errors import counted, shortened
 from relayidx.graph import flow
-from relayidx.graph.names import Key, label
+from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.matching.diff.changes import Changes, in_the_later
 from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.structure.rewrites import Rewrite, operators, rewrites
 from relayidx.matching.structure.vertices import Vertex
 from relayidx.pretty import WIDTH, statements
+from relayidx.words import counted, label, shortened
 
 _WIDTH = 200
 _PLACES_SHOWN = 5

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from relayidx.errors import counted
 from relayidx.ir.walk import postorder
 from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
+from relayidx.words import counted
 
 _MOST_NAMED = 3
 

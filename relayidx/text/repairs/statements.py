@@ -9,13 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from relayidx import limits
-from relayidx.errors import shortened
 from relayidx.text.metadata import MARKER
 from relayidx.text.repairs import cues, cuts, intact
 from relayidx.text.repairs.cuts import Statement
 from relayidx.text.repairs.dumps import Dumps, Role
 from relayidx.text.repairs.pieces import Found, Repaired
 from relayidx.text.source import Edit, Source
+from relayidx.words import shortened
 
 _CUT = "the statement is cut off"
 _DIFF = "this is a diff of two programs; give one of them"

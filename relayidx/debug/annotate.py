@@ -1,0 +1,158 @@
+"""The text of a model, with the statistics of its values and the times of its kernels."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from relayidx.debug.profiles.times import KernelTime, kernel_times
+from relayidx.errors import RelayIdxError
+from relayidx.files import PathLike
+from relayidx.graph import flow
+from relayidx.graph.module import Module, are_twins
+from relayidx.graph.names import Key
+from relayidx.graph.node import Node
+from relayidx.graph.reading import module_or_file
+from relayidx.interpret.inference import typed
+from relayidx.matching.structure.spans import origin
+from relayidx.matching.values.join import Join
+from relayidx.pretty import pretty
+from relayidx.runs.run import Run
+from relayidx.runs.statistics import Progress, Summary, first_nan, summaries
+from relayidx.runs.storage.recorded import loaders
+from relayidx.text.comments import line_comment
+from relayidx.words import label
+
+
+@dataclass(frozen=True, slots=True)
+class Statistics:
+    """One tensor of a run, under its ``key`` in the file. ``node`` is None if it is not tied.
+
+    ``origin`` is its index in the original. The range and the mean are of the finite values.
+    """
+
+    key: str
+    node: Key | None
+    field: int | None
+    origin: Key | None
+    shape: tuple[int, ...]
+    dtype: str
+    min: float | None
+    max: float | None
+    mean: float | None
+    nan: int
+    inf: int
+    microseconds: float | None
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """A module's text with the statistics of a run.
+
+    ``text``, which ``str`` gives too, is the module with a comment on each line.
+    """
+
+    text: str = field(repr=False)
+    tensors: list[Statistics]
+    first_nan: Key | None
+    times: list[KernelTime]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def annotate(
+    module: Module,
+    run: Run | None = None,
+    *,
+    profile: PathLike | None = None,
+    fused: Module | PathLike | None = None,
+) -> Annotation:
+    """Put the values of a ``run`` of this module and the times of a ``profile`` on their lines.
+
+    A profile is what TVM's profiler or debug executor gives. If ``module`` is the original, give
+    the text that was profiled as ``fused``, unless the run was loaded with it.
+    """
+    return annotation(module, run, profile, module_or_file(fused) if fused else None, iter)
+
+
+def annotation(
+    module: Module,
+    run: Run | None,
+    profile: PathLike | None,
+    fused: Module | None,
+    progress: Progress,
+    width: int | None = None,
+) -> Annotation:
+    """As ``annotate``. With a ``width``, the text is the pretty form."""
+    if run is None and profile is None:
+        raise RelayIdxError("give a run, a profile or both")
+    if run is not None and not are_twins(module, run.module):
+        raise RelayIdxError(f"the run was not loaded for this Module of {module.name}")
+    module, join, notes = (
+        (typed(module), None, []) if run is None else (run.module, run.join, run.notes)
+    )
+    if fused and not join:
+        join = Join(module, typed(fused), loaders(run.tensors if run else ()))
+        notes = [*notes, *join.notes]
+    found = list(summaries(run, progress)) if run else []
+    culprit = first_nan(found)
+    times, time_notes = kernel_times(module, profile, join) if profile else ([], [])
+    remarks: dict[Node, list[str]] = defaultdict(list)
+    for each in found:
+        if ref := each.tensor.ref:
+            was = "" if (index := origin(ref)) is None else f" (was {label(index)})"
+            remarks[ref.node].append(
+                each.text(with_shape=not (width and ref.type), with_time=not times) + was
+            )
+    for timed in times:
+        for node, text in timed.remarks().items():
+            remarks[node].append(text)
+    if culprit:
+        remarks[culprit].append("<-- the first NaN")
+        notes = [*notes, f"the first NaN is in {culprit}, on line {culprit.line}"]
+    return Annotation(
+        _with_remarks(module, remarks, width),
+        [_statistics(each, bool(run and run.join)) for each in found],
+        culprit.key if culprit else None,
+        [each.time for each in times],
+        [*notes, *time_notes],
+    )
+
+
+def _with_remarks(module: Module, remarks: dict[Node, list[str]], width: int | None) -> str:
+    """The text's own comments are left out, as they may be those of another run."""
+    heading = "".join(
+        line_comment(f"{node}: {' '.join(texts)}").lstrip() + "\n"
+        for node, texts in remarks.items()
+        if not flow.has_line(node)
+    )
+    if width:
+        said = {node: "  ".join(texts) for node, texts in remarks.items()}
+        return heading + pretty(module, width=width, remarks=said)
+    return heading + module.astext(
+        types=False,
+        metadata=False,
+        comments=False,
+        annotate=lambda node: "  ".join(remarks.get(node, ())),
+    )
+
+
+def _statistics(summary: Summary, is_original: bool) -> Statistics:
+    tensor, saved = summary.tensor, summary.tensor.saved
+    key = tensor.node.key if tensor.node else None
+    return Statistics(
+        saved.key,
+        key,
+        tensor.field,
+        key if is_original else tensor.ref and origin(tensor.ref),
+        saved.shape,
+        saved.dtype,
+        summary.min,
+        summary.max,
+        summary.mean,
+        summary.nan,
+        summary.inf,
+        tensor.microseconds,
+    )

@@ -1,0 +1,154 @@
+"""What a comparison of two runs found, as records and as a report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from relayidx.debug.result import Findings, skipped_lines, tensor_name
+from relayidx.debug.verdicts.faults import Fault, details, leader
+from relayidx.debug.verdicts.metrics import Divergence, percent
+from relayidx.graph.names import Key
+from relayidx.pretty import WIDTH
+from relayidx.words import counted, label, shortened, table
+
+SUSPECTS_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Pair(Divergence):
+    """One tensor of both runs. ``other`` is its node in the second, and ``evidence`` says why.
+
+    ``added_error`` is the part of the relative error that the node did not get from its inputs.
+    """
+
+    other: Key | None = None
+    evidence: tuple[str, ...] = ()
+    added_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Comparison(Findings):
+    """Where two runs part. It is true if they differ, and ``str`` gives the report.
+
+    Nodes are those of the first run's module.
+
+    ``first`` differs though no computed value before it does. If ``unseen`` nodes lead to it that
+    were not compared, the fault may lie in those: after the ones in ``last_agreeing``.
+    ``suspects`` are the nodes that add error, the worst first. ``weights`` (constants) and
+    ``inputs`` (parameters) that differ are listed apart.
+
+    ``pairs`` has the metrics of all that was ``compared``, and ``errors`` of what differs;
+    those of ``first`` and the five worst suspects have their symptoms and worst elements.
+    ``skipped`` says why a node was left out. ``untied`` are nodes of the second run's module that
+    have no twin in the first. ``rounding`` are the nodes that agree only up to rounding, and
+    ``outputs`` the positions at which the outputs differ. The figures are over ``samples`` inputs.
+    """
+
+    first: Key | None
+    diverging: list[Key]
+    weights: list[Key]
+    inputs: list[Key]
+    errors: list[Fault]
+    compared: list[Key]
+    suspects: list[Key] = field(default_factory=list)
+    pairs: list[Pair] = field(default_factory=list)
+    skipped: dict[Key, str] = field(default_factory=dict)
+    untied: list[Key] = field(default_factory=list)
+    outputs_compared: bool = False
+    unseen: list[Key] = field(default_factory=list)
+    last_agreeing: list[Key] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    rounding: list[Key] = field(default_factory=list)
+    outputs: list[int] = field(default_factory=list)
+    samples: int = 1
+
+    def __bool__(self) -> bool:
+        return bool(self.errors or self.outputs)
+
+    def __str__(self) -> str:
+        return self.report()
+
+    @property
+    def ok(self) -> bool:
+        """Whether the runs agree in all that was compared."""
+        return not self
+
+    def report(self, *, full: bool = False, width: int = WIDTH) -> str:
+        """The first difference, the suspects and the tally. ``full`` lists what agrees too."""
+        lines = []
+        if error := next((each for each in self.errors if each.node == self.first), None):
+            lines += [f"first to differ: {label(error.node)}, where {error}"]
+            lines += [*details(error), *self._quoted(leader(error), width)]
+        lines += [*gap(self), *self._suspects()]
+        lines += self._table("weights that differ", self.weights)
+        lines += self._table("inputs that differ", self.inputs)
+        if full:
+            lines += self._table("values", [*{*self.compared} - {*self.weights, *self.inputs}])
+        else:
+            lines += self._table("values that differ", self.diverging)
+        return "\n".join(filter(None, [*lines, *skipped_lines(self.skipped), *coverage(self)]))
+
+    def _suspects(self) -> list[str]:
+        added, rows = {pair.node: pair.added_error for pair in self.pairs}, []
+        covers = {error.node: error.covers for error in self.errors}
+        for key in self.suspects[:SUSPECTS_SHOWN]:
+            made = self._module[key].source if self._module and key in self._module else None
+            named = (made.op or made.kind, shortened(made.span or "", 100)) if made else ("", "")
+            others = shortened(", ".join(label(each) for each in covers[key] if each != key))
+            rows.append((label(key), percent(added[key]), *named, others and f"or in {others}"))
+        more = f" ({len(rows)} of {len(self.suspects)})" if len(rows) < len(self.suspects) else ""
+        heading = f"suspects, by the relative error that each adds{more}:"
+        return [heading, *table(rows, "    ", right=2)] if rows else []
+
+    def _table(self, title: str, keys: list[Key]) -> list[str]:
+        listed, is_tied = set(keys), any(pair.evidence != ("index",) for pair in self.pairs)
+        rows = [("", "relative error", "elements that differ", "tied to")]
+        rows += [
+            (
+                tensor_name(pair.node, pair.field),
+                percent(pair.relative_error),
+                f"{pair.differing:,} of {pair.size:,}",
+                f"{label(pair.other or 0)} by {', '.join(pair.evidence)}",
+            )
+            for pair in self.pairs
+            if pair.node in listed
+        ]
+        shown = [row if is_tied else row[:-1] for row in rows]
+        return [f"{title}:", *table(shown, "    ", right=3)] if len(rows) > 1 else []
+
+
+def gap(found: Comparison) -> list[str]:
+    """The caveat on ``first``, for a sparse run."""
+    if found.first is None or not found.unseen:
+        return []
+    after = shortened(", ".join(map(label, found.last_agreeing))) or "the inputs"
+    unseen = counted(len(found.unseen), "call")
+    return [f"the fault lies between {after} and {label(found.first)}, with {unseen} not compared"]
+
+
+def coverage(found: Comparison) -> list[str]:
+    """The report's last lines: how much was compared, and how much of that differs."""
+    total, differing = len(found.compared) + len(found.skipped), {e.node for e in found.errors}
+    lines = [f"compared {len(found.compared):,} of {counted(total, 'node')}"]
+    if left_out := len(found.skipped):
+        lines[0] += f"; {left_out:,} {'is' if left_out == 1 else 'are'} in only one run"
+    if found.untied:
+        lines.append(
+            f"{counted(len(found.untied), 'node')} of the second program could not be tied"
+        )
+    tally = f"{len(differing):,} of {counted(len(found.compared), 'node')} in both runs differ"
+    if found.rounding:
+        tally += f", and {len(found.rounding):,} more only by rounding"
+    if found.samples > 1:
+        tally += f" on {found.samples:,} samples"
+    return [*lines, f"{tally}; {_outputs(found)}"]
+
+
+def _outputs(found: Comparison) -> str:
+    if not found.outputs:
+        return (
+            "the outputs agree" if found.outputs_compared else "the outputs were not all compared"
+        )
+    positions = shortened(", ".join(map(str, found.outputs)))
+    said = f"outputs {positions} differ" if found.outputs[1:] else f"output {positions} differs"
+    return said if found.errors else f"{said}, since the second program has them in another order"

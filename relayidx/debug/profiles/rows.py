@@ -1,0 +1,137 @@
+"""The rows of a profile: what TVM's profiler gives, or the table that its debug executor prints."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from relayidx.debug.profiles.numbers import GROUP_MARKS, durations
+from relayidx.errors import RelayIdxError
+from relayidx.text import decoding
+from relayidx.words import shortened
+
+_TOTALS = ("sum", "total", "total_time")
+_DURATION = re.compile(r"(?i)duration \(us\)|time ?\(us\)")
+_NUMBER = rf"\d[\d.,]*(?:[{GROUP_MARKS}]\d{{3}}(?!\d)[\d.,]*)*(?:e[-+]?\d+)?"
+_PERCENT = r"\d{1,3}(?:[.,]\d*)?(?:e-\d+)?"
+# Posts lose the columns' widths, so a printed row is read by its words.
+_PROFILER_ROW = re.compile(
+    rf"(\S+) ({_NUMBER}) ({_PERCENT})(?!\S)(?: [a-z]+\d+)?(?: (\d+(?:[.,'\u2019]\d{{3}})*)\b)?(.*)"
+)
+_EXECUTOR_ROW = re.compile(rf"(\S+) (\S+) ({_NUMBER}) ({_PERCENT}) \(([\d, ]*)\)")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """The time of ``count`` calls of one kernel. The debug executor gives a shape and no hash."""
+
+    kernel: str
+    microseconds: float
+    hash: str = ""
+    count: int = 1
+    shape: tuple[int, ...] | None = None
+
+
+class Cells(NamedTuple):
+    """A row as it is written. What it lacks is empty."""
+
+    kernel: str
+    duration: str
+    percent: str
+    hash: str = ""
+    calls: str = ""
+    shape: tuple[int, ...] | None = None
+
+
+def read_rows(path: str) -> list[Row]:
+    text = unicodedata.normalize("NFKC", decoding.from_file(path).source.text)
+    try:
+        found = [c for c in _cells(text) if c.kernel.strip("-").lower() not in ("", *_TOTALS)]
+        for kernel, duration, *_ in found:
+            if not re.fullmatch(_NUMBER, duration := duration.strip(), re.IGNORECASE):
+                raise ValueError(f"`{shortened(duration, 20)}`, for {kernel}, is not a time")
+        times = durations([c.duration for c in found], [c.percent for c in found]) if found else []
+        rows = [
+            Row(cells.kernel, time, cells.hash, _count(cells.calls), cells.shape)
+            for cells, time in zip(found, times, strict=True)
+        ]
+        if rows and all(0 <= row.microseconds < math.inf for row in rows):
+            return rows
+        why = "a duration is not a time" if rows else "it has no calls"
+    except KeyError as error:
+        why = f"it has no column {error}"
+    except (
+        ArithmeticError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        StopIteration,
+        RecursionError,
+        csv.Error,
+    ) as e:
+        why = shortened(str(e), 100)
+    raise RelayIdxError(f"{path} cannot be read as a profile of TVM's: {why}")
+
+
+def _cells(text: str) -> Iterator[Cells]:
+    if text.lstrip().startswith("{"):  # Each value is wrapped in its unit: {"microseconds": 7.0}.
+        calls = json.loads(text)["calls"]
+        return (_named({k: next(iter(v.values())) for k, v in call.items()}) for call in calls)
+    lines = [line for line in text.splitlines() if line.strip(",; \t") and "```" not in line]
+    starts = [at for at, line in enumerate(lines) if _is_header(line)]
+    if not starts:
+        raise ValueError("no line has the columns Name and Duration (us), or Time(us)")
+    if starts[1:]:
+        raise ValueError(f"it has {len(starts)} tables; keep one")
+    header, *rest = lines[starts[0] :]
+    if "node name" in " ".join(header.lower().split()):
+        return _of_the_executor([*map(_words, rest)])
+    if (delimiter := max(",;\t", key=header.count)) not in header:
+        return _of_the_profiler([*map(_words, rest)], has_counts="count" in header.lower())
+    return map(_named, csv.DictReader([header, *rest], delimiter=delimiter, skipinitialspace=True))
+
+
+def _is_header(line: str) -> bool:
+    return "name" in line.lower() and bool(_DURATION.search(line))
+
+
+def _words(line: str) -> str:
+    """With single spaces, and without the bars of a Markdown table."""
+    return " ".join(line.replace("|", " ").split())
+
+
+def _named(record: dict[str, object]) -> Cells:
+    cells = {str(key).strip().lower(): value for key, value in record.items()}
+    if cells["name"] is None or cells["duration (us)"] is None:
+        raise ValueError("a row is cut short")
+    values = (cells.get(key) for key in ("name", "duration (us)", "percent", "hash", "count"))
+    kernel, duration, percent, hash_, calls = ("" if v is None else str(v).strip() for v in values)
+    return Cells(kernel, duration, percent, hash_, calls)
+
+
+def _of_the_profiler(lines: list[str], has_counts: bool) -> Iterator[Cells]:
+    for found in filter(None, map(_PROFILER_ROW.match, lines)):
+        kernel, duration, percent, calls, rest = found.groups("")
+        hashes = re.findall(r"(?<!\S)[0-9a-f]{16}(?!\S)", rest)
+        yield Cells(kernel, duration, percent, "".join(hashes[:1]), calls if has_counts else "")
+
+
+def _of_the_executor(lines: list[str]) -> Iterator[Cells]:
+    """A kernel with several outputs has its time on a row for each."""
+    rows: dict[str, re.Match[str]] = {}
+    for found in filter(None, map(_EXECUTOR_ROW.match, lines)):
+        rows.setdefault(found[1], found)
+    for found in rows.values():
+        shape = tuple(map(int, re.findall(r"\d+", found[5])))
+        yield Cells(found[2], found[3], found[4], shape=shape)
+
+
+def _count(text: str) -> int:
+    """A whole number, whose marks part thousands unless a spreadsheet has added `.00`."""
+    return int(re.sub(rf"[.,]0{{1,2}}$|[.,{GROUP_MARKS}]", "", text) or 1)

@@ -1,0 +1,121 @@
+"""Two programs compared over many inputs, so that no one input decides the ranking."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from relayidx.debug.compare import Comparer
+from relayidx.debug.comparison import Comparison, Pair
+from relayidx.debug.tied_runs import join_of
+from relayidx.debug.verdicts.metrics import Divergence
+from relayidx.errors import RelayIdxError
+from relayidx.graph.module import Module
+from relayidx.graph.names import Key
+from relayidx.interpret.inference import typed
+from relayidx.runs.evaluate import Evaluation
+
+
+def compare_models(
+    a: Module,
+    b: Module,
+    samples: Iterable[Mapping[str, Any]],
+    *,
+    params: Mapping[str, Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Comparison:
+    """As ``compare``, for two models that are evaluated here on each of the ``samples``.
+
+    The models are tied once, and only one sample's values are held at a time. A relative error is
+    the root mean square over the samples, and counts of elements are their sums.
+    """
+    a, b, comparer = typed(a, "operands"), typed(b, "operands"), Comparer(rtol, atol)
+    total, join = None, None
+    for inputs in samples:
+        runs = [Evaluation(module, {**(params or {}), **inputs}).run() for module in (a, b)]
+        join = join or join_of(*runs)
+        found = comparer.compared(runs[0], runs[1], join)
+        total = found if total is None else _together(total, found)
+        del runs
+    if total is None:
+        raise RelayIdxError("there are no samples to compare the models on")
+    return total.about(a)
+
+
+def _together(old: Comparison, new: Comparison) -> Comparison:
+    """All the samples so far, with one more."""
+    pairs = _merged(old.pairs, new.pairs, old.samples)
+    place: dict[Key | None, int] = {
+        key: at for at, key in enumerate(dict.fromkeys(pair.node for pair in pairs))
+    }
+    # The earliest difference of any sample is the first, and keeps that sample's symptoms.
+    lead, other = sorted((old, new), key=lambda each: place.get(each.first, math.inf))
+    faults = {(each.node, each.field): each for each in (*other.errors, *lead.errors)}
+    errors = [
+        replace(fault, **_figures(pair))
+        for pair in pairs
+        if (fault := faults.get((pair.node, pair.field)))
+    ]
+    added = {pair.node: pair.added_error or 0 for pair in pairs}
+
+    diverging = {*old.diverging, *new.diverging}
+
+    def union(name: str) -> list[Key]:
+        return sorted({*getattr(old, name), *getattr(new, name)}, key=place.__getitem__)
+
+    return replace(
+        lead,
+        **{name: union(name) for name in ("diverging", "weights", "inputs", "compared")},  # type: ignore[arg-type]
+        errors=errors,
+        pairs=pairs,
+        suspects=sorted(union("suspects"), key=lambda key: -added[key]),
+        rounding=[key for key in union("rounding") if key not in diverging],
+        outputs=sorted({*old.outputs, *new.outputs}),
+        outputs_compared=old.outputs_compared and new.outputs_compared,
+        notes=list(dict.fromkeys([*old.notes, *new.notes])),
+        samples=old.samples + 1,
+    )
+
+
+def _figures(error: Divergence) -> dict[str, Any]:
+    return {name: getattr(error, name) for name in Divergence.__dataclass_fields__}
+
+
+def _merged(old: list[Pair], new: list[Pair], count: int) -> list[Pair]:
+    """A node in a branch may have run for only some samples."""
+    pairs = {(pair.node, pair.field): pair for pair in old}
+    for pair in new:
+        before = pairs.get(key := (pair.node, pair.field))
+        pairs[key] = _mean(before, pair, count) if before else pair
+    return list(pairs.values())
+
+
+def _mean(old: Pair, new: Pair, count: int) -> Pair:
+    """``old`` stands for ``count`` samples. A figure that one sample lacks is lacking."""
+
+    def mean(name: str, power: int) -> Any:
+        a, b = getattr(old, name), getattr(new, name)
+        return (
+            None if None in (a, b) else ((count * a**power + b**power) / (count + 1)) ** (1 / power)
+        )
+
+    def largest(name: str) -> Any:
+        return max(
+            (e for e in (getattr(old, name), getattr(new, name)) if e is not None), default=None
+        )
+
+    relative = mean("relative_error", 2)
+    return replace(
+        old,
+        differing=old.differing + new.differing,
+        size=old.size + new.size,
+        max_abs_error=largest("max_abs_error"),
+        max_rel_error=largest("max_rel_error"),
+        cosine=mean("cosine", 1),
+        relative_error=relative,
+        sqnr=-20 * math.log10(relative) if relative else None,
+        added_error=mean("added_error", 2),
+    )

@@ -1,0 +1,120 @@
+"""A wrong tensor, described: how far off it is, in what way, and where the cause may lie."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from relayidx.debug.verdicts.bounds import Bounds
+from relayidx.debug.verdicts.metrics import Divergence
+from relayidx.debug.verdicts.symptoms import Case, Symptom, symptoms_of
+from relayidx.graph import flow
+from relayidx.graph.layouts import layout_of
+from relayidx.graph.names import Key
+from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef
+from relayidx.graph.quantization import zero_of
+from relayidx.ops import Fact, facts_of
+from relayidx.ops.arrays import Array, widened
+from relayidx.ops.dims import layout_axes
+from relayidx.words import label, shortened
+
+_WORST_KEPT, _WORST_SHOWN = 5, 3
+Watch = Callable[[TensorRef, Array, Array], None]  # It is shown each wrong tensor's two values.
+
+
+class Element(NamedTuple):
+    """One wrong element of a tensor."""
+
+    position: tuple[int, ...]
+    expected: float
+    actual: float
+
+    def __str__(self) -> str:
+        expected, actual = (f"{n:.6g}" if isinstance(n, float) else n for n in self[1:])
+        return f"{list(self.position)} is {actual}, not {expected}"
+
+
+@dataclass(frozen=True, slots=True)
+class Fault(Divergence):
+    """A tensor that is wrong. The cause lies in a node that it ``covers``, the likeliest first.
+
+    ``symptoms`` explain the error, the best first. ``worst`` has the elements furthest off.
+    """
+
+    covers: list[Key] = field(default_factory=list, hash=False)
+    symptoms: list[Symptom] = field(default_factory=list, hash=False)
+    worst: list[Element] = field(default_factory=list, hash=False)
+
+
+def described(
+    error: Divergence,
+    ref: TensorRef,
+    actual: Array,
+    wrong: Array,
+    bounds: Bounds,
+    covers: list[Key],
+) -> Fault:
+    actual, layout = widened(actual), layout_of(ref)
+    layout = layout if len(layout_axes(layout or "")) == actual.ndim else None
+    case = Case(actual, wrong, bounds, zero_of(ref, bounds.expected), layout)
+    return Fault(**asdict(error), covers=covers, symptoms=symptoms_of(case), worst=_worst(case))
+
+
+def _worst(case: Case) -> list[Element]:
+    places = np.flatnonzero(case.wrong)
+    expected, actual = (each.ravel()[places] for each in (case.expected, case.actual))
+    with np.errstate(all="ignore"):
+        gaps = np.nan_to_num(np.abs(actual.astype("float64") - expected), nan=np.inf)
+    least = np.partition(gaps, -min(_WORST_KEPT, len(gaps)))[-min(_WORST_KEPT, len(gaps))]
+    worst = np.flatnonzero(gaps >= least)
+    return [
+        Element(
+            tuple(map(int, np.unravel_index(places[at], case.wrong.shape))),
+            expected[at].item(),
+            actual[at].item(),
+        )
+        for at in worst[np.argsort(-gaps[worst], kind="stable")[:_WORST_KEPT]]
+    ]
+
+
+def workers_first(nodes: Iterable[Node]) -> list[Key]:
+    """The keys of nodes in the order of execution, led by the last one that does the real work.
+
+    That is a product such as a convolution, or else any sum, or else arithmetic on two operands.
+    """
+
+    def work(node: Node) -> tuple[bool, ...]:
+        facts = facts_of(node.op)
+        has_weights = len(flow.shown_operands(node)) > 1
+        computes = node.kind == "call" and not (node.target or facts & (Fact.EXACT | Fact.CARRIES))
+        return Fact.MULTIPLIES in facts, Fact.SUMS in facts, computes, computes and has_weights
+
+    listed = list(dict.fromkeys(nodes))
+    first = max(reversed(listed), key=work)
+    return list(dict.fromkeys(node.key for node in (first, *listed)))
+
+
+def leader(fault: Fault) -> Key:
+    """The node that most likely holds the cause."""
+    return next(iter(fault.covers), fault.node)
+
+
+def evidence(fault: Fault) -> list[str]:
+    """The lines with a fault's symptoms and worst elements."""
+    lines = [f"  {symptom}" for symptom in fault.symptoms]
+    if fault.worst:
+        lines.append(f"  worst: {'; '.join(map(str, fault.worst[:_WORST_SHOWN]))}")
+    return lines
+
+
+def details(fault: Fault) -> list[str]:
+    """The lines under a fault's heading."""
+    lines = evidence(fault)
+    if len(fault.covers) > 1:
+        first, *others = map(label, fault.covers)
+        lines.append(f"  the fault lies in {first}, or else in {shortened(', '.join(others), 80)}")
+    return lines

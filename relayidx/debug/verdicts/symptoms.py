@@ -1,0 +1,282 @@
+"""Explanations of a wrong tensor. One is claimed only if it accounts for every wrong element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from relayidx.debug.verdicts import places
+from relayidx.debug.verdicts.bounds import Bounds
+from relayidx.ops.arrays import Array, relaid
+from relayidx.ops.dims import layout_axes
+from relayidx.tensors import is_float
+from relayidx.words import counted
+
+_FEWEST = 3  # Any two wrong elements fit some story.
+_FITS = 0.4  # A constant must remove this share of the squared error; truncation's removes half.
+_GLANCE = 1000  # So many elements rule out most layouts, without a pass over a large tensor.
+_BLOCKS = (2, 4, 8, 16, 32, 64)  # The widths of vector units, in channels.
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """One explanation of a fault. ``text``, which ``str`` gives too, says it in a sentence.
+
+    docs/verdicts.md lists each ``kind``, and which of ``axes``, ``value`` and ``layout`` it has.
+    """
+
+    kind: str
+    text: str
+    axes: dict[int, list[int]] = field(default_factory=dict)
+    value: float | None = None
+    layout: str | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Case:
+    """A wrong tensor. ``zero`` is what stands for 0, and ``layout`` has a letter for each axis."""
+
+    actual: Array
+    wrong: Array
+    bounds: Bounds
+    zero: Array
+    layout: str | None
+
+    @property
+    def expected(self) -> Array:
+        return self.bounds.expected
+
+    @property
+    def is_whole(self) -> bool:
+        return not is_float(self.expected.dtype)
+
+    def is_explained_by(self, change: Callable[[Array], Any]) -> bool:
+        """Whether every element is within its bounds once those have had the ``change``."""
+        ends = change(self.bounds.low), change(self.bounds.high)
+        low, high = np.minimum(*ends), np.maximum(*ends)
+        changed = Bounds(np.asarray(change(self.expected)), low, high)
+        return not changed.outside(self.actual).any()
+
+    def at(self, where: Any) -> Case:
+        """Only some of its elements, as a flat tensor."""
+        zero = np.broadcast_to(self.zero, self.actual.shape)[where]
+        return Case(self.actual[where], self.wrong[where], self.bounds.at(where), zero, None)
+
+
+def symptoms_of(case: Case) -> list[Symptom]:
+    """Those that explain the fault, the most specific first."""
+    with np.errstate(all="ignore"):
+        found = [*_not_finite(case)]
+        if case.wrong.sum() < _FEWEST:
+            return found
+        if constant := [*_constant(case)]:
+            return [*found, *constant]
+        if found:
+            return [*found, *_region(case), *_border(case)]
+        for explain in (_layout, _shift, _clipping, _wrapping, _fitted, _region, _border):
+            found += explain(case)
+        return found
+
+
+def _not_finite(case: Case) -> Iterator[Symptom]:
+    values = case.actual[case.wrong]
+    if not np.isfinite(values).any():
+        what = (
+            "NaN"
+            if np.isnan(values).all()
+            else "NaN or infinite"
+            if np.isnan(values).any()
+            else "infinite"
+        )
+        verb = "is" if values.size == 1 else "are"
+        yield Symptom("nan", f"{counted(values.size, 'element')} {verb} {what}")
+
+
+def _constant(case: Case) -> Iterator[Symptom]:
+    if (value := _only_value(case.actual)) is not None:
+        yield Symptom("constant", f"every element is {value:g}", value=value)
+
+
+def _only_value(array: Array) -> float | None:
+    return float(array.flat[0]) if (array == array.flat[0]).all() else None
+
+
+# The right values in the wrong places
+
+
+def _layout(case: Case) -> Iterator[Symptom]:
+    for name, arrange in _arrangements(case):
+        if all(_is_arranged(case, arrange, count) for count in (_GLANCE, case.actual.size)):
+            yield Symptom("layout", f"these are the right values in {name}", layout=name)
+            return
+
+
+def _is_arranged(case: Case, arrange: Callable[[Array], Array], count: int) -> bool:
+    """Whether the first ``count`` elements in memory are those of the arranged tensor."""
+    parts = (
+        arrange(each).flat[:count] for each in (case.expected, case.bounds.low, case.bounds.high)
+    )
+    expected, low, high = parts
+    return not Bounds(expected, low, high).outside(case.actual.flat[:count]).any()
+
+
+def _arrangements(case: Case) -> Iterator[tuple[str, Callable[[Array], Array]]]:
+    own, shape = case.layout, case.expected.shape
+    if own and "C" in own:
+        space = "".join(letter for letter in own if letter in "DHW")
+        channels = shape[own.index("C")]
+        blocked = (f"NC{space}{block}c" for block in _BLOCKS if channels % block == 0)
+        for other in (f"NC{space}", f"N{space}C", *blocked):
+            if other != own and {*own.upper()} - {*"0123456789"} == {*f"NC{space}"}:
+                yield other, lambda array, to=other: relaid(array, own, to)  # type: ignore[misc]
+    for order in list(permutations(range(len(shape))))[1:] if len(shape) <= 4 else ():
+        yield f"the order of axes {order}", lambda array, to=order: array.transpose(to)  # type: ignore[misc]
+
+
+def _shift(case: Case) -> Iterator[Symptom]:
+    """What is shifted in at the edge may be anything."""
+    for axis, size in enumerate(case.expected.shape):
+        for step in (1, -1) if size > _FEWEST else ():
+            kept = np.arange(1, size) if step == 1 else np.arange(size - 1)
+            here, there = ((slice(None),) * axis + (each,) for each in (kept, kept - step))
+            moved = replace(case.at(there), actual=case.actual[here])
+            if case.wrong[here].sum() >= _FEWEST and not moved.bounds.outside(moved.actual).any():
+                way = f"one {places.noun(case.layout, axis)} {'late' if step == 1 else 'early'}"
+                yield Symptom("shift", f"the right values come {way}", {axis: []}, step)
+                return
+
+
+# The wrong values
+
+
+def _clipping(case: Case) -> Iterator[Symptom]:
+    least, most = case.actual.min(), case.actual.max()
+    if case.is_explained_by(lambda array: np.clip(array, least, most)):
+        is_top = (case.actual[case.wrong] == most).any()
+        ends = [f"{end:g}" for end in (least, most) if (case.actual[case.wrong] == end).any()]
+        text = f"the values saturate at {' and '.join(ends)}"
+        yield Symptom("saturated", text, value=float(most if is_top else least))
+    elif (end := _only_value(case.expected[case.wrong])) is not None:
+        values = case.actual[case.wrong]
+        is_below = end == case.expected.min() and (values < end).all()
+        if is_below or (end == case.expected.max() and (values > end).all()):
+            text = f"the values {'below' if is_below else 'above'} {end:g} are not clipped"
+            yield Symptom("unclipped", text, value=end)
+
+
+def _wrapping(case: Case) -> Iterator[Symptom]:
+    if case.expected.dtype.kind not in "iu":
+        return
+    expected, actual = case.expected[case.wrong], case.actual[case.wrong]
+    info, gaps = np.iinfo(expected.dtype), actual.astype("int64") - expected.astype("int64")
+    if bits := next((n for n in (32, 24, 16, 8) if not (gaps % 2**n).any()), None):
+        yield Symptom("wrapped", f"the values wrap at {bits} bits", value=bits)
+    # A value just past one end comes back near the other, more than half the range away.
+    elif np.isin(expected, (info.min, info.max)).all() and np.median(abs(gaps)) > 2**info.bits / 2:
+        yield Symptom("wrapped", "the values wrap instead of saturating", value=info.bits)
+
+
+def _fitted(case: Case) -> Iterator[Symptom]:
+    """An offset, a factor or a truncation, whichever leaves the least."""
+    inside = (case.actual.min() < case.actual) & (case.actual < case.actual.max())
+    free = case.bounds.is_unclipped & inside
+    if free.sum() < _FEWEST:
+        free = np.isfinite(case.expected) & np.isfinite(case.actual)
+    if not free.any():
+        return
+    real = (case.bounds.centre - case.zero)[free]
+    errors = case.actual[free] - case.bounds.centre[free]
+    offset, gain = float(errors.mean()), float(real @ errors / (real @ real))
+    fits = [
+        (errors - offset, _offset(case, offset)),
+        (errors - gain * real, _scale(case, 1 + gain)),
+    ]
+    if case.is_whole:
+        origins = (case.zero, np.zeros(()))
+        towards = (np.sign(case.bounds.centre - origin)[free] / 2 for origin in origins)
+        fits += [(errors + each, _truncation(case)) for each in towards]
+    rest, symptoms = min(fits, key=lambda fit: np.nan_to_num(fit[0] @ fit[0], nan=np.inf))
+    if rest @ rest <= (1 - _FITS) * (errors @ errors):
+        yield from symptoms
+
+
+def _offset(case: Case, offset: float) -> Iterator[Symptom]:
+    if case.is_whole and abs(offset - round(offset)) < 0.25:
+        offset = round(offset)
+    if not _is_fit(case, lambda array: array + offset):
+        return
+    if case.is_whole and 0.25 <= abs(offset) <= 0.75:
+        text = f"the values are rounded {'up' if offset > 0 else 'down'}, not to the nearest"
+    else:
+        text = f"{abs(offset):.3g} too {'high' if offset > 0 else 'low'} everywhere"
+    yield Symptom("offset", text, value=offset)
+
+
+def _scale(case: Case, factor: float) -> Iterator[Symptom]:
+    if _is_fit(case, lambda array: case.zero + (array - case.zero) * factor):
+        yield Symptom("scale", f"{factor:.4g} times the right values", value=factor)
+
+
+def _truncation(case: Case) -> Iterator[Symptom]:
+    if (np.abs(case.actual - case.bounds.centre) <= 1).all():
+        yield Symptom("truncation", "the values are rounded towards zero, not to the nearest")
+
+
+def _is_fit(case: Case, change: Callable[[Array], Any]) -> bool:
+    """As ``is_explained_by``, for a change that may have come before a rounding or a clip."""
+    low, high = (change(each.astype("float64")) for each in (case.bounds.low, case.bounds.high))
+    low, high = np.minimum(low, high), np.maximum(low, high)
+    if case.is_whole:
+        low, high = np.floor(low), np.ceil(high)
+    else:  # The constant was estimated, and the result was rounded once more.
+        reach = np.maximum(high - low, 1e-3 * np.abs(change(case.expected) - case.expected))
+        low, high = low - reach, high + reach
+    # What should be clipped may or may not have been pulled off the clip.
+    is_clipped = ~case.bounds.is_unclipped
+    low = np.where(is_clipped, np.minimum(low, case.bounds.low), low)
+    high = np.where(is_clipped, np.maximum(high, case.bounds.high), high)
+    least, most = case.actual.min(), case.actual.max()
+    return bool(
+        ((np.minimum(low, most) <= case.actual) & (case.actual <= np.maximum(high, least))).all()
+    )
+
+
+# The places of the wrong values
+
+
+def _region(case: Case) -> Iterator[Symptom]:
+    for axes, where in places.regions(case.wrong):
+        named, value = places.named(axes, case.layout), _only_value(case.actual[where])
+        is_plural = len(axes) > 1 or any(len(each) > 1 for each in axes.values())
+        subject = f"{named} {'are' if is_plural else 'is'}"
+        if value is not None and np.isfinite(value):
+            yield Symptom("region", f"{subject} not written: all {value:g}", axes, value)
+            return
+        if _is_dense(case, where):
+            how = next((f": {each}" for each in _fitted(case.at(where))), "")
+            yield Symptom("region", f"only {subject} wrong{how.removesuffix(' everywhere')}", axes)
+            return
+
+
+def _border(case: Case) -> Iterator[Symptom]:
+    letters = [letter for letter, _ in layout_axes(case.layout or "")]
+    spatial = [axis for axis, letter in enumerate(letters) if letter in "DHW"]
+    if rim := places.rim(case.wrong, spatial):
+        width, where = rim
+        if _is_dense(case, where):
+            text = f"only the border is wrong, {counted(width, 'pixel')} deep, as from bad padding"
+            yield Symptom("border", text, value=width)
+
+
+def _is_dense(case: Case, where: Array) -> bool:
+    """Whether a quarter of the elements there are wrong, but for those that a clip has saved."""
+    differing = (case.actual != case.expected)[where]
+    shown = differing | case.bounds.is_unclipped[where]
+    return bool(4 * case.wrong.sum() >= shown.sum())

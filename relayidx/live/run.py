@@ -1,0 +1,108 @@
+"""Values by index, computed by TVM."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tvm
+from tvm import relay
+
+from relayidx import Module, Reference, RelayIdxError, debug, parse
+from relayidx.graph.module import several
+from relayidx.interpret.feed import conformed
+from relayidx.live.numbers import marked
+from relayidx.live.objects import as_module, copy_of, device_of, lets_and_result, needs_the_vm
+from relayidx.live.text import exact_text
+
+
+def capture(
+    mod: Any,
+    inputs: Mapping[str, Any],
+    *,
+    params: Mapping[str, Any] | None = None,
+    indices: Iterable[int | str] | None = None,
+    target: Any = "llvm",
+) -> dict[Any, Any]:
+    """Run the model and return arrays by index; by default those of every top-level tensor.
+
+    ``"result"`` may be among the ``indices``.
+    """
+    (printed, exprs), whole = marked(mod), as_module(mod)
+    main = whole["main"]
+    wanted: list[int | str] = []
+    if indices is None:
+        wanted += _top_level_tensors(mod, printed)
+    else:
+        wanted += [_top_level_index(printed, each) for each in several(indices)]
+    if not wanted:
+        return {}
+    lets, result = lets_and_result(main)
+    body = relay.Tuple([exprs[key] if isinstance(key, int) else result for key in wanted])
+    for let in reversed(lets):
+        body = relay.Let(let.var, let.value, body)
+    function = relay.Function(main.params, body)
+    if params:
+        function = relay.build_module.bind_params_by_name(function, dict(params))
+    names = [var.name_hint for var in function.params]
+    if missing := [name for name in names if name not in inputs]:
+        raise RelayIdxError(f"no value was given for the inputs {', '.join(missing)}")
+    tapped = copy_of(whole)
+    tapped.update_func(tapped.get_global_var("main"), function)
+    tapped = relay.transform.InferType()(tapped)
+    kind, device = "vm" if needs_the_vm(tapped) else "graph", device_of(target)
+    with tvm.transform.PassContext(opt_level=1):  # Higher levels rewrite the arithmetic.
+        values = relay.create_executor(kind, tapped, device, target).evaluate()(
+            *map(inputs.get, names)
+        )
+    return {index: arrays_of(value) for index, value in zip(wanted, values, strict=True)}
+
+
+def run(
+    mod: Any,
+    inputs: Mapping[str, Any],
+    params: Mapping[str, Any] | None = None,
+    target: Any = "llvm",
+) -> debug.Run:
+    """A run by TVM, for ``debug.compare``: the inputs, every top-level tensor and the result."""
+    given = {**(params or {}), **inputs}
+    indices: list[int | str] = [*_top_level_tensors(mod, marked(mod)[0]), "result"]
+    values = capture(mod, inputs, params=params, indices=indices, target=target)
+    module = parse(exact_text(mod))
+    variables = zip(as_module(mod)["main"].params, module.main.params, strict=True)
+    for var, param in variables:
+        if var.name_hint in given:
+            values[param.key] = conformed(given[var.name_hint], param.type, param)
+    return debug.load_run(module, values)
+
+
+def _top_level_index(printed: Module, reference: Reference) -> int | str:
+    if reference == "result":
+        return "result"
+    node = printed[reference]
+    if node.kind == "function":
+        raise RelayIdxError(f"{node} is a function, not a value; choose a call of it")
+    if node.owner and node.owner is not printed.main:
+        place = f"the {node.owner.kind} {node.owner}"
+        raise RelayIdxError(f"{node} is inside {place}, where it may run many times or never")
+    if node.index is None:
+        raise RelayIdxError(f"{reference} has no index")
+    return node.index
+
+
+def _top_level_tensors(mod: Any, printed: Module) -> list[int]:
+    typed = relay.transform.InferType()(as_module(mod))
+    retyped, exprs = marked(typed if isinstance(mod, tvm.IRModule) else typed["main"])
+
+    def wiring(module: Module) -> list[object]:
+        return [(node.kind, node.op, node.args) for node in module]
+
+    if wiring(retyped) != wiring(printed):
+        raise RelayIdxError("type inference renumbers this module; run InferType on it first")
+    top = (index for index in printed.indices if printed[index].owner is printed.main)
+    return [index for index in top if isinstance(exprs[index].checked_type, relay.TensorType)]
+
+
+def arrays_of(value: Any) -> Any:
+    """An executor's result as NumPy arrays in tuples."""
+    return value.numpy() if hasattr(value, "numpy") else tuple(map(arrays_of, value))

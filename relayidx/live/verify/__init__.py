@@ -1,0 +1,55 @@
+"""From a model to the stage of TVM that gets it wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from relayidx import RelayIdxError, parse
+from relayidx.interpret.feed import completed
+from relayidx.interpret.inference import typed
+from relayidx.live.verify import importers
+from relayidx.live.verify.build import Recipe
+from relayidx.live.verify.importers import source_of
+from relayidx.live.verify.isolation import isolated
+from relayidx.live.verify.report import Verification, concluded
+from relayidx.live.verify.reproduction import Reproduction
+from relayidx.live.verify.stages import Finding, Record, Trial, judge_import
+
+
+def verify(
+    model: Any,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    target: Any = "llvm",
+    opt_level: int = 3,
+    build: Callable[[Any], Any] | None = None,
+    params: Mapping[str, Any] | None = None,
+    allow: Iterable[str] = (),
+) -> Verification:
+    """Build and run a model with your TVM, and say which stage is wrong, if one is.
+
+    ``model`` is a module of TVM or relayidx, or the path of a Relay or ONNX file. Inputs that are
+    not given are made up, and ``params`` become constants. ``build`` takes TVM's module, and
+    returns another or what ``relay.build`` returns. The passes to ``allow`` may change the values.
+    """
+    trial = Trial(Recipe(target, opt_level, build), [allow] if isinstance(allow, str) else [*allow])
+    trial.recipe.require_target()
+    with TemporaryDirectory(prefix="relayidx-") as name:
+        folder, record = Path(name), Record()
+        source = source_of(model, inputs or {}, params or {}, folder)
+        if crash := isolated(source.job, record.notes):
+            if not source.onnx:
+                raise RelayIdxError(f"TVM cannot read this model: {crash.message}")
+            return concluded(Finding("import", f"the importer failed: {crash.message}"), record)
+        module = typed(parse((folder / importers.TEXT).read_text("utf-8")))
+        values, notes = completed(module.main, source.inputs, {})
+        record.notes += notes
+        finding = source.onnx and judge_import(source.onnx, module, values, folder, record)
+        finding = finding or trial(module, partial(importers.imported, folder), values, record)
+    if not finding:
+        return concluded(None, record)
+    return concluded(finding, record, Reproduction(module, values, finding, trial), source.shown)

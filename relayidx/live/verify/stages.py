@@ -1,0 +1,159 @@
+"""The verdict on each stage of the way from a model to its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from relayidx import Module, Node, RelayIdxError, debug, load, load_all
+from relayidx.debug.check import verdict
+from relayidx.debug.result import skipped_lines, tensor_name
+from relayidx.debug.verdicts.faults import evidence
+from relayidx.graph import flow
+from relayidx.live.verify import build, importers
+from relayidx.live.verify.isolation import isolated
+from relayidx.passes import log
+from relayidx.passes.bisect import Bisection
+from relayidx.passes.culprit import OUTSIDE
+from relayidx.passes.fates import Succession
+from relayidx.passes.trace import follow
+from relayidx.words import label
+
+Stage = Literal["import", "pass", "kernel", "crash"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What is wrong at one stage. ``details`` are the last lines of its report.
+
+    ``kind`` tells one crash from another. ``golden`` is ONNX Runtime's value for a wrong import.
+    """
+
+    stage: Stage
+    headline: str
+    title: str | None = None
+    nodes: list[Node] = field(default_factory=list)
+    details: list[str] = field(default_factory=list)
+    kind: str = ""
+    golden: Any = None
+
+
+@dataclass
+class Record:
+    """What the stages have to say besides a finding. ``covered`` has a line for each that held."""
+
+    covered: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def judge_import(
+    onnx: str, model: Module, inputs: Mapping[str, Any], folder: Path, record: Record
+) -> Finding | None:
+    """Each of ONNX Runtime's tensors is held against what the Relay makes of those before it."""
+    if crash := isolated(lambda: importers.run_onnx(onnx, model, inputs, folder), record.notes):
+        record.left_out.append(f"the import, since ONNX Runtime failed: {crash.message}")
+        return None
+    golden = debug.load_run(model, folder / importers.GOLDEN, names_from=onnx)
+    if not (found := _checked(golden, {}, "the import", record)):
+        return None
+    error = found.errors[0]
+    return Finding(
+        "import",
+        f"the importer is wrong: ONNX Runtime has other values at {label(error.node)}",
+        nodes=flow.in_text_order(golden.module[key] for key in error.covers),
+        details=[f"ONNX Runtime against the Relay: {error}", *evidence(error)],
+        golden=golden[error.node],
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A way to build models and to judge the builds."""
+
+    recipe: build.Recipe
+    allow: Collection[str]
+
+    def __call__(
+        self, model: Module, live: Callable[[], Any], inputs: Mapping[str, Any], record: Record
+    ) -> Finding | None:
+        """``live`` gives ``model`` as TVM's module. The ``inputs`` are in its order."""
+        with TemporaryDirectory(prefix="relayidx-") as name:
+            folder, path = Path(name), Path(name, build.LOG)
+            values = list(inputs.values())
+            crash = isolated(
+                lambda: build.build_and_run(live(), values, self.recipe, folder), record.notes
+            )
+            dumps = load_all(path) if path.exists() and path.stat().st_size else []
+            if crash:
+                is_built = (folder / build.BUILT).exists()
+                title = log.unfinished_pass(dumps) if dumps and not is_built else None
+                place = "while the model ran" if is_built else f"in {title or 'the build'}"
+                headline = f"TVM crashed {place}: {crash.message}"
+                return Finding("crash", headline, title, kind=f"{place}: {crash.kind}")
+            return self._judged(model, dumps, inputs, folder, record)
+
+    def _judged(
+        self,
+        model: Module,
+        dumps: list[Module],
+        inputs: Mapping[str, Any],
+        folder: Path,
+        record: Record,
+    ) -> Finding | None:
+        ran = {OUTSIDE, *(dump.title for dump in dumps)}
+        search = Bisection(dumps, {}, inputs, [title for title in self.allow if title in ran])
+        if culprit := search.culprit(every=True):
+            record.notes += culprit.notes
+            nodes = in_model(model, dumps[0], culprit.origins)
+            # The details are written now, as they quote dumps whose weights go with the folder.
+            return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details())
+        record.left_out += search.left_out
+        steps = f"{len(search.evaluated)} distinct programs in {len(dumps)} dumps"
+        record.covered.append(f"the passes: evaluated {steps}")
+        # Against the last program, so that no kernel is blamed for what a pass was allowed to do.
+        last = search.stages[-1].nth
+        if (folder / build.FUSED).exists():
+            run = debug.load_run(dumps[last], folder / build.DUMP, load(folder / build.FUSED))
+        elif (folder / build.OUTPUTS).exists():
+            run = debug.load_run(dumps[last], folder / build.OUTPUTS)
+            record.notes.append("the model ran in the VM, which gives only its outputs")
+        else:
+            record.left_out.append("the kernels were not run")
+            return None
+        if not (found := _checked(run, search.inputs, "the kernels", record)):
+            return None
+        error = found.errors[0]
+        covered = [node for key in error.covers if flow.has_line(node := dumps[last][key])]
+        origins = follow(dumps, covered, last, True, iter, search.stages).nodes
+        name = f"{tensor_name(error.node, error.field)} of the built program"
+        return Finding(
+            "kernel",
+            f"{len(found.faulty)} kernels are wrong" if found.faulty[1:] else "a kernel is wrong",
+            nodes=in_model(model, dumps[0], origins),
+            details=[f"first to be wrong: {name}, where {error}", *evidence(error)],
+        )
+
+
+def _checked(
+    run: debug.Run, inputs: Mapping[str, Any], what: str, record: Record
+) -> debug.Check | None:
+    try:
+        found = debug.check(run, inputs)
+    except RelayIdxError as error:
+        record.left_out.append(f"{what}: {error}")
+        return None
+    record.notes += found.notes
+    record.left_out += (f"{what}: {line}" for line in skipped_lines(found.skipped))
+    if not found:
+        record.covered.append(f"{what}: {verdict(found)}")
+    return found
+
+
+def in_model(model: Module, copy: Module, nodes: list[Node]) -> list[Node]:
+    """The same nodes in ``model``, of which TVM has a ``copy`` that it may number otherwise."""
+    fate_of = Succession(model, copy)
+    return flow.in_text_order({old for node in nodes for old in fate_of(node).old})

@@ -1,0 +1,155 @@
+"""A pass with other outputs, node by node: whether rounding explains it, and where it starts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from relayidx.debug.compare import Comparer
+from relayidx.debug.comparison import Comparison
+from relayidx.debug.tied_runs import join_of
+from relayidx.debug.verdicts.metrics import beyond, relative_error
+from relayidx.graph import flow
+from relayidx.graph.digits import may_lack_digits
+from relayidx.graph.module import Module
+from relayidx.graph.node import Node
+from relayidx.graph.ports import output_tensors
+from relayidx.ir.walk import postorder
+from relayidx.ops.arrays import Array
+from relayidx.passes.culprit import Culprit
+from relayidx.passes.fates import Fate, Succession
+from relayidx.passes.log import Stage
+from relayidx.passes.trace import follow
+from relayidx.runs.evaluate import Evaluation
+from relayidx.runs.run import Run
+from relayidx.tensors import float_info, is_float, numpy_dtype
+
+
+def differing_outputs(ours: list[Array], theirs: list[Array]) -> list[int]:
+    """The positions of those that differ by more than another order of float32 sums can cause."""
+
+    def differ(a: Array | None, b: Array | None) -> bool:
+        if a is None or b is None or (a.shape, a.dtype) != (b.shape, b.dtype):
+            return True
+        apart = beyond(a, b, *Comparer(None, None).tolerances(a))
+        return apart is None or bool(apart.any())
+
+    return [at for at, pair in enumerate(zip_longest(ours, theirs)) if differ(*pair)]
+
+
+def examined(
+    dumps: Sequence[Module],
+    stages: list[Stage],
+    good: Stage,
+    passes: list[Stage],
+    inputs: Mapping[str, Any],
+    notes: list[str],
+) -> Culprit | None:
+    """The last of ``passes`` has other outputs than ``good``; None if rounding explains them."""
+    before, after = dumps[good.nth], dumps[passes[-1].nth]
+    a, b = (Evaluation(dump, inputs).run() for dump in (before, after))
+    join = join_of(a, b)
+    found = Comparer(None, None).compared(a, b, join)
+    if _is_rounding(found, a, b):
+        limit = _half_of_the_digits(a, b)
+        if not _cancels(found, a, b, limit):
+            return None
+        found = Comparer(limit, None).compared(a, b, join)
+    first = before[found.first] if found.first is not None else None
+    starts = [first] if first else [before[each.key] for each in _differing(a, b)]
+    fate_of = Succession(before, after)
+    fates = _nearest_changes(fate_of, starts, [before[k] for k in found.unseen])
+    old = flow.in_text_order(
+        {node for fate in fates for node in _old_nodes(fate_of, fate)} or starts
+    )
+
+    def origins_of(nodes: list[Node]) -> list[Node]:
+        computed = [node for node in nodes if flow.has_line(node)]
+        return follow(dumps, computed, good.nth, True, iter, stages).nodes
+
+    return Culprit(
+        title=None if passes[1:] else passes[0].title,
+        nth=passes[-1].nth,
+        last_good=good.nth,
+        passes=[stage.title for stage in passes],
+        nodes=flow.in_text_order({node for fate in fates for node in fate.new}),
+        before=old,
+        origins=origins_of(old) or origins_of(starts),  # An earlier pass may have added the first.
+        summary="; ".join(dict.fromkeys(fate.summary for fate in fates)),
+        error=next((each for each in found.errors if each.node == found.first), None),
+        output_error=_output_error(a.outputs, b.outputs),
+        notes=notes,
+    )
+
+
+def _differing(a: Run, b: Run) -> list[Node]:
+    """The nodes that make those outputs of ``a`` which ``b`` has otherwise."""
+    makers = [ref.source.node for ref, _ in output_tensors(a.module.main) or ()]
+    return [makers[at] for at in differing_outputs(a.outputs, b.outputs) if at < len(makers)]
+
+
+def _is_rounding(found: Comparison, a: Run, b: Run) -> bool:
+    """To ``compare``, an output in another layout or type agrees. To its caller it does not."""
+    forgiven = {a.module[key].source for key in found.rounding}
+    is_alike = _output_error(a.outputs, b.outputs) is not None
+    return is_alike and not found.outputs and forgiven.issuperset(_differing(a, b))
+
+
+def _half_of_the_digits(a: Run, b: Run) -> float:
+    """The relative error at which the coarsest float of either program has lost that many."""
+    dtypes = {numpy_dtype(tensor.saved.dtype) for tensor in (*a.tensors, *b.tensors)}
+    return math.sqrt(max((float_info(each).eps for each in filter(is_float, dtypes)), default=1))
+
+
+def _cancels(found: Comparison, a: Run, b: Run, limit: float) -> bool:
+    """Whether one node adds that much error, as when `x + 2e6 - 2e6` becomes `x`.
+
+    Each program is then right by its own roundings, but a user sees other results. It does not
+    count after an integer that is a step off, since any layer may amplify that. Nor does it after
+    a number whose digits the log has lost.
+    """
+    for pair in found.pairs:
+        is_whole = "float" not in (a.module[pair.node].dtype or "")
+        if is_whole and pair.relative_error:
+            return False
+        if (pair.added_error or 0) > limit:
+            ends = [a.module[pair.node], b.module[pair.other or 0]]
+            return not any(map(may_lack_digits, postorder(ends, flow.upstream)))
+    return False
+
+
+def _nearest_changes(fate_of: Succession, starts: list[Node], unseen: list[Node]) -> list[Fate]:
+    """What the pass did to the nodes that may hold the fault, or else to the last before them."""
+
+    def is_changed(node: Node) -> bool:
+        return node.kind == "call" and bool(fate_of(node).summary)
+
+    def nearest(nodes: list[Node]) -> list[Node]:
+        return [*postorder(nodes, lambda node: () if is_changed(node) else flow.upstream(node))]
+
+    twins = [new for node in starts for new in fate_of(node).new]
+    # What a pass has inserted shows only in the later program.
+    inserted = [each for twin in twins for each in _operands(twin) if not fate_of(each).old]
+    for nodes in ([*unseen, *starts, *inserted], nearest(starts), nearest(twins)):
+        if fates := [fate_of(node) for node in nodes if is_changed(node)]:
+            return list(dict.fromkeys(fates))
+    return []
+
+
+def _operands(node: Node) -> list[Node]:
+    """Those that an operator computes."""
+    return [each.source for each in flow.shown_operands(node) if each.source.kind == "call"]
+
+
+def _old_nodes(fate_of: Succession, fate: Fate) -> list[Node]:
+    """Nodes that were only added stand in for those whose values they take."""
+    taken = (each for node in fate.new for each in _operands(node) if each not in fate.new)
+    return fate.old or [old for node in taken for old in fate_of(node).old]
+
+
+def _output_error(ours: list[Array], theirs: list[Array]) -> float | None:
+    if [(x.shape, x.dtype) for x in ours] != [(y.shape, y.dtype) for y in theirs]:
+        return None
+    return max((relative_error(x, y, 0) for x, y in zip(ours, theirs, strict=True)), default=0)

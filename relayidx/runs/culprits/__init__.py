@@ -1,1 +1,0 @@
-"""The pass that changed a model's values."""

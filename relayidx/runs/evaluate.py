@@ -1,0 +1,142 @@
+"""A run that is computed here, with NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from relayidx.errors import RelayIdxError
+from relayidx.graph import flow
+from relayidx.graph.digits import digit_notes
+from relayidx.graph.module import Module, Reference, several
+from relayidx.graph.names import Key
+from relayidx.graph.node import Function, Node
+from relayidx.interpret.feed import Feed
+from relayidx.interpret.inference import type_conflicts, typed
+from relayidx.interpret.interpreter import interpret
+from relayidx.interpret.values import Stopped, copied, first_stopped, leaves
+from relayidx.ops import OpCall
+from relayidx.ops.narrow_sums import lost_sum
+from relayidx.ops.registry import computed
+from relayidx.runs.run import Run
+from relayidx.runs.storage.files import in_memory
+from relayidx.runs.storage.recorded import Recorded
+from relayidx.words import counted, shortened
+
+
+def evaluate(
+    module: Module,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    random: int | None = None,
+    keep: Iterable[Reference] | None = None,
+) -> Run:
+    """Compute every value, or only those to ``keep``. It needs no TVM.
+
+    ``inputs`` and ``params`` are arrays by name. With a seed for ``random``, those that are not at
+    hand are made up. What cannot be computed is in ``run.skipped``, with the reason.
+    """
+    given = {**(params or {}), **(inputs or {})}
+    return Evaluation(module, {k: copied(v) for k, v in given.items()}, random, keep).run()
+
+
+class Evaluation:
+    """A run that is computed as it is read.
+
+    Gives the tensors one at a time, and holds none after its last use.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        given: Mapping[str, Any],
+        seed: int | None = None,
+        keep: Iterable[Reference] | None = None,
+    ) -> None:
+        self.module = module = typed(module, "operands")
+        self.feed = Feed(module.main, given, seed)
+        self.skipped: dict[Key, str] = {}
+        self.notes = [
+            *map(str, type_conflicts(module)),
+            *self.feed.stray_notes(),
+            *digit_notes(module),
+        ]
+        self._lost_sums: dict[Node, str] = {}
+        self._is_whole = keep is None
+        self.wanted = dict.fromkeys(
+            self._everything()
+            if keep is None
+            else (flow.through_lets(module[e]) for e in several(keep))
+        )
+        if self._is_whole and (missing := self.feed.missing()):
+            names = shortened(", ".join(map(str, missing)), 200)
+            raise RelayIdxError(
+                f"no value was given for {names}; give them, or a seed for random ones"
+            )
+
+    def run(self) -> Run:
+        tensors = list(self)
+        run = Run(self.module, tensors, self.skipped, self.notes)
+        run.is_evaluated = self._is_whole and not self.skipped
+        return run
+
+    def _everything(self) -> list[Node]:
+        """The text itself holds the other constants."""
+        main = self.module.main
+        constants = (node for node in self.module.walk() if node.kind == "constant")
+        outputs = [main.result] if main.result else []
+        lines = (node for node in self.module.find() if not isinstance(node, Function))
+        return [*main.params, *filter(self._is_fed, constants), *lines, *outputs]
+
+    def _is_fed(self, constant: Node) -> bool:
+        return self.feed.key_of(constant) is not None or not flow.is_held(constant)
+
+    def _computed(self, node: Node, call: OpCall) -> Any:
+        value = computed(call)
+        if why := lost_sum(call, value):
+            self._lost_sums.setdefault(node, why)
+        return value
+
+    def _lost_sum_notes(self) -> list[str]:
+        notes = [f"the sum of {node} ({node.op}) {why}" for node, why in self._lost_sums.items()]
+        if others := [*self._lost_sums][1:]:
+            notes[1:] = [
+                f"a device may also lose the sums of {shortened(', '.join(map(str, others)))}"
+            ]
+        return notes
+
+    def __iter__(self) -> Iterator[Recorded]:
+        left, causes = dict(self.wanted), dict[Stopped, int]()
+        for each in interpret(self.module.main, self.feed, self._computed):
+            if each.node not in left:
+                continue
+            del left[each.node]
+            if stopped := first_stopped(each.value):
+                self.skipped[each.node.key] = stopped.explained(each.node)
+                causes[stopped] = causes.get(stopped, 0) + 1
+            for field, leaf in enumerate(leaves(each.value)):
+                if isinstance(leaf, np.ndarray):
+                    at = field if isinstance(each.value, tuple) else None
+                    yield Recorded(in_memory(str(each.node), leaf), each.node, at)
+            if not (left or self._is_whole):
+                break
+        self.notes += [
+            f"{cause.node} stops {counted(count, 'value')}: {cause.reason}"
+            for cause, count in causes.items()
+        ]
+        self.notes += self._lost_sum_notes()
+        for node in left:
+            if flow.has_line(node) or not self._is_whole:
+                self.skipped.setdefault(node.key, why_not_run(node))
+
+
+def why_not_run(node: Node) -> str:
+    if isinstance(node, Function) or not flow.has_line(node):
+        return "it is not a value that the main function computes"
+    for owner in flow.enclosing(node):
+        if isinstance(owner, Function) and owner.callers and not flow.only_call(owner):
+            return f"it is in {owner}, which may run more than once"
+    return "it is in a branch or a function that did not run"

@@ -1,0 +1,159 @@
+"""How a device names its files, and how it lays a tensor out in one."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import cast
+
+import numpy as np
+
+from relayidx import limits
+from relayidx.errors import RelayIdxError
+from relayidx.graph import flow
+from relayidx.graph.layouts import Shape, layout_of
+from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef
+from relayidx.ir.types import TensorType
+from relayidx.ir.walk import postorder
+from relayidx.ops import Fact, record_of
+from relayidx.ops.arrays import Array, relaid, require_moderate
+from relayidx.ops.dims import in_layout, layout_axes, unblocked
+from relayidx.words import shortened
+
+_BLOCKS = (4, 8, 16, 32, 64)  # The widths of vector units and of accelerators' channel groups.
+
+
+@dataclass(frozen=True)
+class Packing:
+    """The way between a tensor as the model has it and as a file has it.
+
+    Without layouts, the two are the same.
+    """
+
+    shape: Shape
+    own: str = ""
+    device: str = ""
+    align: int = 1
+
+    @property
+    def _plain(self) -> str:
+        return unblocked(self.own)
+
+    def _sizes(self) -> dict[str, int]:
+        axes = list(zip(layout_axes(self.own), self.shape, strict=True))
+        return {a: math.prod(n for (b, _), n in axes if b.upper() == a) for a in self._plain}
+
+    @property
+    def stored_shape(self) -> Shape:
+        if not self.own:
+            return self.shape
+        sizes = self._sizes()
+        sizes["C"] += -sizes["C"] % self.align
+        return cast(Shape, in_layout({**sizes}, self.device))
+
+    def packed(self, array: Array) -> Array:
+        if not self.own:
+            return array
+        require_moderate(TensorType(self.stored_shape, array.dtype.name))
+        pads = [(0, -n % self.align if a == "C" else 0) for a, n in self._sizes().items()]
+        return relaid(np.pad(relaid(array, self.own, self._plain), pads), self._plain, self.device)
+
+    def unpacked(self, stored: Array) -> Array:
+        stored = stored.reshape(self.stored_shape)
+        if not self.own:
+            return stored
+        whole = relaid(stored, self.device, self._plain)
+        return relaid(whole[tuple(map(slice, self._sizes().values()))], self._plain, self.own)
+
+
+@dataclass(frozen=True)
+class Convention:
+    """The arguments of ``load_run`` and ``Run.save`` that describe a device's files."""
+
+    layout: str | None = None
+    align: int | None = None
+    keys: str | None = None
+    model_layout: str | None = None
+
+    def __post_init__(self) -> None:
+        for layout in filter(None, (self.layout, self.model_layout)):
+            if not _is_layout(layout):
+                raise RelayIdxError(f"`{shortened(layout)}` is no layout such as NHWC or NCHW16c")
+        if self.align is not None and self.align < 1:
+            raise RelayIdxError("the alignment is a number of channels, at least 1")
+
+    def __str__(self) -> str:
+        flags = {"--layout": self.layout, "--align": self.align}
+        words = [f"{flag} {value}" for flag, value in flags.items() if value]
+        return " ".join(words + [f"--keys '{self.keys}'"] * bool(self.keys)) or "no flag"
+
+    def packing(self, ref: TensorRef, shape: Shape) -> Packing:
+        """Weights, and tensors with other axes than the device's layout, stay as they are."""
+        if not (self.layout or self.align):
+            return Packing(shape)
+        own = next(
+            (each for each in self._layouts(ref) if len(layout_axes(each)) == len(shape)), ""
+        )
+        device = self.layout or own
+        if own and "C" in own and sorted(unblocked(own)) == sorted(unblocked(device)):
+            return Packing(shape, own, device, self.align or 1)
+        if not own and len(shape) == len(unblocked(device) or "NCHW") and not _is_weight(ref.node):
+            raise RelayIdxError(
+                f"no operator says in which layout the model holds {ref.node}, of shape {shape}; "
+                "give that with --model-layout"
+            )
+        return Packing(shape)
+
+    def _layouts(self, ref: TensorRef) -> Iterator[str]:
+        yield from filter(None, [layout_of(ref)])
+        for node in islice(postorder([ref.node], _alike_after), limits.LOOK_BACK):
+            yield from (_layout_read_by(user) for user, position in node.uses if position == 0)
+        if self.model_layout and not _is_weight(ref.node):
+            yield self.model_layout
+
+    def others(self) -> Iterator[list[Convention]]:
+        """The usual ones, for a folder that does not fit this one.
+
+        First are those in which a file's number is a position instead of an index. The conventions
+        of one list differ only in their padding.
+        """
+        keys = self.keys or "{index}"
+        for field in ("{partition", "{step") if "{index" in keys else ():
+            yield [replace(self, keys=keys.replace("{index", field))]
+        layouts = (self.layout, None, "NHWC", "NCHW", *(f"NCHW{block}c" for block in _BLOCKS))
+        aligns = dict.fromkeys((self.align, None, *_BLOCKS))
+        for layout in dict.fromkeys(layouts):
+            yield [replace(self, layout=layout, align=align) for align in aligns]
+
+
+def _is_layout(text: str) -> bool:
+    if not re.fullmatch(r"([A-Z]|[1-9]\d{0,3}[a-z])+", text):
+        return False
+    letters = unblocked(text)
+    return "C" in letters and sorted(letters) == sorted(set(re.findall("[A-Z]", text.upper())))
+
+
+def _layout_read_by(call: Node) -> str:
+    attrs = {**record_of(call.op).defaults, **call.attrs}
+    return str(attrs.get("src_layout") or attrs.get("data_layout") or attrs.get("layout") or "")
+
+
+def _alike_after(node: Node) -> Iterator[Node]:
+    """The values that have this one's axes, up to the operators that state a layout."""
+    for user, position in node.uses:
+        if user.target and position is not None:
+            yield from user.target.params[position : position + 1]
+        elif not _layout_read_by(user) and Fact.CHANGES_AXES not in record_of(user.op).facts:
+            is_alike = position == 0 or user.kind == "tuple" or user.shape == node.shape
+            yield from [user] if is_alike else []
+
+
+def _is_weight(node: Node) -> bool:
+    """Whether it is given, and is no operator's first operand."""
+    uses = (use for each in postorder([node], _alike_after) for use in each.uses)
+    is_given = not flow.has_line(node.source)
+    return is_given and not any(position == 0 and not user.target for user, position in uses)

@@ -1,0 +1,231 @@
+"""The files of a run. Headers are read at once; a tensor's data only when it is asked for."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import stat
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+from relayidx.errors import RelayIdxError
+from relayidx.files import Content, open_binary, require_regular
+from relayidx.tensors import (
+    PARAMS_MAGIC,
+    StoredTensor,
+    TensorStream,
+    numpy_dtype,
+    to_bits,
+    tvm_dtype,
+    without_lanes,
+)
+from relayidx.words import shortened
+
+if TYPE_CHECKING:
+    from relayidx.tensors import Array
+
+_BEST_DEFLATE_RATIO = 1032
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    key: str
+    shape: tuple[int, ...]
+    dtype: str
+    load: Callable[[], Array]
+    held_as: str | None = None  # The narrower float from which it was widened.
+
+
+class Arrays(NamedTuple):
+    """What a file holds. ``others`` are the keys of the entries that are not tensors."""
+
+    saved: list[Saved]
+    others: list[str]
+
+
+def in_memory(key: str, array: Array) -> Saved:
+    return Saved(key, array.shape, tvm_dtype(array.dtype), lambda: array)
+
+
+def read_arrays(path: str) -> Arrays:
+    """An .npz, or TVM's params file."""
+    require_regular(path, "tensors are read one at a time")
+    with open_binary(path) as stream:
+        start = stream.read(len(PARAMS_MAGIC))
+    if start.startswith(b"\x93NUMPY"):
+        raise RelayIdxError(f"{path} holds one array without a name; give the folder of such files")
+    return Arrays(read_params(path), []) if start == PARAMS_MAGIC else _read_npz(path)
+
+
+def read_npy(path: str) -> Saved:
+    import numpy as np
+
+    def load() -> Array:
+        with open_binary(path) as stream, _checked(path, ".npy"):
+            _require_unchanged(stream, version, path)
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+        return array.view(dtype) if array.dtype.kind == "V" else array
+
+    require_regular(path, "tensors are read one at a time")
+    with open_binary(path) as stream, _checked(path, ".npy"):
+        version, (shape, dtype) = _version(stream), _header(stream)
+        size = stream.tell() + math.prod(shape) * dtype.itemsize
+        if not _is_numeric(dtype):
+            raise ValueError(f"it holds {dtype}")
+        if min(shape, default=0) < 0 or size != os.path.getsize(path):
+            raise ValueError(f"it claims the shape {shape}, which its data does not fill")
+    return Saved(path, shape, dtype.name, load)
+
+
+def read_raw(path: str) -> Saved:
+    """A file's bytes."""
+    import numpy as np
+
+    def load() -> Array:
+        with open_binary(path) as stream:
+            _require_unchanged(stream, version, path)
+            return np.fromfile(stream, "uint8")
+
+    require_regular(path, "tensors are read one at a time")
+    with open_binary(path) as stream:
+        version = _version(stream)
+    return Saved(path, (os.path.getsize(path),), "uint8", load)
+
+
+def as_npz(arrays: Iterable[tuple[str, Array]]) -> Content:
+    """An .npz that is written one array at a time, which ``np.savez`` cannot do."""
+
+    def write(stream: IO[bytes]) -> None:
+        with zipfile.ZipFile(_for_zip(stream), "w") as archive:
+            for key, array in arrays:
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    _write_npy(array, member)
+
+    return write
+
+
+def as_npy(array: Array) -> Content:
+    return partial(_write_npy, array)
+
+
+def as_raw(array: Array) -> Content:
+    return lambda stream: stream.write(to_bits(array).tobytes())
+
+
+def _write_npy(array: Array, stream: IO[bytes]) -> None:
+    import numpy as np
+
+    # Given a real file, NumPy writes past Python's stream and loses the error of a full disk.
+    checked = SimpleNamespace(write=stream.write)
+    np.lib.format.write_array(checked, to_bits(array), allow_pickle=False)
+
+
+def _for_zip(stream: IO[bytes]) -> Any:
+    """A device such as /dev/null claims that it can seek, and zipfile would trust its positions."""
+    is_file = stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    return stream if is_file else SimpleNamespace(write=stream.write, flush=stream.flush)
+
+
+def read_params(path: str) -> list[Saved]:
+    def load(stored: StoredTensor) -> Array:
+        with open_binary(path) as stream:
+            _require_unchanged(stream, version, path)
+            array = TensorStream(stream, path).array(stored)
+        return array.astype("float32") if stored.dtype == "bfloat16" else array
+
+    with open_binary(path) as stream:
+        version, table = _version(stream), TensorStream(stream, path).params()
+    return [
+        Saved(key, *without_lanes(stored.shape, stored.dtype), partial(load, stored))
+        for key, stored in table.items()
+    ]
+
+
+def _read_npz(path: str) -> Arrays:
+    import numpy as np
+
+    def load(member: zipfile.ZipInfo, dtype: Any) -> Array:
+        _require_unchanged(archive.fp, version, path)
+        # Opened by its entry, not by name: reading the directory for each tensor is quadratic.
+        with _checked(path), archive.open(member) as stream:
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+        return array.view(dtype) if array.dtype.kind == "V" else array
+
+    open_binary(path).close()
+    found = Arrays([], [])
+    with _checked(path):
+        archive = zipfile.ZipFile(path)  # Closes when the last tensor that needs it is dropped.
+        version = _version(archive.fp)
+        for member in archive.infolist():
+            name = member.filename.removesuffix(".npy")
+            with archive.open(member) as stream:
+                shape, dtype = _header(stream) if name != member.filename else ((), np.dtype("O"))
+                size = stream.tell() + math.prod(shape) * dtype.itemsize
+            if not _is_numeric(dtype):
+                found.others.append(name)
+                continue
+            most = min(member.compress_size, os.path.getsize(path)) * _BEST_DEFLATE_RATIO
+            if min(shape, default=0) < 0 or size != member.file_size or size > most:
+                raise ValueError(f"`{name}` claims the shape {shape}, which its data does not fill")
+            found.saved.append(Saved(name, shape, dtype.name, partial(load, member, dtype)))
+    return found
+
+
+def _version(stream: Any) -> tuple[int, ...]:
+    status = os.fstat(stream.fileno())
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _require_unchanged(stream: Any, version: tuple[int, ...], path: str) -> None:
+    if _version(stream) != version:
+        raise RelayIdxError(
+            f"{path} was overwritten after it was loaded; give each run its own file or dump root"
+        )
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], Any]:
+    from numpy.lib import format as npy
+
+    is_first_version = npy.read_magic(stream) == (1, 0)
+    read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read(stream)
+    # NumPy saves the types that it lacks as bytes. Only bfloat16 has two; there are many float8s.
+    return shape, numpy_dtype("bfloat16") if dtype.name == "void16" else dtype
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return dtype.kind in "biuf" or dtype.name in ("bfloat16", "void8")
+
+
+@contextmanager
+def _checked(path: str, kind: str = ".npz of tensors") -> Iterator[None]:
+    from tokenize import TokenError
+
+    try:
+        yield
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        OSError,
+        RuntimeError,
+        TokenError,
+    ) as error:
+        why = shortened(str(error), 200)
+        raise RelayIdxError(f"{path} cannot be read as an {kind}: {why}") from None
+
+
+def read_json(path: str) -> Any:
+    with open_binary(path) as stream:
+        try:
+            return json.loads(stream.read())
+        except (ValueError, RecursionError) as error:
+            raise RelayIdxError(f"{path} is truncated or is not JSON: {error}") from None

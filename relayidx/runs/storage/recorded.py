@@ -1,0 +1,116 @@
+"""A saved tensor, tied to the node that made it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from relayidx.errors import RelayIdxError
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef
+from relayidx.ir.types import TensorType, TupleType, admits, flattened
+from relayidx.matching.values.probe import Held
+from relayidx.ops.arrays import Array
+from relayidx.runs.storage.files import Saved
+from relayidx.tensors import DType, float_info, from_bits, holds_bits, numpy_dtype, without_lanes
+from relayidx.words import shortened
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """A saved tensor, with the node that made it.
+
+    ``field`` counts the tensors of a tuple. ``node`` is None if the tensor cannot be tied.
+    """
+
+    saved: Saved
+    node: Node | None
+    field: int | None = None
+    microseconds: float | None = None
+    is_computed: bool = False  # Whether a kernel made it, though its node may be an input.
+
+    @property
+    def ref(self) -> TensorRef | None:
+        return TensorRef(self.node, self.field) if self.node else None
+
+
+def by_node(tensors: Iterable[Recorded]) -> dict[Node, dict[int | None, Recorded]]:
+    """The tensors of each node, by field."""
+    found: dict[Node, dict[int | None, Recorded]] = {}
+    for tensor in tensors:
+        if tensor.node:
+            found.setdefault(tensor.node, {}).setdefault(tensor.field, tensor)
+    return found
+
+
+def loaded(tensor: Recorded) -> Array:
+    return tensor.saved.load().astype(numpy_dtype(tensor.saved.dtype), copy=False)
+
+
+def loaders(tensors: Iterable[Recorded]) -> Held:
+    """What loads each input and constant among them."""
+    given = (each for each in tensors if each.field is None)
+    return Held(
+        {each.node: each.saved.load for each in given if each.node and not flow.has_line(each.node)}
+    )
+
+
+def narrowest(tensors: Iterable[Recorded]) -> DType | None:
+    """The coarsest float in which the device held a value that the text gives more bits."""
+    held = {each.saved.held_as for each in tensors if each.node and each.saved.held_as}
+    return max(map(numpy_dtype, sorted(held)), key=lambda d: float_info(d).eps, default=None)
+
+
+def file_key(tensor: Recorded) -> str:
+    """The name under which a tensor is saved.
+
+    ``12``, ``12.0`` for a field, ``result``, or an input's name.
+    """
+    name = str(tensor.node).removeprefix("%")
+    return name if tensor.field is None else f"{name}.{tensor.field}"
+
+
+def with_true_dtype(tensor: Recorded) -> Recorded:
+    """Read the bits of a bfloat16 or a float8 as what the text says they are."""
+    saved, type_ = tensor.saved, tensor.ref and tensor.ref.type
+    wanted = type_.dtype if type_ else ""
+    if not holds_bits(saved.dtype, wanted):
+        return tensor
+    widened = replace(
+        saved, dtype=wanted, load=lambda: from_bits(saved.load(), wanted).astype("float32")
+    )
+    return replace(tensor, saved=widened)
+
+
+def require_fit(module: Module, tensor: Recorded, path: str) -> None:
+    """Refuse a run whose tensors are not those that the text describes."""
+    if tensor.node is None or (type_ := tensor.node.type) is None:
+        return
+    fields, position = flattened(type_), tensor.field or 0
+    if isinstance(type_, TupleType) == (tensor.field is not None) and position < len(fields):
+        expected = fields[position]
+        if not isinstance(expected, TensorType) or fits(tensor.saved, expected):
+            return
+    found = TensorType(tensor.saved.shape, tensor.saved.dtype)
+    raise mismatch(
+        module,
+        path,
+        f"`{shortened(tensor.saved.key, 100)}` is {found}, "
+        f"but {tensor.node} is {shortened(str(type_), 200)}",
+    )
+
+
+def mismatch(module: Module, path: str, why: str) -> RelayIdxError:
+    return RelayIdxError(f"{path} is not a run of {module.name}: {why}")
+
+
+def fits(saved: Saved, tensor: TensorType) -> bool:
+    shape, dtype = without_lanes(tensor.shape, tensor.dtype)
+    # numpy lacks the narrowest floats, so people save them as another type.
+    is_widened = re.fullmatch(r"bfloat16|.*float8", dtype) and "float" in saved.dtype
+    return bool(dtype == saved.dtype or is_widened) and admits(
+        TensorType(shape, dtype), saved.shape
+    )

@@ -1,0 +1,60 @@
+"""The tensors of a run of one program, as values of another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.graph.ports import TensorRef
+from relayidx.interpret.feed import Feed
+from relayidx.matching.values.conversions import Conversion
+from relayidx.matching.values.join import Join
+from relayidx.ops.arrays import Array
+from relayidx.runs.storage.files import Saved, in_memory
+from relayidx.runs.storage.recorded import Recorded, fits
+from relayidx.tensors import as_array, is_narrow_float, numpy_dtype
+
+
+def moved(join: Join, tensor: Recorded) -> Recorded:
+    """It is tied to no node if the original has no such value."""
+    if tensor.ref and (ref := join.twin(tensor.ref)):
+        conversion = join.ties[tensor.ref.source].twins[ref.source]
+        if saved := as_held_by(ref, tensor.saved, conversion):
+            is_computed = flow.has_line(tensor.ref.node)
+            return Recorded(saved, *ref, tensor.microseconds, is_computed)
+    return replace(tensor, node=None, field=None)
+
+
+def as_held_by(ref: TensorRef, saved: Saved, conversion: Conversion) -> Saved | None:
+    """In the layout, the units and the data type of ``ref``; None if it cannot be that."""
+    shape, type_ = conversion.shape_from_b(saved.shape), ref.type
+    if type_ and conversion == Conversion() and fits(saved, type_):
+        return saved
+    dtype = type_.dtype if type_ else saved.dtype
+
+    def load() -> Array:
+        array = conversion.from_b(saved.load())
+        if conversion.of_a:
+            return conversion.of_a.stored(array, dtype)
+        with np.errstate(all="ignore"):
+            cast = array.astype(numpy_dtype(dtype), copy=False)
+        # An integer that does not fit is a fault, which wrapping round could hide.
+        return cast if "float" in dtype or np.array_equal(cast, array) else array
+
+    is_widened = (
+        "float" in dtype and is_narrow_float(numpy_dtype(saved.dtype)) and dtype != saved.dtype
+    )
+    held = Saved(saved.key, shape or (), dtype, load, saved.dtype if is_widened else saved.held_as)
+    return held if shape is not None and (not type_ or fits(held, type_)) else None
+
+
+def given_as_params(module: Module, params: Mapping[str, Any]) -> Iterator[Recorded]:
+    feed, inputs = Feed(module.main, params), set(module.main.params)
+    for node in module.walk() if params else ():
+        if (node in inputs or node.kind == "constant") and (key := feed.key_of(node)):
+            yield Recorded(in_memory(str(key), as_array(params[key], str(node))), node)
