@@ -9,7 +9,7 @@ from relayidx import Module, RelayIdxError, debug
 from relayidx.cli import console, debugging
 from relayidx.cli.arguments import JSON, Option, command, switch
 from relayidx.debug.compare import Comparer
-from relayidx.debug.tied_runs import join_of
+from relayidx.debug.tied_runs import ties_of
 from relayidx.debug.verdicts.faults import Watch
 from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.folder import is_tensor_file
@@ -54,7 +54,7 @@ def compare_runs(
 ) -> debug.Comparison:
     a, b = runs
     comparer = Comparer(options.rtol, options.atol, debugging.progress, watch)
-    found = comparer.compared(a, b, join_of(a, b))
+    found = comparer.compared(a, b, ties_of(a, b))
     debugging.report(found.notes)
     return found
 

@@ -48,7 +48,7 @@ RUNS = (
 def annotate(options: Namespace) -> None:
     module = console.load(options)
     run = load_runs(options, module, [options.run])[0] if options.run else None
-    fused = None if run and run.join else optional(options, options.fused)
+    fused = None if run and run.ties else optional(options, options.fused)
     width = console.width() if console.is_pretty(options) else None
     found = annotation(module, run, options.profile, fused, progress, width)
     report(found.notes)

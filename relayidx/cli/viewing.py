@@ -11,7 +11,7 @@ from relayidx.cli.arguments import OUTPUT, Option, command, switch
 from relayidx.debug.profiles.times import kernel_times
 from relayidx.interpret.inference import typed
 from relayidx.matching.diff.changes import changes_between
-from relayidx.matching.values.join import Join
+from relayidx.matching.values.ties import Ties
 from relayidx.runs.statistics import first_nan, summaries
 from relayidx.runs.storage.recorded import loaders
 from relayidx.view import render
@@ -78,16 +78,16 @@ def _overlay(options: Namespace, module: Module) -> Overlay:
     elif runs:
         overlay.show_comparison(comparing.compare_runs(options, runs, overlay.watch))
     if options.profile:
-        join = _join(options, overlay.module, runs)
-        overlay.show_times(*kernel_times(overlay.module, options.profile, join))
+        ties = _ties(options, overlay.module, runs)
+        overlay.show_times(*kernel_times(overlay.module, options.profile, ties))
     if options.diff:
         other = typed(console.load_other(options, options.diff))
         overlay.show_changes(changes_between(overlay.module, other), other)
     return overlay
 
 
-def _join(options: Namespace, module: Module, runs: list[debug.Run]) -> Join | None:
-    if runs and runs[0].join:
-        return runs[0].join
+def _ties(options: Namespace, module: Module, runs: list[debug.Run]) -> Ties | None:
+    if runs and runs[0].ties:
+        return runs[0].ties
     fused = debugging.optional(options, options.fused)
-    return Join(module, typed(fused), loaders(runs[0].tensors if runs else ())) if fused else None
+    return Ties(module, typed(fused), loaders(runs[0].tensors if runs else ())) if fused else None

@@ -9,13 +9,13 @@ from relayidx.debug.profiles.times import KernelTime, kernel_times
 from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
 from relayidx.graph import flow
-from relayidx.graph.module import Module, are_twins
+from relayidx.graph.module import Module, share_nodes
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.reading import module_or_file
 from relayidx.interpret.inference import typed
 from relayidx.matching.structure.spans import origin
-from relayidx.matching.values.join import Join
+from relayidx.matching.values.ties import Ties
 from relayidx.pretty import pretty
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress, Summary, first_nan, summaries
@@ -88,17 +88,17 @@ def annotation(
     """As ``annotate``. With a ``width``, the text is the pretty form."""
     if run is None and profile is None:
         raise RelayIdxError("give a run, a profile or both")
-    if run is not None and not are_twins(module, run.module):
+    if run is not None and not share_nodes(module, run.module):
         raise RelayIdxError(f"the run was not loaded for this Module of {module.name}")
-    module, join, notes = (
-        (typed(module), None, []) if run is None else (run.module, run.join, run.notes)
+    module, ties, notes = (
+        (typed(module), None, []) if run is None else (run.module, run.ties, run.notes)
     )
-    if fused and not join:
-        join = Join(module, typed(fused), loaders(run.tensors if run else ()))
-        notes = [*notes, *join.notes]
+    if fused and not ties:
+        ties = Ties(module, typed(fused), loaders(run.tensors if run else ()))
+        notes = [*notes, *ties.notes]
     found = list(summaries(run, progress)) if run else []
     culprit = first_nan(found)
-    times, time_notes = kernel_times(module, profile, join) if profile else ([], [])
+    times, time_notes = kernel_times(module, profile, ties) if profile else ([], [])
     remarks: dict[Node, list[str]] = defaultdict(list)
     for each in found:
         if ref := each.tensor.ref:
@@ -114,7 +114,7 @@ def annotation(
         notes = [*notes, f"the first NaN is in {culprit}, on line {culprit.line}"]
     return Annotation(
         _with_remarks(module, remarks, width),
-        [_statistics(each, bool(run and run.join)) for each in found],
+        [_statistics(each, bool(run and run.ties)) for each in found],
         culprit.key if culprit else None,
         [each.time for each in times],
         [*notes, *time_notes],

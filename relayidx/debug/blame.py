@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from relayidx.debug.tied_runs import Counterpart, Couple
+from relayidx.debug.tied_runs import OtherTensor, TiedTensors
 from relayidx.debug.verdicts.judge import Judge, Verdict
 from relayidx.debug.verdicts.metrics import Divergence, relative_error, size_of
 from relayidx.debug.verdicts.tape import Stretch, taped
@@ -33,11 +33,13 @@ class Blame:
     def __init__(
         self,
         reference: Run,
-        couples: Iterable[Couple],
-        theirs: Mapping[TensorRef, list[Counterpart]],
+        tied_tensors: Iterable[TiedTensors],
+        theirs: Mapping[TensorRef, list[OtherTensor]],
     ) -> None:
         self._reference = reference
-        self._couples = {each.ref: each for each in couples if flow.has_line(each.ref.node)}
+        self._tied_tensors = {
+            each.ref: each for each in tied_tensors if flow.has_line(each.ref.node)
+        }
         given = [each for each in reference.tensors if each.node and not flow.has_line(each.node)]
         for ref, (other, *_) in theirs.items():
             if not (flow.has_line(ref.node) or flow.has_line(other.ref.node)):
@@ -46,7 +48,7 @@ class Blame:
 
     def _replay(self, of_reference: bool, with_tape: bool = False) -> Replay:
         tensors = list(self._given)
-        for ref, saved, other in self._couples.values():
+        for ref, saved, other in self._tied_tensors.values():
             tensors += [Recorded(saved, *ref)] if of_reference else _as_recorded(ref, other)
         run = Run(self._reference.module, tensors)
         return Replay(run, self._reference.params, *([taped] if with_tape else []))
@@ -104,13 +106,13 @@ class Blame:
                 errors = []
                 for tensor, expected in pairs:
                     ref = TensorRef(node, tensor.field)
-                    real = self._couples[ref].other.conversion.from_a
+                    real = self._tied_tensors[ref].other.conversion.from_a
                     x, y = real(expected), real(loaded(tensor))
                     errors.append(relative_error(x, y, zero_of(ref, x)))
                 yield node, max(errors)
 
 
-def _as_recorded(ref: TensorRef, other: Counterpart) -> list[Recorded]:
+def _as_recorded(ref: TensorRef, other: OtherTensor) -> list[Recorded]:
     saved = as_held_by(ref, other.saved, other.conversion)
     return [Recorded(saved, *ref)] if saved else []
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from relayidx.debug.blame import Blame
 from relayidx.debug.comparison import SUSPECTS_SHOWN, Comparison, Pair
-from relayidx.debug.tied_runs import Couple, Pairs, join_of
+from relayidx.debug.tied_runs import TiedRuns, TiedTensors, ties_of
 from relayidx.debug.verdicts.bounds import Bounds
 from relayidx.debug.verdicts.faults import Fault, Watch, described, workers_first
 from relayidx.debug.verdicts.metrics import (
@@ -28,7 +28,7 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, used_tensors
 from relayidx.graph.quantization import zero_of
 from relayidx.ir.walk import postorder
-from relayidx.matching.values.join import Join
+from relayidx.matching.values.ties import Ties
 from relayidx.ops.arrays import Array
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import Progress
@@ -46,10 +46,10 @@ def compare(a: Run, b: Run, *, rtol: float | None = None, atol: float | None = N
     agree if ``|a - b| <= atol + rtol * |a|``. The runs may be of different programs, in other
     layouts and precisions.
     """
-    return Comparer(rtol, atol).compared(a, b, join_of(a, b))
+    return Comparer(rtol, atol).compared(a, b, ties_of(a, b))
 
 
-def _refuse_misread(a: Run, b: Run, join: Join | None, errors: list[float]) -> None:
+def _refuse_misread(a: Run, b: Run, ties: Ties | None, errors: list[float]) -> None:
     """Two runs that have little in common may only be a device's files that need other flags."""
     unrelated = sum(error > _UNRELATED for error in errors)
     if 2 * unrelated < len(errors):
@@ -59,9 +59,9 @@ def _refuse_misread(a: Run, b: Run, join: Join | None, errors: list[float]) -> N
         (("first", flags, (other, b)) for flags, other in a.rereadings()),
     )
     for which, flags, runs in readings:
-        couples = Pairs(*runs, join).couples
-        left = sum(relative_error(*each.arrays(), 0) > _UNRELATED for each in couples)
-        if len(couples) >= len(errors) and 2 * left < unrelated:
+        tied_tensors = TiedRuns(*runs, ties).tied_tensors
+        left = sum(relative_error(*each.arrays(), 0) > _UNRELATED for each in tied_tensors)
+        if len(tied_tensors) >= len(errors) and 2 * left < unrelated:
             why = f"do not fit as they were read, but they do with {flags}"
             raise RelayIdxError(f"the files of the {which} run {why}")
 
@@ -81,22 +81,22 @@ class Comparer:
         self.rtol, self._atol = _RTOL if rtol is None else rtol, _ATOL if atol is None else atol
         self._progress, self._watch = progress, watch
 
-    def compared(self, a: Run, b: Run, join: Join | None) -> Comparison:
-        pairs = Pairs(a, b, join)
-        if not pairs.couples:
+    def compared(self, a: Run, b: Run, ties: Ties | None) -> Comparison:
+        pairs = TiedRuns(a, b, ties)
+        if not pairs.tied_tensors:
             raise RelayIdxError(
                 "the two runs have no node in common, so there is nothing to compare"
             )
-        couples, errors = self._worst(pairs.couples)
-        _refuse_misread(a, b, join, [*map(size_of, errors.values())])
-        blame = Blame(a, couples.values(), pairs.theirs)
-        rounding = self._forgiven(blame, couples, errors) if self._is_default else set()
+        tied_tensors, errors = self._worst(pairs.tied_tensors)
+        _refuse_misread(a, b, ties, [*map(size_of, errors.values())])
+        blame = Blame(a, tied_tensors.values(), pairs.theirs)
+        rounding = self._forgiven(blame, tied_tensors, errors) if self._is_default else set()
         differing = list(dict.fromkeys(ref.node for ref in errors if errors[ref].differing))
         computed = list(filter(flow.has_line, differing))
         earliest, added = flow.earliest(set(computed)), blame.added_errors(errors)
         suspects = [*earliest, *(node for node in computed if added[node] > self.rtol)]
         suspects.sort(key=lambda node: -added[node])
-        stretches, explained = _Stretches(couples), {*earliest[:1], *suspects[:SUSPECTS_SHOWN]}
+        stretches, explained = _Stretches(tied_tensors), {*earliest[:1], *suspects[:SUSPECTS_SHOWN]}
         unseen, last_agreeing = stretches.before(earliest[0]) if earliest else ([], [])
         return Comparison(
             first=earliest[0].key if earliest else None,
@@ -104,7 +104,7 @@ class Comparer:
             weights=_keys(n for n in differing if n.kind == "constant" and n.index is None),
             inputs=_keys(node for node in differing if node.name is not None),
             errors=[
-                self._fault(couples[ref], error, stretches, ref.node in explained)
+                self._fault(tied_tensors[ref], error, stretches, ref.node in explained)
                 for ref, error in errors.items()
                 if error.differing
             ],
@@ -117,37 +117,39 @@ class Comparer:
                     evidence=other.evidence,
                     added_error=added.get(ref.node),
                 )
-                for ref, _, other in couples.values()
+                for ref, _, other in tied_tensors.values()
             ],
             skipped={node.key: why for node, why in pairs.skipped.items()},
             untied=pairs.untied,
             outputs_compared=bool(pairs.outputs) and None not in pairs.outputs,
             unseen=_keys(unseen),
             last_agreeing=_keys(last_agreeing),
-            notes=list(dict.fromkeys([*a.notes, *b.notes, *(join.notes if join else ())])),
+            notes=list(dict.fromkeys([*a.notes, *b.notes, *(ties.notes if ties else ())])),
             rounding=_keys(flow.in_index_order(rounding)),
             outputs=self._differing_outputs(pairs, errors),
         ).about(a.module)
 
     def _worst(
-        self, couples: list[Couple]
-    ) -> tuple[dict[TensorRef, Couple], dict[TensorRef, Divergence]]:
-        """For each tensor, in the order of the indices, the couple that differs most."""
-        nodes = flow.in_index_order({each.ref.node for each in couples})
+        self, tied_tensors: list[TiedTensors]
+    ) -> tuple[dict[TensorRef, TiedTensors], dict[TensorRef, Divergence]]:
+        """For each tensor, in the order of the indices, the tied_tensor that differs most."""
+        nodes = flow.in_index_order({each.ref.node for each in tied_tensors})
         places = {node: place for place, node in enumerate(nodes)}
-        couples = sorted(couples, key=lambda each: (places[each.ref.node], each.ref.field or 0))
+        tied_tensors = sorted(
+            tied_tensors, key=lambda each: (places[each.ref.node], each.ref.field or 0)
+        )
         worst, errors = {}, dict[TensorRef, Divergence]()
-        for couple in self._progress(couples):
-            error = self._measured(couple)
-            if couple.ref not in errors or _gravity(error) > _gravity(errors[couple.ref]):
-                worst[couple.ref], errors[couple.ref] = couple, error
+        for tied_tensor in self._progress(tied_tensors):
+            error = self._measured(tied_tensor)
+            if tied_tensor.ref not in errors or _gravity(error) > _gravity(errors[tied_tensor.ref]):
+                worst[tied_tensor.ref], errors[tied_tensor.ref] = tied_tensor, error
         return worst, errors
 
-    def _measured(self, couple: Couple, is_forgiven: bool = False) -> Divergence:
-        x, y = couple.arrays()
+    def _measured(self, tied_tensor: TiedTensors, is_forgiven: bool = False) -> Divergence:
+        x, y = tied_tensor.arrays()
         apart = np.zeros(x.shape, bool) if is_forgiven else beyond(x, y, *self.tolerances(x))
-        node, field = couple.ref
-        return divergence(node.key, field, x, y, apart, zero_of(couple.ref, x))
+        node, field = tied_tensor.ref
+        return divergence(node.key, field, x, y, apart, zero_of(tied_tensor.ref, x))
 
     def tolerances(self, reference: Array) -> tuple[float, float]:
         """By default, integers have none, and a tensor of small values has a smaller ``atol``."""
@@ -159,36 +161,43 @@ class Comparer:
         return self._atol * (largest if 0 < largest < 1 else 1), self.rtol
 
     def _forgiven(
-        self, blame: Blame, couples: dict[TensorRef, Couple], errors: dict[TensorRef, Divergence]
+        self,
+        blame: Blame,
+        tied_tensors: dict[TensorRef, TiedTensors],
+        errors: dict[TensorRef, Divergence],
     ) -> set[Node]:
         """The nodes whose difference rounding explains. Their ``errors`` are made to agree."""
         nodes = blame.explained_by_rounding({ref.node for ref in errors if errors[ref].differing})
         for ref in (ref for ref in errors if ref.node in nodes):
-            errors[ref] = self._measured(couples[ref], is_forgiven=True)
+            errors[ref] = self._measured(tied_tensors[ref], is_forgiven=True)
         return nodes
 
     def _fault(
-        self, couple: Couple, error: Divergence, stretches: _Stretches, is_explained: bool
+        self, tied_tensor: TiedTensors, error: Divergence, stretches: _Stretches, is_explained: bool
     ) -> Fault:
-        node = couple.ref.node
+        node = tied_tensor.ref.node
         covers = workers_first([*stretches.before(node)[0], node])
         if self._watch and flow.has_line(node):
-            self._watch(couple.ref, *couple.arrays())
+            self._watch(tied_tensor.ref, *tied_tensor.arrays())
         if is_explained:
-            x, y = couple.arrays()
+            x, y = tied_tensor.arrays()
             if (apart := beyond(x, y, *self.tolerances(x))) is not None:
                 bounds = Bounds.around(x, *self.tolerances(x))
-                return described(error, couple.ref, y, apart, bounds, covers)
+                return described(error, tied_tensor.ref, y, apart, bounds, covers)
         return Fault(**asdict(error), covers=covers)
 
-    def _differing_outputs(self, pairs: Pairs, errors: dict[TensorRef, Divergence]) -> list[int]:
-        coupled = set(map(id, pairs.couples))
+    def _differing_outputs(self, pairs: TiedRuns, errors: dict[TensorRef, Divergence]) -> list[int]:
+        coupled = set(map(id, pairs.tied_tensors))
 
-        def differs(couple: Couple) -> bool:
-            is_cleared = id(couple) in coupled and not errors[couple.ref].differing
-            return not is_cleared and bool(self._measured(couple).differing)
+        def differs(tied_tensor: TiedTensors) -> bool:
+            is_cleared = id(tied_tensor) in coupled and not errors[tied_tensor.ref].differing
+            return not is_cleared and bool(self._measured(tied_tensor).differing)
 
-        return [at for at, couple in enumerate(pairs.outputs) if couple and differs(couple)]
+        return [
+            at
+            for at, tied_tensor in enumerate(pairs.outputs)
+            if tied_tensor and differs(tied_tensor)
+        ]
 
 
 def _gravity(error: Divergence) -> tuple[bool, float]:

@@ -40,7 +40,7 @@ class Comparison(Findings):
     ``pairs`` has the metrics of all that was ``compared``, and ``errors`` of what differs;
     those of ``first`` and the five worst suspects have their symptoms and worst elements.
     ``skipped`` says why a node was left out. ``untied`` are nodes of the second run's module that
-    have no twin in the first. ``rounding`` are the nodes that agree only up to rounding, and
+    are tied to none of the first. ``rounding`` are the nodes that agree only up to rounding, and
     ``outputs`` the positions at which the outputs differ. The figures are over ``samples`` inputs.
     """
 

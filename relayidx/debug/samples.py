@@ -9,7 +9,7 @@ from typing import Any
 
 from relayidx.debug.compare import Comparer
 from relayidx.debug.comparison import Comparison, Pair
-from relayidx.debug.tied_runs import join_of
+from relayidx.debug.tied_runs import ties_of
 from relayidx.debug.verdicts.metrics import Divergence
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
@@ -33,11 +33,11 @@ def compare_models(
     the root mean square over the samples, and counts of elements are their sums.
     """
     a, b, comparer = typed(a, "operands"), typed(b, "operands"), Comparer(rtol, atol)
-    total, join = None, None
+    total, ties = None, None
     for inputs in samples:
         runs = [Evaluation(module, {**(params or {}), **inputs}).run() for module in (a, b)]
-        join = join or join_of(*runs)
-        found = comparer.compared(runs[0], runs[1], join)
+        ties = ties or ties_of(*runs)
+        found = comparer.compared(runs[0], runs[1], ties)
         total = found if total is None else _together(total, found)
         del runs
     if total is None:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from relayidx.graph import flow
-from relayidx.graph.module import Module, are_twins, main_of, mentioned
+from relayidx.graph.module import Module, main_of, mentioned, share_nodes
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, output_tensors
 from relayidx.matching.values.conversions import Conversion, stated_conversion
-from relayidx.matching.values.join import Join
+from relayidx.matching.values.ties import Ties
 from relayidx.ops import Fact, facts_of
 from relayidx.ops.arrays import Array
 from relayidx.runs.run import Run
@@ -24,11 +24,11 @@ from relayidx.runs.storage.recorded import loaders
 from relayidx.runs.transfer import given_as_params
 
 ONLY_FIRST, ONLY_SECOND = "it is only in the first run", "it is only in the second run"
-NO_TWIN = "no value of the other program is known to be the same"
+NOT_TIED = "no value of the other program is known to be the same"
 
 
 @dataclass(frozen=True, slots=True)
-class Counterpart:
+class OtherTensor:
     """A tensor of the second run, with the way to the first one's layout and units."""
 
     ref: TensorRef
@@ -37,12 +37,12 @@ class Counterpart:
     evidence: tuple[str, ...]
 
 
-class Couple(NamedTuple):
+class TiedTensors(NamedTuple):
     """A tensor of the first run, and what it is held against."""
 
     ref: TensorRef
     saved: Saved
-    other: Counterpart
+    other: OtherTensor
 
     def arrays(self) -> tuple[Array, Array]:
         """Both, in one layout and in the same units."""
@@ -50,16 +50,16 @@ class Couple(NamedTuple):
         return conversion.from_a(self.saved.load()), conversion.from_b(self.other.saved.load())
 
 
-def join_of(a: Run, b: Run) -> Join | None:
+def ties_of(a: Run, b: Run) -> Ties | None:
     """The ties between the programs of two runs; None if they are one Module."""
-    if are_twins(a.module, b.module):
+    if share_nodes(a.module, b.module):
         return None
     weights = (each for run in (a, b) for each in given_as_params(run.module, run.params))
     held = loaders([*a.tensors, *b.tensors, *weights])
     if a.is_evaluated and b.is_evaluated and _have_one_input(a, b):
         ours, theirs = (((t.ref, t.saved.load()) for t in run.tensors if t.ref) for run in (a, b))
         held = held._replace(evaluated=(ours, theirs))
-    return Join(a.module, b.module, held)
+    return Ties(a.module, b.module, held)
 
 
 def _have_one_input(a: Run, b: Run) -> bool:
@@ -73,28 +73,28 @@ def _have_one_input(a: Run, b: Run) -> bool:
     )
 
 
-class Pairs:
+class TiedRuns:
     """The tensors of two runs that should be equal.
 
-    ``couples`` may have a tensor of the first run several times, if a build computes it twice.
+    ``tied_tensors`` may have a tensor of the first run several times, if a build computes it twice.
     ``outputs`` has the couple for each position, where both runs have it. ``skipped`` are the other
     nodes of the first program, and ``untied`` those of the second.
     """
 
-    def __init__(self, a: Run, b: Run, join: Join | None) -> None:
-        self.couples: list[Couple] = []
-        self.outputs: list[Couple | None] = []
+    def __init__(self, a: Run, b: Run, ties: Ties | None) -> None:
+        self.tied_tensors: list[TiedTensors] = []
+        self.outputs: list[TiedTensors | None] = []
         self.skipped: dict[Node, str] = {}
         self.untied: list[Key] = []
         self._ours: dict[TensorRef, list[tuple[TensorRef, Saved]]] = defaultdict(list)
-        self.theirs: dict[TensorRef, list[Counterpart]] = defaultdict(list)
-        if join:
-            self._by_ties(a, b, join)
+        self.theirs: dict[TensorRef, list[OtherTensor]] = defaultdict(list)
+        if ties:
+            self._by_ties(a, b, ties)
         else:
             self._by_index(a, b)
         self._couple()
         self._couple_outputs(a.module, b)
-        compared = {couple.ref.node for couple in self.couples}
+        compared = {couple.ref.node for couple in self.tied_tensors}
         nodes = (node for node in self.skipped if node not in compared and flow.has_line(node))
         self.skipped = {node: self.skipped[node] for node in flow.in_index_order(nodes)}
 
@@ -106,27 +106,31 @@ class Pairs:
         for tensor in b.tensors:
             if tensor.node:
                 ref = TensorRef(mentioned(a.module, tensor.node), tensor.field)
-                self.theirs[ref].append(Counterpart(ref, tensor.saved, Conversion(), ("index",)))
+                self.theirs[ref].append(OtherTensor(ref, tensor.saved, Conversion(), ("index",)))
                 self.skipped.setdefault(ref.node, ONLY_SECOND)
 
-    def _by_ties(self, a: Run, b: Run, join: Join) -> None:
-        with_twin = {twin for tie in join.ties.values() for twin in tie.twins}
+    def _by_ties(self, a: Run, b: Run, ties: Ties) -> None:
+        with_tie = {original for tie in ties.by_tensor.values() for original in tie.originals}
         for tensor in a.tensors:
             if ref := tensor.ref:
                 self._ours[ref.source].append((ref, tensor.saved))
-                self.skipped[ref.node] = ONLY_FIRST if ref.source in with_twin else NO_TWIN
+                self.skipped[ref.node] = ONLY_FIRST if ref.source in with_tie else NOT_TIED
         for tensor in b.tensors:
             if not (ref := tensor.ref):
                 continue
-            tie = join.ties.get(ref.source)
-            ways = tie.twins.items() if tie else ()
-            twins = [twin for twin, how in ways if how.shape_from_b(tensor.saved.shape) is not None]
-            if tie and twins:
-                twin = next(filter(self._ours.get, twins), twins[0])
-                self.theirs[twin].append(
-                    Counterpart(ref, tensor.saved, tie.twins[twin], tie.evidence)
+            tie = ties.by_tensor.get(ref.source)
+            ways = tie.originals.items() if tie else ()
+            originals = [
+                original
+                for original, how in ways
+                if how.shape_from_b(tensor.saved.shape) is not None
+            ]
+            if tie and originals:
+                original = next(filter(self._ours.get, originals), originals[0])
+                self.theirs[original].append(
+                    OtherTensor(ref, tensor.saved, tie.originals[original], tie.evidence)
                 )
-                self.skipped.setdefault(join.named(twin).node, ONLY_SECOND)
+                self.skipped.setdefault(ties.named(original).node, ONLY_SECOND)
             elif flow.has_line(ref.node):
                 self.untied.append(ref.node.key)
         self.untied = list(dict.fromkeys(self.untied))
@@ -138,15 +142,17 @@ class Pairs:
             if ours := self._ours.get(value):
                 ours.sort(key=lambda each: flow.position(each[0].node))
                 same = zip(ours, theirs, strict=True) if len(ours) == len(theirs) else None
-                self.couples += [
-                    Couple(*mine, other) for mine, other in same or product(ours, theirs)
+                self.tied_tensors += [
+                    TiedTensors(*mine, other) for mine, other in same or product(ours, theirs)
                 ]
                 continue
             for (ref, saved), other in product(reshaped.get(_before_reshapes(value), ()), theirs):
                 how = replace(other.conversion, shape=saved.shape)
                 is_per_channel = how.of_a and how.of_a.channels > 1
                 if how.shape_from_b(other.saved.shape) is not None and not is_per_channel:
-                    self.couples.append(Couple(ref, saved, replace(other, conversion=how)))
+                    self.tied_tensors.append(
+                        TiedTensors(ref, saved, replace(other, conversion=how))
+                    )
                     self.skipped.pop(value.node, None)
 
     def _couple_outputs(self, module: Module, b: Run) -> None:
@@ -154,23 +160,23 @@ class Pairs:
         ours, theirs = _outputs(module), _outputs(b.module)
         recorded = {tensor.ref.source: tensor for tensor in b.tensors if tensor.ref}
         mine = {value.source: each for value, each in self._ours.items()}
-        tied = {(each.ref.source, each.other.ref.source): each for each in self.couples}
+        tied = {(each.ref.source, each.other.ref.source): each for each in self.tied_tensors}
         outputs_tied = {y for x, y in tied if x in ours}
         for x, y in zip(ours, theirs, strict=False):
             couple = tied.get((x, y))
             if couple is None and x in mine and y in recorded:
                 saved, how = recorded[y].saved, stated_conversion(x, y) or Conversion()
                 how = how if how.shape_from_b(saved.shape) is not None else Conversion()
-                other = Counterpart(recorded[y].ref or y, saved, how, ("position",))
-                couple = Couple(*min(mine[x], key=lambda each: _remoteness(each[0])), other)
+                other = OtherTensor(recorded[y].ref or y, saved, how, ("position",))
+                couple = TiedTensors(*min(mine[x], key=lambda each: _remoteness(each[0])), other)
                 if y not in outputs_tied:  # Else only their order is another, and no node is wrong.
                     # An output that happens to be close to an input is no copy of that.
-                    self.couples = [
+                    self.tied_tensors = [
                         each
-                        for each in self.couples
+                        for each in self.tied_tensors
                         if flow.has_line(each.ref.node) or each.other.ref != other.ref
                     ]
-                    self.couples.append(couple)
+                    self.tied_tensors.append(couple)
                     self.untied = [key for key in self.untied if key != other.ref.node.key]
             self.outputs.append(couple)
         self.outputs += [None] * abs(len(ours) - len(theirs))

@@ -37,9 +37,9 @@ def split(module: Module, *at: Reference) -> list[Tapped]:
     A stage's outputs are the values that later stages read, and those have them as ``%in_N``. The
     last stage gives the model's outputs.
     """
-    twin = typed(module)
-    graph = _Values(twin)
-    ends = sorted({graph.end(twin[each]) for each in at}, key=graph.positions.__getitem__)
+    with_types = typed(module)
+    graph = _Values(with_types)
+    ends = sorted({graph.end(with_types[each]) for each in at}, key=graph.positions.__getitem__)
     if not ends:
         raise RelayIdxError("give at least one node to split at")
     stages: list[list[Node]] = []
@@ -58,13 +58,15 @@ def split(module: Module, *at: Reference) -> list[Tapped]:
     ]
     crossing = flow.in_index_order({node for nodes in taken for node in nodes})
     given = [[node for node in crossing if home[node] == k] for k in range(len(ends))]
-    return [stage(module, twin, *p) for p in zip([*given, [graph.result]], taken, strict=True)]
+    return [
+        stage(module, with_types, *p) for p in zip([*given, [graph.result]], taken, strict=True)
+    ]
 
 
 def cuts(module: Module) -> list[Cut]:
     """The calls on the way from the first input at which only one tensor would cross a split."""
-    twin = typed(module)
-    graph, macs = _Values(twin), macs_by_call(twin)
+    with_types = typed(module)
+    graph, macs = _Values(with_types), macs_by_call(with_types)
     total, done = sum(macs.values()) if macs else 0, 0
     found: list[Cut] = []
     seen: set[Node] = set()

@@ -60,16 +60,18 @@ def tap(module: Module, references: Iterable[Reference] | None = None) -> Tapped
 
     A partition returns a value from inside it as one more result. Other functions are inlined.
     """
-    twin = typed(module)
-    if twin.main.result is None:
+    with_types = typed(module)
+    if with_types.main.result is None:
         raise RelayIdxError("the text stops before its result, so it cannot be compiled")
     chosen = (
-        tappable(twin)
+        tappable(with_types)
         if references is None
-        else flow.in_index_order({twin[e] for e in several(references)})
+        else flow.in_index_order({with_types[e] for e in several(references)})
     )
-    around = dict.fromkeys(f for node in chosen for f in functions_around(node, twin.main))
-    flat = _Flat(module, twin, chosen, [f for f in around if can_inline(f) and not f.compiler])
+    around = dict.fromkeys(f for node in chosen for f in functions_around(node, with_types.main))
+    flat = _Flat(
+        module, with_types, chosen, [f for f in around if can_inline(f) and not f.compiler]
+    )
     main, nodes = flat.module.main, {node.key: flat[node] for node in chosen}
     result = main.result
     assert result
@@ -93,28 +95,30 @@ def extract(
 
     For a function, such as a partition, this is its body as a model of its own.
     """
-    twin = typed(module)
-    wanted = list(dict.fromkeys(twin[each] for each in several(reference)))
-    starts = [mentioned(twin, each) for each in several(start)]
+    with_types = typed(module)
+    wanted = list(dict.fromkeys(with_types[each] for each in several(reference)))
+    starts = [mentioned(with_types, each) for each in several(start)]
     if len(wanted) == 1 and isinstance(wanted[0], Function):
-        return _extract_function(module, twin, wanted[0], starts)
+        return _extract_function(module, with_types, wanted[0], starts)
     if not wanted or any(isinstance(node, Function) for node in wanted):
         raise RelayIdxError("extract takes one function, or one or more values")
     shown = (node for node in starts if node.kind != "missing" and node.owner)
     around = dict.fromkeys(
-        f for node in (*wanted, *shown) for f in functions_around(node, twin.main)
+        f for node in (*wanted, *shown) for f in functions_around(node, with_types.main)
     )
-    flat = _Flat(module, twin, wanted, _with_composites(filter(can_inline, around)))
+    flat = _Flat(module, with_types, wanted, _with_composites(filter(can_inline, around)))
     return _extracted(flat, flat.module.main, wanted, starts)
 
 
-def stage(module: Module, twin: Module, wanted: list[Node], starts: list[Node]) -> Tapped:
-    """As ``extract``, for top-level nodes of the typed ``twin``. A lone output keeps its number."""
-    return _extracted(_Flat(module, twin, [], []), twin.main, wanted, starts, number_result=True)
+def stage(module: Module, with_types: Module, wanted: list[Node], starts: list[Node]) -> Tapped:
+    """As ``extract``, for nodes at the top level. A lone output keeps its number."""
+    return _extracted(
+        _Flat(module, with_types, [], []), with_types.main, wanted, starts, number_result=True
+    )
 
 
 def _extract_function(
-    module: Module, twin: Module, function: Function, starts: list[Node]
+    module: Module, with_types: Module, function: Function, starts: list[Node]
 ) -> Tapped:
     if function.result is None:
         raise flow.error_at(function, f"the text of {function} stops before its result")
@@ -128,7 +132,7 @@ def _extract_function(
             raise flow.error_at(
                 function, f"{function} is no model of its own, since it uses {node}"
             )
-    flat = _Flat(module, twin, [], _with_composites([function])[1:])
+    flat = _Flat(module, with_types, [], _with_composites([function])[1:])
     own = flat[function]
     assert isinstance(own, Function)
     return _extracted(flat, own, [function.result], starts)
@@ -180,15 +184,15 @@ class _Flat:
     """The typed module in which the wanted nodes are at the top level; mostly the original."""
 
     def __init__(
-        self, module: Module, twin: Module, wanted: list[Node], inlined: list[Function]
+        self, module: Module, with_types: Module, wanted: list[Node], inlined: list[Function]
     ) -> None:
         self._original = self._untyped = module
-        self.module = twin
+        self.module = with_types
         self._moved: dict[Node, Node] | None = None
-        if inlined or any(node.owner is not twin.main for node in wanted):
-            self._untyped, self._moved = surfaced(twin, wanted, inlined)
+        if inlined or any(node.owner is not with_types.main for node in wanted):
+            self._untyped, self._moved = surfaced(with_types, wanted, inlined)
             self.module = typed(self._untyped)
-        self._notes = [note.message for note in twin.notes if note not in module.notes]
+        self._notes = [note.message for note in with_types.notes if note not in module.notes]
 
     def __getitem__(self, node: Node) -> Node:
         if self._moved is None:

@@ -24,7 +24,7 @@ _NEXT_KEY = re.compile(r'\s*,?\s*"(\w+)"\s*:\s*')
 _MOST_OUTPUTS = 10_000
 
 
-class Entry(NamedTuple):
+class NodeEntry(NamedTuple):
     """One output of a node."""
 
     node: int
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
 class GraphNode(NamedTuple):
     name: str
     is_input: bool
-    inputs: list[Entry]
+    inputs: list[NodeEntry]
     outputs: list[Port]
 
 
@@ -75,11 +75,11 @@ class ExecutorGraph:
             raise source.error(second.start(), "a second graph starts here; give one of them")
         return members
 
-    def _entry(self, written: Any) -> Entry:
+    def _entry(self, written: Any) -> NodeEntry:
         node, field = map(int, written[:2])
         if not (0 <= node < len(self.nodes) and 0 <= field < len(self.nodes[node].outputs)):
             raise ValueError(f"node {node} has no output {field}")
-        return Entry(node, field)
+        return NodeEntry(node, field)
 
     def number_of(self, reference: str) -> int:
         digits = reference.removeprefix("%")
@@ -135,7 +135,7 @@ def _nodes(graph: dict[str, Any]) -> list[GraphNode]:
         GraphNode(
             str(node["name"]),
             node["op"] == "null",
-            [Entry(*map(int, each[:2])) for each in node["inputs"]],
+            [NodeEntry(*map(int, each[:2])) for each in node["inputs"]],
             [*map(port, range(*entries))],
         )
         for node, entries in zip(nodes, pairwise(rows), strict=True)

@@ -29,9 +29,9 @@ def of_module(module: Module, file: ModelFile) -> Signature:
     """With types inferred where the text has none. A conflict that hides an output is an error."""
     from relayidx.interpret.inference import infer_types, typed
 
-    twin = typed(module)
-    is_open = file.dims or any(port.dtype is None for port in twin.outputs or ())
-    module = infer_types(module, dims=file.dims) if is_open else twin
+    with_types = typed(module)
+    is_open = file.dims or any(port.dtype is None for port in with_types.outputs or ())
+    module = infer_types(module, dims=file.dims) if is_open else with_types
     found = Signature("relay", module.inputs, module.outputs, module.notes)
     is_unsure = any(port.dtype is None for port in found.outputs or ())
     return noting(

@@ -316,7 +316,7 @@ def mentioned(module: Module, reference: Reference) -> Node:
     return graph.node(_find(graph, reference))
 
 
-def are_twins(a: Module, b: Module) -> bool:
+def share_nodes(a: Module, b: Module) -> bool:
     """Whether they differ at most in their inferred types, and so accept each other's Nodes."""
     return graph_of(a).links is graph_of(b).links
 

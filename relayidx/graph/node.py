@@ -335,14 +335,14 @@ class Graph:
 
     def with_listing(self, listing: Listing) -> Graph:
         """For a listing of the same program and numbers, which can share the tables."""
-        twin = Graph(listing)
-        twin.links, twin.calls, twin.homes, twin.names = (
+        with_types = Graph(listing)
+        with_types.links, with_types.calls, with_types.homes, with_types.names = (
             self.links,
             self.calls,
             self.homes,
             self.names,
         )
-        return twin
+        return with_types
 
     def node(self, expr: ir.Expr) -> Node:
         node = self._nodes.get(expr)

@@ -34,9 +34,9 @@ _ADVICE = "after an edit, `fmt --retype` works the types out again"
 Trust = Literal["neither", "text", "operands"]
 _MOST_ROUNDS = 5  # For the types of recursive functions to settle.
 
-# Each graph's twins, with the operators that were registered when they were made.
-_TWINS: WeakKeyDictionary[Graph, dict[Trust, tuple[Module | None, dict[str, Operator]]]]
-_TWINS = WeakKeyDictionary()
+# Each graph's typed modules, with the operators that were registered when they were made.
+_TYPED: WeakKeyDictionary[Graph, dict[Trust, tuple[Module | None, dict[str, Operator]]]]
+_TYPED = WeakKeyDictionary()
 
 
 def infer_types(
@@ -64,23 +64,23 @@ def infer_types(
 
 
 def typed(module: Module, trust: Trust = "neither") -> Module:
-    """The module's twin with the types that can be inferred, for jobs that can do without some.
+    """The module with the types that can be inferred, for jobs that can do without some.
 
     Its text is the same, and each of the two accepts the other's Nodes as references. A conflict
     gets a note. Where the text and the operands give different types, either the text was edited
-    or a fork types an operator in its own way. So the twin has no type there, unless the caller
+    or a fork types an operator in its own way. So the result has no type there, unless the caller
     can ``trust`` one side.
     """
     graph = graph_of(module)
     if graph.listing.is_checked:
         return module
-    known = _TWINS.setdefault(graph, {}).get(trust)
+    known = _TYPED.setdefault(graph, {}).get(trust)
     if known is None or known[1] != OPERATORS:
-        known = _TWINS[graph][trust] = _twin(module, trust), dict(OPERATORS)
+        known = _TYPED[graph][trust] = _with_types(module, trust), dict(OPERATORS)
     return known[0] or module
 
 
-def _twin(module: Module, trust: Trust) -> Module | None:
+def _with_types(module: Module, trust: Trust) -> Module | None:
     graph = graph_of(module)
     try:
         inference = Inference(module)
@@ -98,7 +98,7 @@ def _twin(module: Module, trust: Trust) -> Module | None:
 
 
 def type_conflicts(module: Module) -> list[Note]:
-    """The notes of a typed twin that are on its conflicts."""
+    """The notes of a typed module that are on its conflicts."""
     return [note for note in module.notes if note.message.startswith(_CONFLICT)]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from relayidx.debug.compare import Comparer
 from relayidx.debug.comparison import Comparison
-from relayidx.debug.tied_runs import join_of
+from relayidx.debug.tied_runs import ties_of
 from relayidx.debug.verdicts.metrics import beyond, relative_error
 from relayidx.graph import flow
 from relayidx.graph.digits import may_lack_digits
@@ -50,13 +50,13 @@ def examined(
     """The last of ``passes`` has other outputs than ``good``; None if rounding explains them."""
     before, after = dumps[good.nth], dumps[passes[-1].nth]
     a, b = (Evaluation(dump, inputs).run() for dump in (before, after))
-    join = join_of(a, b)
-    found = Comparer(None, None).compared(a, b, join)
+    ties = ties_of(a, b)
+    found = Comparer(None, None).compared(a, b, ties)
     if _is_rounding(found, a, b):
         limit = _half_of_the_digits(a, b)
         if not _cancels(found, a, b, limit):
             return None
-        found = Comparer(limit, None).compared(a, b, join)
+        found = Comparer(limit, None).compared(a, b, ties)
     first = before[found.first] if found.first is not None else None
     starts = [first] if first else [before[each.key] for each in _differing(a, b)]
     fate_of = Succession(before, after)
@@ -129,10 +129,12 @@ def _nearest_changes(fate_of: Succession, starts: list[Node], unseen: list[Node]
     def nearest(nodes: list[Node]) -> list[Node]:
         return [*postorder(nodes, lambda node: () if is_changed(node) else flow.upstream(node))]
 
-    twins = [new for node in starts for new in fate_of(node).new]
+    successors = [new for node in starts for new in fate_of(node).new]
     # What a pass has inserted shows only in the later program.
-    inserted = [each for twin in twins for each in _operands(twin) if not fate_of(each).old]
-    for nodes in ([*unseen, *starts, *inserted], nearest(starts), nearest(twins)):
+    inserted = [
+        each for successor in successors for each in _operands(successor) if not fate_of(each).old
+    ]
+    for nodes in ([*unseen, *starts, *inserted], nearest(starts), nearest(successors)):
         if fates := [fate_of(node) for node in nodes if is_changed(node)]:
             return list(dict.fromkeys(fates))
     return []

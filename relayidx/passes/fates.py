@@ -13,7 +13,7 @@ from relayidx.matching.diff.attributes import attribute_changes
 from relayidx.matching.diff.changes import operand_change
 from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.structure.dataflow import Inlined
-from relayidx.matching.structure.pairing import Pairing
+from relayidx.matching.structure.pairs import Pairs
 from relayidx.matching.structure.rewrites import Rewrite, operand_pairs, operators, rewrites
 from relayidx.matching.structure.vertices import Literal, Vertex
 
@@ -38,10 +38,10 @@ class Succession:
 
     def __init__(self, before: Module, after: Module) -> None:
         self._a, self._b = Inlined(before, digests=False), Inlined(after, digests=False)
-        self._partner = _without_coincidences(Pairing(self._a, self._b, judge=False).partner)
-        self._kept_histories = {x.history for x in self._a.all if x in self._partner and x.inputs}
+        self._paired = _without_coincidences(Pairs(self._a, self._b, judge=False).paired)
+        self._kept_histories = {x.history for x in self._a.all if x in self._paired and x.inputs}
         self._fates: dict[Node, Fate] = {}
-        for rewrite in rewrites(self._a, self._b, self._partner):
+        for rewrite in rewrites(self._a, self._b, self._paired):
             self._record(self._rewritten(rewrite))
         self._record_merges()
         for fate in _lowered(before, after):
@@ -53,11 +53,11 @@ class Succession:
         vertex = self._a.of.get(node) or self._b.of.get(node)
         if vertex is None:
             return Fate([], [], f"lost {node}, which does not lead to the result", is_lost=True)
-        if vertex not in self._partner:
+        if vertex not in self._paired:
             originals = [x for x in self._a.all if x.history == vertex.history]
             return Fate(_nodes(originals), [node], f"{vertex.op} was copied")
-        x = vertex if node in self._a.of else self._partner[vertex]
-        y = self._partner[x]
+        x = vertex if node in self._a.of else self._paired[vertex]
+        y = self._paired[x]
         changes = "; ".join(self._changes(x, y))
         return Fate(_nodes([x]), _nodes([y]), changes and f"{x.op}: {changes}")
 
@@ -77,20 +77,20 @@ class Succession:
 
     def _record_merges(self) -> None:
         """A node is merged with another if its users now read one that is computed alike."""
-        partner, twins = self._partner, dict[Vertex, Vertex]()
+        paired, merged_into = self._paired, dict[Vertex, Vertex]()
         for x in reversed(self._a.all):
-            y = partner.get(x) or twins.get(x)
+            y = paired.get(x) or merged_into.get(x)
             for p, q in operand_pairs(x, y) if y else ():
-                if isinstance(p, Literal) or isinstance(q, Literal) or p in partner:
+                if isinstance(p, Literal) or isinstance(q, Literal) or p in paired:
                     continue
-                if q in partner and partner[q].history == p.history and not p.is_variable:
-                    twins[p] = q
+                if q in paired and paired[q].history == p.history and not p.is_variable:
+                    merged_into[p] = q
         merged = defaultdict(list)
-        for x, y in twins.items():
+        for x, y in merged_into.items():
             merged[y].append(x)
         for y, xs in merged.items():
             summary = f"{y.op} was merged with an equal node"
-            self._record(Fate(_nodes([partner[y], *xs]), _nodes([y]), summary))
+            self._record(Fate(_nodes([paired[y], *xs]), _nodes([y]), summary))
 
     def _changes(self, x: Vertex, y: Vertex) -> Iterator[str]:
         assert x.node and y.node
@@ -100,7 +100,7 @@ class Succession:
         for position, (p, q) in enumerate(operand_pairs(x, y)):
             ours, theirs = x.parts[position], y.parts[position]
             if self._is_rewired(p, q):
-                was = self._partner.get(q) if isinstance(q, Vertex) else None
+                was = self._paired.get(q) if isinstance(q, Vertex) else None
                 yield f"operand {position} {operand_change(p, ours, q, theirs, was)}"
             elif flow.are_other_weights(ours, theirs):
                 yield f"operand {position} has other values"
@@ -112,26 +112,26 @@ class Succession:
 
     def _is_rewired(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
         """An operand that was itself rewritten or folded is no change to its user."""
-        if isinstance(p, Vertex) and p not in self._partner:
+        if isinstance(p, Vertex) and p not in self._paired:
             return False
         if isinstance(q, Vertex):
-            is_other = isinstance(p, Literal) or self._partner[p] is not q
-            return q in self._partner and is_other
+            is_other = isinstance(p, Literal) or self._paired[p] is not q
+            return q in self._paired and is_other
         return p != q and not q.is_weight
 
 
-def _without_coincidences(partner: dict[Vertex, Vertex]) -> dict[Vertex, Vertex]:
+def _without_coincidences(paired: dict[Vertex, Vertex]) -> dict[Vertex, Vertex]:
     """Two calls may be paired by their order alone, though they share no neighbour at all."""
 
     def is_coincidence(x: Vertex, y: Vertex) -> bool:
         inputs = [*x.inputs, *y.inputs]
-        if x.kind != "call" or not (x.inputs and y.inputs) or not partner.keys() >= {*inputs}:
+        if x.kind != "call" or not (x.inputs and y.inputs) or not paired.keys() >= {*inputs}:
             return False
-        users = {partner.get(user) for user, _ in x.users}
+        users = {paired.get(user) for user, _ in x.users}
         has_a_user = not users.isdisjoint(user for user, _ in y.users)
-        return not has_a_user and {*map(partner.get, x.inputs)}.isdisjoint(y.inputs)
+        return not has_a_user and {*map(paired.get, x.inputs)}.isdisjoint(y.inputs)
 
-    return {x: y for x, y in partner.items() if not is_coincidence(x, y)}
+    return {x: y for x, y in paired.items() if not is_coincidence(x, y)}
 
 
 def _lowered(before: Module, after: Module) -> Iterator[Fate]:

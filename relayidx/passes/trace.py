@@ -105,8 +105,8 @@ def _computing(nodes: list[Node]) -> list[Node]:
     return flow.in_text_order(set(found))
 
 
-def _same_places(nodes: list[Node], module: Module, twin: Module) -> list[Node]:
+def _same_places(nodes: list[Node], module: Module, successor: Module) -> list[Node]:
     if all(node.index is not None for node in nodes):
-        return [twin[node.key] for node in nodes]
-    twins = dict(zip(module.walk(), twin.walk(), strict=True))
-    return [twins[node] for node in nodes]
+        return [successor[node.key] for node in nodes]
+    successors = dict(zip(module.walk(), successor.walk(), strict=True))
+    return [successors[node] for node in nodes]

@@ -15,7 +15,7 @@ from relayidx.graph.module import Module
 from relayidx.graph.reading import module_or_file
 from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.interpret.values import copied, leaves
-from relayidx.matching.values.join import Join
+from relayidx.matching.values.ties import Ties
 from relayidx.runs.run import Run
 from relayidx.runs.storage import executor, keys
 from relayidx.runs.storage.convention import Convention
@@ -143,16 +143,19 @@ def _read(
 
 
 def _as_original(module: Module, built: Run, params: Mapping[str, Any]) -> Run:
-    join = Join(module, built.module, loaders([*built.tensors, *given_as_params(module, params)]))
-    run = Run(module, [moved(join, each) for each in built.tensors], notes=built.notes)
-    run.join = join
+    ties = Ties(module, built.module, loaders([*built.tensors, *given_as_params(module, params)]))
+    run = Run(module, [moved(ties, each) for each in built.tensors], notes=built.notes)
+    run.ties = ties
     pairs = zip(built.tensors, run.tensors, strict=True)
     kernels = [pair for pair in pairs if pair[0].node and flow.has_line(pair[0].node)]
-    run.untied = [*built.untied, *(each.saved.key for each, twin in kernels if not twin.node)]
-    if (tied := sum(bool(twin.node) for _, twin in kernels)) < len(kernels):
+    run.untied = [
+        *built.untied,
+        *(each.saved.key for each, original in kernels if not original.node),
+    ]
+    if (tied := sum(bool(original.node) for _, original in kernels)) < len(kernels):
         values = counted(len(kernels), "computed value")
-        run.notes.append(f"{tied:,} of {values} have a twin in {module.name}")
-    run.notes += join.notes
+        run.notes.append(f"{tied:,} of {values} are tied to {module.name}")
+    run.notes += ties.notes
     return run
 
 

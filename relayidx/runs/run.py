@@ -13,7 +13,7 @@ from relayidx.graph.module import Module, Reference
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
-from relayidx.matching.values.join import Join
+from relayidx.matching.values.ties import Ties
 from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.recorded import Recorded, by_node
 from relayidx.runs.storage.save import write_folder
@@ -45,7 +45,7 @@ class Run(Mapping[Key, Any]):
         self.skipped = dict(skipped or {})
         self.notes = list(notes)
         self.params: Mapping[str, Any] = {}  # The weights that were given beside it.
-        self.join: Join | None = None  # What leads here from the text that was really run.
+        self.ties: Ties | None = None  # What leads here from the text that was really run.
         self.is_evaluated = False  # Whether relayidx computed all of it, so that it is right.
         self.untied: list[str] = []  # The keys of the computed tensors that belong to no node.
         # Gives other flags that fit the sizes of its files, each with the run that they make.

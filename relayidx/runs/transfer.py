@@ -13,17 +13,17 @@ from relayidx.graph.module import Module
 from relayidx.graph.ports import TensorRef
 from relayidx.interpret.feed import Feed
 from relayidx.matching.values.conversions import Conversion
-from relayidx.matching.values.join import Join
+from relayidx.matching.values.ties import Ties
 from relayidx.ops.arrays import Array
 from relayidx.runs.storage.files import Saved, in_memory
 from relayidx.runs.storage.recorded import Recorded, fits
 from relayidx.tensors import as_array, is_narrow_float, numpy_dtype
 
 
-def moved(join: Join, tensor: Recorded) -> Recorded:
+def moved(ties: Ties, tensor: Recorded) -> Recorded:
     """It is tied to no node if the original has no such value."""
-    if tensor.ref and (ref := join.twin(tensor.ref)):
-        conversion = join.ties[tensor.ref.source].twins[ref.source]
+    if tensor.ref and (ref := ties.original_of(tensor.ref)):
+        conversion = ties.by_tensor[tensor.ref.source].originals[ref.source]
         if saved := as_held_by(ref, tensor.saved, conversion):
             is_computed = flow.has_line(tensor.ref.node)
             return Recorded(saved, *ref, tensor.microseconds, is_computed)

@@ -32,7 +32,7 @@ _SLOW_SHARE = 0.05
 _ERROR = "relative error"
 
 
-class Entry(NamedTuple):
+class ListItem(NamedTuple):
     """A line of a list. It has no node if it is about something that is not drawn."""
 
     node: Node | None
@@ -55,7 +55,7 @@ class Evidence(NamedTuple):
 class Overlay:
     """The marks and remarks that are laid over a picture.
 
-    In a diff, ``twins`` leads from the nodes of ``other`` to ours, and ``added`` have none.
+    In a diff, ``paired`` leads from the nodes of ``other`` to ours, and ``added`` have none.
     """
 
     def __init__(self, module: Module) -> None:
@@ -65,10 +65,10 @@ class Overlay:
         self.evidence: dict[Node, list[Evidence]] = defaultdict(list)
         self._maps: dict[tuple[Key, int | None], list[dict[str, Any]]] = {}
         self.headlines: list[str] = []
-        self.lists: dict[str, list[Entry]] = {}
+        self.lists: dict[str, list[ListItem]] = {}
         self.plots: list[Plot] = []
         self.other: Module | None = None
-        self.twins: dict[Node, Node] = {}
+        self.paired: dict[Node, Node] = {}
         self.added: set[Node] = set()
         self.changed: set[Node] = set()
 
@@ -115,7 +115,7 @@ class Overlay:
                     mark = (
                         Mark.FIRST if first_nan and node is value_of(first_nan) else Mark.NOT_FINITE
                     )
-                    bad.append(Entry(self._mark(node, mark), text))
+                    bad.append(ListItem(self._mark(node, mark), text))
         self._mark_unrecorded(recorded)
         self.lists["NaN or infinity"] = sorted(bad, key=lambda each: each.node is not first_nan)
         count = counted(len({*filter(flow.has_line, recorded)}), "recorded node")
@@ -130,11 +130,13 @@ class Overlay:
         for key in found.checked:
             self._mark(self._at(key), Mark.AGREES)
         self.lists["Faults"] = [
-            Entry(self._mark(self._at(each.node), Mark.FAULTY, str(each)), _gist(each))
+            ListItem(self._mark(self._at(each.node), Mark.FAULTY, str(each)), _gist(each))
             for each in found.errors
         ]
         skipped = ((self._at(key), why) for key, why in found.skipped.items())
-        self.lists["Skipped"] = [Entry(self._mark(n, Mark.SKIPPED, why), why) for n, why in skipped]
+        self.lists["Skipped"] = [
+            ListItem(self._mark(n, Mark.SKIPPED, why), why) for n, why in skipped
+        ]
         self._mark_unrecorded(map(self._at, (*found.checked, *found.skipped)))
         errors = {self._at(key): 0.0 for key in found.checked}
         errors.update((self._at(each.node), size_of(each)) for each in found.errors)
@@ -154,11 +156,11 @@ class Overlay:
             errors[node] = max(errors.get(node, 0), size_of(pair))
             if pair.differing:
                 mark = first_mark if pair.node == found.first else Mark.DIFFERS
-                differing.append(Entry(self._mark(node, mark, str(pair)), str(pair)))
+                differing.append(ListItem(self._mark(node, mark, str(pair)), str(pair)))
             elif flow.has_line(node):
                 self._mark(node, Mark.AGREES)
         added = {pair.node: percent(pair.added_error) for pair in found.pairs}
-        self.lists["Suspects"] = [Entry(self._at(k), f"adds {added[k]}") for k in found.suspects]
+        self.lists["Suspects"] = [ListItem(self._at(k), f"adds {added[k]}") for k in found.suspects]
         for rank, key in enumerate(found.suspects[:SUSPECTS_SHOWN], 1):
             is_worst = key == worst != found.first
             node = self._mark(self._at(key), Mark.WORST if is_worst else Mark.SUSPECT)
@@ -182,7 +184,7 @@ class Overlay:
         self.lists["Time"] = []
         for timed in sorted(times, key=lambda each: -each.time.microseconds):
             leader = value_of(timed.nodes[0]) if timed.nodes else None
-            self.lists["Time"].append(Entry(leader, str(timed)))
+            self.lists["Time"].append(ListItem(leader, str(timed)))
             if leader:
                 totals[leader] += timed.time.microseconds
             for node, text in timed.remarks().items():
@@ -194,22 +196,22 @@ class Overlay:
         self.headlines += [f"{counted(len(times), 'kernel')} take {total:,.1f} us", *notes]
 
     def show_changes(self, changes: Changes, other: Module) -> None:
-        self.other, partner = other, changes.partner
-        pairs = ((x.node, partner[x].node) for x in changes.matched)
-        self.twins = {y: x for x, y in pairs if x and y}
+        self.other, paired = other, changes.paired
+        pairs = ((x.node, paired[x].node) for x in changes.matched)
+        self.paired = {y: x for x, y in pairs if x and y}
         if (ours := main_of(self.module)) and (theirs := main_of(other)):
-            self.twins[theirs] = ours
-        self.added = {node for node in other.walk() if node not in self.twins}
+            self.paired[theirs] = ours
+        self.added = {node for node in other.walk() if node not in self.paired}
 
-        def entry(vertex: Vertex, mark: Mark, *remarks: str) -> Entry:
-            node = vertex.node and self.twins.get(value_of(vertex.node), value_of(vertex.node))
+        def entry(vertex: Vertex, mark: Mark, *remarks: str) -> ListItem:
+            node = vertex.node and self.paired.get(value_of(vertex.node), value_of(vertex.node))
             if node and (flow.has_line(node) or node.name is not None):
                 self.changed.add(self._mark(node, mark, *remarks))
-                return Entry(node, "; ".join(remarks))
-            return Entry(None, " ".join([label(vertex.key), *remarks]))
+                return ListItem(node, "; ".join(remarks))
+            return ListItem(None, " ".join([label(vertex.key), *remarks]))
 
         def move(x: Vertex) -> str:
-            old, new = x.node, partner[x].node
+            old, new = x.node, paired[x].node
             assert old and new
             return move_text(place_of(old), place_of(new))
 

@@ -56,7 +56,7 @@ class _Page:
         for arrow in (arrow for drawing in self._drawings.values() for arrow in drawing.arrows):
             for node in {arrow.source, arrow.user}:
                 self._arrows[node].append(self._dot.arrow_id(arrow))
-        self._now = {ours: theirs for theirs, ours in self._overlay.twins.items()}
+        self._now = {ours: theirs for theirs, ours in self._overlay.paired.items()}
 
     def drawings(self) -> Iterator[str]:
         dots = [self._dot.of({f: each}, effort_for([each])) for f, each in self._drawings.items()]
@@ -149,8 +149,8 @@ class _Page:
         }
 
     def _plain_links(self, nodes: Iterable[Node | None]) -> list[dict[str, Any]]:
-        twins = self._overlay.twins
-        return self._links(Link(twins.get(node, node), str(node)) for node in nodes if node)
+        paired = self._overlay.paired
+        return self._links(Link(paired.get(node, node), str(node)) for node in nodes if node)
 
     def _links(self, links: Iterable[Link]) -> list[dict[str, Any]]:
         return [

@@ -57,7 +57,7 @@ class Picture:
     def __init__(self, module: Module, overlay: Overlay) -> None:
         self.module, self.overlay, self.wiring = module, overlay, Wiring(module)
         if overlay.other:
-            self.wiring.merge(Wiring(overlay.other), overlay.twins.get)
+            self.wiring.merge(Wiring(overlay.other), overlay.paired.get)
         self.arguments, self.users = self.wiring.arguments, self.wiring.users()
         self.nodes = [n for n in self.arguments if not (n.kind == "constant" and self.is_added(n))]
         self.ids = {node: f"n{n}" for n, node in enumerate(self.nodes)}  # Never the user's text.
@@ -104,7 +104,7 @@ class Picture:
     def body_of(self, node: Node) -> Node | None:
         """The frame that its box opens."""
         own = flow.function_of(node)
-        function = own and self.overlay.twins.get(own, own)
+        function = own and self.overlay.paired.get(own, own)
         return None if function is self.wiring.main else function
 
     def _likely_weights(self) -> set[Node]:

@@ -76,32 +76,32 @@ class Wiring:
             lets = (value for _, value in scope.lets)
             yield from map(value_of, filter(None, (*lets, scope.result)))
 
-    def merge(self, other: Wiring, twin: Callable[[Node], Node | None]) -> None:
-        """Add what only ``other`` has. ``twin`` leads from its nodes to ours."""
+    def merge(self, other: Wiring, paired: Callable[[Node], Node | None]) -> None:
+        """Add what only ``other`` has. ``paired`` leads from its nodes to ours."""
 
         def ours(link: Link, is_new: bool) -> Link:
             """A value that now passes through a new function is still the same argument."""
-            node = twin(link.node) or (None if is_new else twin(link.node.source))
+            node = paired(link.node) or (None if is_new else paired(link.node.source))
             return link._replace(node=value_of(node)) if node else link
 
         for node, links in other.arguments.items():
-            own = twin(node)
+            own = paired(node)
             links = [ours(link, own is None) for link in links]
             if own is None:
                 frame = other.frames[node]
-                self.frames[node] = frame and (twin(frame) or frame)
+                self.frames[node] = frame and (paired(frame) or frame)
                 self.arguments[node] = _changed(links, (), "new")
             elif own in self.arguments:
                 old = self.arguments[own]
                 added = [each for each in _changed(links, old, "new") if each.change]
                 self.arguments[own] = _changed(old, links, "old") + added
-        kept = {twin(node) for node in other.arguments} | other.arguments.keys()
+        kept = {paired(node) for node in other.arguments} | other.arguments.keys()
         for node in self.arguments.keys() - kept:
             self.arguments[node] = _changed(self.arguments[node], (), "old")
 
 
 def _changed(links: list[Link], others: Iterable[Link], change: str) -> list[Link]:
-    """Constants have no twins; the reasons of a diff tell what became of those."""
+    """Constants are in no pair; the reasons of a diff tell what became of those."""
     same = {each.node for each in others}
     return [
         each if each.node in same or each.node.kind == "constant" else each._replace(change=change)

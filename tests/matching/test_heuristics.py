@@ -11,7 +11,7 @@ from relayidx.interpret.inference import typed
 from relayidx.matching.values.hints import Hints
 from relayidx.matching.values.probe import Held
 from relayidx.matching.values.rescaling import implied_units
-from relayidx.matching.values.ties import ties_between
+from relayidx.matching.values.ties import Ties
 
 X = "%x: Tensor[(16, 16), float32]"
 XW = X + ", %w: Tensor[(16, 16), float32]"
@@ -24,13 +24,15 @@ def weight(at, shape="16, 16"):
 
 
 def ties(a, b, params=X, other_params=None, x=None):
-    """The likeliest twin in a of each computed tensor of b."""
+    """The likeliest original in a of each computed tensor of b."""
     a, b = (
         typed(relayidx.parse(main(*each))) for each in ((a, params), (b, other_params or params))
     )
-    found, _ = ties_between(a, b, Held({} if x is None else {a["%x"]: lambda: x}))
+    found = Ties(a, b, Held({} if x is None else {a["%x"]: lambda: x})).by_tensor
     return {
-        y.node.key: next(iter(tie.twins)).node.key for y, tie in found.items() if not y.node.name
+        y.node.key: next(iter(tie.originals)).node.key
+        for y, tie in found.items()
+        if not y.node.name
     }
 
 
@@ -47,7 +49,7 @@ def test_a_float16_value_is_tied_though_a_later_one_is_equal():
     assert ties(a, b)[2] == 3
 
 
-def test_the_inside_of_a_correct_rewrite_has_no_twin():
+def test_the_inside_of_a_correct_rewrite_has_no_tie():
     b = """%0 = erf(%x); %1 = sinh(%x); %2 = cosh(%x); %3 = multiply(%1, 3f); %4 = divide(%3, %2);
         %5 = subtract(%0, %0); %6 = add(%4, %5); add(%6, %x)"""
     assert 0 not in ties("%0 = tanh(%x); %1 = divide(%0, 0.333333333f); add(%1, %x)", b)
@@ -194,9 +196,9 @@ def test_parameters_that_a_build_has_bound_are_weights():
 def test_the_scale_of_rounded_weights_is_their_power_of_two():
     real = np.float32([[0.33, -0.71]])
     dense = relayidx.parse("nn.dense(%x, %w) /* ty=Tensor[(1, 1), int32] */")["result"]
-    twin = relayidx.parse("nn.dense(%x, %w)")["result"]
-    values = {dense.operands[1]: np.rint(real * 128), twin.operands[1]: real}
-    assert implied_units(dense, AS_IT_IS, twin, values.get).scale == (1 / 128,)
+    original = relayidx.parse("nn.dense(%x, %w)")["result"]
+    values = {dense.operands[1]: np.rint(real * 128), original.operands[1]: real}
+    assert implied_units(dense, AS_IT_IS, original, values.get).scale == (1 / 128,)
 
 
 def test_a_clip_at_zero_is_a_relu_and_no_change_of_units():
@@ -205,7 +207,7 @@ def test_a_clip_at_zero_is_a_relu_and_no_change_of_units():
     assert ties("%0 = nn.relu(%x); exp(%0)", b).get(3) != "%x"
 
 
-# Pairing
+# Pairs
 
 
 @pytest.mark.parametrize(

@@ -145,15 +145,15 @@ def test_the_unused_fields_of_a_batch_norm_vouch_for_nothing(edit, culprit):
     assert found.suspects[0] != "result"
 
 
-@pytest.mark.parametrize(("zero", "twin"), [(-128, 1), (0, 0)])
-def test_a_zero_point_may_do_the_work_of_a_relu(zero, twin):
+@pytest.mark.parametrize(("zero", "original"), [(-128, 1), (0, 0)])
+def test_a_zero_point_may_do_the_work_of_a_relu(zero, original):
     int8 = run(
         f"""%0 = qnn.quantize(%x, 0.03f, 5, out_dtype="int8"); %1 = qnn.quantize(%w, 0.03f, 5, out_dtype="int8");
         %2 = qnn.add(%0, %1, 0.03f, 5, 0.03f, 5, 0.05f, {zero});
         %3 = qnn.dequantize(%2, 0.05f, {zero}); %4 = nn.relu(%3); tanh(%4)"""
     )
     found = debug.compare(run("%0 = add(%x, %w); %1 = nn.relu(%0); tanh(%1)"), only(int8, 2, "%x", "%w"))  # fmt: skip
-    assert tied(found) == {twin: 2}
+    assert tied(found) == {original: 2}
     assert found.errors[-1].relative_error < 0.05
 
 

@@ -17,7 +17,7 @@ from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import tensors_in, tensors_of
 from relayidx.ir.walk import postorder
-from relayidx.matching.values.join import Join
+from relayidx.matching.values.ties import Ties
 from relayidx.ops import Fact, facts_of
 from relayidx.words import counted, share_text, shortened
 
@@ -59,14 +59,14 @@ class Timed(NamedTuple):
 
 
 def kernel_times(
-    module: Module, profile: PathLike, join: Join | None
+    module: Module, profile: PathLike, ties: Ties | None
 ) -> tuple[list[Timed], list[str]]:
-    """The times, and notes on them. With a ``join``, ``module`` is the original."""
+    """The times, and notes on them. With ``ties``, ``module`` is the original."""
     path = os.fspath(profile)
-    rows, notes = tied(join.built if join else module, read_rows(path), path)
+    rows, notes = tied(ties.built if ties else module, read_rows(path), path)
     total, found = sum(row.microseconds for row, _ in rows) or 1, []
     for row, call in rows:
-        nodes = _originals(call, join) if call and join else [call] if call else []
+        nodes = _originals(call, ties) if call and ties else [call] if call else []
         by_key = {node.key: node for node in nodes}
         covers = workers_first(nodes) if nodes else []
         last = nodes[-1].key if nodes else None
@@ -75,16 +75,17 @@ def kernel_times(
     return found, [*notes, *_untied([each.time for each in found])]
 
 
-def _originals(kernel: Node, join: Join) -> list[Node]:
+def _originals(kernel: Node, ties: Ties) -> list[Node]:
     """The nodes of the original that a kernel computes, in the order of execution."""
     calls = [*(kernel.target.calls if kernel.target else ()), kernel]
     refs = (ref for call in calls for ref in tensors_in(call))
-    twins = [twin.node for twin in map(join.twin, refs) if twin]
+    originals = [original.node for original in map(ties.original_of, refs) if original]
     operands = (ref for ref, _ in tensors_of(kernel.operands) if ref.source.node.kind != "constant")
-    inputs = [join.twin(ref) for ref in operands]
+    inputs = [ties.original_of(ref) for ref in operands]
     starts = {each.source.node for each in inputs if each} | {each.node for each in inputs if each}
-    own = [node for node in twins if node not in starts]
-    if own and None not in inputs:  # Between them lie those without a twin, as one that was folded.
+    own = [node for node in originals if node not in starts]
+    if own and None not in inputs:
+        # Between the tied nodes lie others, such as one that was folded.
         between = postorder(own, lambda node: () if node in starts else flow.upstream(node))
         reached = set(starts)
         for node in between:
@@ -92,9 +93,9 @@ def _originals(kernel: Node, join: Join) -> list[Node]:
                 reached.add(node)
         own = [*flow.in_text_order(reached - starts - {own[-1]}), own[-1]]
     if not any(Fact.RESHAPES in facts_of(call.op) for call in calls):
-        # A reshape has its operand's value, so a twin may lie on either side of one.
+        # A reshape has its operand's value, so a tie may lead to either side of one.
         own = [node for node in own if Fact.RESHAPES not in facts_of(node.op)]
-    return [*dict.fromkeys(filter(flow.has_line, own))] or twins[-1:]
+    return [*dict.fromkeys(filter(flow.has_line, own))] or originals[-1:]
 
 
 def _untied(times: list[KernelTime]) -> list[str]:

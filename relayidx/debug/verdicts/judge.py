@@ -12,7 +12,7 @@ import numpy as np
 from relayidx.debug.verdicts.bounds import Bounds, typical_size
 from relayidx.debug.verdicts.metrics import differs
 from relayidx.debug.verdicts.rounding import Roundings, undefined
-from relayidx.debug.verdicts.tape import Entry, Stretch
+from relayidx.debug.verdicts.tape import Stretch, TapedCall
 from relayidx.ops.arrays import Array
 from relayidx.tensors import DType, float_info, is_float, is_narrow_float
 
@@ -173,7 +173,7 @@ def _is_too_wide(bounds: Bounds) -> bool:
     return not np.sqrt(np.mean(reach**2)) <= max(_TOO_WIDE * spread, step) + step
 
 
-def _too_far_apart(mixed: list[Entry]) -> Judgement:
+def _too_far_apart(mixed: list[TapedCall]) -> Judgement:
     """The rounding in the middle is the best to record, since it halves the stretch."""
     on_data = [entry for entry in mixed if any(entry.sources)] or mixed
     middle = on_data[len(on_data) // 2].node

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from relayidx.debug.verdicts.metrics import differs
-from relayidx.debug.verdicts.tape import Entry, Stretch, Traced, unrounded, value_of
+from relayidx.debug.verdicts.tape import Stretch, TapedCall, Traced, unrounded, value_of
 from relayidx.graph.digits import attribute_doubts, is_rounded
 from relayidx.interpret.values import leaves
 from relayidx.ir.attributes import Attributes
@@ -63,9 +63,9 @@ class Roundings:
         self._rounding = set(self.entries)
         self._before_a_sum = _before_sums(stretch)
         self.mixed = [entry for entry in self.entries if entry in self._before_a_sum]
-        self._sum_errors: dict[Entry, Array] = {}
-        self._shortfalls: dict[Entry, Array] = {}
-        self.open_picks: set[Entry] = set()  # Those whose choice some sample has changed.
+        self._sum_errors: dict[TapedCall, Array] = {}
+        self._shortfalls: dict[TapedCall, Array] = {}
+        self.open_picks: set[TapedCall] = set()  # Those whose choice some sample has changed.
 
     @property
     def is_single(self) -> bool:
@@ -88,7 +88,7 @@ class Roundings:
             )
             yield down, up
 
-    def _rounds(self, entry: Entry) -> bool:
+    def _rounds(self, entry: TapedCall) -> bool:
         facts, operands = facts_of(entry.call.op), entry.call.operands
         if self._shaken[entry] or self._doubts[entry]:
             return True
@@ -99,7 +99,7 @@ class Roundings:
             return False  # A cast that loses nothing.
         return not facts & (Fact.EXACT | Fact.PICKS)
 
-    def _shaken_operands(self, entry: Entry) -> set[int]:
+    def _shaken_operands(self, entry: TapedCall) -> set[int]:
         """The positions of the operands that a correct device may have slightly otherwise."""
         record, is_real = record_of(entry.call.op), is_float(_first(entry.value).dtype)
         if Fact.APPROXIMATES in record.facts and is_real:
@@ -112,7 +112,7 @@ class Roundings:
             shaken |= {at for at, operand in given if not isinstance(operand, Traced)}
         return shaken
 
-    def _redo(self, directions: Directions, entry: Entry, call: OpCall) -> Any:
+    def _redo(self, directions: Directions, entry: TapedCall, call: OpCall) -> Any:
         if entry not in self._rounding:
             value = value_of(entry, call)
         else:
@@ -128,7 +128,7 @@ class Roundings:
             self.open_picks.add(entry)
         return value
 
-    def _rounded(self, directions: Directions, entry: Entry, call: OpCall) -> Any:
+    def _rounded(self, directions: Directions, entry: TapedCall, call: OpCall) -> Any:
         facts = facts_of(call.op)
         if _rounds_to_integers(entry):
             return self._stepped(directions, entry, call)
@@ -139,7 +139,7 @@ class Roundings:
 
     # Integers
 
-    def _stepped(self, directions: Directions, entry: Entry, call: OpCall) -> Array:
+    def _stepped(self, directions: Directions, entry: TapedCall, call: OpCall) -> Array:
         real, bounds = unrounded(call), np.iinfo(entry.value.dtype)
         signs = directions.signs(real)
         if directions.is_random and entry in self._before_a_sum:
@@ -176,7 +176,7 @@ class Roundings:
             moved = np.where(np.abs(moved) > float(info.max), moved * np.inf, moved)
         return np.asarray(moved).astype(value.dtype, copy=False)
 
-    def _floor(self, entry: Entry, value: Array) -> Any:
+    def _floor(self, entry: TapedCall, value: Array) -> Any:
         """The error that does not shrink with the result: that of the terms which made it."""
         if not is_float(value.dtype):
             return 0
@@ -204,25 +204,25 @@ def _with_other_digits(call: OpCall, doubts: dict[str, float], directions: Direc
     return replace(call, attrs=Attributes(call.attrs | moved))
 
 
-def _rounds_to_integers(entry: Entry) -> bool:
+def _rounds_to_integers(entry: TapedCall) -> bool:
     is_whole = isinstance(entry.value, np.ndarray) and entry.value.dtype.kind in "iu"
     return is_whole and Fact.ROUNDS in facts_of(entry.call.op)
 
 
-def _before_sums(stretch: Stretch) -> set[Entry]:
-    found: set[Entry] = set()
+def _before_sums(stretch: Stretch) -> set[TapedCall]:
+    found: set[TapedCall] = set()
     for entry in reversed(stretch.entries):
         if entry in found or Fact.SUMS in facts_of(entry.call.op):
             found.update(entry.sources)
     return found
 
 
-def _addends(entry: Entry) -> int:
+def _addends(entry: TapedCall) -> int:
     count = record_of(entry.call.op).addends
     return int(count(entry.call) or 0) if count else 0
 
 
-def _terms(entry: Entry) -> Any:
+def _terms(entry: TapedCall) -> Any:
     """The root of the sum of the squares of each element's terms; its partial sums are as large."""
     facts = facts_of(entry.call.op)
     if Fact.LINEAR not in facts:  # The terms cannot be seen, so take a typical result.
@@ -252,7 +252,7 @@ def undefined(stretch: Stretch) -> Array:
     They are found by putting finite numbers of either sign and of several sizes in those places.
     """
 
-    def redo(stand_in: float, entry: Entry, call: OpCall) -> Any:
+    def redo(stand_in: float, entry: TapedCall, call: OpCall) -> Any:
         def finite(array: Array) -> Array:
             if not is_float(array.dtype) or np.isfinite(array).all():
                 return array

@@ -16,7 +16,7 @@ from relayidx.ops.registry import computed
 
 
 @dataclass(eq=False, slots=True)
-class Entry:
+class TapedCall:
     """One call of an operator. Those of its ``operands`` that other calls made are Traced."""
 
     node: Node
@@ -25,7 +25,7 @@ class Entry:
     value: Any
 
     @property
-    def sources(self) -> Iterator[Entry]:
+    def sources(self) -> Iterator[TapedCall]:
         for operand in self.operands:
             parts = operand if isinstance(operand, tuple) else (operand,)
             yield from (part.entry for part in parts if isinstance(part, Traced))
@@ -34,7 +34,7 @@ class Entry:
 class Traced(np.ndarray[Any, Any]):
     """An array that knows the call that made it, and which field of that call's result it is."""
 
-    entry: Entry
+    entry: TapedCall
     field: int | None
 
 
@@ -42,7 +42,7 @@ def taped(node: Node, call: OpCall) -> Any:
     """The value of a call, as Traced arrays. The tape lives as long as they do."""
     operands = tuple(call.operands)
     plain = call.with_operands(mapped(np.asarray, operands))
-    entry = Entry(node, plain, operands, computed(plain))
+    entry = TapedCall(node, plain, operands, computed(plain))
 
     def traced(array: Array, field: int | None) -> Traced:
         view = array.view(Traced)
@@ -55,7 +55,7 @@ def taped(node: Node, call: OpCall) -> Any:
 
 
 # Given an entry, and its call if an operand has changed, this returns the new value.
-Redo = Callable[[Entry, OpCall], Any]
+Redo = Callable[[TapedCall, OpCall], Any]
 
 
 class Stretch:
@@ -72,7 +72,7 @@ class Stretch:
 
         It gets the entry's own call, and not a copy, as long as no operand has changed.
         """
-        changed: dict[Entry, Any] = {}
+        changed: dict[TapedCall, Any] = {}
 
         def current(array: Array) -> Any:
             if not (isinstance(array, Traced) and array.entry in changed):
@@ -89,7 +89,7 @@ class Stretch:
         return np.asarray(current(self._result))
 
 
-def value_of(entry: Entry, call: OpCall) -> Any:
+def value_of(entry: TapedCall, call: OpCall) -> Any:
     """The value of the entry's call or of a copy, computed only if it is not at hand."""
     return entry.value if call is entry.call else computed(call)
 

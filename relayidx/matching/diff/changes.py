@@ -1,4 +1,4 @@
-"""What differs between paired vertices. It finds nothing only if the pairing is an isomorphism."""
+"""What differs between paired vertices. It finds nothing only if the two graphs are isomorphic."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from relayidx.matching.diff.attributes import (
 )
 from relayidx.matching.diff.moves import place_of
 from relayidx.matching.structure.dataflow import Inlined
-from relayidx.matching.structure.pairing import Pairing
+from relayidx.matching.structure.pairs import Pairs
 from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
 from relayidx.text.values import scalar
 from relayidx.words import counted, label, shortened
@@ -52,31 +52,31 @@ def vertices_of(kind: type[Vertices], module: Module, digests: bool) -> Vertices
 
 
 def changes_between(a: Module, b: Module, view: Callable[..., Vertices] = vertices_of) -> Changes:
-    """The smallest of the diffs that three ways of pairing give.
+    """The smallest of the diffs that three ways to pair the vertices give.
 
     A caller that compares a module more than once may give a cached ``vertices_of`` as ``view``.
     """
     digests = all(graph_of(each).listing.has_digests for each in (a, b))
     old, new = view(Vertices, a, digests), view(Vertices, b, digests)
-    best = Changes(old, new, Pairing(old, new))
-    pairings = []
+    best = Changes(old, new, Pairs(old, new))
+    attempts = []
     if best and old.by_span and new.by_span:
         # Spans survive a pass, but an importer's (`aten::relu_3`) shift when a layer is inserted.
-        pairings.append(Pairing(old, new, trust_spans=True))
+        attempts.append(Pairs(old, new, trust_spans=True))
     if best.added or best.removed:
         flat = view(Inlined, a, digests), view(Inlined, b, digests)
-        pairings.append(Pairing(old, new, known=_through_functions(old, new, *flat)))
-    for pairing in pairings:
-        best = min(Changes(old, new, pairing), best, key=Changes.cost)
+        attempts.append(Pairs(old, new, known=_through_functions(old, new, *flat)))
+    for pairs in attempts:
+        best = min(Changes(old, new, pairs), best, key=Changes.cost)
     return best
 
 
 def _through_functions(
     old: Vertices, new: Vertices, flat_old: Vertices, flat_new: Vertices
 ) -> Iterator[tuple[Vertex, Vertex]]:
-    partner = Pairing(flat_old, flat_new, judge=False).partner
+    paired = Pairs(flat_old, flat_new, judge=False).paired
     for x in flat_old.all:
-        if (y := partner.get(x)) and x.node and y.node:
+        if (y := paired.get(x)) and x.node and y.node:
             yield old.of[x.node], new.of[y.node]
 
 
@@ -88,12 +88,12 @@ class Changes:
     ``moved`` are now in another function. It is true if there is any difference.
     """
 
-    def __init__(self, a: Vertices, b: Vertices, pairing: Pairing) -> None:
-        self.a, self.b, self.evidence = a, b, pairing.evidence
-        self.partner = partner = pairing.partner
-        self.added = _in_text_order(y for y in b.all if y not in partner)
-        self.removed = _in_text_order(x for x in a.all if x not in partner)
-        self.matched = _in_text_order(x for x in a.all if x in partner)
+    def __init__(self, a: Vertices, b: Vertices, pairs: Pairs) -> None:
+        self.a, self.b, self.evidence = a, b, pairs.evidence
+        self.paired = paired = pairs.paired
+        self.added = _in_text_order(y for y in b.all if y not in paired)
+        self.removed = _in_text_order(x for x in a.all if x not in paired)
+        self.matched = _in_text_order(x for x in a.all if x in paired)
         self.reasons: dict[Vertex, list[Reason]] = {}
         self.retyped: list[Vertex] = []
         self.weights = self._usual_weights()
@@ -121,7 +121,7 @@ class Changes:
 
     def uncompared(self) -> list[str]:
         """What may differ all the same, since a text does not hold it."""
-        pairs = [(x, self.partner[x]) for x in self.matched]
+        pairs = [(x, self.paired[x]) for x in self.matched]
         weights = {
             weight
             for x in self.matched
@@ -145,7 +145,7 @@ class Changes:
 
         def has_moved(old: Node, new: Node) -> bool:
             ours, theirs = self.a.of.get(old.parent or old), self.b.of.get(new.parent or new)
-            is_at_home = ours is not None and self.partner.get(ours) is theirs
+            is_at_home = ours is not None and self.paired.get(ours) is theirs
             return not is_at_home and place_of(old) != place_of(new)
 
         functions = sum(
@@ -154,10 +154,10 @@ class Changes:
         if not self or functions < 2:
             return []
         calls = (x for x in self.matched if x.kind not in ("var", "function"))
-        return [x for x in calls if x.node and (y := self.partner[x].node) and has_moved(x.node, y)]
+        return [x for x in calls if x.node and (y := self.paired[x].node) and has_moved(x.node, y)]
 
     def _differences(self, x: Vertex) -> Iterator[Reason]:
-        y = self.partner[x]
+        y = self.paired[x]
         yield from map(_plain, self._own_changes(x, y))
         if x.node and y.node:
             yield from self._operand_changes(x, y)
@@ -183,7 +183,7 @@ class Changes:
         xs, ys = ([*zip(each.slots, each.parts, strict=True)] for each in (x, y))
         if len(xs) != len(ys):  # Operands that came or went with their nodes are reported there.
             xs, ys = (
-                [(s, part) for s, part in side if isinstance(s, Literal) or s in self.partner]
+                [(s, part) for s, part in side if isinstance(s, Literal) or s in self.paired]
                 for side in (xs, ys)
             )
             if len(xs) != len(ys):
@@ -193,12 +193,12 @@ class Changes:
             if self._is_same_operand(p, q) or _are_one_scalar(p, q, x, y):
                 continue
             role = _role(x, position)
-            if isinstance(q, Vertex) and q not in self.partner:
+            if isinstance(q, Vertex) and q not in self.paired:
                 q, new = self.b.source_of(q), new.source
             if all(isinstance(each, Literal) and each.is_weight for each in (p, q)):
                 yield Reason(f"{role} {old} has other values", f"{role} has other values")
             else:
-                was = self.partner.get(q) if isinstance(q, Vertex) else None
+                was = self.paired.get(q) if isinstance(q, Vertex) else None
                 text = f"{role} {operand_change(p, old, q, new, was)}"
                 gist = f"{role} {self._gist(p)} -> {self._gist(was or q)}"
                 yield Reason(text, gist, self._is_unpaired(p, q))
@@ -213,7 +213,7 @@ class Changes:
     def _gist(self, slot: Vertex | Literal) -> str:
         if isinstance(slot, Literal):
             return slot.text
-        return str(slot) if slot in self.partner else slot.op
+        return str(slot) if slot in self.paired else slot.op
 
     def _is_same_operand(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
         if self._leads_to(p, q):
@@ -224,25 +224,25 @@ class Changes:
         return self._leads_to(self.a.source_of(p), self.b.source_of(q))
 
     def _is_unpaired(self, *slots: Vertex | Literal) -> bool:
-        return any(isinstance(slot, Vertex) and slot not in self.partner for slot in slots)
+        return any(isinstance(slot, Vertex) and slot not in self.paired for slot in slots)
 
     def _leads_to(self, p: Vertex | Literal, q: Vertex | Literal) -> bool:
         if isinstance(p, Literal) or isinstance(q, Literal):
             return p == q
-        return self.partner.get(p) is q or self._detour(p, q) or self._detour(q, p)
+        return self.paired.get(p) is q or self._detour(p, q) or self._detour(q, p)
 
     def _detour(self, start: Vertex, other: Vertex) -> bool:
-        """Whether ``start`` leads to the partner of ``other`` through unpaired vertices alone."""
-        goal, passed = self.partner.get(other), [start]
+        """Whether only added or removed vertices lie between ``start`` and ``other``'s pair."""
+        goal, passed = self.paired.get(other), [start]
         for vertex in islice(passed, _LONGEST_DETOUR):
             if vertex is goal:
                 return True
-            if vertex not in self.partner:
+            if vertex not in self.paired:
                 passed += vertex.inputs[:_LONGEST_DETOUR]
         return False
 
     def _weight_pairs(self, x: Vertex) -> Iterator[tuple[int, Node, Node]]:
-        y = self.partner[x]
+        y = self.paired[x]
         for position, (p, q) in enumerate(zip(x.slots, y.slots, strict=False)):
             if isinstance(p, Literal) and p.is_weight and p == q:
                 yield position, x.parts[position], y.parts[position]
@@ -272,14 +272,14 @@ class Changes:
                 yield f"name {x.key} -> {y.key}"
 
     def _order_differs(self, before: Iterable[Node], after: Iterable[Node]) -> bool:
-        """Whether the variables that have partners were reordered, or moved to another scope."""
-        xs = [self.partner[x] for each in before if (x := self.a.of[each]) in self.partner]
-        ys = [y for each in after if (y := self.b.of[each]) in self.partner]
+        """Whether the same parameters or lets stand in another order, or in another scope."""
+        xs = [self.paired[x] for each in before if (x := self.a.of[each]) in self.paired]
+        ys = [y for each in after if (y := self.b.of[each]) in self.paired]
         shared = set(xs) & set(ys)
         return xs != [y for y in ys if y in shared]
 
     def _type_change(self, x: Vertex) -> str | None:
-        y = self.partner[x]
+        y = self.paired[x]
         if x.node is None or y.node is None:
             return None
         before, after = self.a.type_text(x.node), self.b.type_text(y.node)
@@ -290,10 +290,10 @@ class Changes:
         self, x: Vertex, found: dict[Vertex, list[Reason]], types: dict[Vertex, str]
     ) -> bool:
         """Whether something that feeds ``x`` explains its new type."""
-        y = self.partner[x]
-        if any(source not in self.partner for source in self.b.sources(y)):
+        y = self.paired[x]
+        if any(source not in self.paired for source in self.b.sources(y)):
             return True
-        return any(s not in self.partner or s in found or s in types for s in self.a.sources(x))
+        return any(s not in self.paired or s in found or s in types for s in self.a.sources(x))
 
 
 def in_the_later(key: Key) -> str:

@@ -36,7 +36,7 @@ def report(changes: Changes, *, full: bool = False, width: int = WIDTH) -> str:
     )
     for x, reasons in changes.reasons.items():
         if x not in summary.told:
-            y = changes.partner[x]
+            y = changes.paired[x]
             lines.append(f"~ {_both_names(x, y)}: {'; '.join(each.text for each in reasons)}")
             if not x.is_variable:
                 lines += _quoted([("    - ", x), ("    + ", y)], width)
@@ -75,7 +75,7 @@ class _Summary:
         self.lines: list[str] = []
         self.told: set[Vertex] = set()
         if full:
-            pairs = ((x, changes.partner[x]) for x in changes.moved)
+            pairs = ((x, changes.paired[x]) for x in changes.moved)
             self.lines = [f"> {_both_names(x, y)} {self._move(x)}" for x, y in pairs]
         else:
             self._tell_moves()
@@ -83,7 +83,7 @@ class _Summary:
             self._tell_changes()
 
     def _move(self, x: Vertex, depth: int | None = None) -> str:
-        old, new = x.node, self._changes.partner[x].node
+        old, new = x.node, self._changes.paired[x].node
         assert old and new
         before, after = place_of(old), place_of(new)
         entered = [name for name in after if name not in before]
@@ -92,7 +92,7 @@ class _Summary:
     def _tell_moves(self) -> None:
         changes, functions = self._changes, defaultdict(list)
         for x in changes.moved:
-            old, new = x.node, changes.partner[x].node
+            old, new = x.node, changes.paired[x].node
             assert old and new
             functions[old.parent, new.parent].append(x)
         alike: dict[tuple[str, str], list[list[Vertex]]] = defaultdict(list)
@@ -106,7 +106,7 @@ class _Summary:
         homes = {
             function
             for x in changes.moved
-            for node in (x.node, changes.partner[x].node)
+            for node in (x.node, changes.paired[x].node)
             for function in (enclosing_functions(node) if node else ())
         }
         unpaired = (*changes.added, *changes.removed)
@@ -114,10 +114,10 @@ class _Summary:
 
     def _tell_rewrites(self) -> None:
         changes = self._changes
-        kept = {x: y for x, y in changes.partner.items() if x.op == y.op}
+        kept = {x: y for x, y in changes.paired.items() if x.op == y.op}
         alike: dict[Hashable, list[Rewrite]] = defaultdict(list)
         for each in rewrites(changes.a, changes.b, kept | {v: v for v in self.told}):
-            is_a_change = len(each.old) == len(each.new) == 1 and each.old[0] in changes.partner
+            is_a_change = len(each.old) == len(each.new) == 1 and each.old[0] in changes.paired
             if not is_a_change:
                 alike[str(each), _sorted_ops(each.old), _sorted_ops(each.new)].append(each)
         for group in alike.values():
@@ -132,9 +132,9 @@ class _Summary:
                 self.told.update(members)
 
     def _tell_changes(self) -> None:
-        alike, partner = defaultdict(list), self._changes.partner
+        alike, paired = defaultdict(list), self._changes.paired
         for x, reasons in self._changes.reasons.items():
-            replaced = {each for each in (*x.inputs, *partner[x].inputs) if each not in partner}
+            replaced = {each for each in (*x.inputs, *paired[x].inputs) if each not in paired}
             if all(each.follows for each in reasons) and replaced <= self.told:
                 self.told.add(x)
             elif x not in self.told:

@@ -63,7 +63,7 @@ def diff(a: Module, b: Module) -> Diff:
     changes = changes_between(a, b)
 
     def keys(vertices: list[Vertex]) -> list[tuple[Key, Key]]:
-        return [(vertex.key, changes.partner[vertex].key) for vertex in vertices]
+        return [(vertex.key, changes.paired[vertex].key) for vertex in vertices]
 
     return Diff(
         added=[vertex.key for vertex in changes.added],

@@ -102,7 +102,7 @@ class Arithmetic(Inlined):
         return family, self._normalised(str([] if is_bare else sorted(kept)))
 
     def _parts(self, node: Node) -> list[Node]:
-        """A ``qnn`` operator has its scales after the operands of its float twin."""
+        """A ``qnn`` operator has its scales after the operands of its float form."""
         return super()._parts(node)[: record_of(node.op).first_scale]
 
     def _slot(self, part: Node) -> Vertex | Literal:

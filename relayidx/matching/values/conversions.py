@@ -1,4 +1,4 @@
-"""How a tensor of one program is brought to the layout and the units of its twin in another."""
+"""How a tensor of one program is brought to the layout and the units of the one it is tied to."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from relayidx.ops.arrays import Array, relaid
 
 @dataclass(frozen=True, slots=True)
 class Conversion:
-    """The way from a tensor of b to the layout and units of its twin in a.
+    """The way from a tensor of b to the layout and units of its original in a.
 
     ``relayout`` takes b's tensor to a's layout. A side with a quantization is dequantized.
     """

@@ -10,7 +10,7 @@ from relayidx.matching.structure.vertices import Vertex
 from relayidx.ops import Fact, facts_of, record_of
 
 
-def moved_across(vertices: Iterable[Vertex], partner: Mapping[Vertex, Vertex]) -> set[Vertex]:
+def moved_across(vertices: Iterable[Vertex], paired: Mapping[Vertex, Vertex]) -> set[Vertex]:
     """The vertices of both programs across which a factor may have moved.
 
     Those lie between a scale and the convolutions before it, or else after it. Nothing has moved if
@@ -22,7 +22,7 @@ def moved_across(vertices: Iterable[Vertex], partner: Mapping[Vertex, Vertex]) -
         return sum(map(_is_scale, _onwards(start)))
 
     def is_kept(end: Vertex) -> bool:
-        return end in partner and scales_after(end) == scales_after(partner[end])
+        return end in paired and scales_after(end) == scales_after(paired[end])
 
     found: set[Vertex] = set()
     for scale in filter(_is_scale, vertices):
@@ -33,7 +33,7 @@ def moved_across(vertices: Iterable[Vertex], partner: Mapping[Vertex, Vertex]) -
         has_weights = all("weight" in record_of(end.op).positions for end in ends)
         goes_back = has_weights and all(len(each.users) == 1 for each in before)
         found.update(before if goes_back else _onwards(scale))
-    return found | {partner[vertex] for vertex in found if vertex in partner}
+    return found | {paired[vertex] for vertex in found if vertex in paired}
 
 
 def _onwards(start: Vertex) -> Iterator[Vertex]:

@@ -11,7 +11,7 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_made_in
 from relayidx.matching.structure.crossings import crossed
 from relayidx.matching.structure.dataflow import Arithmetic, lossy_steps
-from relayidx.matching.structure.pairing import Pairing
+from relayidx.matching.structure.pairs import Pairs
 from relayidx.matching.structure.spans import by_span
 from relayidx.matching.structure.vertices import Vertex
 from relayidx.matching.values.factors import moved_across
@@ -38,18 +38,18 @@ class Hints:
 
     def __init__(self, a: Module, b: Module) -> None:
         self._a, self._b = Arithmetic(a, _bound_in(b, a)), Arithmetic(b, _bound_in(a, b))
-        self._pairing = Pairing(self._a, self._b)
-        self._partner = self._pairing.partner
+        self._pairing = Pairs(self._a, self._b)
+        self._paired = self._pairing.paired
         self.inputs = {
             y.node: x.node
             for y in map(self._b.of.__getitem__, self._b.inputs)
-            if (x := self._partner.get(y)) and y.node and x.node in self._a.input_set
+            if (x := self._paired.get(y)) and y.node and x.node in self._a.input_set
         }
         self._carriers: dict[TensorRef, list[TensorRef]] = defaultdict(list)
         for ref in tensors_made_in(a.main):
             self._carriers[self._a.base(ref)].append(ref)
-        self._rescaled = moved_across([*self._a.all, *self._b.all], self._partner)
-        self._crossed = crossed(self._a, self._b, self._partner)
+        self._rescaled = moved_across([*self._a.all, *self._b.all], self._paired)
+        self._crossed = crossed(self._a, self._b, self._paired)
         self._hints = self._agreed(
             {y: x for y, x in by_span(a, b).items() if (self._a.base(x), self._b.base(y)) == (x, y)}
         )
@@ -58,25 +58,25 @@ class Hints:
         """A change of layout or precision goes with what it carries."""
         base = self._b.base(ref)
         if base in self._hints:
-            (twin,), evidence, is_sure = self._hints[base]
+            (original,), evidence, is_sure = self._hints[base]
         elif base.node in self.inputs:
-            twin, evidence, is_sure = TensorRef(self.inputs[base.node]), ("structure",), True
+            original, evidence, is_sure = TensorRef(self.inputs[base.node]), ("structure",), True
         else:
             return None
-        if activation := self._absorbed(ref, twin):
+        if activation := self._absorbed(ref, original):
             return Hint([activation], evidence, is_sure)
-        carriers, steps = self._carriers.get(twin, []), lossy_steps(ref.node)
+        carriers, steps = self._carriers.get(original, []), lossy_steps(ref.node)
         alike = [each for each in carriers if lossy_steps(each.node) == steps]
         if not alike:
-            alike = [twin] if twin in carriers else []
-            vertex = self._a.of.get(twin.node)
+            alike = [original] if original in carriers else []
+            vertex = self._a.of.get(original.node)
             is_sure = is_sure and bool(vertex and not self._is_before_a_rewrite(vertex))
         alike.sort(key=lambda each: (each.node.op != ref.node.op, each.type != ref.type))
         return Hint(alike, evidence, is_sure) if alike else None
 
-    def _absorbed(self, ref: TensorRef, twin: TensorRef) -> TensorRef | None:
-        """The relu or clip after ``twin``, if the range of a quantization does its work in b."""
-        vertex = self._a.of.get(twin.node)
+    def _absorbed(self, ref: TensorRef, original: TensorRef) -> TensorRef | None:
+        """The relu or clip after ``original``, if a quantization's range does its work in b."""
+        vertex = self._a.of.get(original.node)
         users = [user.node for user, _ in vertex.users] if vertex else []
         if len(users) != 1 or not users[0] or Fact.CLIPS not in facts_of(users[0].op):
             return None
@@ -107,7 +107,7 @@ class Hints:
 
     def _by_structure(self) -> Iterator[tuple[TensorRef, Hint]]:
         for x in self._pairing.evidence:
-            y = self._partner[x]
+            y = self._paired[x]
             if x.node and y.node and {x.kind, y.kind}.isdisjoint(("var", "tuple", "function")):
                 # Inside a rewrite, such as `a / sqrt(b)` to `a * rsqrt(b)`, only the last is kept.
                 is_inside = self._is_rewritten(x) and self._is_before_a_rewrite(x)
@@ -117,8 +117,8 @@ class Hints:
                     yield theirs.source, Hint([ours.source], ("structure",), is_sure)
 
     def _is_rewritten(self, x: Vertex) -> bool:
-        y = self._partner.get(x)
-        return not y or x.label != y.label or [*map(self._partner.get, x.inputs)] != y.inputs
+        y = self._paired.get(x)
+        return not y or x.label != y.label or [*map(self._paired.get, x.inputs)] != y.inputs
 
     def _is_before_a_rewrite(self, x: Vertex) -> bool:
         return any(self._is_rewritten(user) for user, _ in x.users)

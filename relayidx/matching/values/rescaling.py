@@ -29,15 +29,15 @@ _SNAP = 0.02  # Rounding the weights moves their norm by less, and scales are of
 
 
 def carried(
-    call: Node, before: Conversion, twin: TensorRef, may_lose: bool, constant: Constant
+    call: Node, before: Conversion, original: TensorRef, may_lose: bool, constant: Constant
 ) -> Conversion | None:
-    """The way from a call's result to ``twin``, given that from its first operand.
+    """The way from a call's result to ``original``, given that from its first operand.
 
     It is None if the call does anything else, or if it rounds or clips and must not lose anything.
     """
     facts = facts_of(call.op)
     if Fact.RESHAPES in facts or "src_layout" in call.attrs:
-        return _moved(call, before, twin)
+        return _moved(call, before, original)
     if Fact.CARRIES in facts and record_of(call.op).first_scale is None:
         return before
     units = before.of_b or AS_IT_IS
@@ -51,11 +51,11 @@ def carried(
 
 
 def implied_units(
-    call: Node, of_operand: Quantization, twin: Node | None, constant: Constant
+    call: Node, of_operand: Quantization, original: Node | None, constant: Constant
 ) -> Quantization | None:
     """The scale of an integer layer that states none, as in the output of ``relay.quantize``.
 
-    A product's is that of its data times that of its weight, which the float ``twin`` shows.
+    A product's is that of its data times that of its weight, which the float ``original`` shows.
     """
     record = record_of(call.op)
     is_symmetric = of_operand.channels == 1 and abs(of_operand.zero_point[0]) < 1
@@ -63,9 +63,11 @@ def implied_units(
         return None
     if Fact.KEEPS_SCALE in record.facts or family_of(call.op or "") == "add":
         return of_operand
-    if not twin or not all("weight" in record_of(each.op).positions for each in (call, twin)):
+    if not original or not all(
+        "weight" in record_of(each.op).positions for each in (call, original)
+    ):
         return None
-    real, whole = (constant(each.operand("weight")) for each in (twin, call))
+    real, whole = (constant(each.operand("weight")) for each in (original, call))
     if real is None or whole is None or not (real.any() and whole.any()):
         return None
     scale = float(np.linalg.norm(real.astype("float64")) / np.linalg.norm(whole.astype("float64")))
@@ -74,8 +76,8 @@ def implied_units(
     return Quantization((of_operand.scale[0] * scale,), (0,), -1)
 
 
-def _moved(call: Node, before: Conversion, twin: TensorRef) -> Conversion | None:
-    shape, wanted = (_sizes(each) for each in (TensorRef(call), twin))
+def _moved(call: Node, before: Conversion, original: TensorRef) -> Conversion | None:
+    shape, wanted = (_sizes(each) for each in (TensorRef(call), original))
     if shape is None or wanted is None or (before.of_b and before.of_b.channels > 1):
         return None
     if Fact.RESHAPES in facts_of(call.op):

@@ -9,11 +9,18 @@ overflows, or really computes something else.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef, output_tensors, tensors_made_in, used_tensors
+from relayidx.graph.ports import (
+    TensorRef,
+    output_tensors,
+    tensors_in,
+    tensors_made_in,
+    used_tensors,
+)
 from relayidx.graph.quantization import Quantization
 from relayidx.ir.walk import postorder
 from relayidx.matching.diff.changes import changes_between
@@ -36,35 +43,59 @@ _AS_NEAR = 1.001  # Equal tensors differ in distance by rounding alone.
 class Tie:
     """The finding that a tensor of b is also computed by a.
 
-    ``twins`` are the tensors of a that hold the value, the likeliest first.
+    ``originals`` are the tensors of a that hold the value, the likeliest first.
     """
 
-    twins: dict[TensorRef, Conversion]
+    originals: dict[TensorRef, Conversion]
     evidence: tuple[str, ...]
 
 
-Ties = dict[TensorRef, Tie]  # By the tensor of b. All tensors are their own ``source``.
+ByTensor = dict[TensorRef, Tie]  # By the tensor of b. All tensors are their own ``source``.
 
 
-def ties_between(a: Module, b: Module, held: Held) -> tuple[Ties, list[str]]:
-    """The ties, and notes on what could not be evaluated."""
-    if ties := _of_one_program(a, b):
-        return ties, []
-    matcher = _Matcher(a, b, held)
-    return matcher.ties, matcher.notes
+class Ties:
+    """Which tensor of the ``original`` program has the value of each tensor of the ``built`` one.
+
+    ``held`` loads the inputs and weights of either that are at hand, so that both can be evaluated.
+    The ``notes`` say what could not be.
+    """
+
+    def __init__(self, original: Module, built: Module, held: Held) -> None:
+        self.original, self.built = original, built
+        self.by_tensor, self.notes = _of_one_program(original, built), list[str]()
+        if not self.by_tensor:
+            matcher = _Matcher(original, built, held)
+            self.by_tensor, self.notes = matcher.ties, matcher.notes
+
+    def original_of(self, ref: TensorRef) -> TensorRef | None:
+        """The tensor of the original that has this value, as a user knows it."""
+        tie = self.by_tensor.get(ref.source)
+        return self.named(next(iter(tie.originals))) if tie else None
+
+    def named(self, source: TensorRef) -> TensorRef:
+        """A projection or a call in the main function, rather than what it stands for."""
+        is_plain = source.field is None and source.node.parent is self.original.main
+        return source if is_plain else self._names.get(source, source)
+
+    @cached_property
+    def _names(self) -> dict[TensorRef, TensorRef]:
+        nodes = (node for node in self.original.find() if node.parent is self.original.main)
+        refs = [ref for node in nodes if node.kind != "tuple" for ref in tensors_in(node)]
+        refs.sort(key=lambda ref: (ref.field is not None, flow.position(ref.node)), reverse=True)
+        return {ref.source: ref for ref in refs}
 
 
-def _of_one_program(a: Module, b: Module) -> Ties:
+def _of_one_program(a: Module, b: Module) -> ByTensor:
     """For two texts that differ only in numbers and names."""
     if len(a.find()) != len(b.find()) or (changes := changes_between(a, b)):
         return {}
-    nodes = [(x.node, changes.partner[x].node) for x in changes.matched]
-    twins = {y: x for x, y in (*nodes, *changes.weights.items()) if x and y}
+    nodes = [(x.node, changes.paired[x].node) for x in changes.matched]
+    originals = {y: x for x, y in (*nodes, *changes.weights.items()) if x and y}
     given = [*b.main.params, *changes.weights.values()]
     return {
-        ref: Tie({TensorRef(twins[ref.node], ref.field): Conversion()}, ("structure",))
+        ref: Tie({TensorRef(originals[ref.node], ref.field): Conversion()}, ("structure",))
         for ref in (*tensors_made_in(b.main), *map(TensorRef, given))
-        if ref.node in twins
+        if ref.node in originals
     }
 
 
@@ -73,7 +104,7 @@ class _Matcher:
         self._hints = Hints(a, b)
         self._probe = Probe(a, b, self._hints.inputs, held)
         self._outputs = [[ref.source for ref, _ in output_tensors(m.main) or ()] for m in (a, b)]
-        self.ties: Ties = {}
+        self.ties: ByTensor = {}
         self.notes = [
             f"{module.name} cannot be evaluated at {stopped.node} ({stopped.reason}), "
             "so what follows it is tied only by structure and spans"
@@ -83,10 +114,10 @@ class _Matcher:
             self._tie_as_stated(TensorRef(y), [TensorRef(x)], ("name",))
         for ref in self._probe.near:
             self._tie_by_value(ref, _EQUAL)
-        self._proved = {twin for tie in self.ties.values() for twin in [*tie.twins][:1]}
+        self._proved = {original for tie in self.ties.values() for original in [*tie.originals][:1]}
         made = tensors_made_in(b.main)
         unsettled = self._unsettled(self._outputs[1] or made)
-        self._rescaled: Ties = {}  # The floats on the way from a tied value to its integers.
+        self._rescaled: ByTensor = {}  # The floats on the way from a tied value to its integers.
         for ref in made:
             if ref not in self.ties:
                 self._tie_loosely(ref, is_settled=ref.node not in unsettled)
@@ -125,24 +156,24 @@ class _Matcher:
 
     def _implied_units(self, ref: TensorRef) -> Quantization | None:
         tie, hint = self._operand_tie(ref), self._hints(ref)
-        twin = hint and hint.refs[0].node
-        units = next(iter(tie.twins.values())).of_b if tie else None
-        return units and implied_units(ref.node, units, twin, self._probe.constant)
+        original = hint and hint.refs[0].node
+        units = next(iter(tie.originals.values())).of_b if tie else None
+        return units and implied_units(ref.node, units, original, self._probe.constant)
 
     def _tie_as_rescaled(self, ref: TensorRef, is_settled: bool) -> None:
-        """To the twin of its operand, if it only changes that value's units."""
+        """To the original of its operand, if it only changes that value's units."""
         tie, hint = self._operand_tie(ref), self._hints(ref)
         own = family_of(ref.node.op or "")
         if not tie or (hint and hint.is_sure and family_of(hint.refs[0].node.op or "") == own):
             return  # If a has this very call, a change to its constant must show.
-        twins = {}
-        for twin, before in tie.twins.items():
-            may_lose = not is_settled and "float" in (twin.node.dtype or "")
-            if how := carried(ref.node, before, twin, may_lose, self._probe.constant):
-                twins[twin] = how
-        if twins:
+        originals = {}
+        for original, before in tie.originals.items():
+            may_lose = not is_settled and "float" in (original.node.dtype or "")
+            if how := carried(ref.node, before, original, may_lose, self._probe.constant):
+                originals[original] = how
+        if originals:
             ties = self.ties if "int" in (ref.node.dtype or "") else self._rescaled
-            ties[ref] = Tie(twins, tie.evidence)
+            ties[ref] = Tie(originals, tie.evidence)
 
     def _tie_by_value(self, ref: TensorRef, bound: float) -> None:
         near = self._probe.near.get(ref)
@@ -154,7 +185,10 @@ class _Matcher:
             for factor in (_MARGIN, _AS_NEAR)
         )
         hinted = [
-            each for twin in (hint.refs if hint else ()) for each in rivals if each.ref == twin
+            each
+            for original in (hint.refs if hint else ())
+            for each in rivals
+            if each.ref == original
         ]
         if (
             hint
@@ -169,10 +203,10 @@ class _Matcher:
         else:
             return
         if bound == _EQUAL or not self._hints.is_rescaled(chosen[0].ref):
-            twins: dict[TensorRef, Conversion] = {}
+            originals: dict[TensorRef, Conversion] = {}
             for each in chosen:
-                twins.setdefault(each.ref, each.conversion)
-            self.ties[ref] = Tie(twins, evidence)
+                originals.setdefault(each.ref, each.conversion)
+            self.ties[ref] = Tie(originals, evidence)
 
     def _is_mutual(self, neighbour: Neighbour) -> bool:
         """Whether no other tensor of b is much nearer to it."""
@@ -189,24 +223,28 @@ class _Matcher:
         if len(ours) != len(theirs):
             return
         pairs = list(zip(ours, theirs, strict=True))
-        twins = [(x, self.ties[y].twins) for x, y in pairs if y in self.ties]
-        if any(x not in found and not found.keys().isdisjoint(ours) for x, found in twins):
+        originals = [(x, self.ties[y].originals) for x, y in pairs if y in self.ties]
+        if any(x not in found and not found.keys().isdisjoint(ours) for x, found in originals):
             return
         for x, y in pairs:
             if tie := self.ties.get(y):  # Among equal values, an output is the output.
-                first = {x: tie.twins[x]} if x in tie.twins else {}
-                self.ties[y] = Tie({**first, **tie.twins}, tie.evidence)
+                first = {x: tie.originals[x]} if x in tie.originals else {}
+                self.ties[y] = Tie({**first, **tie.originals}, tie.evidence)
             elif x not in self._proved:
                 self._tie_as_stated(y, [x], ("position",))
 
     def _tie_as_stated(
         self,
         ref: TensorRef,
-        twins: list[TensorRef],
+        originals: list[TensorRef],
         evidence: tuple[str, ...],
         units: Quantization | None = None,
     ) -> None:
-        stated = {twin: how for twin in twins if (how := stated_conversion(twin, ref, units))}
+        stated = {
+            original: how
+            for original in originals
+            if (how := stated_conversion(original, ref, units))
+        }
         if stated:
             self.ties[ref] = Tie(stated, evidence)
 

@@ -35,7 +35,7 @@ class _MisfitError(RelayIdxError):
 
 
 def is_tensor_file(path: str) -> bool:
-    """Hidden files are not: macOS leaves a `._` twin of each file on a foreign disk."""
+    """Hidden files are not: macOS leaves a `._` file beside each one on a foreign disk."""
     return path.lower().endswith(ENDINGS) and not os.path.basename(path).startswith(".")
 
 

@@ -1,4 +1,4 @@
-"""Pairing the vertices of two graphs, surest evidence first. Every step is one linear pass.
+"""The pairs of vertices of two graphs, surest evidence first. Every step is one linear pass.
 
 What lies upstream of every edit has the same history on both sides. What lies downstream is
 reached by walking back from the results in step. Only at an edit is there anything to weigh.
@@ -53,16 +53,16 @@ def _anyhow(left: int, right: int) -> bool:
     return True
 
 
-class Pairing:
+class Pairs:
     """Which vertex of one graph is which of another.
 
-    ``partner`` leads from each paired vertex to the other side's.
+    ``paired`` leads from each paired vertex to the other side's.
 
     ``evidence`` has the reason for each pair, by its vertex in ``a``: ``name``, ``span``,
     ``position``, ``structure``, or ``order`` if nothing else tells look-alikes apart.
 
-    ``known`` are pairs to start from. Without ``judge``, a partner always has the same operator, or
-    one of its family.
+    ``known`` are pairs to start from. Without ``judge``, a pair always has one operator, or two of
+    one family.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class Pairing:
         judge: bool = True,
         known: Iterable[tuple[Vertex, Vertex]] = (),
     ) -> None:
-        self.partner: dict[Vertex, Vertex] = {}
+        self.paired: dict[Vertex, Vertex] = {}
         self.evidence: dict[Vertex, str] = {}
         self._a, self._b = a, b
         self._left, self._right = a.all, b.all
@@ -117,18 +117,18 @@ class Pairing:
         self._walk_back(weigh=True)
 
     def _pair(self, x: Vertex, y: Vertex, evidence: str = "structure") -> None:
-        if x not in self.partner and y not in self.partner:
-            self.partner[x], self.partner[y] = y, x
+        if x not in self.paired and y not in self.paired:
+            self.paired[x], self.paired[y] = y, x
             self.evidence[x] = evidence
 
     def _unpaired(self) -> tuple[list[Vertex], list[Vertex]]:
-        self._left = [x for x in self._left if x not in self.partner]
-        self._right = [y for y in self._right if y not in self.partner]
+        self._left = [x for x in self._left if x not in self.paired]
+        self._right = [y for y in self._right if y not in self.paired]
         return self._left, self._right
 
     def _in_b(self, vertex: Vertex) -> Vertex:
         is_in_b = vertex.node and self._b.of.get(vertex.node) is vertex
-        return vertex if is_in_b else self.partner.get(vertex, vertex)
+        return vertex if is_in_b else self.paired.get(vertex, vertex)
 
     def _pair_by(self, key: KeyOf, sure: Sureness = _unique) -> None:
         self._pair_groups(*self._unpaired(), key, sure)
@@ -191,7 +191,7 @@ class Pairing:
             pairs = list(zip(ours[name], theirs[name], strict=True))
             merged = sorted([*accepted, *((place[x], place[y]) for x, y in pairs)])
             agrees = all(
-                self.partner.get(x, y) is y and self.partner.get(y, x) is x for x, y in pairs
+                self.paired.get(x, y) is y and self.paired.get(y, x) is x for x, y in pairs
             )
             if agrees and all(one[1] < other[1] for one, other in pairwise(merged)):
                 accepted = merged
@@ -209,7 +209,7 @@ class Pairing:
 
     def _by_weights(self, vertex: Vertex) -> Hashable:
         """Layers differ in their weights, however alike they are otherwise."""
-        named = [self._in_b(v) for v in vertex.inputs if v.is_variable and v in self.partner]
+        named = [self._in_b(v) for v in vertex.inputs if v.is_variable and v in self.paired]
         digested = any(isinstance(s, Literal) and s.digest for s in vertex.slots)
         return (vertex.label, *named) if (named or digested) and vertex.kind != "function" else None
 
@@ -222,31 +222,31 @@ class Pairing:
             )
 
         while True:  # Once for each depth at which unused code holds unused code.
-            before = len(self.partner)
+            before = len(self.paired)
             self._pair_by(key, sure)
-            if len(self.partner) == before:
+            if len(self.paired) == before:
                 return
             self._walk_back(weigh=False)
 
     # Propagation
 
     def _walk_forward(self, key: KeyOf, *, only_unique: bool = False) -> None:
-        """Pair vertices that are alike and whose inputs are partners."""
+        """Pair vertices that are alike and whose inputs are paired."""
         left, right = self._unpaired()
         waiting = _grouped(reversed(right), lambda y: (key(y), *y.inputs) if y.inputs else None)
         crowded = {found for found, ys in waiting.items() if len(ys) > 1}
         for x in left:
-            ys = waiting.get(found := (key(x), *map(self.partner.get, x.inputs)))
+            ys = waiting.get(found := (key(x), *map(self.paired.get, x.inputs)))
             if ys and (len(ys) == 1 or not only_unique):
                 is_guess = found in crowded or "order" in map(self.evidence.get, x.inputs)
                 self._pair(x, ys.pop(), "order" if is_guess else "structure")
 
     def _walk_back(self, *, weigh: bool) -> None:
-        """Pair vertices that stand in the same place in partners. Users are decided first."""
+        """Pair vertices that are the same operand of a pair. Users are decided first."""
         inherited: dict[Vertex, list[Vertex]] = defaultdict(list)
         for x in reversed(self._unpaired()[0]):
             places = Counter(self._in_place_of(x))
-            places.update(y for y in inherited.pop(x, ()) if y not in self.partner)
+            places.update(y for y in inherited.pop(x, ()) if y not in self.paired)
             candidates = [y for y, _ in places.most_common(_LOOK_AROUND)]
             if len(candidates) == 1 and candidates[0].label == x.label:
                 self._pair(x, candidates[0])
@@ -261,14 +261,14 @@ class Pairing:
 
     def _in_place_of(self, x: Vertex) -> Iterable[Vertex]:
         for user, position in x.users:
-            other = self.partner.get(user)
+            other = self.paired.get(user)
             if other and position < len(other.slots):
                 y = other.slots[position]
-                if isinstance(y, Vertex) and y not in self.partner:
+                if isinstance(y, Vertex) and y not in self.paired:
                     yield y
 
     def _best_for(self, x: Vertex, candidates: list[Vertex]) -> Vertex | None:
-        """The likeliest partner at or behind ``candidates``; None if ``x`` was rather removed."""
+        """The vertex most like ``x`` among ``candidates`` and their inputs; None if none is."""
         scored = [
             (self._likeness(x, y) - _COST_OF_SKIPPING * distance, y)
             for distance, y in enumerate(self._nearby(candidates))
@@ -283,13 +283,13 @@ class Pairing:
         found = list(starts)
         for vertex in islice(found, _LOOK_AROUND):  # Grows as it goes: breadth first.
             found += [
-                v for v in vertex.inputs[:_LOOK_BACK] if v not in self.partner and v not in found
+                v for v in vertex.inputs[:_LOOK_BACK] if v not in self.paired and v not in found
             ]
         return found[:_LOOK_AROUND]
 
     def _likeness(self, x: Vertex, y: Vertex, depth: int = _LOOK_BACK) -> float:
-        if x in self.partner or y in self.partner:
-            return float(self.partner.get(x) is y)
+        if x in self.paired or y in self.paired:
+            return float(self.paired.get(x) is y)
         if x.is_variable != y.is_variable:
             return 0.0
         own = 1.0 if x.label == y.label else 0.8 if x.op == y.op else 0.0
