@@ -81,3 +81,33 @@ def test_a_closed_terminal_leaves_no_draft(tmp_path):
         time.sleep(0.02)
     job.send_signal(signal.SIGHUP)
     assert (job.wait(), list(tmp_path.glob("out*"))) == (128 + signal.SIGHUP, [])
+
+
+SMALL = main("  %0 = exp(%x);\n  %1 = abs(%0);\n  tanh(%1)", "%x: Tensor[(4, 8), float32]")
+
+
+@pytest.fixture
+def small(tmp_path):
+    (tmp_path / "small.relay").write_text(SMALL)
+    return tmp_path / "small.relay"
+
+
+def test_an_output_may_be_thrown_away(small, cli):
+    assert "wrote 4 values" in cli("run", small, "--random", 0, "-o", os.devnull).err
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "extract 0 -o x.onnx",
+        "fmt -o x.json",
+        "fmt -o x.log.weights",
+        "run --random 0 -o x.npy",
+        "view --format dot -o x.png",
+        "reduce --test true{} -o x.pt",
+    ],
+)
+def test_a_name_that_promises_another_format(words, small, cli, tmp_path):
+    name, *rest, output = words.split()
+    assert "choose another name" in cli(name, small, *rest, tmp_path / output, status=2).err
+    assert not (tmp_path / output).exists()
