@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 __all__ = [
     "Change",
     "Diff",
+    "Drawing",
+    "Dump",
     "FuncType",
     "Function",
     "Key",
@@ -20,6 +22,7 @@ __all__ = [
     "Note",
     "OperatorCount",
     "ParseError",
+    "Passes",
     "Port",
     "Reference",
     "RelayIdxError",
@@ -29,25 +32,37 @@ __all__ = [
     "Step",
     "Summary",
     "TensorType",
+    "Trace",
     "TupleType",
     "Use",
     "UserCodeError",
     "diff",
+    "draw",
     "evaluate",
+    "export",
     "infer_types",
+    "list_passes",
     "load",
     "load_all",
+    "load_graph",
+    "node_record",
     "parse",
     "parse_all",
     "register_op",
-    "register_rule",
+    "show",
+    "show_all",
     "signature",
+    "snapshot_text",
     "summary",
     "trace",
 ]
 
 _HOMES = {
     "errors": ("LimitError", "Note", "ParseError", "RelayIdxError", "UserCodeError"),
+    "excerpts": ("show", "show_all"),
+    "formats.export": ("export",),
+    "formats.foreign": ("load_graph",),
+    "formats.index_table": ("node_record",),
     "formats.signature": ("Signature", "signature"),
     "graph.module": ("Module", "Reference"),
     "graph.names": ("Key",),
@@ -60,16 +75,23 @@ _HOMES = {
     "interpret.summary": ("OperatorCount", "Summary", "summary"),
     "ir.types": ("FuncType", "TensorType", "TupleType"),
     "matching.diff.result": ("Diff", "diff"),
-    "passes.trace": ("Change", "trace"),
-    "ops": ("register_op", "register_rule"),
-    "runs.run": ("Run",),
+    "matching.diff.snapshot_form": ("snapshot_text",),
+    "ops": ("register_op",),
+    "passes.list_passes": ("Dump", "Passes", "list_passes"),
+    "passes.trace": ("Change", "Trace", "trace"),
     "runs.evaluate": ("evaluate",),
+    "runs.run": ("Run",),
+    "view": ("Drawing", "draw"),
 }
 
 if TYPE_CHECKING:
     from relayidx import debug as debug
     from relayidx import live as live
     from relayidx.errors import LimitError, Note, ParseError, RelayIdxError, UserCodeError
+    from relayidx.excerpts import show, show_all
+    from relayidx.formats.export import export
+    from relayidx.formats.foreign import load_graph
+    from relayidx.formats.index_table import node_record
     from relayidx.formats.signature import Signature, signature
     from relayidx.graph.module import Module, Reference
     from relayidx.graph.names import Key
@@ -82,17 +104,19 @@ if TYPE_CHECKING:
     from relayidx.interpret.summary import OperatorCount, Summary, summary
     from relayidx.ir.types import FuncType, TensorType, TupleType
     from relayidx.matching.diff.result import Diff, diff
-    from relayidx.ops import register_op, register_rule
-    from relayidx.passes.trace import Change, trace
+    from relayidx.matching.diff.snapshot_form import snapshot_text
+    from relayidx.ops import register_op
+    from relayidx.passes.list_passes import Dump, Passes, list_passes
+    from relayidx.passes.trace import Change, Trace, trace
     from relayidx.runs.evaluate import evaluate
     from relayidx.runs.run import Run
+    from relayidx.view import Drawing, draw
 else:
 
     def __getattr__(name: str) -> object:
         homes = [home for home, names in _HOMES.items() if name in names]
         if not homes and name not in ("debug", "live", "snapshot"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        import_module(f"{__name__}.notebook")  # It teaches Module to draw itself.
         module = import_module(f"{__name__}.{homes[0] if homes else name}")
         globals()[name] = getattr(module, name) if homes else module
         return globals()[name]

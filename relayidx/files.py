@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from relayidx.errors import RelayIdxError
 
 PathLike = str | os.PathLike[str]
+File = PathLike | BinaryIO  # A path, or a file that is open for reading bytes.
 Content = str | Callable[[BinaryIO], object]  # A text, or a function that writes to a stream.
 _FORMATS = {
     **{f".{each.lower()}": each for each in ("ONNX", "TFLite", "JSON", "HTML", "SVG", "DOT")},
@@ -32,6 +33,19 @@ def open_binary(path: PathLike) -> BinaryIO:
         return open(name, "rb")
     except OSError as error:
         raise RelayIdxError(f"cannot read {name}: {error.strerror}") from None
+
+
+@contextmanager
+def opened(file: File) -> Iterator[tuple[BinaryIO, str]]:
+    """A stream of the file's bytes, and its name for messages. An open file is left open."""
+    if isinstance(file, str | os.PathLike):
+        with open_binary(file) as stream:
+            yield stream, os.fspath(file)
+    elif isinstance(file, io.TextIOBase) or not hasattr(file, "read"):
+        kind = type(file).__name__
+        raise RelayIdxError(f"expected a path or a file that was opened with 'rb', not {kind}")
+    else:
+        yield file, str(getattr(file, "name", "<stream>"))
 
 
 def seekable(stream: BinaryIO) -> BinaryIO:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict
 from functools import cache
 from typing import Any
 
@@ -25,7 +26,22 @@ def extension(
     addresses: bool = False,
     unused: bool = True,
 ) -> type[SingleFileSnapshotExtension]:
-    """A syrupy extension class whose snapshots keep what is true here."""
+    """Make a syrupy extension for snapshots of Relay. Each argument says whether a part is kept.
+
+    Args:
+        types: The types of the nodes. Those of the inputs are always kept.
+        digests: A digest of each weight's values.
+        spans: The names of the layers.
+        names: The names that passes gave to variables.
+        hashes, addresses: The hashes and the memory addresses in attributes.
+        unused: The functions and lets that the main function does not need.
+
+    Returns:
+        A class for ``snapshot.use_extension``.
+
+    >>> relayidx.snapshot.extension(types=False).file_extension
+    'relay'
+    """
     return _keeping(SnapshotOptions(types, digests, spans, names, hashes, addresses, unused))
 
 
@@ -48,10 +64,14 @@ class _RelayExtension(SingleFileSnapshotExtension):
     def serialize(self, data: Any, **_: Any) -> str:
         self._live = data if hasattr(data, "astext") and not isinstance(data, Module) else None
         if self._live is None:
-            return snapshot_text(data if isinstance(data, Module) else parse(data), self.keeps)
+            return self._text_of(data)
         from relayidx.live import exact_text
 
-        return snapshot_text(parse(exact_text(data)), self.keeps, FORMAT_2)
+        return self._text_of(exact_text(data)).replace(FORMAT_1, FORMAT_2, 1)
+
+    def _text_of(self, data: Module | str) -> str:
+        module = data if isinstance(data, Module) else parse(data)
+        return snapshot_text(module, **asdict(self.keeps))
 
     def matches(self, *, serialized_data: Any, snapshot_data: Any) -> bool:
         """A snapshot of the other format holds, except in an update, which is to rewrite it."""
@@ -73,4 +93,4 @@ class _RelayExtension(SingleFileSnapshotExtension):
             return serialized.replace(FORMAT_1, FORMAT_2, 1)
         if self._live is None:
             return serialized
-        return snapshot_text(parse(self._live.astext(show_meta_data=True)), self.keeps)
+        return self._text_of(self._live.astext(show_meta_data=True))

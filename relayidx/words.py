@@ -1,8 +1,13 @@
-"""The small pieces of messages and reports: counts, shares, nodes' names and tables."""
+"""The small pieces of messages and reports: counts, shares, names, tables and progress."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+_REASONS_SHOWN = 10  # More would push a report's verdict off the screen.
+# Wraps the steps of a long job to show how far it is, as ``tqdm.tqdm`` does.
+Progress = Callable[[Any], Iterable[Any]]
 
 
 def label(key: int | str) -> str:
@@ -32,3 +37,19 @@ def table(rows: Sequence[Sequence[str]], indent: str = "", *, right: int = 0) ->
     for row in rows:
         cells = (*map(str.rjust, row[:right], widths), *map(str.ljust, row[right:], widths[right:]))
         yield indent + "  ".join(cells).rstrip()
+
+
+def skipped_lines(skipped: Mapping[Any, str]) -> Iterator[str]:
+    """One line for each reason for which nodes were skipped, with those nodes."""
+    by_reason: dict[str, list[str]] = {}
+    for key, reason in skipped.items():
+        by_reason.setdefault(reason, []).append(label(key))
+    for reason, labels in list(by_reason.items())[:_REASONS_SHOWN]:
+        yield f"skipped {shortened(', '.join(labels))}: {reason}"
+    if (more := len(by_reason) - _REASONS_SHOWN) > 0:
+        yield f"--json lists {counted(more, 'more reason')} for skipping"
+
+
+def skipped_records(skipped: Mapping[Any, str]) -> list[dict[str, Any]]:
+    """The same for JSON, whose keys could not be indices."""
+    return [{"node": key, "reason": reason} for key, reason in skipped.items()]

@@ -72,7 +72,9 @@ def cli(capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
 
     def run(*words, stdin="", status=0):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        pipe = io.BytesIO(stdin.encode())
+        pipe.name = "<stdin>"
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(pipe))
         try:
             code = main([str(word) for word in words])
         except SystemExit as stop:

@@ -64,7 +64,8 @@ def outline(name, thing):
         if dataclasses.is_dataclass(thing)
         else {}
     )
-    members.update(vars(thing))
+    for owner in reversed(thing.__mro__):
+        members.update(vars(owner) if owner.__module__.startswith("relayidx") else {})
     return [
         name,
         *(

@@ -12,10 +12,9 @@ from mutations import SEEDS, mutants
 
 import relayidx
 from relayidx.formats.c_header import as_c_header
-from relayidx.formats.export import as_json
+from relayidx.formats.index_table import as_json
 from relayidx.graph.flow import shown_operands
 from relayidx.matching.diff.snapshot_form import snapshot_text
-from relayidx.view import render
 
 COUNT = int(os.environ.get("RELAYIDX_FUZZ", "1200"))
 JOBS = [
@@ -26,7 +25,7 @@ JOBS = [
     lambda m: str(relayidx.diff(m, relayidx.parse(snapshot_text(m)))),
     lambda m: relayidx.debug.tap(m),
     lambda m: relayidx.debug.extract(m, "result"),
-    lambda m: render(m, "dot"),
+    lambda m: relayidx.draw(m, "dot"),
     lambda m: (m.partitions(), m.schedule()),
     lambda m: [(node.source, node.uses, node.parent, node.text) for node in m.walk()],
     lambda m: m.match("add(%a, %b)"),

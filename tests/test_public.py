@@ -3,28 +3,31 @@
 import ast
 import graphlib
 import inspect
+import re
 
 from support import ROOT, public_outline
 
 import relayidx
 import relayidx.snapshot
-from relayidx.cli.arguments import build_parser
+from relayidx.cli.parser import build_parser
 
 # Each may import only from those before it.
-LAYERS = """limits words errors files archives tensors magic ir text ops graph interpret pretty edit matching formats
-runs.storage runs debug.verdicts debug.profiles debug passes debug.__init__ view notebook live snapshot pytest_plugin cli __main__""".split()  # noqa: SIM905
+LAYERS = """limits words errors files archives tensors magic ir text ops graph interpret pretty excerpts edit matching formats
+runs.storage runs debug.verdicts debug.profiles debug passes debug.__init__ view live snapshot pytest_plugin cli __main__""".split()  # noqa: SIM905
 # The one exception: some methods of Module only forward to features that are built on it.
-FORWARDED = {"relayidx.interpret.inference", "relayidx.pretty"}
+FORWARDED = {"relayidx.interpret.inference", "relayidx.pretty", "relayidx.view"}
+# What a command may import besides the public API: ways to read and write, but no answers.
+PLUMBING = {"errors", "files", "words", "text.highlight", "runs.storage.files"}
 THIN = {"snapshot", "live", "pytest_plugin", "cli"}
 
 
 def test_public_names(snapshot):
-    """Lines may be added to this snapshot; none may change or go."""
+    """A line that changes or goes here needs its upgrade step in the changelog."""
     assert public_outline(relayidx, relayidx.debug, relayidx.snapshot) == snapshot
 
 
 def test_flags(snapshot):
-    """Flags may be added to this snapshot; none may change or go."""
+    """So does a flag that goes."""
     commands = build_parser()._subparsers._group_actions[0].choices
     flags = {
         name: sorted(flag for a in parser._actions for flag in a.option_strings or [a.metavar])
@@ -71,10 +74,25 @@ def test_imports_point_one_way():
 
 def test_the_thin_callers_never_reach_behind_a_module():
     thin = {name: used for name, used in imports().items() if {*name.split(".")[1:2]} & THIN}
-    assert "relayidx.cli.query" in thin
+    assert "relayidx.cli.commands.args" in thin
     for name, used in thin.items():
         assert {"graph_of", "unwrap"}.isdisjoint(each for _, each in used), name
         assert "relayidx.ir.nodes" not in {module for module, _ in used}, name
+
+
+def test_the_command_calls_the_public_api():
+    used = {m for name, found in imports().items() if ".cli" in name for m, _ in found}
+    inner = {m.removeprefix("relayidx.") for m in used if "." in m and ".cli" not in m}
+    assert inner - {"debug", "live"} == PLUMBING
+
+
+def test_no_module_is_imported_by_a_string_but_in_the_lazy_tables():
+    lazy = {
+        path.relative_to(ROOT / "relayidx").as_posix()
+        for path in (ROOT / "relayidx").rglob("*.py")
+        if re.search(r"import_module\(f?.(relayidx|\{__name__)", path.read_text(encoding="utf-8"))
+    }
+    assert lazy == {"__init__.py", "cli/parser.py", "formats/detection.py"}
 
 
 def test_every_public_name_has_a_docstring():

@@ -9,7 +9,7 @@ import pytest
 from support import DATA, PRINTED, each, main, printed, read
 
 import relayidx
-from relayidx.matching.diff.snapshot_form import SnapshotOptions, snapshot_text
+from relayidx import snapshot_text
 
 TEST = """
 import pytest
@@ -107,9 +107,7 @@ def test_a_snapshot_is_its_own_snapshot(path):
 )
 def test_each_option(option, name, sign):
     dump = relayidx.parse(printed(name))
-    assert [
-        sign in snapshot_text(dump, SnapshotOptions(**{option: on})) for on in (True, False)
-    ] == [
+    assert [sign in snapshot_text(dump, **{option: on}) for on in (True, False)] == [
         True,
         False,
     ]
@@ -139,7 +137,7 @@ def test_unused_definitions_can_be_left_out():
         "type Used {\n  Leaf(Inner),\n}\ntype Inner {\n  One,\n}\ntype Idle {\n  Nothing,\n}\n"
         "def @idle(%y) { %0 = abs(%y); exp(%0) }\ndef @f(%z) { Leaf(%z) }\n"
     ) + main("%1 = @f(%x); (%1,)")
-    kept = snapshot_text(relayidx.parse(text), SnapshotOptions(unused=False))
+    kept = snapshot_text(relayidx.parse(text), unused=False)
     assert re.findall(r"(?m)^(?:type|def) ([@\w]+)", kept) == ["Inner", "Used", "@f", "@main"]
     assert "%0 = @f(%x)" in kept
     assert "Idle" in snapshot_text(relayidx.parse(text))

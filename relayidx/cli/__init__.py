@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from relayidx.cli import streams
-from relayidx.cli.arguments import build_parser
+from relayidx.cli.parser import build_parser
 from relayidx.errors import RelayIdxError, UserCodeError
 
 _BAD_INPUT = 2

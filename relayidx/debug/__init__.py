@@ -8,17 +8,19 @@ from relayidx.debug.compare import compare
 from relayidx.debug.comparison import Comparison, Pair
 from relayidx.debug.profiles.times import KernelTime
 from relayidx.debug.reduce import reduce
+from relayidx.debug.result import Result
 from relayidx.debug.samples import compare_models
 from relayidx.debug.verdicts.faults import Fault
 from relayidx.debug.verdicts.metrics import Divergence
 from relayidx.debug.verdicts.symptoms import Symptom
 from relayidx.edit.splitting import Cut, cuts, split
 from relayidx.edit.tap import Tapped, extract, tap
-from relayidx.runs.load_run import load_run
-from relayidx.runs.run import Run
+from relayidx.runs.load_run import load_inputs, load_run, load_runs
+from relayidx.runs.write_run import Written, write_run, write_vectors
 
 __all__ = [
     "Annotation",
+    "Bisection",
     "Check",
     "Comparison",
     "Culprit",
@@ -27,25 +29,31 @@ __all__ = [
     "Fault",
     "KernelTime",
     "Pair",
-    "Run",
+    "Result",
     "Statistics",
     "Symptom",
     "Tapped",
+    "Written",
     "annotate",
     "bisect",
     "check",
+    "check_passes",
     "compare",
     "compare_models",
     "cuts",
     "extract",
+    "load_inputs",
     "load_run",
+    "load_runs",
     "reduce",
     "split",
     "tap",
+    "write_run",
+    "write_vectors",
 ]
 
 if TYPE_CHECKING:
-    from relayidx.passes.bisect import bisect
+    from relayidx.passes.bisect import Bisection, bisect, check_passes
     from relayidx.passes.culprit import Culprit
 else:
 

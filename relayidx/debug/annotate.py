@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 from relayidx.debug.profiles.times import KernelTime, kernel_times
 from relayidx.errors import RelayIdxError
@@ -13,15 +14,14 @@ from relayidx.graph.module import Module, share_nodes
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.reading import module_or_file
+from relayidx.graph.records import plain
 from relayidx.interpret.inference import typed
 from relayidx.matching.structure.spans import origin
-from relayidx.matching.values.ties import Ties
 from relayidx.pretty import pretty
 from relayidx.runs.run import Run
-from relayidx.runs.statistics import Progress, Summary, first_nan, summaries
-from relayidx.runs.storage.recorded import loaders
+from relayidx.runs.statistics import TensorSummary, first_nan, summaries
 from relayidx.text.comments import line_comment
-from relayidx.words import label
+from relayidx.words import Progress, label
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +61,10 @@ class Annotation:
     def __str__(self) -> str:
         return self.text
 
+    def to_dict(self) -> dict[str, Any]:
+        """The data that ``relayidx annotate --json`` prints."""
+        return {key: value for key, value in plain(self).items() if key != "text"}
+
 
 def annotate(
     module: Module,
@@ -68,37 +72,35 @@ def annotate(
     *,
     profile: PathLike | None = None,
     fused: Module | PathLike | None = None,
-) -> Annotation:
-    """Put the values of a ``run`` of this module and the times of a ``profile`` on their lines.
-
-    A profile is what TVM's profiler or debug executor gives. If ``module`` is the original, give
-    the text that was profiled as ``fused``, unless the run was loaded with it.
-    """
-    return annotation(module, run, profile, module_or_file(fused) if fused else None, iter)
-
-
-def annotation(
-    module: Module,
-    run: Run | None,
-    profile: PathLike | None,
-    fused: Module | None,
-    progress: Progress,
     width: int | None = None,
+    progress: Progress = iter,
 ) -> Annotation:
-    """As ``annotate``. With a ``width``, the text is the pretty form."""
+    """Put the statistics of a run's values and the times of a profile on the lines of a text.
+
+    Args:
+        module: The text.
+        run: A run that was loaded for this module.
+        profile: What TVM's profiler or its debug executor gives.
+        fused: The text that was profiled, if that is another and the run was not loaded with it.
+        width: With this, the text is the pretty form in so many columns.
+        progress: A function such as ``tqdm.tqdm``.
+
+    Returns:
+        An Annotation, whose ``str`` is the text.
+
+    >>> m = relayidx.parse("abs(%x)")
+    >>> print(debug.annotate(m, debug.load_run(m, {"result": np.float32([1, 3])})))
+    abs(%x) // (2) [1, 3] mean 2
+    """
     if run is None and profile is None:
         raise RelayIdxError("give a run, a profile or both")
     if run is not None and not share_nodes(module, run.module):
         raise RelayIdxError(f"the run was not loaded for this Module of {module.name}")
-    module, ties, notes = (
-        (typed(module), None, []) if run is None else (run.module, run.ties, run.notes)
-    )
-    if fused and not ties:
-        ties = Ties(module, typed(fused), loaders(run.tensors if run else ()))
-        notes = [*notes, *ties.notes]
+    module, notes = (typed(module), []) if run is None else (run.module, run.notes)
+    built = module_or_file(fused) if fused else None
     found = list(summaries(run, progress)) if run else []
     culprit = first_nan(found)
-    times, time_notes = kernel_times(module, profile, ties) if profile else ([], [])
+    times, time_notes = kernel_times(module, profile, built, run) if profile else ([], [])
     remarks: dict[Node, list[str]] = defaultdict(list)
     for each in found:
         if ref := each.tensor.ref:
@@ -122,7 +124,7 @@ def annotation(
 
 
 def _with_remarks(module: Module, remarks: dict[Node, list[str]], width: int | None) -> str:
-    """The text's own comments are left out, as they may be those of another run."""
+    """The text with the remarks. Its own comments are left out, as they may be of another run."""
     heading = "".join(
         line_comment(f"{node}: {' '.join(texts)}").lstrip() + "\n"
         for node, texts in remarks.items()
@@ -139,7 +141,7 @@ def _with_remarks(module: Module, remarks: dict[Node, list[str]], width: int | N
     )
 
 
-def _statistics(summary: Summary, is_original: bool) -> Statistics:
+def _statistics(summary: TensorSummary, is_original: bool) -> Statistics:
     tensor, saved = summary.tensor, summary.tensor.saved
     key = tensor.node.key if tensor.node else None
     return Statistics(

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from relayidx.debug.tied_runs import OtherTensor, TiedTensors
-from relayidx.debug.verdicts.judge import Judge, Verdict
+from relayidx.debug.verdicts.judge import Judge, Judgement, Verdict
 from relayidx.debug.verdicts.metrics import Divergence, relative_error, size_of
 from relayidx.debug.verdicts.tape import Stretch, taped
 from relayidx.errors import LimitError
@@ -17,11 +18,25 @@ from relayidx.graph import flow
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.graph.quantization import zero_of
+from relayidx.interpret.interpreter import Apply, plainly
 from relayidx.ir.walk import postorder
 from relayidx.runs.replay import Replay
 from relayidx.runs.run import Run
 from relayidx.runs.storage.recorded import Recorded, loaded
 from relayidx.runs.transfer import as_held_by
+
+
+class Explanation(NamedTuple):
+    """What the judge makes of the nodes whose values are not the same in both runs.
+
+    Rounding explains the ``forgiven`` ones, though they are far apart. The ``faulty`` ones are
+    close, but the second run alone computes them wrongly. For the ``undecided`` ones, it says why
+    there is no telling.
+    """
+
+    forgiven: set[Node]
+    faulty: set[Node]
+    undecided: dict[Node, str]
 
 
 class Blame:
@@ -33,50 +48,64 @@ class Blame:
     def __init__(
         self,
         reference: Run,
-        tied_tensors: Iterable[TiedTensors],
+        tied: Iterable[TiedTensors],
         theirs: Mapping[TensorRef, list[OtherTensor]],
     ) -> None:
         self._reference = reference
-        self._tied_tensors = {
-            each.ref: each for each in tied_tensors if flow.has_line(each.ref.node)
-        }
+        self._tied = {each.ref: each for each in tied if flow.has_line(each.ref.node)}
         given = [each for each in reference.tensors if each.node and not flow.has_line(each.node)]
         for ref, (other, *_) in theirs.items():
             if not (flow.has_line(ref.node) or flow.has_line(other.ref.node)):
                 given += _as_recorded(ref, other)
         self._given = [each for each in given if not each.is_computed]
 
-    def _replay(self, of_reference: bool, with_tape: bool = False) -> Replay:
+    def _replay(self, of_reference: bool, apply: Apply = plainly) -> Replay:
         tensors = list(self._given)
-        for ref, saved, other in self._tied_tensors.values():
+        for ref, saved, other in self._tied.values():
             tensors += [Recorded(saved, *ref)] if of_reference else _as_recorded(ref, other)
-        run = Run(self._reference.module, tensors)
-        return Replay(run, self._reference.params, *([taped] if with_tape else []))
+        return Replay(Run(self._reference.module, tensors), self._reference.params, apply)
 
-    def explained_by_rounding(self, differing: set[Node]) -> set[Node]:
-        """Those that both runs compute as a correct device may, as they do all that leads there."""
+    def explained(self, judge: Judge, far: set[Node], close: set[Node]) -> Explanation:
+        """Judge the nodes that are ``far`` apart, and those that are ``close`` but not the same.
+
+        A node is forgiven if both runs compute it as a correct device may, and so all before it.
+        """
         users: dict[Node, list[Node]] = defaultdict(list)
-        for node in postorder(differing, flow.upstream):
+        for node in postorder(far | close, flow.upstream):
             for each in flow.upstream(node):
                 users[each].append(node)
-        left = set(differing)
+        left, faulty, undecided = far | close, set[Node](), dict[Node, str]()
 
         def give_up(nodes: Iterable[Node]) -> None:
             left.difference_update(postorder(nodes, lambda node: users.pop(node, ())))
 
-        give_up([node for node in differing if not flow.has_line(node)])
-        for of_reference in (False, True):
-            passed = set()
-            with suppress(LimitError):
-                for node, pairs in self._replay(of_reference, with_tape=True) if left else ():
-                    if node in left and all(_is_within_rounding(*pair) for pair in pairs):
-                        passed.add(node)
-                    elif node in left:
-                        give_up([node])
-                    if left <= passed:
-                        break
-            give_up(left - passed)
-        return left
+        give_up([node for node in far if not flow.has_line(node)])
+        for of_reference in (False, True) if not self._reference.is_evaluated else (False,):
+            waiting = left & (far | faulty) if of_reference else set(left)
+            for node, found in self._judged(judge, of_reference, waiting, left):
+                is_wrong = found is not None and found.verdict is Verdict.FAULT
+                if node in close and is_wrong:
+                    faulty ^= {node}  # If the reference is wrong there too, the two agree.
+                elif node in far and (found is None or is_wrong or found.why):
+                    undecided.update({node: found.why} if found and found.why else {})
+                    give_up([node])
+            give_up(waiting & far)
+        return Explanation(left & far, faulty, undecided)
+
+    def _judged(
+        self, judge: Judge, of_reference: bool, waiting: set[Node], wanted: set[Node]
+    ) -> Iterator[tuple[Node, Judgement | None]]:
+        """The worst verdict on each node that is ``waiting``, for as long as it is ``wanted``.
+
+        It is None for a node that cannot be computed. Each node is taken out of ``waiting``.
+        """
+        with suppress(LimitError):
+            for node, pairs in self._replay(of_reference, taped) if waiting & wanted else ():
+                if node in waiting and node in wanted:
+                    waiting.remove(node)
+                    yield node, _worst_verdict(judge, pairs)
+                if waiting.isdisjoint(wanted):
+                    return
 
     def added_errors(self, errors: Mapping[TensorRef, Divergence]) -> dict[Node, float]:
         """The part of each node's relative error that it did not get from its inputs.
@@ -101,12 +130,13 @@ class Blame:
         return added
 
     def _by_themselves(self, nodes: set[Node]) -> Iterator[tuple[Node, float]]:
+        """The relative error of each node against what the second run's own inputs give."""
         for node, pairs in self._replay(of_reference=False):
             if node in nodes and all(isinstance(expected, np.ndarray) for _, expected in pairs):
                 errors = []
                 for tensor, expected in pairs:
                     ref = TensorRef(node, tensor.field)
-                    real = self._tied_tensors[ref].other.conversion.from_a
+                    real = self._tied[ref].other.conversion.from_a
                     x, y = real(expected), real(loaded(tensor))
                     errors.append(relative_error(x, y, zero_of(ref, x)))
                 yield node, max(errors)
@@ -117,7 +147,8 @@ def _as_recorded(ref: TensorRef, other: OtherTensor) -> list[Recorded]:
     return [Recorded(saved, *ref)] if saved else []
 
 
-def _is_within_rounding(tensor: Recorded, expected: object) -> bool:
-    if not isinstance(expected, np.ndarray):
-        return False
-    return Judge()(Stretch(expected), loaded(tensor)).verdict in (Verdict.EXACT, Verdict.ROUNDING)
+def _worst_verdict(judge: Judge, pairs: list[tuple[Recorded, Any]]) -> Judgement | None:
+    if not all(isinstance(expected, np.ndarray) for _, expected in pairs):
+        return None
+    found = (judge(Stretch(expected), loaded(tensor)) for tensor, expected in pairs)
+    return max(found, key=lambda each: (each.verdict is Verdict.FAULT, bool(each.why)))

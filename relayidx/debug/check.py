@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from relayidx.debug.result import Findings, skipped_lines, tensor_name
+from relayidx.debug.misreading import Tally, advice_on, advice_on_untied, misread
+from relayidx.debug.result import NodeResult, is_most, tensor_name
 from relayidx.debug.verdicts.faults import Fault, Watch, described, details, leader, workers_first
 from relayidx.debug.verdicts.judge import Judge, Judgement, Verdict
-from relayidx.debug.verdicts.metrics import divergence, require_tolerances
+from relayidx.debug.verdicts.metrics import divergence
 from relayidx.debug.verdicts.tape import Stretch, taped
-from relayidx.errors import RelayIdxError
+from relayidx.debug.verdicts.tolerance import Tolerance
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
@@ -22,66 +24,47 @@ from relayidx.graph.quantization import zero_of
 from relayidx.interpret.interpreter import out_of_memory
 from relayidx.interpret.values import Stopped
 from relayidx.ops import Fact, facts_of
-from relayidx.pretty import WIDTH
 from relayidx.runs.evaluate import why_not_run
 from relayidx.runs.replay import Replay
 from relayidx.runs.run import Run
-from relayidx.runs.statistics import Progress
 from relayidx.runs.storage.recorded import Recorded, loaded, narrowest
-from relayidx.words import counted, label, shortened
+from relayidx.words import Progress, counted, label, shortened, skipped_lines
 
-# In a wrong layout, elementwise calls still pass, and those are up to three in four.
-_MANY_FAULTS = 0.25
+_GLANCE = 2  # A reading that cures neither of the first two faults is not worth a whole check.
 
 
-@dataclass(frozen=True)
-class Check(Findings):
-    """The verdicts on one run. It is true if a node is faulty, and ``str`` gives the report.
+@dataclass(frozen=True, kw_only=True)
+class Check(NodeResult):
+    """The verdicts on the nodes of one run.
 
     The ``checked`` nodes are exact, differ only by ``rounding``, or are ``faulty``; each list is in
     the order of execution. A node that several kernels hold, as in two layouts, is checked in each,
-    and so is repeated in ``checked``.
-
-    ``errors`` describes each faulty tensor. ``skipped`` has the reason for
-    every other recorded node, and ``untied`` the keys of the run's tensors that belong to no node.
-
-    If a device's files are right when they are read with other flags, ``misread`` has those flags,
-    and no node is judged.
+    and so is repeated in ``checked``. ``errors`` describes each faulty tensor, and ``untied`` has
+    the keys of the run's tensors that belong to no node.
     """
 
-    faulty: list[Key] = field(default_factory=list)
     checked: list[Key] = field(default_factory=list)
-    skipped: dict[Key, str] = field(default_factory=dict)
-    errors: list[Fault] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
     rounding: list[Key] = field(default_factory=list)
+    faulty: list[Key] = field(default_factory=list)
+    errors: list[Fault] = field(default_factory=list)
     untied: list[str] = field(default_factory=list)
-    misread: str | None = None
 
-    def __bool__(self) -> bool:
-        return bool(self.faulty or self.misread)
+    def _has_fault(self) -> bool:
+        return bool(self.faulty)
 
-    def __str__(self) -> str:
-        return self.report()
-
-    @property
-    def ok(self) -> bool:
-        """Whether something was checked, and nothing is faulty."""
-        return bool(self.checked) and not self.faulty
-
-    def report(self, *, width: int = WIDTH) -> str:
-        """Each fault with its symptoms, what was skipped, and a last line that sums up."""
+    def _lines(self, width: int) -> Iterator[str]:
         if self.misread:
-            return f"the files do not fit as they were read, but they do with {self.misread}"
-        lines = []
+            return
         for error in self.errors:
-            lines.append(f"{tensor_name(error.node, error.field)} is wrong: {error}")
-            lines += [*details(error), *self._quoted(leader(error), width)]
-        return "\n".join(filter(None, [*lines, *skipped_lines(self.skipped), verdict(self)]))
+            yield f"{tensor_name(error.node, error.field)} is wrong: {error}"
+            yield from details(error)
+            yield from self._quoted(leader(error), width)
+        yield from skipped_lines(self.skipped)
+        yield tally_line(self)
 
 
-def verdict(found: Check) -> str:
-    """The report's last line."""
+def tally_line(found: Check) -> str:
+    """The line of a report that counts the verdicts."""
     total = counted(len(found.checked) + len(found.skipped) + len(found.untied), "recorded value")
     if found.untied:
         total += f" ({len(found.untied):,} could not be tied to a node)"
@@ -93,7 +76,7 @@ def verdict(found: Check) -> str:
         "within rounding": sum(key in rounding for key in found.checked),
     }
     parts = [f"{count:,} {name}" for name, count in counts.items() if count]
-    parts.append(counted(len(found.faulty), "fault") if found else "no fault")
+    parts.append(counted(len(found.faulty), "fault") if found.faulty else "no fault")
     return f"checked {len(found.checked):,} of {total}: {', '.join(parts)}"
 
 
@@ -103,64 +86,82 @@ def check(
     *,
     rtol: float | None = None,
     atol: float | None = None,
-) -> Check:
-    """Compute each recorded node again from the nearest recorded values before it.
-
-    ``inputs`` has the inputs and weights that neither the run nor the text holds. By default each
-    element is held to what rounding can do to it; docs/verdicts.md has the rule.
-    """
-    return checked(run, inputs or {}, rtol, atol, iter)
-
-
-def checked(
-    run: Run,
-    inputs: Mapping[str, Any],
-    rtol: float | None,
-    atol: float | None,
-    progress: Progress,
+    progress: Progress = iter,
     watch: Watch | None = None,
 ) -> Check:
-    """As ``check``. Where faults abound, the run's files may only have been misread."""
-    found = Checker(run, inputs, rtol, atol, watch).checked(progress)
-    if len(found.faulty) < _MANY_FAULTS * len(found.checked) or not found:
-        return found
-    # A reading that does not cure one of the first two faults is not worth a whole check.
-    early = found.faulty[:2]
-    count = found.checked.index(early[-1]) + 1 + len(found.skipped)
-    for flags, other in run.rereadings():
-        try:
-            first = Checker(other, inputs, rtol, atol).checked(lambda nodes: nodes[:count])
-            if len(first.faulty) >= len(early):
-                continue
-            whole = Checker(other, inputs, rtol, atol).checked(progress)
-        except RelayIdxError:
-            continue
-        # The device may have a true fault too.
-        if 2 * len(whole.faulty) < len(found.faulty) and len(whole.checked) >= len(found.checked):
-            skipped = dict.fromkeys([*found.checked, *found.skipped], f"it needs {flags}")
-            return Check(skipped=skipped, notes=found.notes, untied=found.untied, misread=flags)
-    return found
+    """Name the nodes of one run that are wrong by themselves.
+
+    Each recorded node is computed again from the nearest recorded values before it, and each of
+    its elements is held to what rounding can do. docs/verdicts.md has the rule.
+
+    Args:
+        run: The device's values, from ``load_run``.
+        inputs: The inputs and weights that neither the run nor the text holds, by name.
+        rtol, atol: A tolerance of your own, instead of what rounding can do.
+        progress: A function such as ``tqdm.tqdm``.
+        watch: It is called as ``watch(node, field, expected, actual)`` for each wrong tensor.
+
+    Returns:
+        A Check, whose ``status`` is ok, fault or unknown.
+
+    >>> run = debug.load_run(relayidx.load("samples/cnn/model.relay"), "samples/cnn/bad.npz")
+    >>> found = debug.check(run, debug.load_inputs("samples/cnn/inputs.npz"))
+    >>> found.status, found.faulty
+    ('fault', [12])
+    """
+    checker = partial(_Checker, inputs=inputs or {}, tolerance=Tolerance(rtol, atol))
+    found = checker(run, watch=watch).checked(progress)
+    early = found.faulty[:_GLANCE]
+    glance = found.checked.index(early[-1]) + 1 + len(found.skipped) if early else 0
+
+    def tally_of(other: Run) -> Tally | None:
+        if early and len(checker(other).checked(lambda nodes: nodes[:glance]).faulty) >= len(early):
+            return None
+        return _tally(checker(other).checked(progress))
+
+    if flags := misread(run, _tally(found), tally_of):
+        skipped = dict.fromkeys([*found.checked, *found.skipped], f"it needs {flags}")
+        return Check(
+            skipped=skipped,
+            untied=found.untied,
+            notes=found.notes,
+            misread=flags,
+            advice=advice_on(flags),
+        )
+    return replace(found, advice=_advice(found))
 
 
-class Checker:
+def _tally(found: Check) -> Tally:
+    return Tally(len(found.checked) - len(found.faulty), len(found.faulty) + len(found.untied))
+
+
+def _advice(found: Check) -> str | None:
+    """What to do if most of the run was not judged."""
+    left_out = len(found.skipped) + len(found.untied)
+    if found.checked and not is_most(left_out, left_out + len(found.checked)):
+        return None
+    if len(found.untied) > len(found.skipped):
+        return advice_on_untied(len(found.untied))
+    if not found.skipped:
+        return "the run has only inputs; record some of the nodes"
+    key, why = next(iter(found.skipped.items()))
+    return f"most of the run could not be judged, such as {label(key)}: {why}"
+
+
+class _Checker:
+    """One pass over a run, which fills a Check."""
+
     def __init__(
-        self,
-        run: Run,
-        inputs: Mapping[str, Any],
-        rtol: float | None,
-        atol: float | None,
-        watch: Watch | None = None,
+        self, run: Run, inputs: Mapping[str, Any], tolerance: Tolerance, watch: Watch | None = None
     ) -> None:
-        require_tolerances(rtol or 0, atol or 0)
         precision = narrowest(run.tensors)
-        self._judge = Judge(rtol, atol, precision)
-        self._replay = Replay(run, inputs, taped)
+        self._judge, self._replay = Judge(tolerance, precision), Replay(run, inputs, taped)
         notes = list(run.notes)
         if precision:
             notes.append(f"the run holds some values as {precision}, so it is held to {precision}")
-        self._check = Check(notes=notes, untied=run.untied).about(run.module)
+        self._check = Check(notes=notes, untied=run.untied, _module=run.module)
         self._unjudged: dict[Key, int] = {}
-        self._has_judged, self._watch = False, watch
+        self._watch = watch
 
     def checked(self, progress: Progress) -> Check:
         found = self._check
@@ -171,10 +172,6 @@ class Checker:
             del left[node]
             del pairs  # With them goes the tape, before the next stretch is computed.
         found.skipped.update({node.key: why_not_run(node) for node in left})
-        if not self._has_judged:
-            reasons = (f"{label(key)}: {why}" for key, why in found.skipped.items())
-            why = next(reasons, "the run has only inputs")
-            raise RelayIdxError(f"no node can be checked ({why})")
         if self._unjudged:
             count = counted(sum(self._unjudged.values()), "element")
             nodes = shortened(", ".join(map(label, self._unjudged)))
@@ -195,22 +192,23 @@ class Checker:
         found.checked.extend([node.key] * copies)
 
     def _judgement(self, node: Node, tensor: Recorded, expected: Any) -> Judgement:
-        if why := _why_not_judged(node, expected):
+        if why := why_not_judged(node, expected):
             return Judgement(Verdict.UNKNOWN, why=why)
         stretch, actual = Stretch(expected), loaded(tensor)
         try:
-            judgement, self._has_judged = self._judge(stretch, actual), True
+            judgement = self._judge(stretch, actual)
         except MemoryError:
             raise out_of_memory(node) from None
         if judgement.verdict is Verdict.FAULT:
             ref = TensorRef(node, tensor.field)
             self._check.errors.append(_fault(ref, stretch, actual, judgement))
             if self._watch:
-                self._watch(ref, stretch.expected, actual)
+                self._watch(*ref, stretch.expected, actual)
         return judgement
 
 
-def _why_not_judged(node: Node, expected: Any) -> str | None:
+def why_not_judged(node: Node, expected: Any) -> str | None:
+    """Why what was computed for a node is nothing to hold a device against, if it is not."""
     if isinstance(expected, Stopped):
         return expected.explained(node)
     if not isinstance(expected, np.ndarray):

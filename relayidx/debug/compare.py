@@ -4,23 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import chain
 
 import numpy as np
 
-from relayidx.debug.blame import Blame
+from relayidx.debug.blame import Blame, Explanation
 from relayidx.debug.comparison import SUSPECTS_SHOWN, Comparison, Pair
+from relayidx.debug.misreading import Tally, advice_on, advice_on_untied, misread
+from relayidx.debug.result import is_most
 from relayidx.debug.tied_runs import TiedRuns, TiedTensors, ties_of
-from relayidx.debug.verdicts.bounds import Bounds
 from relayidx.debug.verdicts.faults import Fault, Watch, described, workers_first
-from relayidx.debug.verdicts.metrics import (
-    Divergence,
-    beyond,
-    divergence,
-    relative_error,
-    require_tolerances,
-    size_of,
-)
+from relayidx.debug.verdicts.judge import Judge
+from relayidx.debug.verdicts.metrics import Divergence, divergence, relative_error, size_of
+from relayidx.debug.verdicts.tolerance import SURELY_ROUNDING, Limit, Tolerance
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.names import Key
@@ -31,82 +26,84 @@ from relayidx.ir.walk import postorder
 from relayidx.matching.values.ties import Ties
 from relayidx.ops.arrays import Array
 from relayidx.runs.run import Run
-from relayidx.runs.statistics import Progress
+from relayidx.runs.storage.recorded import narrowest
+from relayidx.words import Progress
 
-# What another order of float32 sums does to one layer whose values are near 1.
-_RTOL, _ATOL = 1e-4, 1e-5
 # The right values in the wrong places are off by about their own size; a quantized run is not.
 _UNRELATED = 0.5
 
 
-def compare(a: Run, b: Run, *, rtol: float | None = None, atol: float | None = None) -> Comparison:
-    """Where a run ``b`` parts from the reference ``a``, and which nodes add the error.
+def compare(
+    a: Run,
+    b: Run,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    progress: Progress = iter,
+    watch: Watch | None = None,
+) -> Comparison:
+    """Find where one run parts from a reference, and which nodes add the error.
 
-    By default, values agree if rounding explains their difference. With ``rtol`` or ``atol``, they
-    agree if ``|a - b| <= atol + rtol * |a|``. The runs may be of different programs, in other
-    layouts and precisions.
+    Values agree if rounding explains their difference, by the rule of ``check``. The runs may be of
+    different programs, in other layouts and precisions.
+
+    Args:
+        a: The reference.
+        b: The run that is held against it.
+        rtol, atol, progress, watch: As for ``check``.
+
+    Returns:
+        A Comparison by the nodes of ``a``, whose ``status`` is ok, fault or unknown.
+
+    >>> m = relayidx.load("samples/cnn/model.relay")
+    >>> good, bad = (debug.load_run(m, f"samples/cnn/{name}.npz") for name in ("good", "bad"))
+    >>> debug.compare(good, bad).suspects[0]
+    12
     """
-    return Comparer(rtol, atol).compared(a, b, ties_of(a, b))
-
-
-def _refuse_misread(a: Run, b: Run, ties: Ties | None, errors: list[float]) -> None:
-    """Two runs that have little in common may only be a device's files that need other flags."""
-    unrelated = sum(error > _UNRELATED for error in errors)
-    if 2 * unrelated < len(errors):
-        return
-    readings = chain(
-        (("second", flags, (a, other)) for flags, other in b.rereadings()),
-        (("first", flags, (other, b)) for flags, other in a.rereadings()),
-    )
-    for which, flags, runs in readings:
-        tied_tensors = TiedRuns(*runs, ties).tied_tensors
-        left = sum(relative_error(*each.arrays(), 0) > _UNRELATED for each in tied_tensors)
-        if len(tied_tensors) >= len(errors) and 2 * left < unrelated:
-            why = f"do not fit as they were read, but they do with {flags}"
-            raise RelayIdxError(f"the files of the {which} run {why}")
+    return Comparer(a, b, ties_of(a, b), Tolerance(rtol, atol)).compared(progress, watch)
 
 
 class Comparer:
-    """The rule by which two runs agree, and what follows from it."""
+    """One comparison of two runs, whose programs have these ``ties`` unless they are the same."""
 
-    def __init__(
-        self,
-        rtol: float | None,
-        atol: float | None,
-        progress: Progress = iter,
-        watch: Watch | None = None,
-    ) -> None:
-        require_tolerances(rtol or 0, atol or 0)
-        self._is_default = rtol is None and atol is None
-        self.rtol, self._atol = _RTOL if rtol is None else rtol, _ATOL if atol is None else atol
-        self._progress, self._watch = progress, watch
+    def __init__(self, a: Run, b: Run, ties: Ties | None, tolerance: Tolerance) -> None:
+        self._a, self._b, self._ties, self._runs = a, b, ties, TiedRuns(a, b, ties)
+        if not self._runs.tied:
+            raise RelayIdxError("the two runs have no node in common to compare")
+        self._judge = Judge(tolerance, narrowest([*a.tensors, *b.tensors]))
+        self._explanation = Explanation(set(), set(), {})
+        # For each tensor of the reference, the one that differs most among those tied to it.
+        self._worst: dict[TensorRef, TiedTensors] = {}
+        self._errors: dict[TensorRef, Divergence] = {}
 
-    def compared(self, a: Run, b: Run, ties: Ties | None) -> Comparison:
-        pairs = TiedRuns(a, b, ties)
-        if not pairs.tied_tensors:
-            raise RelayIdxError(
-                "the two runs have no node in common, so there is nothing to compare"
-            )
-        tied_tensors, errors = self._worst(pairs.tied_tensors)
-        _refuse_misread(a, b, ties, [*map(size_of, errors.values())])
-        blame = Blame(a, tied_tensors.values(), pairs.theirs)
-        rounding = self._forgiven(blame, tied_tensors, errors) if self._is_default else set()
+    def compared(self, progress: Progress = iter, watch: Watch | None = None) -> Comparison:
+        a, b, runs, errors = self._a, self._b, self._runs, self._errors
+        notes = list(dict.fromkeys([*a.notes, *b.notes, *(self._ties.notes if self._ties else ())]))
+        self._measure_all(progress)
+        if found := self._misread():
+            return Comparison(notes=notes, misread=found[0], advice=advice_on(*found))
+        blame = Blame(a, self._worst.values(), runs.theirs)
+        if not self._judge.tolerance:
+            self._explain(blame)
         differing = list(dict.fromkeys(ref.node for ref in errors if errors[ref].differing))
         computed = list(filter(flow.has_line, differing))
         earliest, added = flow.earliest(set(computed)), blame.added_errors(errors)
-        suspects = [*earliest, *(node for node in computed if added[node] > self.rtol)]
+        least = self._judge.tolerance.rtol or SURELY_ROUNDING
+        suspects = [*earliest, *(node for node in computed if added[node] > least)]
         suspects.sort(key=lambda node: -added[node])
-        stretches, explained = _Stretches(tied_tensors), {*earliest[:1], *suspects[:SUSPECTS_SHOWN]}
+        stretches, explained = _Stretches(self._worst), {*earliest[:1], *suspects[:SUSPECTS_SHOWN]}
         unseen, last_agreeing = stretches.before(earliest[0]) if earliest else ([], [])
+        doubts = [self._explanation.undecided.get(node) for node in earliest]
+        is_undecided = bool(doubts) and all(doubts) and computed == differing
         return Comparison(
             first=earliest[0].key if earliest else None,
             diverging=_keys(computed),
             weights=_keys(n for n in differing if n.kind == "constant" and n.index is None),
             inputs=_keys(node for node in differing if node.name is not None),
             errors=[
-                self._fault(tied_tensors[ref], error, stretches, ref.node in explained)
-                for ref, error in errors.items()
-                if error.differing
+                self._fault(ref, stretches, ref.node in explained, watch)
+                for ref in errors
+                if errors[ref].differing
             ],
             compared=_keys(ref.node for ref in errors),
             suspects=_keys(suspects),
@@ -117,87 +114,113 @@ class Comparer:
                     evidence=other.evidence,
                     added_error=added.get(ref.node),
                 )
-                for ref, _, other in tied_tensors.values()
+                for ref, _, other in self._worst.values()
             ],
-            skipped={node.key: why for node, why in pairs.skipped.items()},
-            untied=pairs.untied,
-            outputs_compared=bool(pairs.outputs) and None not in pairs.outputs,
+            skipped={node.key: why for node, why in runs.skipped.items()},
+            untied=runs.untied,
+            outputs_compared=bool(runs.outputs) and None not in runs.outputs,
             unseen=_keys(unseen),
             last_agreeing=_keys(last_agreeing),
-            notes=list(dict.fromkeys([*a.notes, *b.notes, *(ties.notes if ties else ())])),
-            rounding=_keys(flow.in_index_order(rounding)),
-            outputs=self._differing_outputs(pairs, errors),
-        ).about(a.module)
-
-    def _worst(
-        self, tied_tensors: list[TiedTensors]
-    ) -> tuple[dict[TensorRef, TiedTensors], dict[TensorRef, Divergence]]:
-        """For each tensor, in the order of the indices, the tied_tensor that differs most."""
-        nodes = flow.in_index_order({each.ref.node for each in tied_tensors})
-        places = {node: place for place, node in enumerate(nodes)}
-        tied_tensors = sorted(
-            tied_tensors, key=lambda each: (places[each.ref.node], each.ref.field or 0)
+            notes=notes,
+            rounding=_keys(flow.in_index_order(self._explanation.forgiven)),
+            outputs=self._differing_outputs(),
+            advice=f"at {earliest[0]}, {doubts[0]}" if is_undecided else self._advice(),
+            _is_undecided=is_undecided,
+            _module=a.module,
         )
-        worst, errors = {}, dict[TensorRef, Divergence]()
-        for tied_tensor in self._progress(tied_tensors):
-            error = self._measured(tied_tensor)
-            if tied_tensor.ref not in errors or _gravity(error) > _gravity(errors[tied_tensor.ref]):
-                worst[tied_tensor.ref], errors[tied_tensor.ref] = tied_tensor, error
-        return worst, errors
 
-    def _measured(self, tied_tensor: TiedTensors, is_forgiven: bool = False) -> Divergence:
-        x, y = tied_tensor.arrays()
-        apart = np.zeros(x.shape, bool) if is_forgiven else beyond(x, y, *self.tolerances(x))
-        node, field = tied_tensor.ref
-        return divergence(node.key, field, x, y, apart, zero_of(tied_tensor.ref, x))
+    def _measure_all(self, progress: Progress) -> None:
+        nodes = flow.in_index_order({each.ref.node for each in self._runs.tied})
+        places = {node: place for place, node in enumerate(nodes)}
+        in_order = sorted(self._runs.tied, key=lambda e: (places[e.ref.node], e.ref.field or 0))
+        for tied in progress(in_order):
+            error, known = self._measured(tied), self._errors.get(tied.ref)
+            if known is None or _gravity(error) > _gravity(known):
+                self._worst[tied.ref], self._errors[tied.ref] = tied, error
 
-    def tolerances(self, reference: Array) -> tuple[float, float]:
-        """By default, integers have none, and a tensor of small values has a smaller ``atol``."""
-        if not self._is_default:
-            return self._atol, self.rtol
-        if reference.dtype.kind in "iub":
-            return 0, 0
-        largest = max(float(reference.max(initial=0)), -float(reference.min(initial=0)))
-        return self._atol * (largest if 0 < largest < 1 else 1), self.rtol
+    def _limit(self, node: Node, expected: Array) -> Limit:
+        """How far apart a node's elements may be. Being close does not excuse a proven fault."""
+        return Limit(0, 0) if node in self._explanation.faulty else self._judge.limit(expected)
 
-    def _forgiven(
-        self,
-        blame: Blame,
-        tied_tensors: dict[TensorRef, TiedTensors],
-        errors: dict[TensorRef, Divergence],
-    ) -> set[Node]:
-        """The nodes whose difference rounding explains. Their ``errors`` are made to agree."""
-        nodes = blame.explained_by_rounding({ref.node for ref in errors if errors[ref].differing})
-        for ref in (ref for ref in errors if ref.node in nodes):
-            errors[ref] = self._measured(tied_tensors[ref], is_forgiven=True)
-        return nodes
+    def _measured(self, tied: TiedTensors) -> Divergence:
+        (x, y), (node, field) = tied.arrays(), tied.ref
+        apart = None
+        if node in self._explanation.forgiven:
+            apart = np.zeros(x.shape, bool)
+        elif x.shape == y.shape:
+            apart = self._limit(node, x).exceeded(x, y)
+        return divergence(node.key, field, x, y, apart, zero_of(tied.ref, x))
+
+    def _explain(self, blame: Blame) -> None:
+        """Have the judge say which differences are rounding, and measure those nodes again."""
+        far = {ref.node for ref, error in self._errors.items() if error.differing}
+        # Another program may round where this one does not, so being close settles it there.
+        inexact = (ref.node for ref, error in self._errors.items() if error.max_abs_error)
+        close = set() if self._ties else {*filter(flow.has_line, inexact)} - far
+        self._explanation = found = blame.explained(self._judge, far, close)
+        for ref, tied in self._worst.items():
+            if ref.node in found.forgiven or ref.node in found.faulty:
+                self._errors[ref] = self._measured(tied)
+
+    def _misread(self) -> tuple[str, str] | None:
+        """The flags that one of the runs needs, and what to call its files."""
+        a, b = self._a, self._b
+
+        def tally(errors: list[float], untied: list[str]) -> Tally:
+            unrelated = sum(error > _UNRELATED for error in errors)
+            return Tally(len(errors) - unrelated, unrelated + len(untied))
+
+        def tally_of(ours: Run, theirs: Run, untied: list[str]) -> Tally:
+            tied = TiedRuns(ours, theirs, self._ties).tied
+            return tally([relative_error(*each.arrays(), 0) for each in tied], untied)
+
+        errors = [*map(size_of, self._errors.values())]
+        if flags := misread(b, tally(errors, b.untied), lambda run: tally_of(a, run, run.untied)):
+            return flags, "the files of the second run"
+        if flags := misread(a, tally(errors, a.untied), lambda run: tally_of(run, b, run.untied)):
+            return flags, "the files of the first run"
+        return None
+
+    def _advice(self) -> str | None:
+        """What to do if even the smaller run was mostly not compared."""
+        compared = len({ref for ref in self._errors if flow.has_line(ref.node)})
+        sizes = (
+            len({t.ref.source for t in run.tensors if t.ref and flow.has_line(t.ref.source.node)})
+            + len(run.untied)
+            for run in (self._a, self._b)
+        )
+        if compared and not is_most((size := min(sizes)) - compared, size):
+            return None
+        if untied := self._b.untied or self._a.untied:
+            return advice_on_untied(len(untied))
+        if self._ties:
+            return "few nodes of the two programs could be tied; keep the weights in both texts"
+        return "the runs have few computed nodes in common; record the same ones in both"
 
     def _fault(
-        self, tied_tensor: TiedTensors, error: Divergence, stretches: _Stretches, is_explained: bool
+        self, ref: TensorRef, stretches: _Stretches, is_explained: bool, watch: Watch | None
     ) -> Fault:
-        node = tied_tensor.ref.node
-        covers = workers_first([*stretches.before(node)[0], node])
-        if self._watch and flow.has_line(node):
-            self._watch(tied_tensor.ref, *tied_tensor.arrays())
+        """A tensor that differs. Symptoms are slow, so only one that ``is_explained`` has them."""
+        error, covers = self._errors[ref], workers_first([*stretches.before(ref.node)[0], ref.node])
+        if watch and flow.has_line(ref.node):
+            watch(*ref, *self._worst[ref].arrays())
         if is_explained:
-            x, y = tied_tensor.arrays()
-            if (apart := beyond(x, y, *self.tolerances(x))) is not None:
-                bounds = Bounds.around(x, *self.tolerances(x))
-                return described(error, tied_tensor.ref, y, apart, bounds, covers)
+            x, y = self._worst[ref].arrays()
+            if x.shape == y.shape:
+                limit = self._limit(ref.node, x)
+                return described(error, ref, y, limit.exceeded(x, y), limit.bounds(x), covers)
         return Fault(**asdict(error), covers=covers)
 
-    def _differing_outputs(self, pairs: TiedRuns, errors: dict[TensorRef, Divergence]) -> list[int]:
-        coupled = set(map(id, pairs.tied_tensors))
+    def _differing_outputs(self) -> list[int]:
+        measured = set(map(id, self._runs.tied))
 
-        def differs(tied_tensor: TiedTensors) -> bool:
-            is_cleared = id(tied_tensor) in coupled and not errors[tied_tensor.ref].differing
-            return not is_cleared and bool(self._measured(tied_tensor).differing)
+        def differs(tied: TiedTensors) -> bool:
+            if id(tied) in measured:
+                return bool(self._errors[tied.ref].differing and self._measured(tied).differing)
+            apart = self._judge.apart(*tied.arrays())
+            return apart is None or bool(apart.any())
 
-        return [
-            at
-            for at, tied_tensor in enumerate(pairs.outputs)
-            if tied_tensor and differs(tied_tensor)
-        ]
+        return [at for at, tied in enumerate(self._runs.outputs) if tied and differs(tied)]
 
 
 def _gravity(error: Divergence) -> tuple[bool, float]:
@@ -205,7 +228,7 @@ def _gravity(error: Divergence) -> tuple[bool, float]:
 
 
 class _Stretches:
-    """The calls between the compared nodes. A node counts only if all that is read of it does."""
+    """The calls between the compared nodes. A tuple is compared if each field in use is."""
 
     def __init__(self, compared: Iterable[TensorRef]) -> None:
         nodes = {ref.node for ref in compared}

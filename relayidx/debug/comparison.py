@@ -4,33 +4,31 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from relayidx.debug.result import Findings, skipped_lines, tensor_name
+from relayidx.debug.result import NodeResult, tensor_name
 from relayidx.debug.verdicts.faults import Fault, details, leader
 from relayidx.debug.verdicts.metrics import Divergence, percent
 from relayidx.graph.names import Key
 from relayidx.pretty import WIDTH
-from relayidx.words import counted, label, shortened, table
+from relayidx.words import counted, label, shortened, skipped_lines, table
 
-SUSPECTS_SHOWN = 5
+SUSPECTS_SHOWN = 5  # Their symptoms take a pass over each tensor, and nobody reads further.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Pair(Divergence):
     """One tensor of both runs. ``other`` is its node in the second, and ``evidence`` says why.
 
     ``added_error`` is the part of the relative error that the node did not get from its inputs.
     """
 
-    other: Key | None = None
-    evidence: tuple[str, ...] = ()
-    added_error: float | None = None
+    other: Key
+    evidence: tuple[str, ...]
+    added_error: float | None
 
 
-@dataclass(frozen=True)
-class Comparison(Findings):
-    """Where two runs part. It is true if they differ, and ``str`` gives the report.
-
-    Nodes are those of the first run's module.
+@dataclass(frozen=True, kw_only=True)
+class Comparison(NodeResult):
+    """Where two runs part, by the nodes of the first run's module.
 
     ``first`` differs though no computed value before it does. If ``unseen`` nodes lead to it that
     were not compared, the fault may lie in those: after the ones in ``last_agreeing``.
@@ -39,42 +37,39 @@ class Comparison(Findings):
 
     ``pairs`` has the metrics of all that was ``compared``, and ``errors`` of what differs;
     those of ``first`` and the five worst suspects have their symptoms and worst elements.
-    ``skipped`` says why a node was left out. ``untied`` are nodes of the second run's module that
+    ``untied`` are nodes of the second run's module that
     are tied to none of the first. ``rounding`` are the nodes that agree only up to rounding, and
     ``outputs`` the positions at which the outputs differ. The figures are over ``samples`` inputs.
     """
 
-    first: Key | None
-    diverging: list[Key]
-    weights: list[Key]
-    inputs: list[Key]
-    errors: list[Fault]
-    compared: list[Key]
-    suspects: list[Key] = field(default_factory=list)
-    pairs: list[Pair] = field(default_factory=list)
-    skipped: dict[Key, str] = field(default_factory=dict)
-    untied: list[Key] = field(default_factory=list)
-    outputs_compared: bool = False
+    first: Key | None = None
     unseen: list[Key] = field(default_factory=list)
     last_agreeing: list[Key] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    suspects: list[Key] = field(default_factory=list)
+    diverging: list[Key] = field(default_factory=list)
+    weights: list[Key] = field(default_factory=list)
+    inputs: list[Key] = field(default_factory=list)
     rounding: list[Key] = field(default_factory=list)
+    compared: list[Key] = field(default_factory=list)
+    untied: list[Key] = field(default_factory=list)
+    pairs: list[Pair] = field(default_factory=list)
+    errors: list[Fault] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
+    outputs_compared: bool = False
     samples: int = 1
-
-    def __bool__(self) -> bool:
-        return bool(self.errors or self.outputs)
-
-    def __str__(self) -> str:
-        return self.report()
-
-    @property
-    def ok(self) -> bool:
-        """Whether the runs agree in all that was compared."""
-        return not self
+    # Whether every difference starts where the judge cannot tell a fault from rounding.
+    _is_undecided: bool = field(default=False, repr=False)
 
     def report(self, *, full: bool = False, width: int = WIDTH) -> str:
         """The first difference, the suspects and the tally. ``full`` lists what agrees too."""
+        return self._joined(self._lines(width, full))
+
+    def _has_fault(self) -> bool:
+        return bool(self.errors or self.outputs) and not self._is_undecided
+
+    def _lines(self, width: int, full: bool = False) -> list[str]:
+        if self.misread:
+            return []
         lines = []
         if error := next((each for each in self.errors if each.node == self.first), None):
             lines += [f"first to differ: {label(error.node)}, where {error}"]
@@ -86,7 +81,7 @@ class Comparison(Findings):
             lines += self._table("values", [*{*self.compared} - {*self.weights, *self.inputs}])
         else:
             lines += self._table("values that differ", self.diverging)
-        return "\n".join(filter(None, [*lines, *skipped_lines(self.skipped), *coverage(self)]))
+        return [*lines, *skipped_lines(self.skipped), *coverage(self)]
 
     def _suspects(self) -> list[str]:
         added, rows = {pair.node: pair.added_error for pair in self.pairs}, []
@@ -108,7 +103,7 @@ class Comparison(Findings):
                 tensor_name(pair.node, pair.field),
                 percent(pair.relative_error),
                 f"{pair.differing:,} of {pair.size:,}",
-                f"{label(pair.other or 0)} by {', '.join(pair.evidence)}",
+                f"{label(pair.other)} by {', '.join(pair.evidence)}",
             )
             for pair in self.pairs
             if pair.node in listed
@@ -118,7 +113,7 @@ class Comparison(Findings):
 
 
 def gap(found: Comparison) -> list[str]:
-    """The caveat on ``first``, for a sparse run."""
+    """The line that says between which nodes the fault lies, if calls there were not compared."""
     if found.first is None or not found.unseen:
         return []
     after = shortened(", ".join(map(label, found.last_agreeing))) or "the inputs"

@@ -24,16 +24,27 @@ Inputs = Mapping[str, Any]
 def reduce(
     module: Module, still_fails: Callable[..., object], *, inputs: Inputs | None = None
 ) -> Module:
-    """The smallest Module found for which ``still_fails(module)`` is true. It keeps the numbers.
+    """Shrink a model for as long as it still shows a fault. The nodes keep their numbers.
 
-    With ``inputs``, the call is ``still_fails(module, its_inputs)``, and a node that becomes an
-    input has the value that it had. The last call that was true has the inputs of the result.
+    Args:
+        module: The model, for which the test must hold.
+        still_fails: The test, which is called as ``still_fails(candidate)``. Each candidate for
+            which it is true is smaller than the last.
+        inputs: The inputs by name, if the fault depends on values. The test is then called as
+            ``still_fails(candidate, its_inputs)``; a node that became an input has its old value.
+
+    Returns:
+        The last candidate for which the test held.
+
+    >>> m = relayidx.load("samples/cnn/model.relay")
+    >>> debug.reduce(m, lambda candidate: candidate.calls_to("concatenate")).indices
+    [15, 16]
     """
 
     def holds(candidate: Candidate) -> bool:
-        return bool(
-            still_fails(candidate.module, *([candidate.inputs] if inputs is not None else []))
-        )
+        if inputs is None:
+            return bool(still_fails(candidate.module))
+        return bool(still_fails(candidate.module, candidate.inputs))
 
     *_, smallest = Reduction(module, inputs, holds)
     return smallest.module
@@ -57,7 +68,7 @@ class Candidate:
         return evaluate(self.typed, self.inputs)
 
     def after(self, edited: Edited) -> Candidate:
-        """It is an error if the value of a new input cannot be computed."""
+        """The candidate that an edit of this one gives. It raises if a new input has no value."""
         if self.inputs is None:
             return Candidate(edited.module, None)
         new = {name: self._value(key) for key, name in edited.new_inputs.items()}
@@ -106,7 +117,7 @@ class Reduction:
                 yield from self._as_far_as_it_goes(way)
 
     def _as_far_as_it_goes(self, way: Way) -> Iterator[Candidate]:
-        """All places at once, then halves, then quarters; the last ones first."""
+        """Shrink in one way: at all places at once, then at halves, and so on, from the end."""
         places = way.places(self._best.typed)
         size = len(places)
         while size:
@@ -137,7 +148,7 @@ class Reduction:
 
 
 def _size(module: Module) -> tuple[int, int, int]:
-    """Every step lowers this, so a reduction ends."""
+    """The computations, outputs and constants. Every step lowers this, so a reduction ends."""
     kinds = [node.kind for node in module.walk()]
     computing = sum(kind not in ("var", "constant", "name", "tuple", "getitem") for kind in kinds)
     return computing, len(output_tensors(module.main) or ()), kinds.count("constant")

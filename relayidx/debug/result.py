@@ -1,46 +1,98 @@
-"""What the reports of ``check`` and ``compare`` share."""
+"""What every verdict has in common: three outcomes, a report and its JSON."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn
 
 from relayidx.graph.module import Module
 from relayidx.graph.names import Key
-from relayidx.pretty import quoted
-from relayidx.words import counted, label, shortened
+from relayidx.graph.records import plain
+from relayidx.pretty import WIDTH, quoted
+from relayidx.words import label, skipped_records
 
-_REASONS_SHOWN = 10
-F = TypeVar("F", bound="Findings")
+Status = Literal["ok", "fault", "unknown"]
 
 
-class Findings:
-    """A result that can quote its module. That is no field, so ``asdict`` gives plain data."""
+@dataclass(frozen=True, kw_only=True)
+class Result(ABC):
+    """The outcome of ``check``, ``compare``, ``check_passes`` or ``verify``. ``str`` is its report.
 
-    _module: Module | None = None
+    ``advice`` says why there can be no clean verdict and what to do, if that is so. A result has no
+    truth value, since it would be unclear which outcome is true; ask for ``ok`` or ``status``.
+    """
 
-    def about(self: F, module: Module) -> F:
-        object.__setattr__(self, "_module", module)
-        return self
+    notes: list[str] = field(default_factory=list)
+    advice: str | None = None
+
+    @property
+    def status(self) -> Status:
+        """``"fault"`` if one was found, ``"unknown"`` if too little was judged, else ``"ok"``."""
+        if self._has_fault():
+            return "fault"
+        return "unknown" if self.advice else "ok"
+
+    @property
+    def ok(self) -> bool:
+        """Whether it was judged, and found to be right."""
+        return self.status == "ok"
+
+    def report(self, *, width: int = WIDTH) -> str:
+        """The text that the command prints, with Relay laid out in ``width`` columns."""
+        return self._joined(self._lines(width))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that the command prints with ``--json``."""
+        return {"status": self.status, "ok": self.ok, **plain(self)}
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} is neither true nor false; use .ok or .status")
+
+    def __str__(self) -> str:
+        return self.report()
+
+    @abstractmethod
+    def _has_fault(self) -> bool: ...
+
+    @abstractmethod
+    def _lines(self, width: int) -> Iterable[str]: ...
+
+    def _joined(self, lines: Iterable[str]) -> str:
+        ending = [f"no verdict: {self.advice}"] if self.status == "unknown" else []
+        return "\n".join([*lines, *ending])
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeResult(Result):
+    """A result on the nodes of one module, whose lines its report quotes.
+
+    ``skipped`` has the reason for each node that was left out. If the run's files are right when
+    they are read with other flags, ``misread`` has those flags, and no node is judged.
+    """
+
+    skipped: dict[Key, str] = field(default_factory=dict)
+    misread: str | None = None
+    _module: Module | None = field(default=None, repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that the command prints with ``--json``."""
+        return {**super().to_dict(), "skipped": skipped_records(self.skipped)}
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_module"}
+        return {**vars(self), "_module": None}  # It may hold hundreds of megabytes of weights.
 
     def _quoted(self, key: Key, width: int) -> list[str]:
         module = self._module
         return quoted([module[key]], width) if module and key in module else []
 
 
+def is_most(part: int, whole: int) -> bool:
+    """Whether so much was left unjudged that finding no fault in the rest says little."""
+    return 2 * part > whole
+
+
 def tensor_name(key: Key, field: int | None) -> str:
+    """Such as ``%4``, or ``%4.1`` for a tensor of a tuple."""
     return label(key) + ("" if field is None else f".{field}")
-
-
-def skipped_lines(skipped: Mapping[Key, str]) -> Iterator[str]:
-    by_reason: dict[str, list[str]] = defaultdict(list)
-    for key, reason in skipped.items():
-        by_reason[reason].append(label(key))
-    for reason, labels in list(by_reason.items())[:_REASONS_SHOWN]:
-        yield f"skipped {shortened(', '.join(labels))}: {reason}"
-    if (more := len(by_reason) - _REASONS_SHOWN) > 0:
-        yield f"--json lists {counted(more, 'more reason')} for skipping"

@@ -11,11 +11,12 @@ from relayidx.debug.compare import Comparer
 from relayidx.debug.comparison import Comparison, Pair
 from relayidx.debug.tied_runs import ties_of
 from relayidx.debug.verdicts.metrics import Divergence
+from relayidx.debug.verdicts.tolerance import Tolerance
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.names import Key
-from relayidx.interpret.inference import typed
 from relayidx.runs.evaluate import Evaluation
+from relayidx.words import Progress
 
 
 def compare_models(
@@ -26,27 +27,41 @@ def compare_models(
     params: Mapping[str, Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    progress: Progress = iter,
 ) -> Comparison:
-    """As ``compare``, for two models that are evaluated here on each of the ``samples``.
+    """Evaluate two models on several inputs, and rank their layers over all of those.
 
-    The models are tied once, and only one sample's values are held at a time. A relative error is
-    the root mean square over the samples, and counts of elements are their sums.
+    The models are tied once, and only one sample's values are held at a time.
+
+    Args:
+        a: The reference, such as a float model.
+        b: The model that is held against it, such as its quantized form.
+        samples: The inputs by name, once for each sample.
+        params: The weights that are parameters, by name.
+        rtol, atol, progress: As for ``check``.
+
+    Returns:
+        A Comparison. A relative error is the root mean square over the samples, and counts of
+        elements are their sums.
+
+    >>> a, b = (relayidx.parse(f"%0 = exp(%x); multiply(%0, {k}f)") for k in (2, 3))
+    >>> debug.compare_models(a, b, [{"x": np.float32([k, 2, 3, 4])} for k in (0, 1)]).suspects
+    ['result']
     """
-    a, b, comparer = typed(a, "operands"), typed(b, "operands"), Comparer(rtol, atol)
-    total, ties = None, None
-    for inputs in samples:
+    total, ties, tolerance = None, None, Tolerance(rtol, atol)
+    for inputs in progress(samples):
         runs = [Evaluation(module, {**(params or {}), **inputs}).run() for module in (a, b)]
         ties = ties or ties_of(*runs)
-        found = comparer.compared(runs[0], runs[1], ties)
+        found = Comparer(runs[0], runs[1], ties, tolerance).compared()
         total = found if total is None else _together(total, found)
         del runs
     if total is None:
         raise RelayIdxError("there are no samples to compare the models on")
-    return total.about(a)
+    return total
 
 
 def _together(old: Comparison, new: Comparison) -> Comparison:
-    """All the samples so far, with one more."""
+    """The comparison over the ``old`` samples and one ``new`` one."""
     pairs = _merged(old.pairs, new.pairs, old.samples)
     place: dict[Key | None, int] = {
         key: at for at, key in enumerate(dict.fromkeys(pair.node for pair in pairs))
@@ -77,6 +92,8 @@ def _together(old: Comparison, new: Comparison) -> Comparison:
         outputs_compared=old.outputs_compared and new.outputs_compared,
         notes=list(dict.fromkeys([*old.notes, *new.notes])),
         samples=old.samples + 1,
+        advice=old.advice or new.advice,
+        _is_undecided="fault" not in (old.status, new.status) and bool(errors),
     )
 
 
@@ -85,7 +102,7 @@ def _figures(error: Divergence) -> dict[str, Any]:
 
 
 def _merged(old: list[Pair], new: list[Pair], count: int) -> list[Pair]:
-    """A node in a branch may have run for only some samples."""
+    """The pairs of both comparisons. A node in a branch may have run for only some samples."""
     pairs = {(pair.node, pair.field): pair for pair in old}
     for pair in new:
         before = pairs.get(key := (pair.node, pair.field))
@@ -94,7 +111,7 @@ def _merged(old: list[Pair], new: list[Pair], count: int) -> list[Pair]:
 
 
 def _mean(old: Pair, new: Pair, count: int) -> Pair:
-    """``old`` stands for ``count`` samples. A figure that one sample lacks is lacking."""
+    """The figures over ``count`` old samples and a new one; None where any sample has none."""
 
     def mean(name: str, power: int) -> Any:
         a, b = getattr(old, name), getattr(new, name)

@@ -63,7 +63,7 @@ def ties_of(a: Run, b: Run) -> Ties | None:
 
 
 def _have_one_input(a: Run, b: Run) -> bool:
-    """Whether both had the same inputs, and those were not blank, as the probe wants them."""
+    """Whether both runs had the same inputs, none all zeros, so that their values can be tied."""
     ours, theirs = (
         {p.name: run[p] for p in run.module.main.params if p.key in run} for run in (a, b)
     )
@@ -76,13 +76,13 @@ def _have_one_input(a: Run, b: Run) -> bool:
 class TiedRuns:
     """The tensors of two runs that should be equal.
 
-    ``tied_tensors`` may have a tensor of the first run several times, if a build computes it twice.
-    ``outputs`` has the couple for each position, where both runs have it. ``skipped`` are the other
-    nodes of the first program, and ``untied`` those of the second.
+    ``tied`` may have a tensor of the first run several times, if a build computes it twice.
+    ``outputs`` has the tied tensors at each position, where both runs have it.
+    ``skipped`` are the other nodes of the first program, and ``untied`` those of the second.
     """
 
     def __init__(self, a: Run, b: Run, ties: Ties | None) -> None:
-        self.tied_tensors: list[TiedTensors] = []
+        self.tied: list[TiedTensors] = []
         self.outputs: list[TiedTensors | None] = []
         self.skipped: dict[Node, str] = {}
         self.untied: list[Key] = []
@@ -92,9 +92,9 @@ class TiedRuns:
             self._by_ties(a, b, ties)
         else:
             self._by_index(a, b)
-        self._couple()
-        self._couple_outputs(a.module, b)
-        compared = {couple.ref.node for couple in self.tied_tensors}
+        self._tie()
+        self._tie_outputs(a.module, b)
+        compared = {found.ref.node for found in self.tied}
         nodes = (node for node in self.skipped if node not in compared and flow.has_line(node))
         self.skipped = {node: self.skipped[node] for node in flow.in_index_order(nodes)}
 
@@ -135,14 +135,14 @@ class TiedRuns:
                 self.untied.append(ref.node.key)
         self.untied = list(dict.fromkeys(self.untied))
 
-    def _couple(self) -> None:
+    def _tie(self) -> None:
         reshaped = {_before_reshapes(value): ours for value, ours in self._ours.items()}
         for value, theirs in self.theirs.items():
             theirs.sort(key=lambda each: flow.position(each.ref.node))
             if ours := self._ours.get(value):
                 ours.sort(key=lambda each: flow.position(each[0].node))
                 same = zip(ours, theirs, strict=True) if len(ours) == len(theirs) else None
-                self.tied_tensors += [
+                self.tied += [
                     TiedTensors(*mine, other) for mine, other in same or product(ours, theirs)
                 ]
                 continue
@@ -150,35 +150,33 @@ class TiedRuns:
                 how = replace(other.conversion, shape=saved.shape)
                 is_per_channel = how.of_a and how.of_a.channels > 1
                 if how.shape_from_b(other.saved.shape) is not None and not is_per_channel:
-                    self.tied_tensors.append(
-                        TiedTensors(ref, saved, replace(other, conversion=how))
-                    )
+                    self.tied.append(TiedTensors(ref, saved, replace(other, conversion=how)))
                     self.skipped.pop(value.node, None)
 
-    def _couple_outputs(self, module: Module, b: Run) -> None:
+    def _tie_outputs(self, module: Module, b: Run) -> None:
         """Output k is held against output k, whatever else either of them is equal to."""
         ours, theirs = _outputs(module), _outputs(b.module)
         recorded = {tensor.ref.source: tensor for tensor in b.tensors if tensor.ref}
         mine = {value.source: each for value, each in self._ours.items()}
-        tied = {(each.ref.source, each.other.ref.source): each for each in self.tied_tensors}
-        outputs_tied = {y for x, y in tied if x in ours}
+        by_ends = {(each.ref.source, each.other.ref.source): each for each in self.tied}
+        outputs_tied = {y for x, y in by_ends if x in ours}
         for x, y in zip(ours, theirs, strict=False):
-            couple = tied.get((x, y))
-            if couple is None and x in mine and y in recorded:
+            found = by_ends.get((x, y))
+            if found is None and x in mine and y in recorded:
                 saved, how = recorded[y].saved, stated_conversion(x, y) or Conversion()
                 how = how if how.shape_from_b(saved.shape) is not None else Conversion()
                 other = OtherTensor(recorded[y].ref or y, saved, how, ("position",))
-                couple = TiedTensors(*min(mine[x], key=lambda each: _remoteness(each[0])), other)
+                found = TiedTensors(*min(mine[x], key=lambda each: _remoteness(each[0])), other)
                 if y not in outputs_tied:  # Else only their order is another, and no node is wrong.
                     # An output that happens to be close to an input is no copy of that.
-                    self.tied_tensors = [
+                    self.tied = [
                         each
-                        for each in self.tied_tensors
+                        for each in self.tied
                         if flow.has_line(each.ref.node) or each.other.ref != other.ref
                     ]
-                    self.tied_tensors.append(couple)
+                    self.tied.append(found)
                     self.untied = [key for key in self.untied if key != other.ref.node.key]
-            self.outputs.append(couple)
+            self.outputs.append(found)
         self.outputs += [None] * abs(len(ours) - len(theirs))
 
 
@@ -188,7 +186,7 @@ def _outputs(module: Module) -> list[TensorRef]:
 
 
 def _remoteness(ref: TensorRef) -> tuple[bool, bool, int]:
-    """Of the names of one tensor, users know best the first that is no tuple's field."""
+    """A key that sorts one tensor's names: a node of the main function is the best known."""
     is_inside = bool(ref.node.parent and ref.node.parent.callers)
     return ref.field is not None, is_inside, flow.position(ref.node)
 

@@ -32,10 +32,20 @@ class Cut:
 
 
 def split(module: Module, *at: Reference) -> list[Tapped]:
-    """A stage that ends at each of these nodes, and one for the rest. Nothing is computed twice.
+    """Cut a model into stages that run one after another. Nothing is computed twice.
 
     A stage's outputs are the values that later stages read, and those have them as ``%in_N``. The
     last stage gives the model's outputs.
+
+    Args:
+        module: The model.
+        at: The nodes at which the stages end, all but the last.
+
+    Returns:
+        A Tapped model for each stage.
+
+    >>> [stage.new_inputs for stage in debug.split(relayidx.load("samples/cnn/model.relay"), 3)]
+    [{}, {3: 'in_3'}]
     """
     with_types = typed(module)
     graph = _Values(with_types)
@@ -64,7 +74,17 @@ def split(module: Module, *at: Reference) -> list[Tapped]:
 
 
 def cuts(module: Module) -> list[Cut]:
-    """The calls on the way from the first input at which only one tensor would cross a split."""
+    """List the places where a model is cheapest to split, as only one tensor would cross.
+
+    Args:
+        module: The model.
+
+    Returns:
+        A Cut for each such call on the way from the first input, in the order of execution.
+
+    >>> debug.cuts(relayidx.load("samples/cnn/model.relay"))[0].node
+    0
+    """
     with_types = typed(module)
     graph, macs = _Values(with_types), macs_by_call(with_types)
     total, done = sum(macs.values()) if macs else 0, 0

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import InitVar, dataclass, replace
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from relayidx.edit.compilable import Edited, as_input, compilable, fresh_names, main_function
 from relayidx.edit.surfacing import by_name, can_inline, functions_around, surfaced
@@ -15,6 +15,7 @@ from relayidx.graph.module import Module, Reference, mentioned, several
 from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.graph.ports import tuple_fields
+from relayidx.graph.records import plain
 from relayidx.interpret.inference import typed
 from relayidx.ir import nodes as ir
 from relayidx.ir.types import TensorType, flattened
@@ -37,12 +38,11 @@ class Tapped:
     renamed: dict[str, str]
     new_inputs: dict[Key, str]
     notes: list[str]
-    # Not a field, so that `asdict` gives plain data.
-    _of: InitVar[Edited | None] = None
-    _edited: ClassVar[Edited]
+    _edited: Edited = field(repr=False, compare=False)
 
-    def __post_init__(self, edited: Edited | None) -> None:
-        object.__setattr__(self, "_edited", edited)
+    def to_dict(self) -> dict[str, Any]:
+        """The data that ``relayidx tap --json`` prints."""
+        return dict(plain(self))
 
     @property
     def module(self) -> Module:
@@ -56,9 +56,19 @@ class Tapped:
 
 
 def tap(module: Module, references: Iterable[Reference] | None = None) -> Tapped:
-    """Add nodes to the outputs, after the model's own; by default every top-level tensor.
+    """Add nodes to a model's outputs, after its own, so that TVM gives their values.
 
     A partition returns a value from inside it as one more result. Other functions are inlined.
+
+    Args:
+        module: The model.
+        references: The nodes; by default, every tensor at the top level of the main function.
+
+    Returns:
+        The Tapped model.
+
+    >>> debug.tap(relayidx.load("samples/cnn/model.relay"), [3, 12]).slots
+    {3: 2, 12: 3}
     """
     with_types = typed(module)
     if with_types.main.result is None:
@@ -91,9 +101,18 @@ def tap(module: Module, references: Iterable[Reference] | None = None) -> Tapped
 def extract(
     module: Module, reference: Reference | list[Reference], *, start: Iterable[Reference] = ()
 ) -> Tapped:
-    """The part that computes a node or a list of them, from the inputs or the nodes in ``start``.
+    """Cut out the part of a model that computes some nodes, as a model of its own.
 
-    For a function, such as a partition, this is its body as a model of its own.
+    Args:
+        module: The model.
+        reference: A node or a list of them. A function, such as a partition, gives its body.
+        start: The nodes that become inputs. By default, the part starts at the model's inputs.
+
+    Returns:
+        The Tapped part.
+
+    >>> debug.extract(relayidx.load("samples/cnn/model.relay"), 12, start=[11]).new_inputs
+    {11: 'in_11'}
     """
     with_types = typed(module)
     wanted = list(dict.fromkeys(with_types[each] for each in several(reference)))
@@ -243,11 +262,11 @@ def _slots(own: list[Node], added: dict[Key, Node]) -> tuple[dict[Key, int], lis
     for count, node in enumerate([*own, *added.values()], 1):
         if count > len(own):
             slots[next(keys)] = position
-        for field, type_ in tuple_fields([node]):
+        for member, type_ in tuple_fields([node]):
             position += len(flattened(type_))
             if type_ is None and count < len(own) + len(added):
-                if any(user.kind == "getitem" for user in flow.consumers(field)):
-                    raise flow.error_at(field, f"{field} is a tuple of unknown length")
-                assumed.append(str(field))
+                if any(user.kind == "getitem" for user in flow.consumers(member)):
+                    raise flow.error_at(member, f"{member} is a tuple of unknown length")
+                assumed.append(str(member))
     notes = [f"the positions count {', '.join(assumed)}, of unknown type, as one tensor each"]
     return slots, notes if assumed else []

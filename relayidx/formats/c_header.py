@@ -9,7 +9,7 @@ from importlib.resources import files
 from string import Template
 
 from relayidx.errors import RelayIdxError
-from relayidx.formats.export import TABLE_VERSION, scalar_of, table_of
+from relayidx.formats.index_table import TABLE_VERSION, scalar_of, table_of
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node

@@ -13,9 +13,10 @@ from relayidx.errors import Note, RelayIdxError
 from relayidx.formats.merging import with_weights
 from relayidx.formats.model_file import Signature, expecting, noting
 from relayidx.graph.ports import Port
+from relayidx.ir.types import shape_text
 from relayidx.tensors import TensorStream
 from relayidx.text.source import Source
-from relayidx.words import counted, shortened
+from relayidx.words import counted, shortened, table
 
 _FIRST_KEY = re.compile(
     r'"(?:nodes|arg_nodes|heads|node_row_ptr)"\s*:|"attrs"\s*:(?=\s*\{\s*"\w+"\s*:\s*\[\s*"list_)'
@@ -39,7 +40,7 @@ class GraphNode(NamedTuple):
 
 
 class ExecutorGraph:
-    """A node goes by its position, or by its name if no other has that."""
+    """The nodes of a graph JSON. Each goes by its position, or by its name if no other has that."""
 
     def __init__(self, source: Source, notes: Iterable[Note] = ()) -> None:
         self.notes = list(notes)
@@ -81,8 +82,8 @@ class ExecutorGraph:
             raise ValueError(f"node {node} has no output {field}")
         return NodeEntry(node, field)
 
-    def number_of(self, reference: str) -> int:
-        digits = reference.removeprefix("%")
+    def number_of(self, reference: int | str) -> int:
+        digits = (reference := str(reference)).removeprefix("%")
         if digits.isdecimal() and len(digits) < 10:
             if int(digits) < len(self.nodes):
                 return int(digits)
@@ -94,12 +95,45 @@ class ExecutorGraph:
         which = f"nodes {shortened(', '.join(map(str, named)))} are" if named else "no node is"
         raise RelayIdxError(f"{which} called {shortened(reference, 200)}; give a node's number")
 
-    def args_of(self, reference: str) -> list[int]:
+    def args_of(self, reference: int | str) -> list[int]:
+        """The positions of the nodes that a node reads, in order."""
         return [entry.node for entry in self.nodes[self.number_of(reference)].inputs]
 
-    def users_of(self, reference: str) -> list[int]:
+    def users_of(self, reference: int | str) -> list[int]:
+        """The positions of the nodes that read a node."""
         number = self.number_of(reference)
         return [at for at, n in enumerate(self.nodes) if any(e.node == number for e in n.inputs)]
+
+    def node_record(self, reference: int | str) -> dict[str, Any]:
+        """The data that ``relayidx show --json`` prints for a node."""
+        node = self.nodes[number := self.number_of(reference)]
+        return {
+            "index": number,
+            "name": node.name,
+            "args": [entry.node for entry in node.inputs],
+            "fields": [entry.field for entry in node.inputs],
+            "users": self.users_of(reference),
+            "outputs": [{"dtype": port.dtype, "shape": port.shape} for port in node.outputs],
+        }
+
+    def show(self, reference: int | str) -> str:
+        """A table of a node's arguments, outputs and users."""
+        node = self.nodes[number := self.number_of(reference)]
+        rows = [self._row("arg", entry) for entry in node.inputs]
+        rows += [self._row(">", NodeEntry(number, field)) for field in range(len(node.outputs))]
+        for user in self.users_of(reference):
+            read = (self._name(entry) for entry in self.nodes[user].inputs if entry.node == number)
+            rows.append(["user", str(user), self.nodes[user].name, f"reads {', '.join(read)}"])
+        return "\n".join(table(rows, right=2))
+
+    def _row(self, role: str, entry: NodeEntry) -> list[str]:
+        node = self.nodes[entry.node]
+        port = node.outputs[entry.field]
+        return [role, self._name(entry), node.name, f"{port.dtype or '?'} {shape_text(port.shape)}"]
+
+    def _name(self, entry: NodeEntry) -> str:
+        has_several = len(self.nodes[entry.node].outputs) > 1
+        return f"{entry.node}.{entry.field}" if has_several else str(entry.node)
 
     def signature(self) -> Signature:
         inputs = [

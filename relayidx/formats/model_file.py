@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import IO
+from typing import IO, Any
 
 from relayidx.errors import Note, RelayIdxError
 from relayidx.graph.ports import Port
+from relayidx.graph.records import plain
 from relayidx.ir.dims import bound_shapes
+from relayidx.ir.types import shape_text
 from relayidx.text.reader import Nth
-from relayidx.words import shortened
+from relayidx.words import counted, label, shortened, table
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,36 @@ class Signature:
     inputs: list[Port]
     outputs: list[Port] | None
     notes: list[Note] = field(default_factory=list)
+
+    def report(self) -> str:
+        """The text that ``relayidx io`` prints."""
+        weights = sum(bool(port.is_weight) for port in self.inputs)
+        of_which = f", of which {counted(weights, 'weight')}" if weights else ""
+        lines = [counted(len(self.inputs), "input") + of_which, *_table(self.inputs)]
+        if self.outputs is None:
+            lines.append("outputs unknown: the text stops before its result")
+        else:
+            lines += [counted(len(self.outputs), "output"), *_table(self.outputs)]
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that ``relayidx io --json`` prints."""
+        return dict(plain(self))
+
+
+def _table(ports: list[Port]) -> Iterator[str]:
+    """A line for each port, without the columns that are empty."""
+    rows = [[str(position), *_cells(port)] for position, port in enumerate(ports)]
+    used = [column for column in zip(*rows, strict=True) if any(column)]
+    return table(list(zip(*used, strict=True)), "  ")
+
+
+def _cells(port: Port) -> list[str]:
+    field = "" if port.field is None else f".{port.field}"
+    source = "" if port.index is None else label(port.index) + field
+    role = "weight" if port.is_weight else source
+    cells = (port.name or "", role, port.dtype or "?", shape_text(port.shape), port.hint or "")
+    return [shortened(cell, 200) for cell in cells]
 
 
 @dataclass(frozen=True)

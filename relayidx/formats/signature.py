@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from relayidx.errors import RelayIdxError
-from relayidx.files import PathLike, open_binary, seekable
+from relayidx.files import File, PathLike, open_binary, opened, seekable
 from relayidx.formats import detection
 from relayidx.formats.merging import with_names, with_weights
 from relayidx.formats.model_file import ModelFile, Signature
@@ -23,7 +23,7 @@ Names = PathLike | Sequence[str]
 
 
 def signature(
-    path: PathLike,
+    path: File,
     *,
     params: PathLike | None = None,
     names_from: Names | None = None,
@@ -31,25 +31,30 @@ def signature(
     strict: bool = False,
     nth: Nth = None,
 ) -> Signature:
-    """The inputs and outputs of a model file; its format is told by its content.
+    """Read the inputs and outputs of a model, without running it.
 
-    ``params`` is the file that says which inputs are weights. ``names_from`` names the outputs: an
-    ONNX model, Relay text, or the names themselves. ``dims`` gives sizes to the inputs' open dims.
+    Args:
+        path: A model of TVM, PyTorch, ONNX or Sentis. Its content tells the format.
+        params: The params file, which tells the inputs that are weights.
+        names_from: What names the outputs: an ONNX model, Relay text, or the names themselves.
+        dims: Sizes for the inputs' open dims, as for ``infer_types``.
+        strict, nth: As for ``parse``.
+
+    Returns:
+        A Signature.
+
+    >>> relayidx.signature("samples/cnn/model.relay").inputs[0].shape
+    (1, 3, 8, 8)
     """
-    with open_binary(path) as stream:
-        file = ModelFile(seekable(stream), os.fspath(path), dims or {}, strict, nth)
-        return signature_of(file, params, names_from)
-
-
-def signature_of(file: ModelFile, params: PathLike | None, names_from: Names | None) -> Signature:
-    found = detection.read(file)
+    with opened(path) as (stream, name):
+        found = detection.read(ModelFile(seekable(stream), name, dims or {}, strict, nth))
     if params is not None:
         with open_binary(params) as weights:
             found = with_weights(found, TensorStream(seekable(weights), os.fspath(params)).params())
     if names_from is not None:
         found = _named(found, names_from)
-    if file.strict and found.notes:
-        raise RelayIdxError(f"{file.name}: refused in strict mode: {found.notes[0]}")
+    if strict and found.notes:
+        raise RelayIdxError(f"{name}: refused in strict mode: {found.notes[0]}")
     return found
 
 

@@ -157,7 +157,7 @@ def _parsed(source: Source) -> _Block:
 
 
 class TorchGraph:
-    """Values go by name, such as ``%x.1``; torch's numbers are names too."""
+    """The values of a TorchScript graph. Each goes by its name, such as ``%x.1`` or ``%7``."""
 
     def __init__(self, source: Source, notes: Iterable[Note] = ()) -> None:
         self.notes, self._name = list(notes), source.name

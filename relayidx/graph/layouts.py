@@ -13,6 +13,7 @@ from relayidx.ops.dims import by_letter, in_layout, layout_axes, unblocked
 Shape = tuple[int, ...]
 Relayout = tuple[str, str]  # From the first layout to the second.
 
+BLOCKS = (4, 8, 16, 32, 64)  # The widths of vector units and of accelerators' channel groups.
 _LAYOUT_KEYS = ("dst_layout", "out_layout", "data_layout", "layout")
 
 

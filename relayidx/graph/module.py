@@ -37,6 +37,15 @@ class Module:
     def __repr__(self) -> str:
         return f"<relayidx.Module {self.name}: {counted(len(self.indices), 'binding')}>"
 
+    def _repr_svg_(self) -> str | None:
+        """The picture that Jupyter shows. Without Graphviz, or for a large graph, there is none."""
+        from relayidx.view import draw
+
+        try:
+            return draw(self).text
+        except RelayIdxError:
+            return None
+
     def __getitem__(self, reference: Reference) -> Node:
         return self._graph.node(self._shown(reference))
 
@@ -71,6 +80,16 @@ class Module:
         """What was repaired, skipped or missing."""
         return list(self._graph.listing.notes)
 
+    def typed(self) -> Module:
+        """The same text with the types that can be inferred. The two accept each other's Nodes.
+
+        Where the text contradicts itself, the type is unknown and there is a note;
+        :func:`relayidx.infer_types` raises an error instead.
+        """
+        from relayidx.interpret.inference import typed
+
+        return typed(self)
+
     # Functions
 
     @property
@@ -100,9 +119,8 @@ class Module:
         Their types are inferred, and are unknown where the text contradicts itself.
         """
         from relayidx.graph.ports import outputs_of
-        from relayidx.interpret.inference import typed
 
-        return outputs_of(typed(self).main)
+        return outputs_of(self.typed().main)
 
     def partitions(self) -> list[Node]:
         """The calls of the functions that have a ``Compiler``, in the order of execution."""
@@ -111,9 +129,8 @@ class Module:
     def schedule(self) -> list[Step]:
         """A Step for each call of the main function, in the graph executor's order."""
         from relayidx.graph.schedule import schedule
-        from relayidx.interpret.inference import typed
 
-        return [replace(step, node=self[step.node]) for step in schedule(typed(self).main)]
+        return [replace(step, node=self[step.node]) for step in schedule(self.typed().main)]
 
     # By index
 
@@ -178,7 +195,11 @@ class Module:
     def find(
         self, *, op: str | None = None, span: str | None = None, function: str | None = None
     ) -> list[Node]:
-        """The nodes with a line that match every glob, in the text's order. An @ is optional."""
+        """The calls, tuples, fields and functions that match the globs given, in the text's order.
+
+        ``op`` is for what is called, ``span`` for the layer, and ``function`` for the global
+        function around the node. An @ is optional.
+        """
         written = (expr for expr in self._graph.listing.exprs if not isinstance(expr, ir.Leaf))
         found = self._graph.nodes(sorted(written, key=lambda expr: expr.pos))
         if op is not None:
@@ -201,13 +222,10 @@ class Module:
         return list(matches(Module(Graph(listing)).main, self.find()))
 
     def constant(self, text: str) -> Array:
-        """The value of ``meta[relay.Constant][0]``, or of a scalar such as ``0.5f``.
-
-        A bfloat16 is widened to float32; ``Node.value`` keeps its type.
-        """
+        """The value of ``meta[relay.Constant][0]``, or of a scalar such as ``0.5f``."""
         value = self._graph.listing.value_of(ir.Constant(0, text))
         if value is not None:
-            return value.astype("float32") if value.dtype.name == "bfloat16" else value
+            return value
         if self._graph.listing.metadata:
             raise RelayIdxError(f"the metadata has no constant {shortened(text)}")
         raise RelayIdxError(
@@ -225,7 +243,7 @@ class Module:
         listing = self._graph.listing
         if order not in ("tvm", "tvm-0.8", "postorder"):
             raise RelayIdxError(f"unknown order {order!r}; use tvm, tvm-0.8 or postorder")
-        for expr in self._graph.names.missing.values():
+        if expr := next(iter(self._graph.names.missing.values()), None):
             raise listing.error(expr, f"cannot renumber: {expr.text} is mentioned but not shown")
         return Module(Graph(listing.renumbered(order)))
 

@@ -108,7 +108,7 @@ class Node:
 
     @property
     def type(self) -> Type | None:
-        """Its type, or None if the text gives none; :func:`relayidx.infer_types` fills it in."""
+        """Its type, or None if the text gives none; ``Module.typed`` fills it in."""
         return self._graph.listing.type_of(self._expr)
 
     @property
@@ -308,6 +308,11 @@ class Function(Node):
     def calls(self) -> list[Node]:
         """The calls that are written in it, numbered or not, in the graph executor's order."""
         return self._graph.nodes(self._graph.homes.calls.get(self._expr, ()))
+
+    @property
+    def all_calls(self) -> list[Node]:
+        """Its ``calls``, each after those of the function that it runs, at any depth."""
+        return list(postorder(self.calls, lambda call: call.target.calls if call.target else ()))
 
     @property
     def callers(self) -> list[Node]:

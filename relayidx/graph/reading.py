@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
 from relayidx.errors import RelayIdxError
-from relayidx.files import PathLike
+from relayidx.files import File, PathLike
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Graph
 from relayidx.text import decoding
@@ -13,34 +14,78 @@ from relayidx.text.reader import Nth, chosen, read_all, read_one
 
 
 def parse(text: str, *, strict: bool = False, nth: Nth = None) -> Module:
-    """Read one dump. ``nth`` is a position in a log or a title; ``strict`` refuses any note."""
+    """Read one dump of Relay from a string, repairing what pasting and logging did to it.
+
+    Args:
+        text: The dump, or a log that has it.
+        strict: Whether to refuse a text that would get a note.
+        nth: Which dump of a log: its position, such as ``-1``, or the title of its pass.
+
+    Returns:
+        A Module with the numbers of the text.
+
+    >>> relayidx.parse("%0 = exp(%x); %1 = abs(%x); add(%0, %1)").args_of("result")
+    [0, 1]
+    """
     return read(_from_text(text), strict=strict, nth=nth)
 
 
-def load(path: PathLike, *, strict: bool = False, nth: Nth = None) -> Module:
-    """As :func:`parse`, for a file in any common encoding."""
+def load(path: File, *, strict: bool = False, nth: Nth = None) -> Module:
+    """Read one dump of Relay from a file in any common encoding.
+
+    Args:
+        path: The file's path, or the file itself, opened with ``"rb"``.
+        strict, nth: As for ``parse``.
+
+    Returns:
+        A Module with the numbers of the text.
+
+    >>> relayidx.load("samples/cnn/model.relay").args_of("%15")
+    [13, 14]
+    """
     return read(decoding.from_file(path), strict=strict, nth=nth)
 
 
 def parse_all(text: str, *, strict: bool = False) -> list[Module]:
-    """Every dump in a log."""
-    return read_log(_from_text(text), strict=strict)
+    """Read every dump of a log from a string.
+
+    Args:
+        text, strict: As for ``parse``.
+
+    Returns:
+        A Module for each dump, in the order of the log.
+
+    >>> len(relayidx.parse_all(2 * "def @main(%x) { abs(%x) }\\n"))
+    2
+    """
+    return _read_log(_from_text(text), strict)
 
 
-def load_all(path: PathLike, *, strict: bool = False) -> list[Module]:
-    """Every dump in a log file."""
-    return read_log(decoding.from_file(path), strict=strict)
+def load_all(path: File, *, strict: bool = False) -> list[Module]:
+    """Read every dump of a log from a file.
+
+    Args:
+        path, strict: As for ``load``.
+
+    Returns:
+        A Module for each dump, in the order of the log.
+
+    >>> "FuseOps" in [dump.title for dump in relayidx.load_all("samples/passes.log")]
+    True
+    """
+    return _read_log(decoding.from_file(path), strict)
 
 
 def read(given: decoding.Input, *, strict: bool, nth: Nth) -> Module:
     return Module(Graph(read_one(given, strict=strict, nth=nth)))
 
 
-def read_log(given: decoding.Input, *, strict: bool) -> list[Module]:
+def _read_log(given: decoding.Input, strict: bool) -> list[Module]:
     return [Module(Graph(each)) for each in read_all(given, strict=strict)]
 
 
-def position(dumps: list[Module], nth: Nth) -> int:
+def position(dumps: Sequence[Module], nth: Nth) -> int:
+    """The position from 0 of the dump that ``nth`` names."""
     listings = [graph_of(dump).listing for dump in dumps]
     headings = [(each.source.line(0), each.heading) for each in listings]
     return chosen(listings[0].source, headings, nth) % len(dumps)

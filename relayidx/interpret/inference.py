@@ -42,11 +42,19 @@ _TYPED = WeakKeyDictionary()
 def infer_types(
     module: Module, *, dims: Mapping[str, int] | None = None, afresh: bool = False
 ) -> Module:
-    """The same module with the types that the text lacks. What cannot be known stays None.
+    """Work out the types that a text lacks. A written type that is contradicted is an error.
 
-    ``dims`` gives sizes to the inputs' dims: by symbol, by ``"input:axis"``, or every ``"?"``.
-    A written type that its operands contradict is an error. With ``afresh``, only the types of the
-    model's inputs and of constants are kept, and the others are worked out again.
+    Args:
+        module: The text.
+        dims: Sizes for the inputs' dims: by symbol, by ``"input:axis"``, or for every ``"?"``.
+        afresh: Whether to keep only the types of the inputs and constants, as after an edit.
+
+    Returns:
+        A new Module. A type that cannot be known stays None, and a note says why.
+
+    >>> m = relayidx.parse("fn (%x: Tensor[(?, 4), float32]) { sum(%x, axis=[1]) }")
+    >>> relayidx.infer_types(m, dims={"?": 2})["result"].shape
+    (2,)
     """
     listing = graph_of(module).listing
     if afresh or listing.is_checked:

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node, Use
+from relayidx.graph.records import plain
 from relayidx.interpret.attributes import attributes_of
 from relayidx.interpret.inference import type_conflicts, typed
-from relayidx.ir.types import TensorType, byte_size, flattened
+from relayidx.ir.types import TensorType, byte_size, flattened, short_text
 from relayidx.ir.walk import postorder
 from relayidx.ops import OPERATORS, Fact, UnknownError, facts_of, op_call, record_of
 from relayidx.ops.dims import product
 from relayidx.ops.registry import MISFITS
-from relayidx.words import counted, shortened
+from relayidx.words import counted, share_text, shortened, table
 
 # TVM's names for the operands that training sets. An input that is only these is a weight.
 _LEARNED = ("weight", "bias", "gamma", "beta", "moving_mean", "moving_var", "alpha")
@@ -56,6 +57,48 @@ class Summary:
     offloaded_macs: float | None
     notes: list[str]
 
+    def report(self) -> str:
+        """The text that ``relayidx summary`` prints."""
+        rows = [["calls", "MACs", "weights", "offloaded", "operator", "data types"]]
+        rows += map(_cells, self.operators)
+        macs = _in_words(self.macs, "MACs")
+        weights = _in_words(self.weight_bytes, "bytes of weights")
+        line = f"{counted(self.calls, 'call')}, {macs}, {weights}"
+        if self.offloaded_calls:
+            line += f"; offloaded are {share_text(self.offloaded_calls)} of the calls"
+            if self.offloaded_macs is not None:
+                line += f" and {share_text(self.offloaded_macs)} of the MACs"
+        else:
+            rows = [[*row[:3], *row[4:]] for row in rows]
+        if self.notes:
+            line += "; see the notes for what is left out"
+        return "\n".join([*table(rows, right=len(rows[0]) - 2), line])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that ``relayidx summary --json`` prints."""
+        return dict(plain(self))
+
+
+def _cells(row: OperatorCount) -> list[str]:
+    *operands, result = (short_text(TensorType((), dtype)) for dtype in row.dtypes)
+    dtypes = result if operands in ([], [result]) else f"{', '.join(operands)} -> {result}"
+    figures = _amount(row.macs, ""), _amount(row.weight_bytes, "B"), f"{row.offloaded or '-'}"
+    return [f"{row.count:,}", *figures, shortened(row.op), dtypes]
+
+
+def _in_words(number: int | None, unit: str) -> str:
+    return f"an unknown number of {unit}" if number is None else f"{number:,} {unit}"
+
+
+def _amount(number: float | None, unit: str) -> str:
+    """Such as ``4.09 G`` or ``102 MB``."""
+    if not number:
+        return "?" if number is None else "-"
+    prefixes = ["", "k", "M", "G", "T"]
+    while round(number) >= 1000 and prefixes[1:]:
+        number, prefixes = number / 1000, prefixes[1:]
+    return f"{number:.3g} {prefixes[0]}{unit}".rstrip()
+
 
 class _Runs(NamedTuple):
     """How often a function runs, and how many of those times inside a partition."""
@@ -73,25 +116,30 @@ class _Count(NamedTuple):
 
 
 def summary(module: Module) -> Summary:
-    """Which operators a model runs, how often, and their multiply-accumulates and weights.
+    """Count the calls, the multiply-accumulates and the weights of each operator of a model.
 
-    A function counts once for each time that it is called.
+    Args:
+        module: The model. A function in it counts once for each time that it is called.
+
+    Returns:
+        A Summary.
+
+    >>> relayidx.summary(relayidx.load("samples/cnn/model.relay")).operators[0].op
+    'nn.conv2d'
     """
     return _Counter(typed(module)).summary()
 
 
 def macs_by_call(module: Module) -> dict[Node, int] | None:
-    """For each call in the main function, with all that it calls; None unless all are counted."""
+    """The multiply-accumulates of each call in the main function; None unless all are known."""
     counter = _Counter(typed(module))
     if counter.summary().macs is None:
         return None
 
-    def inner(call: Node) -> list[Node]:
-        return call.target.calls if call.target else []
-
     macs: dict[Node, int] = {}
-    for call in postorder(module.main.calls, inner):
-        macs[call] = (counter.macs.get(call) or 0) + sum(macs[each] for each in inner(call))
+    for call in module.main.all_calls:
+        inner = call.target.calls if call.target else []
+        macs[call] = (counter.macs.get(call) or 0) + sum(macs[each] for each in inner)
     return {call: macs[call] for call in module.main.calls}
 
 

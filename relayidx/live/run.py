@@ -8,7 +8,7 @@ from typing import Any
 import tvm
 from tvm import relay
 
-from relayidx import Module, Reference, RelayIdxError, debug, parse
+from relayidx import Module, Reference, RelayIdxError, Run, debug, parse
 from relayidx.graph.module import several
 from relayidx.interpret.feed import conformed
 from relayidx.live.numbers import marked
@@ -24,9 +24,19 @@ def capture(
     indices: Iterable[int | str] | None = None,
     target: Any = "llvm",
 ) -> dict[Any, Any]:
-    """Run the model and return arrays by index; by default those of every top-level tensor.
+    """Build and run a model with TVM, and keep the values of its nodes.
 
-    ``"result"`` may be among the ``indices``.
+    Args:
+        mod: A module of TVM.
+        inputs, params: Arrays by name.
+        indices: The nodes, which may include ``"result"``; by default, every top-level tensor.
+        target: TVM's target.
+
+    Returns:
+        The arrays by index.
+
+    >>> live.capture(mod, {"x": np.float32([-1, 2])})
+    {0: array([1., 2.], dtype=float32)}
     """
     (printed, exprs), whole = marked(mod), as_module(mod)
     main = whole["main"]
@@ -63,8 +73,18 @@ def run(
     inputs: Mapping[str, Any],
     params: Mapping[str, Any] | None = None,
     target: Any = "llvm",
-) -> debug.Run:
-    """A run by TVM, for ``debug.compare``: the inputs, every top-level tensor and the result."""
+) -> Run:
+    """Build and run a model with TVM, for ``debug.check`` or ``debug.compare``.
+
+    Args:
+        mod, inputs, params, target: As for ``capture``.
+
+    Returns:
+        A Run with the inputs, every top-level tensor and the result.
+
+    >>> debug.check(live.run(mod, {"x": np.float32([-1, 2])})).status
+    'ok'
+    """
     given = {**(params or {}), **inputs}
     indices: list[int | str] = [*_top_level_tensors(mod, marked(mod)[0]), "result"]
     values = capture(mod, inputs, params=params, indices=indices, target=target)

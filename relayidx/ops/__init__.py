@@ -20,7 +20,7 @@ from relayidx.ops import (  # noqa: F401
     reshaping,
 )
 from relayidx.ops.calls import OpCall, UnknownError
-from relayidx.ops.custom import register_op, register_rule
+from relayidx.ops.custom import register_op
 from relayidx.ops.facts import Fact
 from relayidx.ops.registry import (
     OPERATORS,
@@ -43,6 +43,5 @@ __all__ = [
     "op_call",
     "record_of",
     "register_op",
-    "register_rule",
     "run_op",
 ]

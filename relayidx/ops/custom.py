@@ -49,12 +49,21 @@ def register_op(
 ) -> None:
     """Teach relayidx an operator, or replace parts of one that it knows.
 
-    ``type(operand_types, attrs)`` gives the type of a call, or None if it cannot tell, and raises
-    ValueError for operands that do not fit. ``evaluate(operand_arrays, attrs)`` gives its array, or
-    a tuple of them. ``arguments`` names the operands, and ``defaults`` fills in ``attrs``.
+    docs/operators.md has the details.
 
-    ``facts`` tell ``check`` what a correct device may do; docs/operators.md explains them. An
-    operator that sums needs ``addends(operand_types, attrs)``, the count of terms in one element.
+    Args:
+        op: Its name in the text.
+        type: ``type(operand_types, attrs)`` gives the type of a call, or None if it cannot tell.
+            It raises ValueError for operands that do not fit.
+        evaluate: ``evaluate(operand_arrays, attrs)`` gives its array, or a tuple of them.
+        arguments: The names of its operands.
+        defaults: The attributes that a call has unless it gives others.
+        facts: What a correct device may do with it, for ``check``.
+        addends: For one that sums, ``addends(operand_types, attrs)`` counts an element's terms.
+
+    >>> relayidx.register_op("npu.twice", evaluate=lambda operands, attrs: 2 * operands[0])
+    >>> relayidx.evaluate(relayidx.parse("npu.twice(%x)"), {"x": [1, 2]})["result"]
+    array([2, 4])
     """
 
     def rule(call: OpCall) -> Type | None:
@@ -102,11 +111,6 @@ def _facts(op: str, names: Iterable[UserFact]) -> Fact:
             raise RelayIdxError(f"`{name}` is not a fact for {op}; use {', '.join(_FACTS)}")
         facts |= _FACTS[name]
     return facts if facts & (Fact.EXACT | Fact.PICKS) else facts | _UNSEEN_FORMULA
-
-
-def register_rule(op: str, rule: UserRule) -> None:
-    """As ``register_op(op, type=rule)``."""
-    register_op(op, type=rule)
 
 
 def _called(

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from relayidx.debug.result import Result
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.module import Module
+from relayidx.graph.reading import position
 from relayidx.interpret.feed import completed
 from relayidx.interpret.inference import typed
 from relayidx.ops.arrays import Array
@@ -23,6 +26,56 @@ from relayidx.runs.evaluate import Evaluation
 from relayidx.words import shortened
 
 
+@dataclass(frozen=True, kw_only=True)
+class Bisection(Result):
+    """The verdict on the passes of a log. ``culprit`` is the first that changed the values."""
+
+    culprit: Culprit | None
+    _cleared: str = field(repr=False)  # What to say if there is none.
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that ``relayidx bisect --json`` prints, with the culprit's at the top."""
+        record = super().to_dict()
+        return {"title": None, **(record.pop("culprit") or {}), **record}
+
+    def _has_fault(self) -> bool:
+        return self.culprit is not None
+
+    def _lines(self, width: int) -> list[str]:
+        if self.culprit:
+            return [self.culprit.report(width=width)]
+        return [] if self.advice else [self._cleared]
+
+
+def check_passes(
+    dumps: Sequence[Module],
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    allow: Iterable[str] = (),
+    start: int | str = 0,
+) -> Bisection:
+    """Judge the passes of a log by evaluating its dumps. It needs no TVM.
+
+    Args:
+        dumps: The log, from ``load_all``.
+        inputs, params: Arrays by name. Those that are not given are made up.
+        allow: The titles of the passes that are meant to change the values.
+        start: The position or the title of the first dump to look at.
+
+    Returns:
+        A Bisection, whose ``status`` is ok, fault or unknown.
+
+    >>> debug.check_passes(relayidx.load_all("samples/broken.log"), allow=["PackWeights"]).status
+    'ok'
+    """
+    search = Search(dumps, inputs or {}, params or {}, allow, position(dumps, start))
+    culprit = search.culprit()
+    notes = culprit.notes if culprit else search.notes
+    advice = "; ".join(search.left_out) or None
+    return Bisection(culprit=culprit, notes=notes, advice=advice, _cleared=search.cleared())
+
+
 def bisect(
     dumps: Sequence[Module],
     inputs: Mapping[str, Any] | None = None,
@@ -30,19 +83,24 @@ def bisect(
     params: Mapping[str, Any] | None = None,
     allow: Iterable[str] = (),
 ) -> Culprit | None:
-    """The first pass of a log whose outputs differ by more than rounding. It needs no TVM.
+    """Find the first pass of a log whose outputs differ by more than rounding.
 
-    Inputs and ``params`` that are not given are made up. The passes to ``allow`` may change the
-    values. None means that no Relay pass does; if that cannot be told, it is an error.
+    Args:
+        dumps, inputs, params, allow: As for ``check_passes``.
+
+    Returns:
+        The Culprit, or None if there is none. If that cannot be told, it is an error.
+
+    >>> debug.bisect(relayidx.load_all("samples/broken.log")).title
+    'PackWeights'
     """
-    search = Bisection(dumps, inputs or {}, params or {}, allow)
-    culprit = search.culprit()
-    if not culprit and search.left_out:
-        raise RelayIdxError(search.verdict())
-    return culprit
+    found = check_passes(dumps, inputs, params=params, allow=allow)
+    if found.status == "unknown":
+        raise RelayIdxError(f"found no culprit, but {found.advice}")
+    return found.culprit
 
 
-class Bisection:
+class Search:
     """One search of a log. It evaluates a dump only when it needs that dump's outputs.
 
     Afterwards, ``left_out`` says which passes could not be judged, and why.
@@ -56,8 +114,7 @@ class Bisection:
         allow: Iterable[str] = (),
         start: int = 0,
     ) -> None:
-        if len(dumps) < 2:
-            raise RelayIdxError("there is no pass between fewer than two dumps")
+        log.require_passes(dumps)
         self._dumps = dumps
         self._allowed = _known_passes(dumps, [allow] if isinstance(allow, str) else allow)
         stages = _relay_stages(dumps, start)
@@ -71,7 +128,7 @@ class Bisection:
             self.left_out.append(f"{title} could not be judged, as the log ends inside it")
 
     def culprit(self, *, every: bool = False) -> Culprit | None:
-        """With ``every``, each dump is held against the one before, though the last may agree."""
+        """The first pass that changed the outputs, found by halving or by trying ``every`` dump."""
         for stages in self._between_allowed_passes():
             stages = self._trimmed(stages)
             parts = self._by_build(stages)
@@ -82,10 +139,8 @@ class Bisection:
                     return found
         return None
 
-    def verdict(self) -> str:
-        """What to say if there is no culprit."""
-        if self.left_out:
-            return f"found no culprit, but {'; '.join(self.left_out)}"
+    def cleared(self) -> str:
+        """What to say if there is no culprit, and every pass was judged."""
         others = f" but {', '.join(sorted(self._allowed))}" if self._allowed else ""
         last = named([self._last.title])
         return f"no pass{others} changes the outputs by more than rounding; the last is {last}"
@@ -99,7 +154,7 @@ class Bisection:
         return parts
 
     def _by_build(self, stages: list[Stage]) -> list[list[Stage]]:
-        """Code outside the passes may start again from the model, which would hide a fault."""
+        """The stages, parted wherever code outside the passes may have started a new build."""
         parts = [stages[:1]]
         for before, stage in pairwise(stages):
             if stage.title == OUTSIDE and self._can_evaluate(before):
@@ -108,7 +163,7 @@ class Bisection:
         return parts
 
     def _trimmed(self, stages: list[Stage]) -> list[Stage]:
-        """From the first dump that can be evaluated to the last."""
+        """The stages from the first that can be evaluated to the last. The rest are left out."""
         first = next((at for at, each in enumerate(stages) if self._can_evaluate(each)), None)
         if first is None:
             self._leave_out(stages[1:], stages[0])
@@ -129,7 +184,7 @@ class Bisection:
             )
 
     def _first_among(self, stages: list[Stage]) -> Culprit | None:
-        """Where rounding turns out to explain a difference, the search goes on from there."""
+        """The first culprit among these stages. It looks past a difference that is rounding."""
         while len(stages) > 1 and self._differ(stages[0], stages[-1]):
             good, bad = self._narrowed(stages)
             if self._differ(good, bad) and (found := self._examined(good, bad)):
@@ -138,7 +193,7 @@ class Bisection:
         return None
 
     def _narrowed(self, stages: list[Stage]) -> tuple[Stage, Stage]:
-        """The last that agrees with the first, and the next one that can be evaluated."""
+        """The last stage that agrees with the first, and the next that can be evaluated."""
         reference, left = stages[0], list(stages)
         while len(left) > 2:
             middle = len(left) // 2
@@ -160,7 +215,11 @@ class Bisection:
             return None
         notes = [*self.notes, *self.left_out]
         notes += (f"dump {s.nth} cannot be evaluated: {self.evaluated[s.nth]}" for s in passes[:-1])
-        return examined(self._dumps, self.stages, good, passes, self.inputs, notes)
+        found = examined(self._dumps, self.stages, good, passes, self.inputs, notes)
+        if isinstance(found, str):
+            self.left_out.append(f"{named([s.title for s in passes])} could not be judged: {found}")
+            return None
+        return found
 
     def _agree(self, a: Stage, b: Stage) -> bool:
         if log.is_repeat(self._dumps[a.nth], self._dumps[b.nth]):
@@ -185,7 +244,7 @@ class Bisection:
 
 
 def _relay_stages(dumps: Sequence[Module], start: int) -> list[Stage]:
-    """From ``start`` to where the kernels are lowered."""
+    """The stages from ``start`` to where the kernels are lowered to TIR."""
     own = [stage for stage in log.stages(dumps, start) if stage.nth >= start]
     lowered = (stage.nth for stage in log.distinct(dumps, own) if _is_lowered(dumps[stage.nth]))
     if (end := next(lowered, len(dumps))) == start:
@@ -200,7 +259,7 @@ def _relay_stages(dumps: Sequence[Module], start: int) -> list[Stage]:
 
 
 def _bound_inputs(before: Module, after: Module) -> list[str]:
-    """Those that the first reads, and that are no inputs of the second."""
+    """The inputs that the first dump reads, and that the second no longer has."""
     remaining = {param.name for param in after.main.params}
     return [
         str(param) for param in before.main.params if param.uses and param.name not in remaining

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from relayidx.debug.result import tensor_name
 from relayidx.debug.verdicts.faults import Fault, evidence
@@ -36,7 +36,7 @@ class Culprit:
     summary: str
     error: Fault | None
     output_error: float | None
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
     def __str__(self) -> str:
         return self.report()

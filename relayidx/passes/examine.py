@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -10,7 +9,9 @@ from typing import Any
 from relayidx.debug.compare import Comparer
 from relayidx.debug.comparison import Comparison
 from relayidx.debug.tied_runs import ties_of
-from relayidx.debug.verdicts.metrics import beyond, relative_error
+from relayidx.debug.verdicts.judge import Judge
+from relayidx.debug.verdicts.metrics import relative_error
+from relayidx.debug.verdicts.tolerance import Tolerance, half_of_the_digits
 from relayidx.graph import flow
 from relayidx.graph.digits import may_lack_digits
 from relayidx.graph.module import Module
@@ -24,16 +25,14 @@ from relayidx.passes.log import Stage
 from relayidx.passes.trace import follow
 from relayidx.runs.evaluate import Evaluation
 from relayidx.runs.run import Run
-from relayidx.tensors import float_info, is_float, numpy_dtype
+from relayidx.tensors import numpy_dtype
 
 
 def differing_outputs(ours: list[Array], theirs: list[Array]) -> list[int]:
-    """The positions of those that differ by more than another order of float32 sums can cause."""
+    """The positions of the outputs that are not so close that rounding surely explains it."""
 
     def differ(a: Array | None, b: Array | None) -> bool:
-        if a is None or b is None or (a.shape, a.dtype) != (b.shape, b.dtype):
-            return True
-        apart = beyond(a, b, *Comparer(None, None).tolerances(a))
+        apart = None if a is None or b is None or a.dtype != b.dtype else Judge().apart(a, b)
         return apart is None or bool(apart.any())
 
     return [at for at, pair in enumerate(zip_longest(ours, theirs)) if differ(*pair)]
@@ -46,17 +45,22 @@ def examined(
     passes: list[Stage],
     inputs: Mapping[str, Any],
     notes: list[str],
-) -> Culprit | None:
-    """The last of ``passes`` has other outputs than ``good``; None if rounding explains them."""
+) -> Culprit | str | None:
+    """What the last of ``passes``, whose outputs are not those of ``good``, did to the values.
+
+    It gives None if rounding explains the difference, and a reason if there is no telling.
+    """
     before, after = dumps[good.nth], dumps[passes[-1].nth]
     a, b = (Evaluation(dump, inputs).run() for dump in (before, after))
     ties = ties_of(a, b)
-    found = Comparer(None, None).compared(a, b, ties)
+    found = Comparer(a, b, ties, Tolerance()).compared()
+    if found.errors and found.status == "unknown":
+        return found.advice
     if _is_rounding(found, a, b):
-        limit = _half_of_the_digits(a, b)
+        limit = half_of_the_digits({numpy_dtype(t.saved.dtype) for t in (*a.tensors, *b.tensors)})
         if not _cancels(found, a, b, limit):
             return None
-        found = Comparer(limit, None).compared(a, b, ties)
+        found = Comparer(a, b, ties, Tolerance(limit)).compared()
     first = before[found.first] if found.first is not None else None
     starts = [first] if first else [before[each.key] for each in _differing(a, b)]
     fate_of = Succession(before, after)
@@ -67,7 +71,7 @@ def examined(
 
     def origins_of(nodes: list[Node]) -> list[Node]:
         computed = [node for node in nodes if flow.has_line(node)]
-        return follow(dumps, computed, good.nth, True, iter, stages).nodes
+        return follow(dumps, stages, computed, good.nth, back=True).nodes
 
     return Culprit(
         title=None if passes[1:] else passes[0].title,
@@ -91,16 +95,10 @@ def _differing(a: Run, b: Run) -> list[Node]:
 
 
 def _is_rounding(found: Comparison, a: Run, b: Run) -> bool:
-    """To ``compare``, an output in another layout or type agrees. To its caller it does not."""
+    """Whether rounding explains every output that differs, and none has another shape or type."""
     forgiven = {a.module[key].source for key in found.rounding}
     is_alike = _output_error(a.outputs, b.outputs) is not None
     return is_alike and not found.outputs and forgiven.issuperset(_differing(a, b))
-
-
-def _half_of_the_digits(a: Run, b: Run) -> float:
-    """The relative error at which the coarsest float of either program has lost that many."""
-    dtypes = {numpy_dtype(tensor.saved.dtype) for tensor in (*a.tensors, *b.tensors)}
-    return math.sqrt(max((float_info(each).eps for each in filter(is_float, dtypes)), default=1))
 
 
 def _cancels(found: Comparison, a: Run, b: Run, limit: float) -> bool:
@@ -115,13 +113,13 @@ def _cancels(found: Comparison, a: Run, b: Run, limit: float) -> bool:
         if is_whole and pair.relative_error:
             return False
         if (pair.added_error or 0) > limit:
-            ends = [a.module[pair.node], b.module[pair.other or 0]]
+            ends = [a.module[pair.node], b.module[pair.other]]
             return not any(map(may_lack_digits, postorder(ends, flow.upstream)))
     return False
 
 
 def _nearest_changes(fate_of: Succession, starts: list[Node], unseen: list[Node]) -> list[Fate]:
-    """What the pass did to the nodes that may hold the fault, or else to the last before them."""
+    """What the pass did where the difference starts, or else to the nearest nodes before."""
 
     def is_changed(node: Node) -> bool:
         return node.kind == "call" and bool(fate_of(node).summary)
@@ -141,12 +139,12 @@ def _nearest_changes(fate_of: Succession, starts: list[Node], unseen: list[Node]
 
 
 def _operands(node: Node) -> list[Node]:
-    """Those that an operator computes."""
+    """The operands of a node that are the results of calls."""
     return [each.source for each in flow.shown_operands(node) if each.source.kind == "call"]
 
 
 def _old_nodes(fate_of: Succession, fate: Fate) -> list[Node]:
-    """Nodes that were only added stand in for those whose values they take."""
+    """The nodes that a pass replaced or, if it only added some, the old nodes that those read."""
     taken = (each for node in fate.new for each in _operands(node) if each not in fate.new)
     return fate.old or [old for node in taken for old in fate_of(node).old]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.text.headings import Heading, pass_heading
 from relayidx.text.store import missing_from
@@ -25,7 +26,7 @@ class Stage(NamedTuple):
 
 
 def stages(dumps: Sequence[Module], start: int) -> list[Stage]:
-    """Those of the program at ``start``, which is among them.
+    """The dumps that show the same program as the one at ``start``, each with its pass.
 
     A pass may compile other programs on its way, as FoldConstant does for each constant.
     """
@@ -51,7 +52,7 @@ def stages(dumps: Sequence[Module], start: int) -> list[Stage]:
 
 
 def is_helper(dump: Module) -> bool:
-    """Whether a pass typed it on its way. It may be any piece of the model, or half rewritten."""
+    """Whether a dump is what a pass gave InferType, which may be any piece of the model."""
     return dump.title == INFER_TYPE and bool(heading_of(dump).within)
 
 
@@ -63,6 +64,7 @@ def is_handed_over(dump: Module) -> bool:
 
 
 def _maker(dumps: Sequence[Module], at: int, own: list[int]) -> str | None:
+    """The pass whose work a dump shows. For one of InferType, that is the pass around it."""
     if dumps[at].title != INFER_TYPE:
         return dumps[at].title
     later = (dumps[each].title for each in own if each > at)
@@ -71,7 +73,7 @@ def _maker(dumps: Sequence[Module], at: int, own: list[int]) -> str | None:
 
 
 def _is_alike(one: Module, other: Module) -> bool:
-    """Passes may bind or drop inputs, but some remain."""
+    """Whether two dumps share an input. Passes may bind or drop inputs, but some remain."""
     ours, theirs = ({p.name for p in m.main.params} if main_of(m) else None for m in (one, other))
     return ours is not None and theirs is not None and (ours == theirs or bool(ours & theirs))
 
@@ -107,6 +109,23 @@ def lack_of_weights(dump: Module) -> str | None:
     if listing.metadata is None and "meta[relay." in listing.source.text:
         return "it has no weights; record the log with relayidx.live.record"
     return None
+
+
+def require_passes(dumps: Sequence[Module]) -> None:
+    """Refuse a text that is no log. One dump is a log only if a pass broke it off."""
+    if len(dumps) < 2 and not (dumps and unfinished_pass(dumps)):
+        advice = "relayidx.live.record writes a log of every pass"
+        raise RelayIdxError(f"there is no pass between fewer than two dumps; {advice}")
+
+
+def notes_on(dumps: Sequence[Module], compared: Sequence[Stage]) -> list[str]:
+    """What a log does not show: the end of its last pass, or the weights of those stages."""
+    notes = []
+    if title := unfinished_pass(dumps):
+        notes.append(f"the log ends inside {title}, which did not finish; `--nth -1` is its input")
+    if lack := next(filter(None, (lack_of_weights(dumps[each.nth]) for each in compared)), None):
+        notes.append(f"did not compare the log's constants, as {lack}")
+    return notes
 
 
 def line_of(dump: Module) -> int:

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference
 from relayidx.graph.node import Node
+from relayidx.graph.reading import position
+from relayidx.graph.records import plain
 from relayidx.ir.walk import postorder
+from relayidx.passes import log
 from relayidx.passes.detours import main_stages
 from relayidx.passes.fates import Succession
 from relayidx.passes.log import Stage, hide_a_change, is_repeat
-from relayidx.words import counted
-
-Steps = list[tuple[Stage, Stage]]
+from relayidx.pretty import WIDTH, listed
+from relayidx.words import Progress, shortened
 
 
 @dataclass(frozen=True)
@@ -34,45 +37,91 @@ class Change:
     is_lost: bool = False
 
 
-@dataclass(frozen=True)
-class Trail:
-    """The way of some nodes through a log.
+class Trace(list[Change]):
+    """The way of some nodes through a log: a list with a Change for each pass that altered them.
 
-    ``nodes`` are what is followed in the last dump that was reached, which is at ``nth``.
+    They start as the nodes ``first`` in the dump at ``start``, and end as ``nodes`` in the one at
+    ``nth``. The ``notes`` say what the log does not show.
     """
 
-    changes: list[Change]
-    nth: int
-    nodes: list[Node]
+    def __init__(self, start: int, first: list[Node]) -> None:
+        super().__init__()
+        self.start, self.first, self.nth, self.nodes = start, first, start, first
+        self.notes: list[str] = []
+
+    def report(self, *, width: int = WIDTH) -> str:
+        """The text that ``relayidx trace`` prints, with Relay laid out in ``width`` columns."""
+        lines = listed(f"in dump {self.start}:", self.first, width)
+        for each in self:
+            title = f"{each.title or 'a pass'} (dump {each.nth}): {shortened(each.summary, 400)}"
+            lines += listed(title, each.nodes, width) or [title]
+        if self.nodes:
+            which = "first" if self.nth < self.start else "last"
+            names = shortened(", ".join(map(str, self.nodes)), 400)
+            lines.append(f"in dump {self.nth}, the {which} of this program, it is {names}")
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that ``relayidx trace --json`` prints."""
+        return {"changes": plain(self), "nth": self.nth, "nodes": plain(self.nodes)}
 
 
 def trace(
-    dumps: Sequence[Module], reference: Reference, *, start: int = 0, back: bool = False
-) -> list[Change]:
-    """A Change for each pass that rewrites, splits, moves, fuses or removes a node of a dump.
+    dumps: Sequence[Module],
+    reference: Reference | None = None,
+    *,
+    start: int | str | None = 0,
+    back: bool = False,
+    span: str | None = None,
+    progress: Progress = iter,
+) -> Trace:
+    """Follow a node through the passes that rewrite, split, move, fuse or remove it.
 
-    ``dumps`` are those of :func:`load_all`. With ``back``, it goes to the earlier ones. A call of a
-    function stands for all that the function computes.
+    Args:
+        dumps: The log, from ``load_all``.
+        reference: The node. A call of a function stands for all that the function computes.
+        start: The position or the title of the dump that it is in. None is the first or, going
+            back, the last that is whole.
+        back: Whether to go to the earlier dumps.
+        span: Instead of a reference, a glob for the layer whose nodes are followed.
+        progress: A function such as ``tqdm.tqdm``.
+
+    Returns:
+        A list with a Change for each such pass, which also has the ``nodes`` at which it ends.
+
+    >>> relayidx.trace(relayidx.load_all("samples/passes.log"), 1)[0].summary
+    'nn.batch_norm became 11 operators'
     """
-    if not -len(dumps) <= start < len(dumps):
-        raise RelayIdxError(f"there is no dump {start} among {counted(len(dumps), 'dump')}")
-    return follow(dumps, [dumps[start][reference]], start % len(dumps), back, iter).changes
+    if (reference is None) == (span is None):
+        raise RelayIdxError("give a node, or else a span")
+    log.require_passes(dumps)
+    at = position(dumps, (-1 if back else 0) if start is None else start)
+    if start is None and log.is_helper(dumps[at]):
+        at = main_stages(dumps, 0)[-1].nth
+    nodes = dumps[at].find(span=span) if reference is None else [dumps[at][reference]]
+    if not nodes:
+        raise RelayIdxError(f"no node of dump {at} has the span {span}")
+    stages = main_stages(dumps, at)
+    found = follow(dumps, stages, nodes, at, back=back, progress=progress)
+    found.notes += log.notes_on(dumps, stages)
+    return found
 
 
 def follow(
     dumps: Sequence[Module],
+    stages: list[Stage],
     nodes: list[Node],
     start: int,
+    *,
     back: bool,
-    progress: Callable[[Steps], Iterable[tuple[Stage, Stage]]],
-    along: list[Stage] | None = None,
-) -> Trail:
-    """The way of ``nodes`` from the dump at ``start``, ``along`` those stages if any are given."""
-    for node in (each for each in nodes if each.source.kind in ("constant", "name", "missing")):
-        raise RelayIdxError(f"{node} is not computed, so it cannot be followed; trace its user")
-    steps = list(pairwise(along or main_stages(dumps, start)))
+    progress: Progress = iter,
+) -> Trace:
+    """The way of ``nodes`` from the dump at ``start``, along these stages."""
+    if leaf := next((e for e in nodes if e.source.kind in ("constant", "name", "missing")), None):
+        raise RelayIdxError(f"{leaf} is not computed, so it cannot be followed; trace its user")
+    steps = list(pairwise(stages))
     steps = [step for step in steps if (step[1].nth <= start if back else step[0].nth >= start)]
-    changes, nodes, at = [], _computing(nodes), start
+    changes, nodes, at = Trace(start, nodes), _computing(nodes), start
     for earlier, later in progress(steps[::-1] if back else steps):
         before, after, at = dumps[earlier.nth], dumps[later.nth], (earlier if back else later).nth
         if is_repeat(before, after) or hide_a_change(before, after):
@@ -91,11 +140,12 @@ def follow(
             changes.append(Change(at, later.title, nodes, "; ".join(summaries), is_lost))
         if not nodes:
             break
-    return Trail(changes, at, nodes)
+    changes.nth, changes.nodes = at, nodes
+    return changes
 
 
 def _computing(nodes: list[Node]) -> list[Node]:
-    """In place of a function or its one call, the operators in it."""
+    """The nodes, with each function that is called once replaced by the operators in it."""
 
     def inside(node: Node) -> list[Node]:
         function = flow.function_of(node)

@@ -1,1 +1,1 @@
-"""Recorded values: their files, their statistics, and the comparison of two runs."""
+"""The values of one execution, computed here or recorded elsewhere."""

@@ -34,10 +34,20 @@ def evaluate(
     random: int | None = None,
     keep: Iterable[Reference] | None = None,
 ) -> Run:
-    """Compute every value, or only those to ``keep``. It needs no TVM.
+    """Compute the values of a model with NumPy. It needs no TVM.
 
-    ``inputs`` and ``params`` are arrays by name. With a seed for ``random``, those that are not at
-    hand are made up. What cannot be computed is in ``run.skipped``, with the reason.
+    Args:
+        module: The model. The weights in its metadata are used as they are.
+        inputs: An array for each input, by its name.
+        params: The same for the weights that are parameters.
+        random: A seed, with which the inputs and weights that are not given are made up.
+        keep: The nodes whose values are wanted; by default, all.
+
+    Returns:
+        A Run. What cannot be computed is in its ``skipped``, with the reason.
+
+    >>> relayidx.evaluate(relayidx.parse("%0 = abs(%x); negative(%0)"), {"x": [1, -2]})[0]
+    array([1, 2])
     """
     given = {**(params or {}), **(inputs or {})}
     return Evaluation(module, {k: copied(v) for k, v in given.items()}, random, keep).run()
@@ -46,7 +56,7 @@ def evaluate(
 class Evaluation:
     """A run that is computed as it is read.
 
-    Gives the tensors one at a time, and holds none after its last use.
+    Iterating gives the tensors one at a time, and holds none after its last use.
     """
 
     def __init__(
@@ -79,12 +89,13 @@ class Evaluation:
 
     def run(self) -> Run:
         tensors = list(self)
-        run = Run(self.module, tensors, self.skipped, self.notes)
-        run.is_evaluated = self._is_whole and not self.skipped
-        return run
+        is_evaluated = self._is_whole and not self.skipped
+        return Run(
+            self.module, tensors, skipped=self.skipped, notes=self.notes, is_evaluated=is_evaluated
+        )
 
     def _everything(self) -> list[Node]:
-        """The text itself holds the other constants."""
+        """Every node with a value of its own, but the constants that the text itself holds."""
         main = self.module.main
         constants = (node for node in self.module.walk() if node.kind == "constant")
         outputs = [main.result] if main.result else []
@@ -107,6 +118,9 @@ class Evaluation:
                 f"a device may also lose the sums of {shortened(', '.join(map(str, others)))}"
             ]
         return notes
+
+    def __length_hint__(self) -> int:
+        return len(self.wanted)
 
     def __iter__(self) -> Iterator[Recorded]:
         left, causes = dict(self.wanted), dict[Stopped, int]()
@@ -134,6 +148,7 @@ class Evaluation:
 
 
 def why_not_run(node: Node) -> str:
+    """The reason why evaluating the main function gave a node no single value."""
     if isinstance(node, Function) or not flow.has_line(node):
         return "it is not a value that the main function computes"
     for owner in flow.enclosing(node):

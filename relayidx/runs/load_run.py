@@ -1,10 +1,10 @@
-"""Reading a run that was recorded elsewhere."""
+"""Reading runs and inputs that were recorded elsewhere."""
 
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from relayidx.errors import RelayIdxError
@@ -14,29 +14,23 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.reading import module_or_file
 from relayidx.interpret.inference import type_conflicts, typed
-from relayidx.interpret.values import copied, leaves
+from relayidx.interpret.values import copied
 from relayidx.matching.values.ties import Ties
 from relayidx.runs.run import Run
-from relayidx.runs.storage import executor, keys
 from relayidx.runs.storage.convention import Convention
-from relayidx.runs.storage.files import Arrays, Saved, in_memory, read_arrays
-from relayidx.runs.storage.folder import (
-    alternatives,
-    is_tensor_file,
-    names_in,
-    read_folder,
-    stem_of,
-)
-from relayidx.runs.storage.recorded import loaders, mismatch, require_fit, with_true_dtype
-from relayidx.runs.storage.stems import Names
+from relayidx.runs.storage.files import read_arrays
+from relayidx.runs.storage.folder import is_tensor_file, read_input
+from relayidx.runs.storage.reader import Reading, Stored
+from relayidx.runs.storage.recorded import loaders
 from relayidx.runs.transfer import given_as_params, moved
-from relayidx.tensors import as_array
 from relayidx.words import counted, shortened
+
+Source = PathLike | Mapping[Any, Any]
 
 
 def load_run(
     module: Module,
-    path: PathLike | Mapping[Any, Any],
+    path: Source,
     fused: Module | PathLike | None = None,
     names_from: PathLike | None = None,
     *,
@@ -46,188 +40,232 @@ def load_run(
     keys: str | None = None,
     model_layout: str | None = None,
 ) -> Run:
-    """Read a debug executor's or a device's folder, or arrays keyed by index, layer or output.
+    """Read the values that a device or one of TVM's executors recorded.
 
-    The arrays may be an ``.npz``, a params file or a mapping. ``module`` is the text that was run.
-    If that was another text, such as the fused one, give it as ``fused``: the tensors are then tied
-    to ``module``, in its layouts and data types. If the keys are the names of an ONNX model's
-    tensors, give its file as ``names_from``. ``params`` has the weights that are parameters.
+    Args:
+        module: The text by whose indices you want the values.
+        path: An ``.npz``, a params file or a mapping of arrays; a debug executor's dump; or a
+            device's folder, with an .npy, .bin or .raw file for each tensor.
+        fused: The text that was really run, if that is another. The tensors are then tied to
+            ``module``, in its layouts and data types.
+        names_from: An ONNX model, if the keys are the names of its tensors.
+        params: The weights that are parameters of ``module``, by name.
+        layout: That of a device's files, such as ``"NHWC"``.
+        align: The multiple to which their channels are padded.
+        keys: The pattern of the keys or of the files' stems, such as ``"layer{partition}"``.
+        model_layout: The model's own layout, for tensors near which no operator states it.
 
-    A device's folder has an .npy, .bin or .raw file for each tensor, in its ``layout``, with the
-    channels padded to a multiple of ``align``. ``keys`` is the pattern of the files' stems, and
-    ``model_layout`` the model's own wherever its operators do not tell.
+    Returns:
+        A Run, which reads each tensor when it is asked for.
+
+    >>> m = relayidx.load("samples/cnn/model.relay")
+    >>> debug.load_run(m, "samples/cnn/good.npz")[12].shape
+    (1, 4, 8, 8)
     """
-    built = typed(module_or_file(fused)) if fused else None
-    convention = Convention(layout, align, keys, model_layout)
-    is_folder = not isinstance(path, Mapping) and is_device_folder(os.fspath(path))
-    if convention != Convention() and not is_folder:
-        raise RelayIdxError("a layout, an alignment and keys are for a folder of a device's files")
-    given = {name: copied(value) for name, value in (params or {}).items()}
-
-    def read(convention: Convention) -> Run:
-        if built:
-            run = _as_original(typed(module), _read(built, path, names_from, convention), given)
-        else:
-            run = _as_typed_by_the_run(module, lambda m: _read(m, path, names_from, convention))
-        run.params = given
-        run.notes[:0] = map(str, type_conflicts(run.module))
-        return run
-
-    def rereadings() -> Iterator[tuple[str, Run]]:
-        text = built or run.module
-        for other in alternatives(text, str(path), convention, _names(text, names_from)):
-            yield str(other), read(other)
-
-    run = read(convention)
-    run.rereadings = rereadings if is_folder else tuple
-    return run
+    stored, convention = (
+        _stored(path, _layers(names_from)),
+        Convention(layout, align, keys, model_layout),
+    )
+    _require_a_folder([stored], convention)
+    return _run(module, module_or_file(fused) if fused else None, stored, convention, params or {})
 
 
-def _as_typed_by_the_run(module: Module, read: Callable[[Module], Run]) -> Run:
-    """Where the text's types and its operands disagree, the shapes of the run tell who is right."""
-    as_computed = typed(module, "operands")
-    try:
-        return read(as_computed)
-    except RelayIdxError:
-        if not type_conflicts(as_computed):
-            raise
-    return read(typed(module, "text"))
-
-
-def _names(module: Module, names_from: PathLike | None) -> Names | None:
-    return keys.onnx_names(module, _layers(names_from)) if names_from else None
-
-
-def _read(
+def load_runs(
     module: Module,
-    path: PathLike | Mapping[Any, Any],
-    names_from: PathLike | None,
-    convention: Convention,
-) -> Run:
-    name = "the mapping" if isinstance(path, Mapping) else os.fspath(path)
-    notes: list[str] = []
-    if not isinstance(path, Mapping) and is_dump(name):
-        tensors = executor.read_dump(module, name)
-        why = "none of its kernels has a name of its own"
-    elif not isinstance(path, Mapping) and is_device_folder(name):
-        tensors, notes = read_folder(module, name, convention, _names(module, names_from))
-        why = (
-            "no file is named after an index, an input, a symbol or a layer; --keys takes a pattern"
-        )
-    else:
-        saved, others = (
-            Arrays([*_listed(path)], []) if isinstance(path, Mapping) else read_arrays(name)
-        )
-        if others:
-            notes.append(f"left out, since they are not numbers: {shortened(', '.join(others))}")
-        if names_from is None:
-            tensors = keys.by_key(module, saved, name)
-            why = "none of its keys is an index, output_N, or the name of an input or a layer"
-        else:
-            tensors = keys.by_onnx_name(module, saved, _layers(names_from))
-            why = f"none of its keys is a tensor of {os.fspath(names_from)} that the text has"
-    tensors = [*map(with_true_dtype, tensors)]
-    for tensor in tensors:
-        require_fit(module, tensor, name)
-    if not any(tensor.node for tensor in tensors):
-        raise mismatch(module, name, "; ".join([why, *notes]))
-    if untied := [tensor.saved.key for tensor in tensors if not tensor.node]:
-        count, first = counted(len(untied), "tensor"), shortened(untied[0], 100)
-        notes.append(f"{count} of {name} could not be tied to a node, such as `{first}`")
-    if names_from is not None and not any(node.span for node in module.find()):
-        notes.append(f"{module.name} has no spans, so only its inputs and outputs are tied")
-    run = Run(module, tensors, notes=notes)
-    # A dump also holds the weights that the text writes as scalars, which nothing computed.
-    run.untied = [key for key in untied if not re.match(r"p\d+____", key)]
-    return run
+    paths: Sequence[Source],
+    fused: Module | PathLike | None = None,
+    names_from: PathLike | None = None,
+    *,
+    other: Module | None = None,
+    params: Mapping[str, Any] | None = None,
+    layout: str | None = None,
+    align: int | None = None,
+    keys: str | None = None,
+    model_layout: str | None = None,
+) -> list[Run]:
+    """Read one run, or two that are to be compared, and work out which text each belongs to.
 
+    A dump is of the ``fused`` text, and arrays are of the text that they fit. The run whose keys
+    are the names in ``names_from`` is of ``module``. The flags of folders apply only to folders.
 
-def _as_original(module: Module, built: Run, params: Mapping[str, Any]) -> Run:
-    ties = Ties(module, built.module, loaders([*built.tensors, *given_as_params(module, params)]))
-    run = Run(module, [moved(ties, each) for each in built.tensors], notes=built.notes)
-    run.ties = ties
-    pairs = zip(built.tensors, run.tensors, strict=True)
-    kernels = [pair for pair in pairs if pair[0].node and flow.has_line(pair[0].node)]
-    run.untied = [
-        *built.untied,
-        *(each.saved.key for each, original in kernels if not original.node),
-    ]
-    if (tied := sum(bool(original.node) for _, original in kernels)) < len(kernels):
-        values = counted(len(kernels), "computed value")
-        run.notes.append(f"{tied:,} of {values} are tied to {module.name}")
-    run.notes += ties.notes
-    return run
+    Args:
+        paths: The runs, each as ``load_run`` takes it.
+        other: The text of the second run, if that is another program.
+        module, fused, names_from, params, layout, align, keys, model_layout: As for ``load_run``.
 
+    Returns:
+        A Run for each path. Its notes tell of a choice that was not forced.
 
-def is_device_folder(path: str) -> bool:
-    names = names_in(path) if os.path.isdir(path) else []
-    is_tvms = any(name == executor.TENSORS or name.startswith("_tvmdbg_") for name in names)
-    return any(map(is_tensor_file, names)) and not is_tvms
-
-
-def is_dump(path: str) -> bool:
-    is_dump_root = os.path.isdir(path) and not is_device_folder(path)
-    return is_dump_root or os.path.basename(path) == executor.TENSORS
-
-
-def _keys_in(path: str) -> set[str]:
-    if is_device_folder(path):
-        return {stem_of(name) for name in names_in(path) if is_tensor_file(name)}
-    return {each.key for each in read_arrays(path).saved}
-
-
-def texts_of(
-    module: Module, fused: Module, paths: list[str], convention: Convention
-) -> tuple[list[Module], list[str]]:
-    """Which of two texts each run belongs to, and notes on the choices that were not forced.
-
-    A dump is of the fused text. Arrays are of the text that they fit. If they fit both, they are of
-    the fused text, unless they stand beside a dump, or are a reference with keys of their own.
+    >>> m = relayidx.load("samples/cnn/model.relay")
+    >>> good, bad = debug.load_runs(m, ["samples/cnn/good.npz", "samples/cnn/bad.npz"])
+    >>> debug.compare(good, bad).first
+    12
     """
-    keyed = {p: _keys_in(p) for p in paths if not is_dump(p)}
-    texts, notes = [], []
-    for path in paths:
-        fitting = [
-            each for each in (module, fused) if path in keyed and _fits(each, path, convention)
-        ]
-        is_own = path in keyed and (len(keyed) < len(paths) or keyed[path] != keyed[paths[-1]])
-        texts.append(fitting[0] if len(fitting) == 1 or (fitting and is_own) else fused)
-        if len(fitting) == 2 and len(paths) == 2:
-            notes.append(f"{path} fits both texts, and was read as a run of {texts[-1].name}")
-    return texts, notes
+    stored = _with_onnx_names([_stored(path) for path in paths], _layers(names_from))
+    flags, built = (
+        Convention(layout, align, keys, model_layout),
+        module_or_file(fused) if fused else None,
+    )
+    _require_a_folder(stored, flags)
+    has_folder, runs = any(each.form == "folder" for each in stored), []
+    for position, each in enumerate(stored):
+        is_meant = each.form == "folder" or (not has_folder and position == len(stored) - 1)
+        convention = flags if is_meant else Convention()
+        own, text, notes = module, built, list[str]()
+        if position and other:
+            own, text = other, None
+        elif each.onnx:
+            text = None
+        elif built and not any(each.onnx for each in stored):
+            text, notes = _text_of(each, stored, module, built, convention)
+        runs.append(_run(own, text, each, convention, params or {}, notes))
+    return runs
 
 
-def _fits(module: Module, path: str, convention: Convention) -> bool:
+def load_inputs(
+    path: PathLike,
+    module: Module | None = None,
+    *,
+    layout: str | None = None,
+    align: int | None = None,
+    keys: str | None = None,
+    model_layout: str | None = None,
+) -> dict[str, Any]:
+    """Read a model's inputs or weights, for ``evaluate``, ``check`` and their like.
+
+    Args:
+        path: An ``.npz`` or a params file, a device's folder, or the one file of one input.
+        module: The model. A folder and a lone file need it for their shapes and names.
+        layout, align, keys, model_layout: As for ``load_run``, for a folder.
+
+    Returns:
+        The arrays by name.
+
+    >>> debug.load_inputs("samples/cnn/inputs.npz")["data"].shape
+    (1, 3, 8, 8)
+    """
+    name = os.fspath(path)
+    if module is None or not (os.path.isdir(name) or is_tensor_file(name)):
+        return {each.key: each.load() for each in read_arrays(name).saved}
+    if not os.path.isdir(name):
+        return read_input(typed(module), name)
+    tensors = (
+        Stored(name).read(typed(module), Convention(layout, align, keys, model_layout)).tensors
+    )
+    params = typed(module).main.params
+    if inputs := {str(each.node): each.saved.load() for each in tensors if each.node in params}:
+        return inputs
+    names = shortened(", ".join(map(str, params)))
+    raise RelayIdxError(f"no file in {name} has the name of an input ({names})")
+
+
+def _stored(path: Source, onnx: Layers | None = None) -> Stored:
+    return Stored(path if isinstance(path, Mapping) else os.fspath(path), onnx)
+
+
+def _layers(path: PathLike | None) -> Layers | None:
+    if path is None:
+        return None
+    with open_binary(path) as stream:
+        return layers_of(stream, os.fspath(path))
+
+
+def _require_a_folder(stored: list[Stored], convention: Convention) -> None:
+    forms, packing = {each.form for each in stored}, replace(convention, keys=None)
+    is_idle = packing != Convention() or (convention.keys and forms == {"dump"})
+    exist = all(isinstance(e.source, Mapping) or os.path.exists(e.name) for e in stored)
+    if is_idle and exist and "folder" not in forms:
+        raise RelayIdxError(f"{convention} is for a folder of .npy, .bin or .raw files")
+
+
+def _run(
+    module: Module,
+    built: Module | None,
+    stored: Stored,
+    convention: Convention,
+    params: Mapping[str, Any],
+    notes: Sequence[str] = (),
+) -> Run:
+    """The run of ``module``. If the tensors are of the ``built`` text, they are tied to it."""
+    params = {name: copied(value) for name, value in params.items()}
+    text, reading = _read(built or module, stored, convention)
+    own, ties = typed(module) if built else text, None
+    if built:
+        ties = Ties(own, text, loaders([*reading.tensors, *given_as_params(own, params)]))
+        reading = _transferred(reading, ties)
+
+    def other_readings() -> Iterator[tuple[str, Run]]:
+        for other in stored.other_conventions(text, convention):
+            yield str(other), _run(module, built, stored, other, params)
+
+    return Run(
+        own,
+        reading.tensors,
+        notes=[*notes, *map(str, type_conflicts(own)), *reading.notes],
+        untied=reading.untied,
+        params=params,
+        ties=ties,
+        other_readings=other_readings,
+    )
+
+
+def _read(module: Module, stored: Stored, convention: Convention) -> tuple[Module, Reading]:
+    """Where the text's types and its operands disagree, the shapes of the run tell who is right."""
+    text = typed(module, "operands")
     try:
-        _read(typed(module), path, None, convention)
+        return text, stored.read(text, convention)
+    except RelayIdxError:
+        if not type_conflicts(text):
+            raise
+    return (text := typed(module, "text")), stored.read(text, convention)
+
+
+def _transferred(reading: Reading, ties: Ties) -> Reading:
+    """The tensors of the built text, at the nodes of the original."""
+    tensors = [moved(ties, each) for each in reading.tensors]
+    pairs = zip(reading.tensors, tensors, strict=True)
+    kernels = [new for old, new in pairs if old.node and flow.has_line(old.node)]
+    lost, notes = [each.saved.key for each in kernels if not each.node], list(reading.notes)
+    if lost:
+        values = f"{len(kernels) - len(lost):,} of {counted(len(kernels), 'computed value')}"
+        notes.append(f"{values} are tied to {ties.original.name}")
+    return Reading(tensors, [*reading.untied, *lost], [*notes, *ties.notes])
+
+
+def _text_of(
+    run: Stored, both: list[Stored], module: Module, fused: Module, convention: Convention
+) -> tuple[Module | None, list[str]]:
+    """The fused text if the run is of that, or else None; and a note if it fits both.
+
+    Then it is of the fused text, unless it stands beside a dump or has keys of its own.
+    """
+    if run.form == "dump":
+        return fused, []
+    fitting = [text for text in (module, fused) if _fits(text, run, convention)]
+    is_reference = any(each.form == "dump" for each in both) or run.keys != both[-1].keys
+    chosen = fitting[0] if len(fitting) == 1 or (fitting and is_reference) else fused
+    note = f"{run.name} fits both texts, and was read as a run of {chosen.name}"
+    return fused if chosen is fused else None, [note] if len(fitting) == len(both) == 2 else []
+
+
+def _fits(module: Module, stored: Stored, convention: Convention) -> bool:
+    try:
+        _read(module, stored, convention)
     except RelayIdxError:
         return False
     return True
 
 
-def named_after(names_from: str, paths: list[str]) -> list[str]:
-    """The runs whose keys are the names of this model's tensors.
+def _with_onnx_names(stored: list[Stored], model: Layers | None) -> list[Stored]:
+    """The runs, with the model on those whose keys are the names of its tensors.
 
     Such names may be numbers, as indices are. So a second run counts only if it has the same keys.
     """
-    model = _layers(names_from)
+    if model is None:
+        return stored
     names = {*model.inputs, *(name for layer in model.layers for name in layer.outputs)}
-    keyed = {p: _keys_in(p) for p in paths if not is_dump(p)}
-    best = max(keyed.values(), key=lambda keys: len(keys & names) / max(len(keys), 1), default=None)
-    if best is None:
+    keyed = [each.keys for each in stored if each.keys]
+    if not keyed:
         raise RelayIdxError("--names-from is for an .npz whose keys are the names of ONNX tensors")
-    return [path for path in keyed if keyed[path] == best]
-
-
-def _layers(path: PathLike) -> Layers:
-    with open_binary(path) as stream:
-        return layers_of(stream, os.fspath(path))
-
-
-def _listed(arrays: Mapping[Any, Any]) -> Iterator[Saved]:
-    for key, value in arrays.items():
-        if isinstance(value, tuple):
-            fields = (pair for pair in enumerate(leaves(value)) if pair[1] is not None)
-            yield from _listed({f"{key}.{at}": array for at, array in fields})
-        else:
-            yield in_memory(str(key), as_array(copied(value), f"`{key}`"))
+    best = max(keyed, key=lambda keys: len(keys & names) / len(keys))
+    return [replace(each, onnx=model) if each.keys == best else each for each in stored]

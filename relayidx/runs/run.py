@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
@@ -31,25 +31,32 @@ class Run(Mapping[Key, Any]):
 
     ``module`` is the text that the run belongs to, with the types that could be inferred.
     ``skipped`` says why a node has no value, and ``notes`` what else there is to know.
+    Get one from ``evaluate`` or ``debug.load_run``.
     """
 
     def __init__(
         self,
         module: Module,
         tensors: list[Recorded],
+        *,
         skipped: Mapping[Key, str] | None = None,
         notes: Iterable[str] = (),
+        untied: Iterable[str] = (),
+        params: Mapping[str, Any] | None = None,
+        ties: Ties | None = None,
+        is_evaluated: bool = False,
+        other_readings: Callable[[], Iterable[tuple[str, Run]]] = tuple,
     ) -> None:
-        self.module = module
-        self.tensors = tensors
-        self.skipped = dict(skipped or {})
-        self.notes = list(notes)
-        self.params: Mapping[str, Any] = {}  # The weights that were given beside it.
-        self.ties: Ties | None = None  # What leads here from the text that was really run.
-        self.is_evaluated = False  # Whether relayidx computed all of it, so that it is right.
-        self.untied: list[str] = []  # The keys of the computed tensors that belong to no node.
-        # Gives other flags that fit the sizes of its files, each with the run that they make.
-        self.rereadings: Callable[[], Iterable[tuple[str, Run]]] = tuple
+        self.module: Final = module
+        self.tensors: Final = tensors
+        self.skipped: Final = dict(skipped or {})
+        self.notes: Final = list(notes)
+        self.untied: Final = list(untied)  # The keys of computed tensors that belong to no node.
+        self.params: Final = dict(params or {})  # The weights that were given beside it.
+        self.ties: Final = ties  # What leads here from the text that was really run.
+        self.is_evaluated: Final = is_evaluated  # Whether we computed all of it, so it is right.
+        # It gives the other flags that fit the run's files, each with the run that they make.
+        self.other_readings: Final = other_readings
         self._by_node = by_node(tensors)
         # Two functions may each have a let of one name.
         named = Counter(node.key for node in self._by_node if node.kind != "constant")
@@ -103,10 +110,18 @@ class Run(Mapping[Key, Any]):
         keys: str | None = None,
         model_layout: str | None = None,
     ) -> None:
-        """Write a new folder with an ``npy`` or a raw ``bin`` file for each tensor.
+        """Write a new folder with a file for each tensor, as a device would.
 
-        The other arguments are those with which ``load_run`` reads it back. With ``keys``, only
-        the inputs and the tensors that the pattern can name are written.
+        Args:
+            folder: A folder that is new or empty.
+            format: ``"npy"``, or ``"bin"`` for raw bytes.
+            layout, align, keys, model_layout: As for ``debug.load_run``, which reads the folder
+                back. With ``keys``, only the inputs and what the pattern can name are written.
+
+        >>> run = relayidx.evaluate(relayidx.load("samples/cnn/model.relay"), random=0, keep=[12])
+        >>> run.save("golden", format="bin", layout="NHWC")
+        >>> os.listdir("golden")
+        ['12.bin']
         """
         convention = Convention(layout, align, keys, model_layout)
         write_folder(self.module, self.tensors, folder, format, convention)
@@ -121,5 +136,5 @@ class Run(Mapping[Key, Any]):
 
     @cached_property
     def _by_source(self) -> dict[Node, dict[int | None, Recorded]]:
-        """A parameter, a let or a field has the very value of the node that makes it."""
+        """The tensors by the node that makes them, so that a parameter or a let finds its own."""
         return {node.source: fields for node, fields in self._by_node.items()}

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from relayidx.graph.flow import earliest
 from relayidx.graph.node import Node
@@ -12,13 +11,12 @@ from relayidx.ir.types import shape_text
 from relayidx.runs.run import Run
 from relayidx.runs.storage.recorded import Recorded
 from relayidx.tensors import is_narrow_float
-
-Progress = Callable[[list[Any]], Iterable[Any]]
+from relayidx.words import Progress
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
-    """The range and the mean are those of the finite values; None if there are none."""
+class TensorSummary:
+    """One tensor's counts of NaN and infinity, and the range and the mean of its finite values."""
 
     tensor: Recorded
     min: float | None
@@ -42,7 +40,7 @@ class Summary:
         return " ".join(parts)
 
 
-def summaries(run: Run, progress: Progress = iter) -> Iterator[Summary]:
+def summaries(run: Run, progress: Progress = iter) -> Iterator[TensorSummary]:
     import numpy as np
 
     for tensor in progress(run.tensors):
@@ -57,12 +55,12 @@ def summaries(run: Run, progress: Progress = iter) -> Iterator[Summary]:
         if values.size:
             with np.errstate(over="ignore"):
                 mean = float(values.mean(dtype="float64"))
-            yield Summary(tensor, values.min().item(), values.max().item(), mean, nan, inf)
+            yield TensorSummary(tensor, values.min().item(), values.max().item(), mean, nan, inf)
         else:
-            yield Summary(tensor, None, None, None, nan, inf)
+            yield TensorSummary(tensor, None, None, None, nan, inf)
 
 
-def first_nan(found: Iterable[Summary]) -> Node | None:
+def first_nan(found: Iterable[TensorSummary]) -> Node | None:
     """The first node that makes a NaN, or the input or weight that brings one."""
     with_nan = {each.tensor.node for each in found if each.nan and each.tensor.node}
     return next(iter(earliest(with_nan)), None)

@@ -21,7 +21,7 @@ from relayidx.tensors import as_array, is_narrow_float, numpy_dtype
 
 
 def moved(ties: Ties, tensor: Recorded) -> Recorded:
-    """It is tied to no node if the original has no such value."""
+    """A tensor of the built program as one of the original; without a node if it has none."""
     if tensor.ref and (ref := ties.original_of(tensor.ref)):
         conversion = ties.by_tensor[tensor.ref.source].originals[ref.source]
         if saved := as_held_by(ref, tensor.saved, conversion):
@@ -31,7 +31,7 @@ def moved(ties: Ties, tensor: Recorded) -> Recorded:
 
 
 def as_held_by(ref: TensorRef, saved: Saved, conversion: Conversion) -> Saved | None:
-    """In the layout, the units and the data type of ``ref``; None if it cannot be that."""
+    """An array in the layout, units and data type of ``ref``; None if it cannot be that tensor."""
     shape, type_ = conversion.shape_from_b(saved.shape), ref.type
     if type_ and conversion == Conversion() and fits(saved, type_):
         return saved
@@ -54,6 +54,7 @@ def as_held_by(ref: TensorRef, saved: Saved, conversion: Conversion) -> Saved | 
 
 
 def given_as_params(module: Module, params: Mapping[str, Any]) -> Iterator[Recorded]:
+    """The arrays in ``params`` as tensors of the inputs and constants that they are for."""
     feed, inputs = Feed(module.main, params), set(module.main.params)
     for node in module.walk() if params else ():
         if (node in inputs or node.kind == "constant") and (key := feed.key_of(node)):

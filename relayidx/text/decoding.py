@@ -14,7 +14,7 @@ import charset_normalizer
 
 from relayidx import archives, limits, magic
 from relayidx.errors import Note, ParseError, RelayIdxError
-from relayidx.files import PathLike, open_binary
+from relayidx.files import File, open_binary, opened
 from relayidx.text.metadata import MARKER, Metadata
 from relayidx.text.source import Source
 from relayidx.text.weights import LIST_KEY, Span, Weights, read_span, set_aside, too_large
@@ -46,13 +46,14 @@ class Input:
     modules: dict[str, Input] = field(default_factory=dict)
 
 
-def from_file(path: PathLike) -> Input:
-    with open_binary(path) as stream:
-        return from_stream(stream, os.fspath(path))
+def from_file(file: File) -> Input:
+    with opened(file) as (stream, name):
+        return from_stream(stream, name)
 
 
 def from_stream(stream: IO[bytes], name: str) -> Input:
-    if getattr(stream, "name", None) == name and os.path.isfile(name):
+    is_on_disk = isinstance(stream, io.BufferedReader) and os.path.isfile(name)
+    if is_on_disk and stream.name == name and not stream.tell():  # Its weights can wait there.
         status = os.fstat(stream.fileno())
         if status.st_size > _READ_WHOLE_UP_TO:
             head, _ = stream.read(_CHUNK), stream.seek(0)

@@ -2,48 +2,107 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from relayidx.errors import RelayIdxError
+from relayidx.files import PathLike
 from relayidx.graph import flow
-from relayidx.graph.module import Module, Reference, mentioned
+from relayidx.graph.module import Module, Reference, mentioned, share_nodes
 from relayidx.graph.node import Function
-from relayidx.interpret.inference import typed
 from relayidx.view.dot import Dot
 from relayidx.view.layout import MOST_BOXES, effort_for, laid_out, too_large
 from relayidx.view.overlays import Overlay
 from relayidx.view.page import as_page
 from relayidx.view.picture import Frame, Picture
+from relayidx.words import Progress
+
+if TYPE_CHECKING:  # A plain picture needs no numpy.
+    from relayidx.runs.run import Run
+
+_BINDINGS_PER_BOX = 4  # A fused text has about as many, since the small bodies are not drawn.
 
 
-def render(
+@dataclass(frozen=True)
+class Drawing:
+    """A picture as the ``text`` of its file, with ``notes`` on the runs that it shows."""
+
+    text: str = field(repr=False)
+    notes: list[str]
+
+
+def draw(
     module: Module,
-    form: str,
+    format: str = "svg",
     *,
     around: Reference | None = None,
     depth: int = 3,
-    overlay: Overlay | None = None,
     opened: bool = False,
-) -> str:
-    """A picture of a module, as text.
+    runs: Sequence[Run] = (),
+    check: bool = False,
+    inputs: Mapping[str, Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    profile: PathLike | None = None,
+    fused: Module | None = None,
+    diff: Module | None = None,
+    progress: Progress = iter,
+) -> Drawing:
+    """Draw a graph by its indices. All formats but DOT need Graphviz.
 
-    ``form`` is dot, svg or html. With an overlay, ``module`` has its types already.
+    Args:
+        module: The graph.
+        format: ``"svg"``, ``"dot"``, or ``"html"`` for a page that can be searched and unfolded.
+        around, depth: A node, and how many steps from it the picture reaches.
+        opened: Whether SVG and DOT have the body of every function. A page always has them.
+        runs: One run of the module, whose values are shown; or two, which are compared.
+        check: Whether to mark the nodes of the one run that are wrong by themselves.
+        inputs, rtol, atol, progress: As for ``debug.check``.
+        profile, fused: As for ``debug.annotate``.
+        diff: Another module, whose changes are marked.
 
-    A page has the body of every function. A still picture has that only if it is ``opened``.
+    Returns:
+        A Drawing.
+
+    >>> relayidx.draw(relayidx.parse("abs(%x)"), "dot").text.split()[0]
+    'digraph'
     """
-    if form != "dot" and around is None and len(module.indices) > 4 * MOST_BOXES:
-        raise too_large(len(module.indices))  # At once; most may be in small bodies.
-    module = module if overlay else typed(module)
-    picture = Picture(module, overlay or Overlay(module))
+    if format not in ("svg", "dot", "html"):
+        raise RelayIdxError(f"unknown format {format!r}; use svg, dot or html")
+    if len(runs) > 2 or (check and len(runs) != 1):
+        raise RelayIdxError("a check takes one run" if check else "give one run, or two to compare")
+    if runs and not share_nodes(module, runs[0].module):
+        raise RelayIdxError(f"the run was not loaded for this Module of {module.name}")
+    if format != "dot" and around is None and len(module.indices) > _BINDINGS_PER_BOX * MOST_BOXES:
+        raise too_large(len(module.indices))  # At once, before any work is done.
+    overlay = Overlay(runs[0].module if runs else module.typed())
+    if check:
+        overlay.show_check(runs[0], inputs, rtol=rtol, atol=atol, progress=progress)
+    elif len(runs) == 2:
+        overlay.show_comparison(runs[0], runs[1], rtol=rtol, atol=atol, progress=progress)
+    elif runs:
+        overlay.show_values(runs[0], progress)
+    if profile:
+        overlay.show_times(profile, fused, runs[0] if runs else None)
+    if diff:
+        overlay.show_changes(diff.typed())
+    picture = Picture(overlay.module, overlay)
     if around is not None:
-        picture.keep_near(mentioned(module, around), depth)
-    if form == "html":
-        return as_page(picture)
+        picture.keep_near(mentioned(overlay.module, around), depth)
+    text = as_page(picture) if format == "html" else _still(picture, format, opened)
+    return Drawing(text, overlay.notes)
+
+
+def _still(picture: Picture, format: str, opened: bool) -> str:
     drawings = {f: each for f, each in picture.drawings().items() if opened or _is_open(picture, f)}
-    if form == "dot":
+    if format == "dot":
         return Dot(picture).of(drawings)
     return laid_out([Dot(picture).of(drawings, effort_for(drawings.values()))])[0]
 
 
 def _is_open(picture: Picture, frame: Frame) -> bool:
-    """Whether the label of one call cannot stand for it."""
+    """Whether a frame's nodes are drawn. A function that is called once is only its call's box."""
     if not isinstance(frame, Function) or not flow.only_call(frame):
         return True
     around = picture.boxes_around(picture.centre) if picture.centre else ()

@@ -4,31 +4,30 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from relayidx.files import PathLike
 from relayidx.graph import flow
 from relayidx.graph.module import Module, main_of, mentioned
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
+from relayidx.graph.ports import TensorRef
+from relayidx.matching.diff.changes import changes_between
 from relayidx.matching.diff.moves import move_text, place_of
 from relayidx.view.marks import Mark
 from relayidx.view.wiring import value_of
-from relayidx.words import counted, label, shortened
+from relayidx.words import Progress, counted, label, shortened
 
 if TYPE_CHECKING:  # A plain picture needs no numpy.
-    from relayidx.debug.check import Check
-    from relayidx.debug.comparison import Comparison
-    from relayidx.debug.profiles.times import Timed
+    from relayidx.debug.result import Result
     from relayidx.debug.verdicts.faults import Fault
-    from relayidx.graph.ports import TensorRef
-    from relayidx.matching.diff.changes import Changes
     from relayidx.matching.structure.vertices import Vertex
     from relayidx.ops.arrays import Array
-    from relayidx.runs.statistics import Summary
+    from relayidx.runs.run import Run
 
 _MOST_MAPPED = 100  # A tensor's maps take up to 25 kB, and a page should stay at a few megabytes.
-_SLOW_SHARE = 0.05
+_SLOW_SHARE = 0.05  # At most twenty kernels stand out.
 _ERROR = "relative error"
 
 
@@ -65,6 +64,7 @@ class Overlay:
         self.evidence: dict[Node, list[Evidence]] = defaultdict(list)
         self._maps: dict[tuple[Key, int | None], list[dict[str, Any]]] = {}
         self.headlines: list[str] = []
+        self.notes: list[str] = []  # These are not drawn.
         self.lists: dict[str, list[ListItem]] = {}
         self.plots: list[Plot] = []
         self.other: Module | None = None
@@ -82,21 +82,21 @@ class Overlay:
         return value_of(mentioned(self.module, key))
 
     def _mark_unrecorded(self, recorded: Iterable[Node]) -> None:
-        """A call's value is that of its function's result, and the other way round."""
+        """Mark the calls that have no value. A function's result counts for its call."""
         seen = {node.source for node in recorded}
         seen.update([flow.shown_operands(each)[0] for each in seen if each.kind == "getitem"])
         for node in self.module.find():
             if node.kind == "call" and node.source not in seen:
                 self._mark(node, Mark.UNRECORDED)
 
-    def watch(self, ref: TensorRef, expected: Array, actual: Array) -> None:
+    def _keep_maps(self, node: Node, field: int | None, expected: Array, actual: Array) -> None:
         """Keep the maps of a wrong tensor, while a check or a comparison has its values."""
         from relayidx.view.maps import maps_of
 
-        self._maps[ref.node.key, ref.field] = maps_of(ref, expected, actual)
+        self._maps[node.key, field] = maps_of(TensorRef(node, field), expected, actual)
 
     def _show_evidence(self, faults: list[Fault]) -> None:
-        """The ``faults`` come with the gravest first."""
+        """Attach each fault to its node. They come with the gravest first, and those get maps."""
         for position, fault in enumerate(faults):
             covers = [*map(self._at, fault.covers)] if fault.covers[1:] else []
             maps = self._maps.get((fault.node, fault.field), []) if position < _MOST_MAPPED else []
@@ -104,8 +104,12 @@ class Overlay:
         if len(faults) > _MOST_MAPPED:
             self.headlines.append(f"only {_MOST_MAPPED} of {len(faults):,} wrong tensors have maps")
 
-    def show_values(self, found: list[Summary], first_nan: Node | None) -> None:
-        recorded, bad = [], []
+    def show_values(self, run: Run, progress: Progress) -> None:
+        from relayidx.runs import statistics
+
+        found = list(statistics.summaries(run, progress))
+        first_nan, recorded, bad = statistics.first_nan(found), [], []
+        self.notes += run.notes
         for each in found:
             if node := each.tensor.node:
                 text = each.text(with_shape=False, with_time=False)
@@ -123,10 +127,12 @@ class Overlay:
             f"the first NaN is in {first_nan}" if first_nan else f"no NaN in {count}"
         )
 
-    def show_check(self, found: Check) -> None:
-        from relayidx.debug.check import verdict
+    def show_check(self, run: Run, inputs: Mapping[str, Any] | None, **settings: Any) -> None:
+        from relayidx.debug.check import check, tally_line
         from relayidx.debug.verdicts.metrics import size_of
 
+        found = check(run, inputs, watch=self._keep_maps, **settings)
+        self.notes += found.notes
         for key in found.checked:
             self._mark(self._at(key), Mark.AGREES)
         self.lists["Faults"] = [
@@ -141,13 +147,16 @@ class Overlay:
         errors = {self._at(key): 0.0 for key in found.checked}
         errors.update((self._at(each.node), size_of(each)) for each in found.errors)
         self.plots.append(Plot(_ERROR, errors))
-        self.headlines.append(found.report() if found.misread else verdict(found))
+        self.headlines += [*_no_verdict(found), tally_line(found)]
         self._show_evidence(found.errors)
 
-    def show_comparison(self, found: Comparison) -> None:
+    def show_comparison(self, a: Run, b: Run, **settings: Any) -> None:
+        from relayidx.debug.compare import compare
         from relayidx.debug.comparison import SUSPECTS_SHOWN, coverage, gap
         from relayidx.debug.verdicts.metrics import percent, size_of
 
+        found = compare(a, b, watch=self._keep_maps, **settings)
+        self.notes += found.notes
         differing, errors = [], dict[Node, float]()
         worst = next(iter(found.suspects), found.first)
         first_mark = Mark.FIRST if worst == found.first else Mark.EARLIEST
@@ -174,12 +183,15 @@ class Overlay:
         if worst is not None and worst != found.first:
             self.headlines.append(f"{label(worst)} adds the most error: {added[worst]}")
         first = [] if found.first is None else [f"first to differ: {label(found.first)}"]
-        self.headlines += [*first, *gap(found), *coverage(found)]
+        self.headlines += [*_no_verdict(found), *first, *gap(found), *coverage(found)]
         ranks = {key: rank for rank, key in enumerate(found.suspects)}
         wrong = (each for each in found.errors if each.node in found.diverging)
         self._show_evidence(sorted(wrong, key=lambda each: ranks.get(each.node, len(ranks))))
 
-    def show_times(self, times: list[Timed], notes: list[str]) -> None:
+    def show_times(self, profile: PathLike, fused: Module | None, run: Run | None) -> None:
+        from relayidx.debug.profiles.times import kernel_times
+
+        times, notes = kernel_times(self.module, profile, fused, run)
         totals: dict[Node, float] = defaultdict(float)
         self.lists["Time"] = []
         for timed in sorted(times, key=lambda each: -each.time.microseconds):
@@ -195,7 +207,8 @@ class Overlay:
         total = sum(each.time.microseconds for each in times)
         self.headlines += [f"{counted(len(times), 'kernel')} take {total:,.1f} us", *notes]
 
-    def show_changes(self, changes: Changes, other: Module) -> None:
+    def show_changes(self, other: Module) -> None:
+        changes = changes_between(self.module, other)
         self.other, paired = other, changes.paired
         pairs = ((x.node, paired[x].node) for x in changes.matched)
         self.paired = {y: x for x, y in pairs if x and y}
@@ -224,6 +237,10 @@ class Overlay:
         self.lists["Added"] = [entry(y, Mark.ADDED) for y in changes.added]
         name = shortened(os.path.basename(other.name), 100)
         self.headlines += [f"in {name}: {changes.tally()}", "its own nodes are called new:%N"]
+
+
+def _no_verdict(found: Result) -> list[str]:
+    return [f"no verdict: {found.advice}"] if found.status == "unknown" else []
 
 
 def _gist(fault: Fault) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -10,10 +11,10 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from relayidx.formats.export import to_json
 from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Function, Node
+from relayidx.graph.records import plain
 from relayidx.pretty import WIDTH, blocks
 from relayidx.text.highlight import tokens
 from relayidx.text.printer import Printer
@@ -39,7 +40,8 @@ def as_page(picture: Picture) -> str:
         drawings="".join(page.drawings()),
         text="".join(page.listing(_pretty_blocks)),
         tvm_text="".join(page.listing(_tvm_blocks)),
-        data=to_json(page.data()).replace("<", "\\u003c"),  # Nothing in it can end its script tag.
+        # Nothing in the data can end its script tag.
+        data=json.dumps(plain(page.data())).replace("<", "\\u003c"),
     )
 
 

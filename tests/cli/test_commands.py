@@ -9,8 +9,8 @@ import sys
 import pytest
 from support import DATA, YOLO, main, printed, read
 
-from relayidx.cli import query
-from relayidx.cli.arguments import build_parser
+import relayidx
+from relayidx.cli.parser import build_parser
 
 COMMANDS = list(build_parser()._subparsers._group_actions[0].choices)
 RELAYIDX = [sys.executable, "-m", "relayidx"]
@@ -129,10 +129,10 @@ def test_a_closed_pipe_is_quiet():
 
 
 def test_ctrl_c_is_quiet(cli, monkeypatch):
-    def interrupted(_):
+    def interrupted(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(query, "args", query.args._replace(handler=interrupted))
+    monkeypatch.setattr(relayidx, "load_graph", interrupted)
     assert cli("args", YOLO, "13", status=130).err == ""
 
 

@@ -10,9 +10,9 @@ from relayidx.cli import console
 
 def test_progress_shows_on_a_terminal(capsys, monkeypatch):
     monkeypatch.setattr(console, "_QUIET_SECONDS", 0)
-    assert (list(console.progress([1, 2], "tensor")), capsys.readouterr().err) == ([1, 2], "")
+    assert (list(console.progress("tensor")([1, 2])), capsys.readouterr().err) == ([1, 2], "")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    list(console.progress([1, 2], "tensor"))
+    list(console.progress("tensor")([1, 2]))
     assert "0/2" in capsys.readouterr().err
 
 

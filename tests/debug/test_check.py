@@ -7,7 +7,7 @@ import pytest
 from support import DATA, RUNS, each, main, recorded_inputs
 
 import relayidx
-from relayidx import RelayIdxError, debug
+from relayidx import debug
 
 CNN = DATA / "runs/branched_cnn"
 
@@ -22,7 +22,7 @@ def test_a_correct_run_has_no_fault(folder):
     found = debug.check(values, recorded_inputs(folder))
     assert (found.faulty, found.skipped, set(found.checked)) == ([], {}, set(values))
     found = debug.check(debug.load_run(relayidx.load(folder / "fused.relay"), folder / "debug"))
-    assert (bool(found), found.skipped) == (False, {})
+    assert (found.status, found.skipped) == ("ok", {})
 
 
 def test_errors_do_not_accumulate(cli):
@@ -53,14 +53,14 @@ def test_it_goes_on_behind_an_unknown_operator():
     values = {"x": [1.0], 0: [-5.0], 1: [5.0], "result": [7.0]}
     found = checked("%0 = acme.pack(%x); %1 = abs(%0); negative(%1)", "%x", values)
     assert (found.faulty, list(found.skipped)) == (["result"], [0])
-    with pytest.raises(RelayIdxError, match=r"no node can be checked \(%0: there is no function"):
-        checked("%0 = acme.pack(%x); abs(%0)", "%x", {0: [1.0]})
+    found = checked("%0 = acme.pack(%x); abs(%0)", "%x", {0: [1.0]})
+    assert (found.status, "%0: there is no function" in found.advice) == ("unknown", True)
 
 
 @pytest.mark.parametrize("wrong", [np.nan, np.inf, 1.01])
 def test_one_wrong_element_is_a_fault(wrong):
     ones = np.ones(10_000)
-    assert checked("abs(%x)", "%x", {"x": ones, "result": np.r_[ones[1:], wrong]})
+    assert checked("abs(%x)", "%x", {"x": ones, "result": np.r_[ones[1:], wrong]}).faulty
 
 
 def test_integers_are_exact_beyond_the_bits_of_a_float():

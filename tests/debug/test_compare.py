@@ -117,12 +117,7 @@ def test_large_integers_are_compared_exactly():
 )
 def test_output_k_is_held_against_output_k(other, first, said):
     found = debug.compare(run("%0 = tanh(%x); %1 = sin(%x); (%0, %1)"), run(other))
-    assert (bool(found), found.ok, found.first, found.outputs_compared) == (
-        True,
-        False,
-        first,
-        True,
-    )
+    assert (found.status, found.first, found.outputs_compared) == ("fault", first, True)
     assert said in str(found).splitlines()[-1]
 
 
@@ -206,22 +201,21 @@ def test_values_are_compared_through_a_reshape():
 
 
 def test_by_default_what_rounding_explains_is_no_difference():
-    m = relayidx.parse(main("%0 = nn.dense(%x, %w); nn.dense(%0, %w)", PARAMS))
-    given = {"x": X * 1000, "w": W}
-    first = (given["x"].astype("float64") @ W.T).astype("float32") * np.float32(1 + 2**-18)
-    first[:, ::2] *= np.float32(1 - 2**-17)
-    values = {**given, 0: first, "result": first @ W.T}
+    m = relayidx.parse(main("%0 = exp(%x); subtract(%0, 1f)", PARAMS))  # It cancels four digits.
+    given = {"x": X / 10_000, "w": W}
+    first = np.nextafter(np.exp(given["x"]), np.float32(2))
+    values = {**given, 0: first, "result": first - np.float32(1)}
     a, b = relayidx.evaluate(m, given), debug.load_run(m, values)
-    assert debug.compare(a, b, rtol=1e-4).diverging == ["result"]
+    assert debug.compare(a, b, rtol=1e-4, atol=0).diverging == ["result"]
     found = debug.compare(a, b)
     assert (found.ok, found.rounding) == (True, ["result"])
-    wrong = debug.load_run(m, {**values, "result": values["result"] * np.float32(1.002)})
+    wrong = debug.load_run(m, {**values, "result": values["result"] * np.float32(1.1)})
     assert debug.compare(a, wrong).first == debug.compare(wrong, b).first == "result"
 
 
 def test_small_values_are_not_forgiven_for_being_small():
     m = relayidx.parse(main("%0 = acme.op(%x); abs(%0)", PARAMS))
-    assert debug.compare(*(debug.load_run(m, {0: X * n}) for n in np.float32([1e-7, 2e-7])))
+    assert debug.compare(*(debug.load_run(m, {0: X * n}) for n in np.float32([1e-7, 2e-7]))).errors
 
 
 def test_a_reference_of_zeros_does_not_take_the_blame():

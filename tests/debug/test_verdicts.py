@@ -1,7 +1,6 @@
 """Every correct device passes, every planted fault is caught, and its symptom is the right one."""
 
 import json
-from dataclasses import asdict
 
 import devices
 import numpy as np
@@ -271,7 +270,7 @@ def test_a_check_is_plain_data_and_compare_explains_its_first_difference():
     def norm(steps):
         return np.linalg.norm(steps.astype(int) - ZERO)
 
-    record = json.loads(json.dumps(asdict(devices.checked(inputs, bad))))
+    record = json.loads(json.dumps(devices.checked(inputs, bad).to_dict()))
     assert record["errors"][0]["symptoms"][0]["axes"] == {"3": [2]}
     found = debug.compare(*(debug.load_run(devices.NETWORK, each) for each in (good, bad)))
     assert (found.ok, found.errors[0].covers) == (False, [3, 4])

@@ -1,6 +1,5 @@
 """tap and extract. tests/with_tvm/test_live.py runs what they write."""
 
-import dataclasses
 import json
 
 import pytest
@@ -82,7 +81,7 @@ def test_an_edit_gives_a_module_and_a_map_of_the_nodes():
     assert part.nodes[model[11]] is part.module.main.params[0]
     assert part.nodes[model[14]] is part.module.main.result
     assert model[0] not in part.nodes
-    assert json.loads(json.dumps(dataclasses.asdict(part)))["slots"] == {"14": 0}
+    assert json.loads(json.dumps(part.to_dict()))["slots"] == {"14": 0}
 
 
 def test_a_weight_can_become_an_input():

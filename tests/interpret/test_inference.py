@@ -111,8 +111,8 @@ def test_binding_a_dim_gives_the_static_model(folder, dim):
 
 
 def test_a_vendor_rule(monkeypatch):
-    relayidx.register_rule(
-        "acme.pack", lambda args, attrs: TensorType((*args[0].shape, attrs["lanes"]), "int8")
+    relayidx.register_op(
+        "acme.pack", type=lambda args, attrs: TensorType((*args[0].shape, attrs["lanes"]), "int8")
     )
     assert inferred("abs(acme.pack(%x, lanes=4))", "%x: Tensor[(2), int32]")[
         "result"

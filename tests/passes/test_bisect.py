@@ -10,7 +10,7 @@ from support import DATA, ROOT, main
 
 import relayidx
 from relayidx import RelayIdxError, debug
-from relayidx.passes.bisect import Bisection
+from relayidx.passes.bisect import Search
 
 STORED = DATA / "formats/log-1.log"
 GOOD, SAME, BAD = "exp(%0)", "exp(copy(%0))", "exp(multiply(%0, 1.01f))"
@@ -42,7 +42,7 @@ def test_a_node_that_a_pass_inserts_is_shown_with_the_one_that_it_follows():
 
 def test_it_evaluates_only_the_dumps_that_it_needs():
     results = [f"add({GOOD if at < 40 else BAD}, {at}e-12f)" for at in range(64)]
-    search = Bisection(log(*results), {}, {})
+    search = Search(log(*results), {}, {})
     assert search.culprit().title == "P40"
     assert len(search.evaluated) == 2 + 6
 
@@ -50,7 +50,7 @@ def test_it_evaluates_only_the_dumps_that_it_needs():
 def test_a_fault_that_a_later_pass_undoes_is_found_only_by_looking_at_every_dump():
     dumps = log(GOOD, BAD, SAME)
     assert debug.bisect(dumps) is None
-    assert Bisection(dumps, {}, {}).culprit(every=True).title == "P1"
+    assert Search(dumps, {}, {}).culprit(every=True).title == "P1"
 
 
 def test_another_order_of_float16_sums_is_no_fault_and_hides_none():
@@ -71,7 +71,7 @@ def test_an_integer_that_is_a_step_off_may_be_amplified():
         return f"exp(qnn.dequantize({whole}, 0.5f, 0))".replace("%0", "negative(%0)")
 
     dumps = log(rounded("UPWARD"), rounded("TONEAREST"))
-    search = Bisection(dumps, {}, {})
+    search = Search(dumps, {}, {})
     assert search.culprit() is None
     assert not np.allclose(*search.evaluated.values(), rtol=0.1)
 
@@ -118,7 +118,7 @@ def test_a_piece_that_is_folded_on_the_way_is_not_the_model(piece, is_nested):
     dumps = recorded(
         *around("A", GOOD, inner, SAME), *between, *run_of("B", SAME, "tanh(copy(%0))")
     )
-    found = Bisection(dumps, {}, {}).culprit(every=True)
+    found = Search(dumps, {}, {}).culprit(every=True)
     assert (found.title, [node.op for node in found.origins]) == ("B", ["exp"])
 
 
@@ -199,7 +199,8 @@ def test_the_inputs_decide():
 def test_the_command(cli, tmp_path):
     (tmp_path / "log").write_text(text_of(GOOD, "exp(minimum(%0, 20f))"))
     np.savez(tmp_path / "p.npz", x=np.full((8, 8), 30))
-    assert json.loads(cli("bisect", tmp_path / "log", "--json").out) == {"ok": True, "title": None}
+    found = json.loads(cli("bisect", tmp_path / "log", "--json").out)
+    assert (found["status"], found["ok"], found["title"]) == ("ok", True, None)
     found = json.loads(
         cli("bisect", tmp_path / "log", "--params", tmp_path / "p.npz", "--json", status=1).out
     )
@@ -248,7 +249,8 @@ def test_a_log_is_moved_with_its_weights(tmp_path):
     ],
 )
 def test_weights_that_are_lost_or_damaged_are_named(change, message, tmp_path, cli):
-    assert message in cli("bisect", copied(tmp_path, change), status=2).err
+    said = cli("bisect", copied(tmp_path, change), status=2)
+    assert message in said.out + said.err
 
 
 def test_repeated_dumps_have_their_own_lines_and_titles():
@@ -263,8 +265,8 @@ def test_a_log_that_is_cut_inside_the_guilty_pass_clears_nothing(cli, tmp_path):
     start, end = whole.index(b"Before pass: PackWeights"), whole.index(b"Before pass: FuseOps")
     for size in range(start + 60, end - 5, 97):
         (tmp_path / "cut.log").write_bytes(whole[:size])
-        err = cli("bisect", tmp_path / "cut.log", status=2).err
-        assert re.search("PackWeights could not be judged|but the text ends", err)
+        said = cli("bisect", tmp_path / "cut.log", status=2)
+        assert re.search("PackWeights could not be judged|but the text ends", said.out + said.err)
 
 
 def test_equal_texts_without_their_weights_clear_no_pass():

@@ -142,7 +142,7 @@ def test_the_commands(cli):
     assert rows[0]["totals"]["nn.batch_norm"]["removed"] == 2
     found = json.loads(cli("trace", LOG, "result", "--back", "--json").out)
     assert (found["nth"], found["nodes"]) == (0, [4, 5, 6, "result"])
-    assert "holds one dump" in cli("trace", "-", "%0", stdin=printed("models/mlp"), status=2).err
+    assert "than two dumps" in cli("trace", "-", "%0", stdin=printed("models/mlp"), status=2).err
     assert "has the span" in cli("trace", LOG, "--span", "conv*", status=2).err
 
 

@@ -122,7 +122,7 @@ def test_raw_halves_are_float16_and_other_files_are_noted(good, written):
         (lambda v: {"0.npy": nhwc(v)}, "would fit with --layout NHWC$"),
         (lambda v: {"0.npy": nhwc(v, 8)[:, :2]}, r"but %0 needs Tensor[^;]*$"),
         (lambda v: {"0.npy": v.astype("int32")}, r"0.npy is Tensor.*int32"),
-        (lambda v: {"4.bin": v}, "fit as positions, with --keys '{step}'"),
+        (lambda v: {"4.bin": v}, "the numbers fit with --keys '{step}'"),
         (lambda v: {"0.bin": v, "0.npy": v}, "has both 0.bin and 0.npy"),
         (lambda v: {"0.npy": np.array([None])}, "holds object"),
         (lambda v: {"layer0.bin": v}, "--keys takes a pattern"),
@@ -152,20 +152,16 @@ def test_flags_that_mean_nothing(good, written, flags):
 def test_a_forgotten_layout_accuses_no_layer(good, written):
     folder = written({f"{k}.bin": nhwc(good[k]) for k in (0, 1, 2, 3, "result")})
     found = debug.check(debug.load_run(good.module, folder), given(good))
-    assert (found.misread, found.faulty, found.ok, bool(found)) == (
-        "--layout NHWC",
-        [],
-        False,
-        True,
-    )
+    assert (found.misread, found.faulty, found.status) == ("--layout NHWC", [], "unknown")
 
 
 def test_compare_names_a_forgotten_layout_too(good, written):
     folder = written({f"{k}.bin": nhwc(good[k]) * np.float32(1.1) for k in (0, 1, 2, 3)})
-    with pytest.raises(RelayIdxError, match=r"second run .* with --layout NHWC$"):
-        debug.compare(good, debug.load_run(good.module, folder))
-    with pytest.raises(RelayIdxError, match=r"first run .* with --layout NHWC$"):
-        debug.compare(debug.load_run(good.module, folder), good)
+    device = debug.load_run(good.module, folder)
+    for which, runs in {"second": (good, device), "first": (device, good)}.items():
+        found = debug.compare(*runs)
+        assert (found.status, found.misread, found.errors) == ("unknown", "--layout NHWC", [])
+        assert f"the files of the {which} run" in str(found)
     assert debug.compare(good, debug.load_run(good.module, folder, layout="NHWC")).first == 0
 
 

@@ -45,7 +45,7 @@ def test_a_run_is_a_mapping():
         ("model.relay", "../onnx_named_outputs/tvmc/outputs.npz", "3 outputs and the text has 2"),
         ("model.relay", "graph.json", "cannot be read as an .npz"),
         ("model.relay", "..", "holds no _tvmdbg"),
-        ("model.relay", ".", "no file is named after"),
+        ("model.relay", ".", "none of its keys is an index"),
     ],
 )
 def test_the_wrong_run_is_refused(text, run, why, cli):

@@ -13,7 +13,6 @@ from support import DATA, HOSTILE, PRINTED, ROOT, YOLO, each, main
 
 import relayidx
 from relayidx.graph.ports import TensorRef
-from relayidx.view import render
 from relayidx.view.maps import maps_of
 from relayidx.view.overlays import Overlay
 from relayidx.view.picture import Picture
@@ -28,7 +27,7 @@ def words(svg):
 @each("path", PRINTED[::12])
 def test_every_index_is_drawn(path):
     module = relayidx.load(path)
-    drawn = {word.split()[0] for word in words(render(module, "svg", opened=True))}
+    drawn = {word.split()[0] for word in words(relayidx.draw(module, opened=True).text)}
     assert {f"%{index}" for index in module.indices} <= drawn
 
 
@@ -68,7 +67,7 @@ def test_arrows_and_links_are_those_of_the_text(path):
 
 
 def test_names_stay_text_in_svg():
-    assert {"%v<i>&\\", "@a<b>&\\N"} <= set(words(render(relayidx.parse(HOSTILE), "svg")))
+    assert {"%v<i>&\\", "@a<b>&\\N"} <= set(words(relayidx.draw(relayidx.parse(HOSTILE)).text))
 
 
 def test_a_large_graph_is_refused_with_advice(cli, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -76,14 +77,14 @@ def test_a_correct_import_and_build_verify_clean(importer):
 @pytest.mark.parametrize(
     ("mod", "inputs", "stage", "title", "ops", "failure"),
     [
-        (MERGED, None, "pass", "SimplifyExpr", ["add", "add"], "Not equal"),
+        (MERGED, None, "pass", "SimplifyExpr", ["add", "add"], "Arrays are not equal"),
         (
             module(relay.nn.avg_pool2d(relay.abs(HALVES), 32)),
             {"x": np.full((1, 1, 32, 32), 200)},
             "kernel",
             None,
             ["nn.avg_pool2d"],
-            "Not equal",
+            "Arrays are not equal",
         ),
         (
             module(relay.tanh(relay.exp(X) / relay.const(0.0))),
@@ -113,6 +114,22 @@ def test_the_script_passes_once_the_fault_is_gone(tmp_path):
         path.read_text().replace("=OPT_LEVEL", "=OPT_LEVEL, disabled_pass=['SimplifyExpr']")
     )
     assert script(tmp_path / "bug").stdout == "the fault is gone\n"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_the_script_holds_each_element_to_the_judges_bounds(dtype, tmp_path):
+    mod = module(relay.cast(relay.exp(X), dtype))
+    live.verify(mod, build=scaling(1.1)).save(tmp_path / "bug")
+    path = tmp_path / "bug/reproduce.py"
+    path.write_text(re.sub("raise SystemExit.*", "return mod", path.read_text()))
+    assert script(tmp_path / "bug").stdout == "the fault is gone\n"
+    bounds, expected = (np.load(tmp_path / f"bug/{name}.npz") for name in ("bounds", "expected"))
+    assert (bounds["low0"] <= expected["0"]).all()
+    assert (bounds["high0"] < 1.05 * expected["0"]).all()
+
+
+def scaling(factor):
+    return replacing("exp", lambda call: call * relay.const(factor))
 
 
 def test_a_segmentation_fault_is_a_result():
@@ -178,7 +195,7 @@ def test_a_build_that_binds_its_own_weights():
         return relay.build(mod, "llvm", params=weights)
 
     found = live.verify(mod, build=build)
-    assert found.ok
+    assert found.status == "unknown"
     assert "as it binds %w" in found.report().splitlines()[-1]
     found = live.verify(mod, build=build, params=weights)
     assert (found.ok, found.left_out) == (True, [])
@@ -254,7 +271,7 @@ def test_an_importer_that_ignores_an_attribute(importer, tmp_path, cli):
     assert [c.op for c in relayidx.load(tmp_path / "bug/reduced.relay").main.calls] == [
         "vision.roi_align"
     ]
-    assert "Not equal" in script(tmp_path / "bug").stderr
+    assert "Arrays are not equal" in script(tmp_path / "bug").stderr
 
 
 def test_an_importer_that_raises(importer, tmp_path):

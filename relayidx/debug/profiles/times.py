@@ -19,6 +19,8 @@ from relayidx.graph.ports import tensors_in, tensors_of
 from relayidx.ir.walk import postorder
 from relayidx.matching.values.ties import Ties
 from relayidx.ops import Fact, facts_of
+from relayidx.runs.run import Run
+from relayidx.runs.storage.recorded import loaders
 from relayidx.words import counted, share_text, shortened
 
 
@@ -26,15 +28,15 @@ from relayidx.words import counted, share_text, shortened
 class KernelTime:
     """One call in a profile, with its ``share`` of the whole. ``node`` is None if not tied.
 
-    It ``covers`` the nodes that it computes, led by the one that does most of the work. ``node`` is
-    the last of them.
+    It ``covers`` the nodes that it computes, with a convolution or another sum first. ``node`` is
+    the one that runs last.
     """
 
     node: Key | None
     kernel: str
     microseconds: float
     share: float
-    covers: list[Key] = field(default_factory=list, hash=False)
+    covers: list[Key] = field(hash=False)
 
 
 class Timed(NamedTuple):
@@ -59,11 +61,18 @@ class Timed(NamedTuple):
 
 
 def kernel_times(
-    module: Module, profile: PathLike, ties: Ties | None
+    module: Module, profile: PathLike, fused: Module | None, run: Run | None
 ) -> tuple[list[Timed], list[str]]:
-    """The times, and notes on them. With ``ties``, ``module`` is the original."""
-    path = os.fspath(profile)
+    """The times of a profile at the nodes of ``module``, and notes on them.
+
+    The profile is of the text with which the ``run`` was loaded, or else of ``fused``.
+    """
+    path, ties, own_notes = os.fspath(profile), run.ties if run else None, list[str]()
+    if fused and not ties:
+        ties = Ties(module, fused.typed(), loaders(run.tensors if run else ()))
+        own_notes = ties.notes
     rows, notes = tied(ties.built if ties else module, read_rows(path), path)
+    notes = [*own_notes, *notes]
     total, found = sum(row.microseconds for row, _ in rows) or 1, []
     for row, call in rows:
         nodes = _originals(call, ties) if call and ties else [call] if call else []

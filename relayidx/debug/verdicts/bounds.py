@@ -47,7 +47,7 @@ class Bounds:
         return np.asarray((self.lean[0].astype("float64") + self.lean[1]) / 2)
 
     def including(self, down: Array, up: Array) -> Bounds:
-        """With two more results. Where rounding can lead to a NaN, anything can happen."""
+        """Bounds that hold two more results. Where one of those is NaN, anything is allowed."""
         down, up = widened(down), widened(up)
         low, high = np.fmin(self.low, np.fmin(down, up)), np.fmax(self.high, np.fmax(down, up))
         if (
@@ -57,8 +57,12 @@ class Bounds:
             low, high = np.where(is_lost, -np.inf, low), np.where(is_lost, np.inf, high)
         return Bounds(self.expected, low, high, self.lean or (down, up))
 
+    def within(self, other: Bounds) -> Bounds:
+        """These bounds, narrowed to the ``other`` ones."""
+        return replace(self, low=np.fmax(self.low, other.low), high=np.fmin(self.high, other.high))
+
     def widened(self, factor: float = 1) -> Bounds:
-        """The same for samples that sums have mixed, which never quite show the extremes.
+        """Wider bounds, for samples that went through a sum and so never quite show the extremes.
 
         They reach equally far to both sides, since a relu turns the samples' noise into a lean that
         devices lack. Integers get one more step, for the rare element whose roundings all add up.

@@ -22,8 +22,9 @@ from relayidx.ops.arrays import Array, widened
 from relayidx.ops.dims import layout_axes
 from relayidx.words import label, shortened
 
-_WORST_KEPT, _WORST_SHOWN = 5, 3
-Watch = Callable[[TensorRef, Array, Array], None]  # It is shown each wrong tensor's two values.
+_WORST_KEPT, _WORST_SHOWN = 5, 3  # Three fit on one line of a report.
+# It is shown each wrong tensor: its node and field, its expected values, and its actual ones.
+Watch = Callable[[Node, int | None, Array, Array], None]
 
 
 class Element(NamedTuple):
@@ -38,14 +39,14 @@ class Element(NamedTuple):
         return f"{list(self.position)} is {actual}, not {expected}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Fault(Divergence):
     """A tensor that is wrong. The cause lies in a node that it ``covers``, the likeliest first.
 
     ``symptoms`` explain the error, the best first. ``worst`` has the elements furthest off.
     """
 
-    covers: list[Key] = field(default_factory=list, hash=False)
+    covers: list[Key] = field(hash=False)
     symptoms: list[Symptom] = field(default_factory=list, hash=False)
     worst: list[Element] = field(default_factory=list, hash=False)
 
@@ -58,6 +59,7 @@ def described(
     bounds: Bounds,
     covers: list[Key],
 ) -> Fault:
+    """A Divergence as a Fault, with the symptoms and the worst of its ``wrong`` elements."""
     actual, layout = widened(actual), layout_of(ref)
     layout = layout if len(layout_axes(layout or "")) == actual.ndim else None
     case = Case(actual, wrong, bounds, zero_of(ref, bounds.expected), layout)
@@ -82,9 +84,10 @@ def _worst(case: Case) -> list[Element]:
 
 
 def workers_first(nodes: Iterable[Node]) -> list[Key]:
-    """The keys of nodes in the order of execution, led by the last one that does the real work.
+    """The nodes' keys, sorted so that a convolution comes before its bias and its activation.
 
-    That is a product such as a convolution, or else any sum, or else arithmetic on two operands.
+    The last product leads, or else the last sum, or else the last arithmetic on two operands. The
+    others keep their order.
     """
 
     def work(node: Node) -> tuple[bool, ...]:

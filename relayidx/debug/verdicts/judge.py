@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import islice
 
 import numpy as np
 
-from relayidx.debug.verdicts.bounds import Bounds, typical_size
+from relayidx.debug.verdicts.bounds import Bounds
 from relayidx.debug.verdicts.metrics import differs
 from relayidx.debug.verdicts.rounding import Roundings, undefined
 from relayidx.debug.verdicts.tape import Stretch, TapedCall
+from relayidx.debug.verdicts.tolerance import Limit, Tolerance
 from relayidx.ops.arrays import Array
-from relayidx.tensors import DType, float_info, is_float, is_narrow_float
+from relayidx.tensors import DType, float_info, is_float
 
 # Sampling stops when every element is explained, or else after so many pairs. The widest of them
 # is then about two standard deviations of the samples, and six or more of a real device.
 _MOST_PAIRS = 24
 # Integer samples are only twice as noisy as the worst device, whose tail needs this much more room.
 _TAIL = 2
-# A float32 that is this close is not sampled at all: a sum of 200 terms may already be so far off.
-_SURELY_ROUNDING = 1e-4
 # Rounding twice leaves a mean error of up to a quarter of a step, and truncation a half.
 _MOST_DRIFT, _MARGIN = 0.25, 0.05
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS = 3  # Chance gives such a mean in about one tensor of 400.
 # If rounding can move the values by this share of their spread, so can a real fault.
 _TOO_WIDE = 0.5
-_RTOL, _ATOL = 1e-3, 1e-6  # For the one that is not given, if the other is.
 
 
 class Verdict(Enum):
@@ -40,9 +39,10 @@ class Verdict(Enum):
 
 @dataclass(frozen=True)
 class Judgement:
-    """A fault has its ``wrong`` elements and their ``bounds``, unless the shapes differ.
+    """A verdict with its grounds.
 
-    If there is no telling, ``why`` says so. ``unjudged`` elements have non-finite operands.
+    A fault has its ``wrong`` elements and their ``bounds``, unless the shapes differ. If there is
+    no telling, ``why`` says so. ``unjudged`` elements have non-finite operands.
     """
 
     verdict: Verdict
@@ -54,46 +54,62 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Judge:
-    """The rule by which a tensor is right or wrong.
+    """The one rule by which a tensor is right or wrong.
 
-    With ``rtol`` or ``atol``, it holds tensors to those instead of to rounding.
-
+    With a ``tolerance``, it holds tensors to that instead of to what rounding can do.
     ``precision`` is the float type of the device, if that is narrower than the text's.
     """
 
-    rtol: float | None = None
-    atol: float | None = None
+    tolerance: Tolerance = field(default_factory=Tolerance)
     precision: DType | None = None
 
     def __call__(self, stretch: Stretch, actual: Array) -> Judgement:
+        """The verdict on a tensor, given the calls that compute it from recorded values."""
         expected = stretch.expected
         if expected.shape != actual.shape:
             return Judgement(Verdict.FAULT)
         if not differs(expected, actual).any():
             return Judgement(Verdict.EXACT)
         with np.errstate(all="ignore"):
-            if self.rtol is None and self.atol is None:
+            if not self.tolerance:
                 return self._by_rounding(stretch, actual)
-            bounds = self._tolerance(stretch)
-            outside = bounds.outside(actual)
-            return _judgement(outside, bounds, undefined(stretch) if outside.any() else outside)
+            limit = self.limit(expected, stretch.dtypes)
+            outside = limit.exceeded(expected, actual)
+            unjudged = undefined(stretch) if outside.any() else outside
+            return _judgement(outside, limit.bounds(expected), unjudged)
 
-    def _tolerance(self, stretch: Stretch) -> Bounds:
-        """A sum that cancels has the error of its terms, so a typical element's size counts too."""
-        values = (each.value for each in stretch.entries if isinstance(each.value, np.ndarray))
-        dtypes = {self.precision, *(each.dtype for each in values)}
-        narrow = [float(float_info(each).eps) for each in dtypes if each and is_narrow_float(each)]
-        rtol = max(_RTOL, 10 * max(narrow, default=0)) if self.rtol is None else self.rtol
-        atol = _ATOL if self.atol is None else self.atol
-        return Bounds.around(stretch.expected, atol + rtol * typical_size(stretch.expected), rtol)
+    def limit(self, expected: Array, dtypes: Iterable[DType] = ()) -> Limit:
+        """How far off is right, whatever calls made a tensor. Further off may be right too."""
+        return self.tolerance.limit(expected, [self.precision, *dtypes])
+
+    def apart(self, expected: Array, actual: Array) -> Array | None:
+        """The elements that are past that limit; None if the shapes differ."""
+        is_alike = expected.shape == actual.shape
+        return self.limit(expected).exceeded(expected, actual) if is_alike else None
+
+    def bounds(self, stretch: Stretch) -> Bounds:
+        """The least and the most that a correct device may give for each element."""
+        expected, roundings = stretch.expected, Roundings(stretch, self.precision)
+        close = self.limit(expected, stretch.dtypes).bounds(expected)
+        if self.tolerance:
+            return close
+        with np.errstate(all="ignore"):
+            bounds = self._sampled(roundings, expected, lambda _: False)
+        if _has_shortcut(roundings, expected):
+            return bounds.including(close.low, close.high)
+        return bounds
 
     def _by_rounding(self, stretch: Stretch, actual: Array) -> Judgement:
         expected, roundings = stretch.expected, Roundings(stretch, self.precision)
-        if roundings.entries and expected.dtype == np.float32 and _is_very_close(expected, actual):
+        if _has_shortcut(roundings, expected) and not _far_apart(expected, actual).any():
             return Judgement(Verdict.ROUNDING)
         unjudged = undefined(stretch)
-        bounds = self._sampled(roundings, expected, actual, unjudged)
-        wrong = bounds.outside(actual) & ~unjudged
+
+        def outside(bounds: Bounds) -> Array:
+            return bounds.outside(actual) & ~unjudged
+
+        bounds = self._sampled(roundings, expected, lambda each: not outside(each).any())
+        wrong = outside(bounds)
         if roundings.open_picks and not (wrong & ~bounds.is_open).any():
             return _near_tie(roundings)
         if not wrong.any() and _drifts(bounds, actual, unjudged, len(roundings.entries) > 1):
@@ -103,9 +119,9 @@ class Judge:
         return _judgement(wrong, bounds, unjudged)
 
     def _sampled(
-        self, roundings: Roundings, expected: Array, actual: Array, unjudged: Array
+        self, roundings: Roundings, expected: Array, are_enough: Callable[[Bounds], bool]
     ) -> Bounds:
-        """Bounds that grow with each pair of samples, until they hold all that they can."""
+        """Bounds that grow with each pair of samples, until they ``are_enough`` or stop growing."""
         last_bit = float(float_info(self.precision).eps) if self.precision else 0
         bounds = sampled = Bounds.around(expected, 0, last_bit if is_float(expected.dtype) else 0)
         pairs = islice(roundings.pairs(), 1 if roundings.is_single else _MOST_PAIRS)
@@ -114,7 +130,7 @@ class Judge:
                 sampled = sampled.including(down, up)
                 bounds = sampled.widened() if roundings.mixed else sampled
             # The first pair alone says too little of how wide the bounds are.
-            if nth and not (bounds.outside(actual) & ~unjudged).any():
+            if nth and are_enough(bounds):
                 return bounds
         return (
             sampled.widened(_TAIL) if roundings.mixed and not is_float(expected.dtype) else bounds
@@ -130,12 +146,13 @@ def _judgement(wrong: Array, bounds: Bounds, unjudged: Array) -> Judgement:
     return Judgement(Verdict.ROUNDING, unjudged=left_out)
 
 
-def _is_very_close(expected: Array, actual: Array) -> bool:
-    allowed = np.abs(expected)
-    allowed += typical_size(expected, 0.25)  # The median may be that of an attention mask.
-    allowed *= _SURELY_ROUNDING
-    gaps = np.asarray(actual - expected)
-    return bool((np.abs(gaps, out=gaps) <= allowed).all() and np.isfinite(allowed.max(initial=0)))
+def _has_shortcut(roundings: Roundings, expected: Array) -> bool:
+    """Whether a tensor that is very close needs no sampling. Not so if nothing rounds it."""
+    return bool(roundings.entries) and expected.dtype == np.float32
+
+
+def _far_apart(expected: Array, actual: Array) -> Array:
+    return Tolerance().limit(expected, ()).exceeded(expected, actual)
 
 
 def _drifts(bounds: Bounds, actual: Array, unjudged: Array, has_many: bool) -> bool:
@@ -165,6 +182,7 @@ def _drifts(bounds: Bounds, actual: Array, unjudged: Array, has_many: bool) -> b
 
 
 def _is_too_wide(bounds: Bounds) -> bool:
+    """Whether the bounds are so wide, against how much the values vary, that a fault could hide."""
     finite = np.isfinite(bounds.expected)
     values = bounds.expected[finite].astype("float64")
     reach = (bounds.high[finite].astype("float64") - bounds.low[finite]) / 2
@@ -174,7 +192,7 @@ def _is_too_wide(bounds: Bounds) -> bool:
 
 
 def _too_far_apart(mixed: list[TapedCall]) -> Judgement:
-    """The rounding in the middle is the best to record, since it halves the stretch."""
+    """No verdict, with the advice to record the node that halves the stretch."""
     on_data = [entry for entry in mixed if any(entry.sources)] or mixed
     middle = on_data[len(on_data) // 2].node
     why = f"the recorded values are too far apart to tell a fault from rounding; record {middle}"
@@ -182,6 +200,7 @@ def _too_far_apart(mixed: list[TapedCall]) -> Judgement:
 
 
 def _near_tie(roundings: Roundings) -> Judgement:
+    """No verdict, since rounding can change a choice; recording its scores would settle that."""
     pick = min(roundings.open_picks, key=lambda entry: entry.node.line)
     scores = next(pick.sources, pick).node
     why = f"rounding can change what {pick.node} picks; record {scores}"

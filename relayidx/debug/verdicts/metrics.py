@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from relayidx.errors import RelayIdxError
 from relayidx.graph.names import Key
 from relayidx.ops.arrays import Array
 from relayidx.tensors import is_float
@@ -33,9 +32,9 @@ class Divergence:
     size: int
     max_abs_error: float | None
     max_rel_error: float | None
-    cosine: float | None = None
-    relative_error: float | None = None
-    sqnr: float | None = None
+    cosine: float | None
+    relative_error: float | None
+    sqnr: float | None
 
     def __str__(self) -> str:
         verb = "differs" if self.differing == 1 else "differ"
@@ -62,7 +61,7 @@ def size_of(error: Divergence) -> float:
 
 
 def relative_error(reference: Array, other: Array, zero: Any) -> float:
-    """As ``size_of``, for two arrays."""
+    """The norm of the error over that of the reference, counted from ``zero``; see ``size_of``."""
     if reference.shape == other.shape:
         with np.errstate(all="ignore"):
             x, y = _real(reference), _real(other)
@@ -70,31 +69,27 @@ def relative_error(reference: Array, other: Array, zero: Any) -> float:
             signal, noise = (float(each @ each) for each in sized)
         if signal > 0 and math.isfinite(signal + noise):
             return math.sqrt(noise / signal)
-    return size_of(divergence("", None, reference, other, beyond(reference, other, 0, 0), zero))
-
-
-def require_tolerances(rtol: float, atol: float) -> None:
-    if not (rtol >= 0 and atol >= 0):
-        raise RelayIdxError("rtol and atol must be numbers, and not negative")
+        return size_of(divergence("", None, reference, other, differs(reference, other), zero))
+    return math.inf
 
 
 def differs(a: Array, b: Array) -> Array:
-    """The elements that are not equal. Two NaNs are."""
+    """The elements that are not equal. Two NaNs count as equal."""
     found = np.asarray(a != b)
     has_nan = is_float(a.dtype) and (is_nan := np.isnan(a)).any()
     return np.asarray(found & ~(is_nan & (b != b))) if has_nan else found
 
 
-def beyond(reference: Array, other: Array, atol: float, rtol: float) -> Array | None:
-    """The elements with ``|a - b| > atol + rtol * |a|``; None if the shapes differ."""
-    if reference.shape != other.shape:
-        return None
+def beyond(reference: Array, other: Array, atol: float, rtol: float) -> Array:
+    """The elements of two arrays of one shape with ``|a - b| > atol + rtol * |a|``."""
     with np.errstate(all="ignore"):
         x, y = _real(reference), _real(other)
-        gaps = _gaps(reference, other, x, y)
-        found = np.asarray(gaps > atol + rtol * np.abs(x))
-        if not (is_finite := np.isfinite(gaps)).all():
-            found = np.where(is_finite, found, differs(x, y))
+        gaps, allowed = _gaps(reference, other, x, y), np.asarray(np.abs(x))
+        allowed *= rtol
+        allowed += atol
+        found = np.asarray(gaps > allowed)
+        if not np.isfinite(gaps.max(initial=0)):
+            found = np.where(np.isfinite(gaps), found, differs(x, y))
     return found
 
 
@@ -103,7 +98,7 @@ def divergence(
 ) -> Divergence:
     """The metrics of two tensors whose ``apart`` elements differ. Sizes count from ``zero``."""
     if apart is None:
-        return Divergence(key, field, max(reference.size, 1), reference.size, None, None)
+        return Divergence(key, field, max(reference.size, 1), reference.size, *[None] * 5)
     differing = int(np.count_nonzero(apart))
     with np.errstate(all="ignore"):
         x, y = _real(reference), _real(other)
@@ -113,7 +108,7 @@ def divergence(
         if not (is_finite := np.isfinite(gaps)).all():
             is_alike = not differs(x[~is_finite], y[~is_finite]).any()
             x, y, gaps, apart = x[is_finite], y[is_finite], gaps[is_finite], apart[is_finite]
-        similarity = _similarity(*_products(x, y, gaps)) if is_alike else ()
+        similarity = _similarity(*_products(x, y, gaps)) if is_alike else (None, None, None)
         if differing:
             gaps = gaps * apart
         largest = _largest(gaps, differing), _largest(gaps / np.abs(x), differing)
@@ -121,7 +116,7 @@ def divergence(
 
 
 def _real(array: Array) -> Array:
-    """As floats that hold its values. Large tensors are most often float32, which needs no copy."""
+    """The array as floats that hold all its values. A float32 one is not copied."""
     is_held = array.dtype == np.float32 or array.dtype.itemsize < 4
     return array.astype("float32" if is_held else "float64", copy=False)
 
@@ -129,7 +124,9 @@ def _real(array: Array) -> Array:
 def _gaps(a: Array, b: Array, x: Array, y: Array) -> Array:
     if a.dtype == b.dtype and a.dtype.name in ("int64", "uint64"):  # A float64 has too few bits.
         return np.asarray((np.maximum(a, b) - np.minimum(a, b)).view("uint64"), "float64")
-    return np.asarray(np.abs(x - y))
+    gaps: Array = np.asarray(x - y)
+    np.abs(gaps, out=gaps)
+    return gaps
 
 
 def _products(x: Array, y: Array, gaps: Array) -> list[float]:

@@ -13,6 +13,7 @@ from relayidx.ir.walk import postorder
 from relayidx.ops import OpCall
 from relayidx.ops.arrays import Array, mapped
 from relayidx.ops.registry import computed
+from relayidx.tensors import DType
 
 
 @dataclass(eq=False, slots=True)
@@ -66,6 +67,11 @@ class Stretch:
         ends = [result.entry] if isinstance(result, Traced) else []
         self.entries = list(postorder(ends, lambda entry: entry.sources))
         self.expected = np.asarray(result)
+
+    @property
+    def dtypes(self) -> set[DType]:
+        """The data types of the calls' results."""
+        return {each.value.dtype for each in self.entries if isinstance(each.value, np.ndarray)}
 
     def redone(self, redo: Redo) -> Array:
         """The result if ``redo`` gives the value of each call.

@@ -32,9 +32,19 @@ def verify(
 ) -> Verification:
     """Build and run a model with your TVM, and say which stage is wrong, if one is.
 
-    ``model`` is a module of TVM or relayidx, or the path of a Relay or ONNX file. Inputs that are
-    not given are made up, and ``params`` become constants. ``build`` takes TVM's module, and
-    returns another or what ``relay.build`` returns. The passes to ``allow`` may change the values.
+    Args:
+        model: A module of TVM or relayidx, or the path of a Relay or ONNX file.
+        inputs: Arrays by name. Those that are not given are made up.
+        target, opt_level: As for ``relay.build``.
+        build: Your own build. It takes TVM's module, and returns another or a built library.
+        params: The weights that are to become constants, by name.
+        allow: The titles of the passes that are meant to change the values.
+
+    Returns:
+        A Verification, whose ``status`` is ok, fault or unknown.
+
+    >>> live.verify(mod).status
+    'ok'
     """
     trial = Trial(Recipe(target, opt_level, build), [allow] if isinstance(allow, str) else [*allow])
     trial.recipe.require_target()

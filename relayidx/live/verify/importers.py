@@ -43,10 +43,12 @@ class Source(NamedTuple):
 def source_of(
     model: Any, inputs: Mapping[str, Any], params: Mapping[str, Any], folder: Path
 ) -> Source:
+    notes = []
     if isinstance(model, str | os.PathLike):
         if is_onnx(path := os.fspath(model)):
             return Source(partial(_import_onnx, path, inputs, folder), inputs, onnx=path)
         model = load(path)
+        notes = [*map(str, model.notes)]
     if isinstance(model, tvm.IRModule | relay.Expr):
         shown = parse(exact_text(model, show_meta_data=False))
         return Source(partial(_import_relay, lambda: model, params, folder), inputs, shown)
@@ -60,7 +62,7 @@ def source_of(
         return {str(names.get(key, key)).removeprefix("%"): arrays[key] for key in arrays}
 
     def job() -> Iterator[str]:
-        yield from edited.notes
+        yield from [*notes, *edited.notes]
         yield from _import_relay(lambda: from_text(edited.module.astext()), renamed(params), folder)
 
     return Source(job, renamed(inputs), model)

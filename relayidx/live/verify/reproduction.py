@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from relayidx import Module, Node, RelayIdxError, evaluate
+import numpy as np
+
+from relayidx import Module, Node, RelayIdxError
 from relayidx.debug.reduce import Candidate, Reduction
+from relayidx.debug.verdicts.bounds import Bounds
+from relayidx.debug.verdicts.judge import Judge
+from relayidx.debug.verdicts.tape import Stretch, taped
+from relayidx.debug.verdicts.tolerance import Tolerance, half_of_the_digits
 from relayidx.edit.shrinking import only, whole
 from relayidx.files import PathLike, creating_folder
+from relayidx.interpret.feed import Feed
+from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import leaves
 from relayidx.live.objects import from_text
 from relayidx.live.verify.stages import Finding, Record, Trial
 from relayidx.runs.storage.files import as_npz
-from relayidx.tensors import float_info, is_float
 
 _SCRIPT = Path(__file__).with_name("reproduce.py.in")
 
@@ -33,7 +40,7 @@ class Reproduction:
 
     @cached_property
     def reduced(self) -> Candidate:
-        """It is an error if the fault does not show in the model's text."""
+        """The smallest model with the fault. It raises if the model's text does not show that."""
         original = Candidate(self.model, self.inputs)
         if self.finding.stage == "import":  # Nothing else can go, as it would change the value.
             return original.after(only(original.typed, self.finding.nodes))
@@ -47,7 +54,7 @@ class Reproduction:
         return _own_nodes(self.model, self.reduced.module.main.calls)
 
     def _shows_it(self, candidate: Candidate) -> bool:
-        """A looser test would drift to another fault."""
+        """Whether a candidate fails in the same way. A looser test would drift to another fault."""
         live, wanted = partial(from_text, candidate.module.astext()), self.finding
         try:
             found = self.trial(candidate.module, live, candidate.inputs or {}, Record())
@@ -69,21 +76,36 @@ class Reproduction:
                 original = Candidate(self.model, self.inputs)
                 small = original.after(whole(original.typed))
             inputs = {key.removeprefix("%"): value for key, value in (small.inputs or {}).items()}
-            expected = self._expected(small)
+            bounds = self._bounds(small)
+            expected = [bound.expected for bound in bounds]
             draft.write("reduced.relay", small.module.astext())
             draft.write("inputs.npz", as_npz(inputs.items()))
             draft.write("expected.npz", as_npz((str(at), e) for at, e in enumerate(expected)))
+            draft.write("bounds.npz", as_npz(_low_and_high(bounds)))
             draft.write("report.txt", "\n".join([report, *notes, ""]))
-            draft.write("reproduce.py", self._script(small.module, expected))
+            draft.write("reproduce.py", self._script(small.module))
         return notes
 
-    def _expected(self, small: Candidate) -> list[Any]:
+    def _bounds(self, small: Candidate) -> list[Bounds]:
+        """What the judge lets each output of the reduced model be; none if those are unknown."""
         if self.finding.golden is not None:
-            return list(leaves(self.finding.golden))
-        run = evaluate(small.module, small.inputs, keep=["result"])
-        return [] if run.skipped else run.outputs
+            return [Judge().limit(each).bounds(each) for each in leaves(self.finding.golden)]
+        main = small.typed.main
+        steps = interpret(main, Feed(main, small.inputs or {}), taped)
+        outputs = [*leaves(next(step.value for step in steps if step.node is main.result))]
+        if not all(isinstance(each, np.ndarray) for each in outputs):
+            return []
+        stretches = [*map(Stretch, outputs)]
+        if self.finding.stage != "pass":
+            return [*map(Judge().bounds, stretches)]
+        # A pass is also wrong if each program is right by its own roundings, but digits cancel.
+        coarse = (Judge(Tolerance(half_of_the_digits(each.dtypes), 0)) for each in stretches)
+        return [
+            Judge().bounds(each).within(judge.bounds(each))
+            for judge, each in zip(coarse, stretches, strict=True)
+        ]
 
-    def _script(self, module: Module, expected: list[Any]) -> str:
+    def _script(self, module: Module) -> str:
         recipe = self.trial.recipe
         is_static = not any(
             node.kind in ("if", "match") or node.scopes[0].lets
@@ -91,19 +113,21 @@ class Reproduction:
             if node.scopes
         )
         is_static &= all(isinstance(dim, int) for node in module.walk() for dim in node.shape or ())
-        # Ten last bits of a narrow float, and for float32 what another order of sums can cause.
-        last_bits = (float(float_info(e.dtype).eps) for e in expected if is_float(e.dtype))
         return Template(_SCRIPT.read_text("utf-8")).substitute(
             target=repr(str(recipe.target)),
             opt_level=int(recipe.opt_level),
-            tolerance=f"{max([1e-4, *(10 * each for each in last_bits)]):.1g}",
             executor='"graph"' if is_static else '"vm"',
             build=_source_of(recipe.build),
         )
 
 
+def _low_and_high(bounds: list[Bounds]) -> Iterator[tuple[str, Any]]:
+    for position, each in enumerate(bounds):
+        yield from ((f"low{position}", each.low), (f"high{position}", each.high))
+
+
 def _own_nodes(model: Module, nodes: list[Node]) -> list[Node]:
-    """The same in ``model``. A reduction keeps the numbers, but may give the result one."""
+    """The nodes of ``model`` for a candidate's. A reduction may have numbered the result."""
     return [model[node.key if node.key in model else "result"] for node in nodes]
 
 

@@ -8,19 +8,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from relayidx import Module, Node, RelayIdxError, debug, load, load_all
-from relayidx.debug.check import verdict
-from relayidx.debug.result import skipped_lines, tensor_name
+from relayidx import Module, Node, RelayIdxError, Run, debug, load, load_all
+from relayidx.debug.check import tally_line
+from relayidx.debug.result import tensor_name
 from relayidx.debug.verdicts.faults import evidence
 from relayidx.graph import flow
 from relayidx.live.verify import build, importers
 from relayidx.live.verify.isolation import isolated
 from relayidx.passes import log
-from relayidx.passes.bisect import Bisection
+from relayidx.passes.bisect import Search
 from relayidx.passes.culprit import OUTSIDE
 from relayidx.passes.fates import Succession
 from relayidx.passes.trace import follow
-from relayidx.words import label
+from relayidx.words import label, skipped_lines
 
 Stage = Literal["import", "pass", "kernel", "crash"]
 
@@ -43,11 +43,19 @@ class Finding:
 
 @dataclass
 class Record:
-    """What the stages have to say besides a finding. ``covered`` has a line for each that held."""
+    """What the stages have to say besides a finding. ``covered`` has a line for each that held.
+
+    It ``lacks_a_stage`` if a line of ``left_out`` is on a whole stage, or on most of one.
+    """
 
     covered: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    lacks_a_stage: bool = False
+
+    def leave_unjudged(self, *reasons: str) -> None:
+        self.left_out += reasons
+        self.lacks_a_stage |= bool(reasons)
 
 
 def judge_import(
@@ -55,10 +63,10 @@ def judge_import(
 ) -> Finding | None:
     """Each of ONNX Runtime's tensors is held against what the Relay makes of those before it."""
     if crash := isolated(lambda: importers.run_onnx(onnx, model, inputs, folder), record.notes):
-        record.left_out.append(f"the import, since ONNX Runtime failed: {crash.message}")
+        record.leave_unjudged(f"the import, since ONNX Runtime failed: {crash.message}")
         return None
     golden = debug.load_run(model, folder / importers.GOLDEN, names_from=onnx)
-    if not (found := _checked(golden, {}, "the import", record)):
+    if (found := _faults(golden, {}, "the import", record)) is None:
         return None
     error = found.errors[0]
     return Finding(
@@ -80,7 +88,7 @@ class Trial:
     def __call__(
         self, model: Module, live: Callable[[], Any], inputs: Mapping[str, Any], record: Record
     ) -> Finding | None:
-        """``live`` gives ``model`` as TVM's module. The ``inputs`` are in its order."""
+        """Build and run ``model``, which ``live`` gives as TVM's module, and judge each stage."""
         with TemporaryDirectory(prefix="relayidx-") as name:
             folder, path = Path(name), Path(name, build.LOG)
             values = list(inputs.values())
@@ -105,13 +113,13 @@ class Trial:
         record: Record,
     ) -> Finding | None:
         ran = {OUTSIDE, *(dump.title for dump in dumps)}
-        search = Bisection(dumps, {}, inputs, [title for title in self.allow if title in ran])
+        search = Search(dumps, {}, inputs, [title for title in self.allow if title in ran])
         if culprit := search.culprit(every=True):
             record.notes += culprit.notes
             nodes = in_model(model, dumps[0], culprit.origins)
             # The details are written now, as they quote dumps whose weights go with the folder.
             return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details())
-        record.left_out += search.left_out
+        record.leave_unjudged(*search.left_out)
         steps = f"{len(search.evaluated)} distinct programs in {len(dumps)} dumps"
         record.covered.append(f"the passes: evaluated {steps}")
         # Against the last program, so that no kernel is blamed for what a pass was allowed to do.
@@ -122,13 +130,13 @@ class Trial:
             run = debug.load_run(dumps[last], folder / build.OUTPUTS)
             record.notes.append("the model ran in the VM, which gives only its outputs")
         else:
-            record.left_out.append("the kernels were not run")
+            record.leave_unjudged("the kernels were not run")
             return None
-        if not (found := _checked(run, search.inputs, "the kernels", record)):
+        if (found := _faults(run, search.inputs, "the kernels", record)) is None:
             return None
         error = found.errors[0]
         covered = [node for key in error.covers if flow.has_line(node := dumps[last][key])]
-        origins = follow(dumps, covered, last, True, iter, search.stages).nodes
+        origins = follow(dumps, search.stages, covered, last, back=True).nodes
         name = f"{tensor_name(error.node, error.field)} of the built program"
         return Finding(
             "kernel",
@@ -138,19 +146,21 @@ class Trial:
         )
 
 
-def _checked(
-    run: debug.Run, inputs: Mapping[str, Any], what: str, record: Record
-) -> debug.Check | None:
+def _faults(run: Run, inputs: Mapping[str, Any], stage: str, record: Record) -> debug.Check | None:
+    """The check of a stage's run if it found a fault. Otherwise only the ``record`` tells."""
     try:
         found = debug.check(run, inputs)
     except RelayIdxError as error:
-        record.left_out.append(f"{what}: {error}")
+        record.leave_unjudged(f"{stage}: {error}")
         return None
     record.notes += found.notes
-    record.left_out += (f"{what}: {line}" for line in skipped_lines(found.skipped))
-    if not found:
-        record.covered.append(f"{what}: {verdict(found)}")
-    return found
+    if found.status == "unknown":
+        record.leave_unjudged(f"{stage}: {found.advice}")
+    else:
+        record.left_out += (f"{stage}: {line}" for line in skipped_lines(found.skipped))
+    if found.ok:
+        record.covered.append(f"{stage}: {tally_line(found)}")
+    return found if found.faulty else None
 
 
 def in_model(model: Module, copy: Module, nodes: list[Node]) -> list[Node]:

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.names import Key
+from relayidx.graph.records import plain
 from relayidx.matching.diff.changes import Changes, changes_between
 from relayidx.matching.diff.report import report, totals
 from relayidx.matching.structure.vertices import Vertex
 from relayidx.pretty import WIDTH
+from relayidx.words import table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Diff:
-    """What changed between two graphs.
+    """What changed between two graphs. It is true if they differ, and ``str`` gives its report.
 
-    True if the graphs differ; ``str`` gives the report. Pairs are (in a, in b).
-
-    ``matched`` has every pair of corresponding nodes, the changed ones too. ``reasons`` says what
-    changed, by the node in a. ``retyped`` are the pairs whose type merely follows from a change.
-    ``evidence`` says why two nodes were paired, by the node in a. ``moved`` are the pairs that are
-    now in another function.
+    A pair is a node's key in the first graph and in the second. ``matched`` has all pairs. Among
+    those, the ``changed`` have ``reasons``, the ``retyped`` only got another type from an operand,
+    and the ``moved`` are now in another function. ``evidence`` says why two nodes were paired.
+    It and ``reasons`` go by the node in the first graph.
     """
 
     added: list[Key]
@@ -30,10 +31,10 @@ class Diff:
     changed: list[tuple[Key, Key]]
     matched: list[tuple[Key, Key]]
     retyped: list[tuple[Key, Key]]
+    moved: list[tuple[Key, Key]]
     reasons: dict[Key, list[str]]
+    evidence: dict[Key, str] = field(repr=False)
     _changes: Changes = field(repr=False, compare=False)
-    evidence: dict[Key, str] = field(default_factory=dict, repr=False, compare=False)
-    moved: list[tuple[Key, Key]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
@@ -44,6 +45,21 @@ class Diff:
     def report(self, *, full: bool = False, width: int = WIDTH) -> str:
         """The changes as text. What repeats is summed up; ``full`` lists every change."""
         return report(self._changes, full=full, width=width)
+
+    def stat(self) -> str:
+        """A table of the ``totals``."""
+        rows = [[*map(str, counts.values()), op] for op, counts in self.totals.items()]
+        return "\n".join(table([["added", "removed", "changed", "moved", ""], *rows], right=4))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that ``relayidx diff --json`` prints."""
+        return {
+            **plain(self),
+            "reasons": [self.reasons[old] for old, _ in self.changed],
+            "evidence": [self.evidence[old] for old, _ in self.matched],
+            "totals": self.totals,
+            "uncompared": self.uncompared,
+        }
 
     @property
     def uncompared(self) -> list[str]:
@@ -57,7 +73,18 @@ class Diff:
 
 
 def diff(a: Module, b: Module) -> Diff:
-    """What changed from ``a`` to ``b``, whatever their numbers and generated names."""
+    """Find what changed between two graphs, whatever their numbers and generated names.
+
+    Args:
+        a: The earlier graph.
+        b: The later one.
+
+    Returns:
+        A Diff, which is true if they differ.
+
+    >>> relayidx.diff(relayidx.parse("exp(%x)"), relayidx.parse("%7 = abs(%x); exp(%7)")).added
+    [7]
+    """
     if not (isinstance(a, Module) and isinstance(b, Module)):
         raise RelayIdxError("diff takes two Modules; get them from relayidx.load or parse")
     changes = changes_between(a, b)

@@ -32,9 +32,22 @@ class SnapshotOptions:
     unused: bool = True
 
 
-def snapshot_text(
-    module: Module, keeps: SnapshotOptions = SnapshotOptions(), header: str = FORMAT_1
-) -> str:
+def snapshot_text(module: Module, **options: bool) -> str:
+    """Print a module without what varies from run to run, as snapshots and ``textconv`` do.
+
+    Args:
+        module: The module.
+        options: What to keep, as for ``relayidx.snapshot.extension``.
+
+    Returns:
+        Relay text in the snapshot format, with fresh numbers.
+
+    >>> print(relayidx.snapshot_text(relayidx.parse("%7 = abs(%x); exp(%7)")), end="")
+    // relayidx snapshot, format 1
+    %0 = abs(%x);
+    exp(%0)
+    """
+    keeps = SnapshotOptions(**options)
     graph = graph_of((module if keeps.unused else without_unused(module)).renumber())
     listing, main = graph.listing, graph.links.main
     interface = {*main.params, *graph.links.free_variables} if main else set()
@@ -69,7 +82,7 @@ def snapshot_text(
     ]
     program = replace(copy.program, definitions=definitions, header="")
     text = "\n".join(Printer(replace(copy, program=program)).write().lines)
-    return f"{header}{text.rstrip()}\n"
+    return f"{FORMAT_1}{text.rstrip()}\n"
 
 
 def _plain_names(program: Program, inputs: set[Var]) -> dict[Expr, str]:

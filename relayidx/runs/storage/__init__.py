@@ -1,1 +1,1 @@
-"""A device's own files: a folder with one raw or .npy file for each tensor."""
+"""Every form in which a run is stored, read and written. Nothing here knows of ``Run``."""

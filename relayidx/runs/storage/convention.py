@@ -14,7 +14,7 @@ import numpy as np
 from relayidx import limits
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.layouts import Shape, layout_of
+from relayidx.graph.layouts import BLOCKS, Shape, layout_of
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType
@@ -23,8 +23,6 @@ from relayidx.ops import Fact, record_of
 from relayidx.ops.arrays import Array, relaid, require_moderate
 from relayidx.ops.dims import in_layout, layout_axes, unblocked
 from relayidx.words import shortened
-
-_BLOCKS = (4, 8, 16, 32, 64)  # The widths of vector units and of accelerators' channel groups.
 
 
 @dataclass(frozen=True)
@@ -89,10 +87,12 @@ class Convention:
     def __str__(self) -> str:
         flags = {"--layout": self.layout, "--align": self.align}
         words = [f"{flag} {value}" for flag, value in flags.items() if value]
-        return " ".join(words + [f"--keys '{self.keys}'"] * bool(self.keys)) or "no flag"
+        if self.keys:
+            words.append(f"--keys '{self.keys}'")
+        return " ".join(words) or "no flag"
 
     def packing(self, ref: TensorRef, shape: Shape) -> Packing:
-        """Weights, and tensors with other axes than the device's layout, stay as they are."""
+        """How a file holds this tensor. Weights, and tensors with other axes, are as they are."""
         if not (self.layout or self.align):
             return Packing(shape)
         own = next(
@@ -115,19 +115,20 @@ class Convention:
         if self.model_layout and not _is_weight(ref.node):
             yield self.model_layout
 
-    def others(self) -> Iterator[list[Convention]]:
-        """The usual ones, for a folder that does not fit this one.
+    def with_positions(self) -> list[list[Convention]]:
+        """The conventions in which a key's number is a position in a list, and no index."""
+        keys = self.keys or ""
+        fields = ("{partition", "{step") if "{index" in keys else ()
+        return [[replace(self, keys=keys.replace("{index", field))] for field in fields]
 
-        First are those in which a file's number is a position instead of an index. The conventions
-        of one list differ only in their padding.
-        """
-        keys = self.keys or "{index}"
-        for field in ("{partition", "{step") if "{index" in keys else ():
-            yield [replace(self, keys=keys.replace("{index", field))]
-        layouts = (self.layout, None, "NHWC", "NCHW", *(f"NCHW{block}c" for block in _BLOCKS))
-        aligns = dict.fromkeys((self.align, None, *_BLOCKS))
-        for layout in dict.fromkeys(layouts):
-            yield [replace(self, layout=layout, align=align) for align in aligns]
+    def with_other_layouts(self) -> list[list[Convention]]:
+        """The conventions with the usual layouts. Those of one list differ only in padding."""
+        layouts = (self.layout, None, "NHWC", "NCHW", *(f"NCHW{block}c" for block in BLOCKS))
+        aligns = dict.fromkeys((self.align, None, *BLOCKS))
+        return [
+            [replace(self, layout=layout, align=align) for align in aligns]
+            for layout in dict.fromkeys(layouts)
+        ]
 
 
 def _is_layout(text: str) -> bool:
@@ -143,7 +144,7 @@ def _layout_read_by(call: Node) -> str:
 
 
 def _alike_after(node: Node) -> Iterator[Node]:
-    """The values that have this one's axes, up to the operators that state a layout."""
+    """The users that keep this node's axes, but for those that state a layout of their own."""
     for user, position in node.uses:
         if user.target and position is not None:
             yield from user.target.params[position : position + 1]
@@ -153,7 +154,7 @@ def _alike_after(node: Node) -> Iterator[Node]:
 
 
 def _is_weight(node: Node) -> bool:
-    """Whether it is given, and is no operator's first operand."""
+    """Whether it is an input or a constant that no operator takes as its first operand."""
     uses = (use for each in postorder([node], _alike_after) for use in each.uses)
     is_given = not flow.has_line(node.source)
     return is_given and not any(position == 0 and not user.target for user, position in uses)

@@ -1,4 +1,4 @@
-"""Tying the debug executor's dump to the fused text.
+"""The dump of TVM's debug executor, with each tensor tied to its node of the fused text.
 
 The graph's nodes are the parameters, then a post-order walk from the result in which each call and
 each constant makes one. Text cannot show whether two equal scalars are one constant or two, so only
@@ -19,7 +19,7 @@ from relayidx.graph.node import Node
 from relayidx.graph.ports import tensors_of
 from relayidx.ir.types import TupleType
 from relayidx.runs.storage.files import read_json, read_params
-from relayidx.runs.storage.recorded import Recorded, mismatch
+from relayidx.runs.storage.recorded import MisfitError, Recorded
 from relayidx.words import counted
 
 TENSORS = "output_tensors.params"
@@ -37,10 +37,11 @@ class _GraphNode:
 
 
 def read_dump(module: Module, path: str) -> list[Recorded]:
+    """The tensors of a debug executor's dump, in the order in which it computed them."""
     folder = _device_folder(path)
     graph = _read_graph(os.path.join(folder, "_tvmdbg_graph_dump.json"))
     times = _read_times(os.path.join(folder, "_tvmdbg_execution_trace.json"), len(graph))
-    tied = _aligned(module, graph, path)
+    tied = _aligned(module, graph)
     named = Counter(node.name for node in graph)
     unique = {node.name: at for at, node in enumerate(graph) if named[node.name] == 1}
     tensors = []
@@ -106,22 +107,23 @@ def _read_times(path: str, count: int) -> dict[int, float]:
     )
 
 
-def _aligned(module: Module, graph: list[_GraphNode], path: str) -> dict[int, Node]:
+def _aligned(module: Module, graph: list[_GraphNode]) -> dict[int, Node]:
+    """The node of the text for each position in the executor's graph that has one."""
     params, calls = module.main.params, kernel_calls(module)
     require_fused(module, "a debug executor's dump")
     kernels = [position for position, node in enumerate(graph) if node.op != "param"]
     if len(kernels) != len(calls):
         ours, theirs = counted(len(calls), "call"), counted(len(kernels), "kernel")
-        raise mismatch(module, path, f"it has {theirs}, and the text has {ours}")
+        raise MisfitError(f"it has {theirs}, and the text has {ours}")
     if kernels and kernels[0] < len(params):
-        raise mismatch(module, path, "it has fewer inputs")
+        raise MisfitError("it has fewer inputs")
     tied: dict[int, Node] = dict(enumerate(params))
     # A real input called p0 has the name of the first constant, so look past the inputs.
     constants = {n.name: i for i, n in enumerate(graph) if n.op == "param" and i >= len(params)}
     for position, call in zip(kernels, calls, strict=True):
         node, expected = graph[position], call.target and call.target.attrs.get("hash")
         if node.hash and expected and node.hash != expected:
-            raise mismatch(module, path, f"the kernel {node.name} is not what {call} calls")
+            raise MisfitError(f"the kernel {node.name} is not what {call} calls")
         tied[position] = call
         operands = [ref.node for ref, _ in tensors_of(call.operands)]
         if len(operands) == len(node.inputs):

@@ -1,12 +1,13 @@
-"""Reading a device's folder. Sizes are checked at once; the data is read when it is asked for."""
+"""A device's folder, with a file for each tensor.
+
+Sizes are checked at once, and the data is read when it is asked for.
+"""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,24 +19,18 @@ from relayidx.graph.module import Module
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType
 from relayidx.ops.arrays import Array
-from relayidx.runs.storage import keys
 from relayidx.runs.storage.convention import Convention, Packing
 from relayidx.runs.storage.files import Saved, read_npy, read_raw
-from relayidx.runs.storage.recorded import Recorded, mismatch
-from relayidx.runs.storage.stems import Names, Stems
+from relayidx.runs.storage.keys import Keys
+from relayidx.runs.storage.recorded import MisfitError, Recorded
 from relayidx.tensors import from_bits, holds_bits, is_float, numpy_dtype, without_lanes
 from relayidx.words import counted, shortened
 
 ENDINGS = (".npy", ".bin", ".raw")
-_SUGGESTIONS = 3  # Sizes cannot tell layouts apart; `check` goes on from any of them by value.
-
-
-class _MisfitError(RelayIdxError):
-    """A file that is whole, but is not its node's tensor."""
 
 
 def is_tensor_file(path: str) -> bool:
-    """Hidden files are not: macOS leaves a `._` file beside each one on a foreign disk."""
+    """Whether a name is that of a tensor's file, and not of the hidden `._` file of macOS."""
     return path.lower().endswith(ENDINGS) and not os.path.basename(path).startswith(".")
 
 
@@ -50,19 +45,35 @@ def stem_of(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
+def tensor_files(folder: str) -> list[str]:
+    """The names of a folder's .npy and raw files."""
+    return [name for name in names_in(folder) if is_tensor_file(name)]
+
+
 def read_folder(
-    module: Module, folder: str, convention: Convention, names: Names | None = None
+    folder: str, keys: Keys, convention: Convention
 ) -> tuple[list[Recorded], list[str]]:
-    """Its tensors, and notes."""
-    files = _files(folder)
-    try:
-        tensors = _tied(module, folder, files, convention, names)
-    except _MisfitError as error:
-        advice = _advice(convention, alternatives(module, folder, convention, names))
-        raise mismatch(module, folder, f"{error}{advice}") from None
+    """The tensors of a device's folder, and notes on how it was read."""
+    files: dict[str, Saved] = {}
+    for name in (names := tensor_files(folder)):
+        file = read_file(os.path.join(folder, name))
+        if files.setdefault(stem_of(name), file) is not file:
+            raise RelayIdxError(f"{folder} has both {files[stem_of(name)].key} and {name}")
+
+    def may_be(stem: str, ref: TensorRef) -> bool:
+        """A file that can be only one tensor must fit it, or else it needs other flags."""
+        return len(keys.named(stem)) == 1 or _fits(files[stem], ref, convention)
+
+    refs = keys.resolved(list(files), may_be)
+    tensors = [
+        Recorded(as_tensor(file, refs[stem], convention), *refs[stem])
+        if stem in refs
+        else Recorded(file, None)
+        for stem, file in files.items()
+    ]
     _require_whole_inputs(tensors)
     notes = []
-    if others := [name for name in names_in(folder) if name not in files]:
+    if others := sorted({*names_in(folder)} - {*names}):
         notes.append(f"left out the other files of {folder}: {shortened(', '.join(others))}")
     if halves := [t.saved.key for t in tensors if t.saved.held_as and not _is_npy(t.saved.key)]:
         count = counted(len(halves), "raw file")
@@ -81,7 +92,7 @@ def _require_whole_inputs(tensors: list[Recorded]) -> None:
 
 
 def read_file(path: str) -> Saved:
-    """Its key is its name. A raw file is a row of bytes."""
+    """The array in one file, with the file's name as its key. A raw file is a row of bytes."""
     return replace((read_npy if _is_npy(path) else read_raw)(path), key=os.path.basename(path))
 
 
@@ -89,67 +100,10 @@ def _is_npy(path: str) -> bool:
     return path.lower().endswith(".npy")
 
 
-def _tied(
-    module: Module,
-    folder: str,
-    files: dict[str, Saved],
-    convention: Convention,
-    names: Names | None = None,
-) -> list[Recorded]:
-    stems = Stems(module, convention.keys, names)
-    outputs = keys.outputs(module, [*map(stem_of, files)], folder)
-    tensors: dict[TensorRef | str, Recorded] = {}
-    for name, file in files.items():
-        stem = stem_of(name)
-        refs = [outputs[stem]] if stem in outputs else stems.meant_by(stem)
-        if not refs and stem.isdecimal() and names is None:
-            raise _MisfitError(f"{name} is the number of no tensor")
-        if len(refs) > 1:
-            refs = [ref for ref in refs if _fits(file, ref, convention)]
-        if len(refs) != 1:
-            tensors[name] = Recorded(file, None)
-        elif (ref := refs[0]) in tensors and stem_of(tensors[ref].saved.key) == stem:
-            raise RelayIdxError(f"{folder} has both {tensors[ref].saved.key} and {name}")
-        else:
-            tensors[name if ref in tensors else ref] = Recorded(
-                as_tensor(file, ref, convention), *ref
-            )
-    return list(tensors.values())
-
-
-def alternatives(
-    module: Module, folder: str, convention: Convention, names: Names | None = None
-) -> Iterator[Convention]:
-    """The other conventions under which every file has the right size."""
-    files = _files(folder)
-
-    def fits(other: Convention) -> bool:
-        try:
-            return any(each.node for each in _tied(module, folder, files, other, names))
-        except RelayIdxError:
-            return False
-
-    for paddings in convention.others():
-        if (other := next(filter(fits, paddings), convention)) != convention:
-            yield other
-
-
-def _advice(convention: Convention, others: Iterator[Convention]) -> str:
-    likeliest = list(islice(others, _SUGGESTIONS))
-    if renumbered := [other for other in likeliest if other.keys != convention.keys]:
-        return f"; the numbers fit as positions, with {' or '.join(map(str, renumbered))}"
-    return f"; every file would fit with {' or '.join(map(str, likeliest))}" if likeliest else ""
-
-
-def _files(folder: str) -> dict[str, Saved]:
-    names = filter(is_tensor_file, names_in(folder))
-    return {name: read_file(os.path.join(folder, name)) for name in names}
-
-
 def _fits(file: Saved, ref: TensorRef, convention: Convention) -> bool:
     try:
         as_tensor(file, ref, convention)
-    except _MisfitError:
+    except MisfitError:
         return False
     return True
 
@@ -162,7 +116,7 @@ def as_tensor(file: Saved, ref: TensorRef, convention: Convention) -> Saved:
     if shape != dims:
         if not _is_npy(file.key) or ((convention.layout or convention.align) and file.shape[2:]):
             why = "save it as .npy in the model's layout, or give a text with whole shapes"
-            raise _MisfitError(f"{file.key} is for {ref.node}, whose shape is not known; {why}")
+            raise MisfitError(f"{file.key} is for {ref.node}, whose shape is not known; {why}")
         return file
     packing = convention.packing(ref, shape)
     if len(shape) == 2 and convention.align:
@@ -171,7 +125,7 @@ def as_tensor(file: Saved, ref: TensorRef, convention: Convention) -> Saved:
         packing = padded if _stored_dtype(file, padded.stored_shape, dtype) else packing
     stored = _stored_dtype(file, packing.stored_shape, dtype)
     if stored is None:
-        raise _MisfitError(_misfit(file, ref, packing.stored_shape, dtype))
+        raise MisfitError(_misfit(file, ref, packing.stored_shape, dtype))
 
     def load() -> Array:
         array = file.load() if _is_npy(file.key) else file.load().view(numpy_dtype(stored))
@@ -214,23 +168,14 @@ def _numpy(dtype: str) -> Any:
         raise RelayIdxError(f"numpy cannot hold a tensor of {shortened(dtype)}") from None
 
 
-def read_inputs(
-    module: Module, path: str, convention: Convention
-) -> tuple[dict[str, Array], list[str]]:
-    """The inputs in a folder, or in one file as the model has it; and notes."""
+def read_input(module: Module, path: str) -> dict[str, Array]:
+    """The one input that a file holds, as the model has it, by its name."""
     params = module.main.params
-    if os.path.isdir(path):
-        tensors, notes = read_folder(module, path, convention)
-        inputs = {str(t.node): t.saved.load() for t in tensors if t.node in params}
-        if not inputs:
-            names = shortened(", ".join(map(str, params)))
-            raise RelayIdxError(f"no file in {path} has the name of an input ({names})")
-        return inputs, notes
-    named = [ref.node for ref in Stems(module, None).meant_by(stem_of(path)) if ref.node in params]
+    named = [ref.node for ref in Keys(module).named(stem_of(path)) if ref.node in params]
     if len(named or params) != 1:
         why = f"the model has {counted(len(params), 'input')}; name each file after its input"
         raise RelayIdxError(f"cannot tell which input {path} is: {why}")
     (param,) = named or params
     saved = as_tensor(read_file(path), TensorRef(param), Convention())
     _require_whole_inputs([Recorded(saved, param)])
-    return {str(param): saved.load()}, []
+    return {str(param): saved.load()}

@@ -1,183 +1,198 @@
-"""Which node each array of a file belongs to, by its key."""
+"""The one rule for what the key of an array, or the stem of a file, names."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from string import Formatter
+from typing import TypeVar
 
 from relayidx.edit.tap import tappable
 from relayidx.errors import RelayIdxError
-from relayidx.formats.onnx_model import Layer, Layers
-from relayidx.graph import flow
+from relayidx.formats.onnx_model import Layers
 from relayidx.graph.module import Module, main_of, mentioned
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, output_tensors, tensors_in
-from relayidx.interpret.feed import Feed
 from relayidx.ir.types import TupleType
-from relayidx.runs.storage.files import Saved
-from relayidx.runs.storage.recorded import Recorded, fits, mismatch
-from relayidx.words import counted
+from relayidx.runs.storage.layers import onnx_ports, onnx_tensors, tensors_by_layer
+from relayidx.runs.storage.recorded import MisfitError
+from relayidx.words import counted, shortened
 
 _NUMBERED = re.compile(r"%?(\d+|result)(?:\.(\d{1,9}))?")
+_NUMBER_FIELDS, _NAME_FIELDS = ("index", "partition", "step"), ("symbol", "span")
+
+K = TypeVar("K")
+Named = Mapping[str, list[TensorRef]]
 
 
-def by_key(module: Module, saved: list[Saved], path: str) -> list[Recorded]:
-    """A key is an index, an input's name, ``output_N``, or the name of a layer."""
-    refs, spans = outputs(module, [each.key for each in saved], path), _Spans(module)
-    return [
-        _recorded(each, refs.get(each.key) or _shown(module, each.key, path) or spans.value(each))
-        for each in saved
-    ]
+class Keys:
+    """The tensors of a module that a key may mean, and the key for a tensor.
 
-
-def by_onnx_name(module: Module, saved: list[Saved], model: Layers) -> list[Recorded]:
-    """A key is the name of a tensor in the model from which ``module`` was imported."""
-    ports, inner = _onnx_ports(module, model), _OnnxLayers(module, model)
-    return [
-        _recorded(each, ports.get(each.key) or _only_fit(inner.candidates(each.key), each))
-        for each in saved
-    ]
-
-
-def onnx_names(module: Module, model: Layers) -> dict[str, list[TensorRef]]:
-    """The tensors that each name in that model may mean."""
-    inner = _OnnxLayers(module, model)
-    names = {name: inner.candidates(name) for layer in model.layers for name in layer.outputs}
-    return names | {name: [ref] for name, ref in _onnx_ports(module, model).items() if name}
-
-
-def layers(module: Module) -> dict[str, list[TensorRef]]:
-    """The tensors that leave each layer."""
-    spans = _Spans(module)
-    return {name: spans.leaving(name) for name in {n.span: 0 for n in module.find()} if name}
-
-
-def _onnx_ports(module: Module, model: Layers) -> dict[str | None, TensorRef]:
-    feed = Feed(module.main, dict.fromkeys(model.inputs))
-    refs = {feed.key_of(param): TensorRef(param) for param in module.main.params}
-    results = [ref for ref, _ in output_tensors(module.main) or ()]
-    if len(results) == len(model.outputs):
-        refs.update(zip(model.outputs, results, strict=True))
-    return refs
-
-
-def _recorded(saved: Saved, ref: TensorRef | None) -> Recorded:
-    return Recorded(saved, *ref) if ref else Recorded(saved, None)
-
-
-def outputs(module: Module, keys: list[str], path: str) -> dict[str, TensorRef]:
-    """The tensors for those of the keys that are ``output_N``."""
-    if not (count := sum(bool(re.fullmatch(r"output_\d{1,9}", key)) for key in keys)):
-        return {}
-    refs = [ref for ref, _ in output_tensors(module.main) or ()]
-    if count != len(refs):
-        own = len(refs)
-        refs += [TensorRef(node) for node in tappable(module)]  # As `tap --all` does.
-        if count != len(refs):
-            why = f"it has {counted(count, 'output')} and the text has {own}"
-            raise mismatch(module, path, f"{why}; after a tap, give the tapped text")
-    return {f"output_{position}": ref for position, ref in enumerate(refs)}
-
-
-def _shown(module: Module, key: str, path: str) -> TensorRef | None:
-    """As ``named``, but a number that the text lacks is an error."""
-    if numbered := _NUMBERED.fullmatch(key):
-        try:
-            mentioned(module, numbered[1])
-        except RelayIdxError as error:
-            advice = "if the keys are names of ONNX tensors, give the model with --names-from"
-            raise mismatch(module, path, f"{error}; {advice}") from None
-    return named(module, key)
-
-
-def named(module: Module, key: str) -> TensorRef | None:
-    """For an index, ``result`` or a variable, with a field's position behind a dot."""
-    numbered = _NUMBERED.fullmatch(key)
-    try:
-        node = mentioned(module, numbered[1] if numbered else key)
-    except RelayIdxError:
-        name, _, field = key.rpartition(".")
-        is_field = re.fullmatch(r"\d{1,9}", field) and name in module
-        if is_field and isinstance(module[name].type, TupleType):
-            return TensorRef(module[name], int(field))
-        return None
-    return TensorRef(node, int(numbered[2]) if numbered and numbered[2] else None)
-
-
-class _Spans:
-    """The tensors of a module, by the names of its layers.
-
-    An importer gives a layer's name to all its nodes. Its values are those that leave it.
+    A key is an index, ``result``, ``output_0``, an input's name, a partition's symbol or a layer's
+    name; ``.1`` after it picks a tuple's field. With a ``pattern`` such as ``layer{partition}``,
+    computed tensors go by that. With an ``onnx`` model, every key is a name in that model.
     """
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, module: Module, pattern: str | None = None, onnx: Layers | None = None):
+        self._module, self._pattern, self._onnx = module, pattern, onnx
+        self._regex = _compiled(pattern) if pattern else None
+        self._fields = list(self._regex.groupindex) if self._regex else []
+        self._params = main.params if (main := main_of(module)) else []
+
+    def resolved(
+        self, keys: list[str], fits: Callable[[str, TensorRef], bool]
+    ) -> dict[str, TensorRef]:
+        """The tensor for each of a run's keys that has one.
+
+        A name may stand for several tensors, and then means the only one that its array ``fits``.
+        """
+        found = self._outputs(keys)
+        for key in keys:
+            if ref := found.get(key) or self._exact(key):
+                found[key] = ref
+            elif len(refs := [each for each in self.named(key) if fits(key, each)]) == 1:
+                found[key] = refs[0]
+            elif _NUMBERED.fullmatch(key) and not self._onnx:
+                raise MisfitError(
+                    f"`{key}` is the number of no tensor; "
+                    "if the keys are names of ONNX tensors, give the model with --names-from"
+                )
+        return found
+
+    def named(self, key: str) -> list[TensorRef]:
+        """The tensors whose name, or whose place in the pattern, is the key."""
+        if whole := self._by_whole_name(key):
+            return whole
+        name, _, field = key.rpartition(".")
+        refs = self._by_whole_name(name) if name else []
+        return [ref for ref in refs if ref.field is not None and str(ref.field) == field]
+
+    def of(self, ref: TensorRef) -> str | None:
+        """The key under which a tensor is saved; None if the pattern has none for it."""
+        if self._pattern is None or ref.node in self._params:
+            key = str(ref.node).removeprefix("%")
+        elif all(ref in self._values[field] for field in self._fields):
+            key = self._pattern.format(**{f: self._values[f][ref] for f in self._fields})
+        else:
+            return None
+        return key if ref.field is None else f"{key}.{ref.field}"
+
+    def _outputs(self, keys: list[str]) -> dict[str, TensorRef]:
+        """The tensors for tvmc's keys ``output_N``, unless inputs have those names."""
+        numbered = {key for key in keys if re.fullmatch(r"output_\d{1,9}", key)}
+        if self._onnx or not (numbered := numbered - {param.name for param in self._params}):
+            return {}
+        refs = [ref for ref, _ in output_tensors(self._module.main) or ()]
+        if len(numbered) != (own := len(refs)):
+            refs += [TensorRef(node) for node in tappable(self._module)]  # As `tap --all` does.
+        if len(numbered) != len(refs):
+            why = f"it has {counted(len(numbered), 'output')} and the text has {own}"
+            raise MisfitError(f"{why}; after a tap, give the tapped text")
+        return {f"output_{position}": ref for position, ref in enumerate(refs)}
+
+    def _exact(self, key: str) -> TensorRef | None:
+        """The tensor of a key that cannot mean another: an index, ``result`` or a variable."""
+        if self._onnx:
+            return self._ports.get(key)
+        numbered = _NUMBERED.fullmatch(key)
+        name, field = numbered.groups() if numbered else (key, None)
+        if not (numbered or key in self._module):
+            name, _, field = key.rpartition(".")
+            if not (name in self._module and field.isdecimal() and len(field) < 10):
+                return None
+        try:
+            node = mentioned(self._module, name)
+        except RelayIdxError:
+            return None
+        is_taken = self._pattern and node not in self._params and key != "result"
+        if is_taken or (field and not numbered and not isinstance(node.type, TupleType)):
+            return None
+        return TensorRef(node, int(field) if field else None)
+
+    def _by_whole_name(self, key: str) -> list[TensorRef]:
+        if self._regex and (found := self._regex.fullmatch(key)):
+            parts = found.groupdict().items()
+            wanted = tuple(int(v) if f in _NUMBER_FIELDS else _words(v) for f, v in parts)
+            if refs := self._by_pattern.get(wanted):
+                return refs
+        return self._names.get(key) or self._loose_names.get(_words(key), [])
 
     @cached_property
-    def _nodes(self) -> dict[str | None, list[Node]]:
-        nodes, main = defaultdict(list), main_of(self._module)
-        for node in self._module.find():
-            if node.parent is main and node.kind != "tuple":
-                nodes[node.span].append(node)
-        return nodes
+    def _ports(self) -> dict[str, TensorRef]:
+        return onnx_ports(self._module, self._onnx) if self._onnx else {}
 
-    def value(self, saved: Saved) -> TensorRef | None:
-        return _only_fit(self.leaving(saved.key), saved)
+    @cached_property
+    def _names(self) -> Named:
+        if self._onnx:
+            ports = {name: [ref] for name, ref in self._ports.items()}
+            return onnx_tensors(self._module, self._onnx) | ports
+        pairs = [(str(param), ref) for param in self._params for ref in tensors_in(param)]
+        for field in () if self._pattern else _NAME_FIELDS:
+            pairs += ((str(name), ref) for ref, name in self._values[field].items())
+        return _grouped(pairs)
 
-    def leaving(self, layer: str) -> list[TensorRef]:
-        """Nothing if a node without a span reads the layer, since it may be a part of it."""
-        refs: list[TensorRef] = []
-        for node in self._nodes.get(layer, ()):
-            outside = self.readers(node) - {layer}
-            if None in outside:
-                return []
-            if outside or node.is_output:
-                fields = [each for each in flow.consumers(node) if each.field is not None]
-                refs += map(TensorRef, fields) if fields else tensors_in(node)
-        return list(dict.fromkeys(refs))
+    @cached_property
+    def _loose_names(self) -> Named:
+        return _grouped((_words(name), ref) for name, refs in self._names.items() for ref in refs)
 
-    @staticmethod
-    def readers(node: Node) -> set[str | None]:
-        """The spans of the calls that read it, directly or through a tuple or a projection."""
-        spans, pending = set(), flow.consumers(node)
-        while pending:
-            user = pending.pop()
-            if user.kind == "tuple" or (user.kind == "getitem" and not user.span):
-                pending += flow.consumers(user)
-            else:
-                spans.add(user.span)
-        return spans
+    @cached_property
+    def _by_pattern(self) -> dict[tuple[int | str, ...], list[TensorRef]]:
+        tables = [self._values[field] for field in self._fields]
+        refs = (ref for ref in tables[0] if all(ref in table for table in tables))
+        return _grouped((tuple(_words(table[ref]) for table in tables), ref) for ref in refs)
 
-
-class _OnnxLayers:
-    def __init__(self, module: Module, model: Layers) -> None:
-        self._spans = _Spans(module)
-        self._makers = {name: layer for layer in model.layers for name in layer.outputs}
-        self._readers: dict[str, set[str]] = defaultdict(set)
-        self._namesakes: dict[str, list[Layer]] = defaultdict(list)
-        for layer in model.layers:
-            self._namesakes[layer.name].append(layer)
-            for name in layer.inputs:
-                self._readers[name].add(layer.name)
-
-    def candidates(self, name: str) -> list[TensorRef]:
-        layer = self._makers.get(name)
-        if layer is None or len(self._namesakes[layer.name]) > 1:
-            return []
-        refs = self._spans.leaving(layer.name)
-        return refs if len(layer.outputs) == 1 else self._one_of(refs, layer, name)
-
-    def _one_of(self, refs: list[TensorRef], layer: Layer, output: str) -> list[TensorRef]:
-        """Several outputs are told apart as the fields of one tuple, or by who reads them."""
-        makers = {ref.source.node for ref in refs}
-        if len(makers) == 1 and len(tensors_in(*makers)) == len(layer.outputs):
-            return [ref for ref in refs if ref.source.field == layer.outputs.index(output)]
-        others = (self._readers[name] for name in layer.outputs if name != output)
-        own = self._readers[output].difference(*others)
-        return [ref for ref in refs if own & self._spans.readers(ref.node)]
+    @cached_property
+    def _values(self) -> dict[str, dict[TensorRef, int | str]]:
+        """For each field of a pattern, its value for the tensors that have one."""
+        module, main = self._module, main_of(self._module)
+        of_nodes: dict[str, Mapping[Node, int | str | None]] = {
+            "index": {node: node.index for node in module.find()},
+            "partition": {call: at for at, call in enumerate(module.partitions())},
+            "step": {call: at for at, call in enumerate(main.calls if main else ())},
+            "symbol": {call: call.symbol for call in module.find() if call.kind == "call"},
+        }
+        values = {
+            field: {r: v for node, v in table.items() if v is not None for r in tensors_in(node)}
+            for field, table in of_nodes.items()
+        }
+        layers = tensors_by_layer(module)
+        return {**values, "span": {ref: name for name in layers for ref in layers[name]}}
 
 
-def _only_fit(refs: list[TensorRef], saved: Saved) -> TensorRef | None:
-    fitting = [ref for ref in refs if ref.type is None or fits(saved, ref.type)]
-    return fitting[0] if len(fitting) == 1 else None
+def likely_patterns(keys: Iterable[str]) -> Iterator[str]:
+    """The patterns that would read the most of these keys, such as ``layer_{index}``."""
+    parts = (re.fullmatch(r"([^\d{}]*)\d+([^\d{}]*?)(?:\.\d+)?", key) for key in keys)
+    for (before, after), _ in Counter(each.groups() for each in parts if each).most_common(1):
+        yield from (f"{before}{{{field}}}{after}" for field in _NUMBER_FIELDS)
+
+
+def _grouped(pairs: Iterable[tuple[K, TensorRef]]) -> dict[K, list[TensorRef]]:
+    groups = defaultdict(list)
+    for key, ref in pairs:
+        groups[key].append(ref)
+    return dict(groups)
+
+
+def _words(name: K) -> K | str:
+    """Every SDK replaces other characters of a layer's name, so only its words count."""
+    return " ".join(re.findall(r"[^\W_]+", name)) if isinstance(name, str) else name
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """A regular expression for the keys of a pattern, with a group for each of its fields."""
+    fields, regex = [], ""
+    try:
+        for text, field, _, _ in Formatter().parse(pattern):
+            regex += re.escape(text)
+            if field is not None:
+                fields.append(field)
+                regex += f"(?P<{field}>{'[0-9]{1,9}' if field in _NUMBER_FIELDS else '.+'})"
+        if fields and set(fields) <= {*_NUMBER_FIELDS, *_NAME_FIELDS}:
+            pattern.format(**{field: 0 if field in _NUMBER_FIELDS else "" for field in fields})
+            return re.compile(regex)
+    except (ValueError, LookupError, re.error):
+        pass
+    known = ", ".join(f"{{{field}}}" for field in (*_NUMBER_FIELDS, *_NAME_FIELDS))
+    raise RelayIdxError(f"`{shortened(pattern)}` is no pattern of a stem, with any of {known}")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType, TupleType, admits, flattened
@@ -17,6 +16,10 @@ from relayidx.ops.arrays import Array
 from relayidx.runs.storage.files import Saved
 from relayidx.tensors import DType, float_info, from_bits, holds_bits, numpy_dtype, without_lanes
 from relayidx.words import shortened
+
+
+class MisfitError(RelayIdxError):
+    """A run whose files are whole, but are not those of the text. The message is only the why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +50,12 @@ def by_node(tensors: Iterable[Recorded]) -> dict[Node, dict[int | None, Recorded
 
 
 def loaded(tensor: Recorded) -> Array:
+    """The tensor's array, in the data type that the text gives it."""
     return tensor.saved.load().astype(numpy_dtype(tensor.saved.dtype), copy=False)
 
 
 def loaders(tensors: Iterable[Recorded]) -> Held:
-    """What loads each input and constant among them."""
+    """The inputs and constants among the tensors, each as a function that loads it."""
     given = (each for each in tensors if each.field is None)
     return Held(
         {each.node: each.saved.load for each in given if each.node and not flow.has_line(each.node)}
@@ -62,15 +66,6 @@ def narrowest(tensors: Iterable[Recorded]) -> DType | None:
     """The coarsest float in which the device held a value that the text gives more bits."""
     held = {each.saved.held_as for each in tensors if each.node and each.saved.held_as}
     return max(map(numpy_dtype, sorted(held)), key=lambda d: float_info(d).eps, default=None)
-
-
-def file_key(tensor: Recorded) -> str:
-    """The name under which a tensor is saved.
-
-    ``12``, ``12.0`` for a field, ``result``, or an input's name.
-    """
-    name = str(tensor.node).removeprefix("%")
-    return name if tensor.field is None else f"{name}.{tensor.field}"
 
 
 def with_true_dtype(tensor: Recorded) -> Recorded:
@@ -85,8 +80,8 @@ def with_true_dtype(tensor: Recorded) -> Recorded:
     return replace(tensor, saved=widened)
 
 
-def require_fit(module: Module, tensor: Recorded, path: str) -> None:
-    """Refuse a run whose tensors are not those that the text describes."""
+def require_fit(tensor: Recorded) -> None:
+    """Raise a MisfitError unless the array has the type that the text gives its node."""
     if tensor.node is None or (type_ := tensor.node.type) is None:
         return
     fields, position = flattened(type_), tensor.field or 0
@@ -94,20 +89,15 @@ def require_fit(module: Module, tensor: Recorded, path: str) -> None:
         expected = fields[position]
         if not isinstance(expected, TensorType) or fits(tensor.saved, expected):
             return
-    found = TensorType(tensor.saved.shape, tensor.saved.dtype)
-    raise mismatch(
-        module,
-        path,
-        f"`{shortened(tensor.saved.key, 100)}` is {found}, "
-        f"but {tensor.node} is {shortened(str(type_), 200)}",
+    key, found = (
+        shortened(tensor.saved.key, 100),
+        TensorType(tensor.saved.shape, tensor.saved.dtype),
     )
-
-
-def mismatch(module: Module, path: str, why: str) -> RelayIdxError:
-    return RelayIdxError(f"{path} is not a run of {module.name}: {why}")
+    raise MisfitError(f"`{key}` is {found}, but {tensor.node} is {shortened(str(type_), 200)}")
 
 
 def fits(saved: Saved, tensor: TensorType) -> bool:
+    """Whether a saved array has this type."""
     shape, dtype = without_lanes(tensor.shape, tensor.dtype)
     # numpy lacks the narrowest floats, so people save them as another type.
     is_widened = re.fullmatch(r"bfloat16|.*float8", dtype) and "float" in saved.dtype

@@ -1,29 +1,22 @@
-"""Writing values as a device wants them, and the test vectors of partitions."""
+"""Writing tensors as a device wants them, with a file for each."""
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from relayidx.errors import RelayIdxError
 from relayidx.files import Folder, PathLike, creating_folder
-from relayidx.graph import flow
 from relayidx.graph.module import Module
-from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef, tensors_in, tensors_of
-from relayidx.graph.quantization import quantization_of
-from relayidx.ir.walk import postorder
-from relayidx.ops import record_of
+from relayidx.graph.ports import TensorRef
 from relayidx.runs.storage.convention import Convention, Packing
 from relayidx.runs.storage.files import as_npy, as_raw
+from relayidx.runs.storage.keys import Keys
 from relayidx.runs.storage.recorded import Recorded, loaded
-from relayidx.runs.storage.stems import Stems, file_name
 
-MANIFEST_VERSION = 1
 # On most file systems. TensorFlow Lite names a fused layer after all its parts.
 _LONGEST_NAME = 255
 
@@ -35,19 +28,20 @@ def write_folder(
     format: str,
     convention: Convention,
 ) -> list[TensorRef]:
-    """One file for each tensor that the convention has a name for; gives those."""
-    stems, written = Stems(module, convention.keys), {}
+    """Write a file for each tensor that the convention has a name for, and return those."""
+    keys, written = Keys(module, convention.keys), {}
     with creating_folder(folder) as draft:
         for tensor in tensors:
-            if (ref := tensor.ref) and ref not in written and (stem := stems.of(ref)):
+            if (ref := tensor.ref) and ref not in written and (key := keys.of(ref)):
                 packing = convention.packing(ref, tensor.saved.shape)
-                written[ref] = _write(draft, stem, format, tensor, packing)
+                written[ref] = write_tensor(draft, file_name(key), format, tensor, packing)
         if not written:
             raise RelayIdxError(f"there is no value to write with {convention}")
     return list(written)
 
 
-def _write(folder: Folder, stem: str, format: str, tensor: Recorded, packing: Packing) -> str:
+def write_tensor(folder: Folder, stem: str, format: str, tensor: Recorded, packing: Packing) -> str:
+    """Write one tensor as an ``npy`` or a raw ``bin`` file, and return the file's name."""
     if format not in ("bin", "npy"):
         raise RelayIdxError(f"the format is bin or npy, not {format}")
     # A device that reads an .npy seldom looks at its `fortran_order`.
@@ -61,91 +55,6 @@ def _write(folder: Folder, stem: str, format: str, tensor: Recorded, packing: Pa
     return name
 
 
-class Vectors:
-    """The inputs, weights and expected outputs of every partition."""
-
-    def __init__(self, module: Module) -> None:
-        self._roles = {call: _roles(call) for call in module.partitions()}
-        if not self._roles:
-            raise RelayIdxError(f"{module.name} has no partitions")
-
-    @property
-    def nodes(self) -> list[Node]:
-        """Those whose values are needed."""
-        return [r.node for roles in self._roles.values() for refs in roles.values() for r in refs]
-
-    def write(
-        self, tensors: Iterable[Recorded], folder: PathLike, format: str, convention: Convention
-    ) -> None:
-        """A folder for each partition, and a manifest."""
-        by_ref = {tensor.ref: tensor for tensor in tensors if tensor.ref}
-        with creating_folder(folder) as draft:
-            records = [*self._written(by_ref, draft, format, convention)]
-            manifest = {"version": MANIFEST_VERSION, "partitions": records}
-            draft.write("manifest.json", json.dumps(manifest, indent=2))
-
-    def _written(
-        self,
-        tensors: Mapping[TensorRef, Recorded],
-        draft: Folder,
-        format: str,
-        convention: Convention,
-    ) -> Iterator[dict[str, Any]]:
-        for position, (call, roles) in enumerate(self._roles.items()):
-            name, kernels = file_name(f"{position}_{call.symbol}"), _kernel_scales(call)
-            record: dict[str, Any] = {"node": call.key, "symbol": call.symbol}
-            for role, refs in roles.items():
-                record[f"{role}s"] = []
-                for at, ref in enumerate(refs):
-                    if (tensor := tensors.get(ref)) is None:
-                        raise RelayIdxError(f"{ref.node} has no value, so {call} has no vectors")
-                    shape = tensor.saved.shape
-                    packing = Packing(shape) if role == "weight" else convention.packing(ref, shape)
-                    file = _write(draft, f"{name}/{role}_{at}", format, tensor, packing)
-                    scale, zero_point = kernels.get(ref.node.source) or _scales(ref)
-                    record[f"{role}s"].append(
-                        {
-                            "file": file,
-                            "node": ref.node.key,
-                            "field": ref.field,
-                            "dtype": tensor.saved.dtype,
-                            "shape": shape,
-                            "layout": packing.device or None,
-                            "stored_shape": packing.stored_shape,
-                            "scale": scale,
-                            "zero_point": zero_point,
-                        }
-                    )
-            yield record
-
-
-def _inside(call: Node) -> Iterator[Node]:
-    return postorder([call.target] if call.target else [], lambda node: node.dependencies)
-
-
-def _roles(call: Node) -> dict[str, list[TensorRef]]:
-    return {
-        "input": [ref for ref, _ in tensors_of(call.operands)],
-        "weight": [TensorRef(node) for node in _inside(call) if flow.is_stored(node)],
-        "output": tensors_in(call),
-    }
-
-
-Scales = tuple[list[float] | None, list[int] | None]
-
-
-def _scales(ref: TensorRef) -> Scales:
-    found = quantization_of(ref)
-    return (list(found.scale), [*map(int, found.zero_point)]) if found else (None, None)
-
-
-def _kernel_scales(call: Node) -> dict[Node, Scales]:
-    def numbers(layer: Node, operand: str) -> Any:
-        value = layer.operand(operand).source.value
-        return None if value is None else value.ravel().tolist()
-
-    return {
-        node.operands[1].source: (numbers(node, "kernel_scale"), numbers(node, "kernel_zero_point"))
-        for node in _inside(call)
-        if "kernel_scale" in record_of(node.op).positions
-    }
+def file_name(name: str) -> str:
+    """A name with `_` for what some file system forbids, and for a dot that would hide it."""
+    return re.sub(r'^\.|[\\/:*?"<>|\x00-\x1f]', "_", name)

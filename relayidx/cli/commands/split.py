@@ -1,4 +1,4 @@
-"""tap, extract and split."""
+"""``relayidx split``."""
 
 from __future__ import annotations
 
@@ -9,65 +9,36 @@ from dataclasses import asdict
 from pathlib import Path
 
 from relayidx import Module, RelayIdxError, debug
-from relayidx.cli import console
-from relayidx.cli.arguments import JSON, NODE_HELP, OUTPUT, Option, command, switch
+from relayidx.cli import console, inputs
+from relayidx.cli.options import (
+    JSON,
+    Option,
+    command,
+    node_list,
+)
 from relayidx.files import write_together
 from relayidx.words import label, share_text, shortened
-
-
-@command(
-    "text for TVM with more outputs",
-    "model.relay %4 %12 -o tapped.relay",
-    JSON,
-    OUTPUT,
-    Option("nodes", metavar="NODE", nargs="*", help=NODE_HELP),
-    switch("--all", "tap every top-level tensor"),
-)
-def tap(options: Namespace) -> None:
-    if bool(options.nodes) == options.all:
-        raise RelayIdxError("give the indices to tap, or else --all")
-    _deliver(options, debug.tap(console.load(options), options.nodes or None))
-
-
-@command(
-    "text for TVM that computes only some nodes",
-    "model.relay %12 --from %8",
-    JSON,
-    OUTPUT,
-    Option("nodes", metavar="NODE", nargs="+", help=NODE_HELP),
-    Option(
-        "--from",
-        dest="start",
-        metavar="NODE",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="nodes that become inputs",
-    ),
-)
-def extract(options: Namespace) -> None:
-    _deliver(options, debug.extract(console.load(options), options.nodes, start=options.start))
 
 
 @command(
     "stages for TVM that run one after another, or the places to cut",
     "model.relay --at %12 -o stage",
     JSON,
-    Option("--at", metavar="NODE", nargs="+", action="extend", help="the nodes that end a stage"),
+    node_list("--at", "the nodes that end a stage"),
     Option("-o", "--output", metavar="PREFIX", help="write PREFIX0.relay, PREFIX1.relay and so on"),
 )
 def split(options: Namespace) -> None:
     if bool(options.at) != bool(options.output):
         raise RelayIdxError("give both --at and -o, or neither to list the places to cut")
     if not options.at:
-        _list_cuts(options, console.load_typed(options))
+        _list_cuts(options, inputs.typed(options, inputs.load(options)))
         return
-    made = debug.split(console.load(options), *options.at)
+    made = debug.split(inputs.load(options), *options.at)
     stages = {f"{options.output}{position}.relay": each for position, each in enumerate(made)}
     _require_no_other_stages(options.output, {*stages, options.file})
     write_together({path: stage.text for path, stage in stages.items()}, inputs=[options.file])
     if options.json:
-        records = [{"file": path, **asdict(stage)} for path, stage in stages.items()]
+        records = [{"file": path, **stage.to_dict()} for path, stage in stages.items()]
         for record in records:
             del record["text"]
         console.print_json({"stages": records})
@@ -83,7 +54,7 @@ def split(options: Namespace) -> None:
 
 
 def _require_no_other_stages(prefix: str, ours: set[str]) -> None:
-    """An earlier split into more stages would leave its last ones among the new."""
+    """Refuse a prefix that an earlier split into more stages has, whose last ones would stay."""
     known = {*map(os.path.realpath, ours)}
     others = [
         path
@@ -112,20 +83,3 @@ def _list_cuts(options: Namespace, module: Module) -> None:
         console.print_table(rows, right=3)
     else:
         print("more than one tensor crosses at every call; --at splits at any of them")
-
-
-def _deliver(options: Namespace, made: debug.Tapped) -> None:
-    if options.json:
-        if options.output:
-            console.deliver(options, made.text)
-        console.print_json(asdict(made))
-        return
-    console.deliver(options, made.text)
-    console.tell(
-        ", ".join(f"output {slot} is {label(key)}" for key, slot in made.slots.items())
-        or "nothing to tap"
-    )
-    changes = [f"%{old} is now %{new}" for old, new in made.renamed.items()]
-    changes += [f"{label(key)} is now %{name}" for key, name in made.new_inputs.items()]
-    for message in (*([f"inputs: {', '.join(changes)}"] if changes else []), *made.notes):
-        console.tell(message)

@@ -1,4 +1,4 @@
-"""reduce."""
+"""``relayidx reduce``."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ import signal
 import subprocess
 import tempfile
 from argparse import Namespace
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from relayidx import RelayIdxError
-from relayidx.cli import console, debugging
-from relayidx.cli.arguments import Option, command
-from relayidx.debug.reduce import Candidate, Reduction
+from relayidx import Module, RelayIdxError, debug
+from relayidx.cli import console, inputs
+from relayidx.cli.options import PARAMS, Option, command
 from relayidx.files import Content, require_ending, require_no_input, write_together
-from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.files import as_npz
 from relayidx.words import counted, shortened
 
+_LINES_QUOTED = 5  # Of a test that fails; a traceback's cause is in its last few.
 _PLACEHOLDER = re.compile(r"""(['"]?)\{(inputs)?\}\1""")
 
 
@@ -31,7 +32,7 @@ _PLACEHOLDER = re.compile(r"""(['"]?)\{(inputs)?\}\1""")
     Option("--test", required=True, metavar="COMMAND", help="exits with 0 if {} shows the fault"),
     Option("-o", "--output", metavar="OUT", required=True, help="the file to write"),
     Option("--inputs", metavar="X", help="an .npz; the test gets each candidate's as {inputs}"),
-    debugging.PARAMS,
+    PARAMS,
     Option("--timeout", type=float, default=300, metavar="S", help="for each try; default: 300"),
 )
 def reduce(options: Namespace) -> None:
@@ -46,19 +47,14 @@ def reduce(options: Namespace) -> None:
     given = [path for path in (options.file, options.inputs, options.params) if path]
     for path in (options.output, *([_inputs_beside(options.output)] if options.inputs else [])):
         require_no_input(path, given)
-    module = console.load(options)
-    given_inputs = debugging.inputs(module, options.inputs, Convention())
-    inputs = {**debugging.arrays(options.params), **given_inputs}
+    module = inputs.load(options)
+    arrays = {**inputs.arrays(options.params), **inputs.arrays(options.inputs, module)}
     with tempfile.TemporaryDirectory(prefix="relayidx-") as folder:
-        test, is_saved = _Test(options.test, options.timeout, folder), False
+        test = _Test(options.test, options.timeout, folder, options.output)
         try:
-            for best in Reduction(module, inputs if options.inputs else None, test):
-                _save(best, options.output)
-                is_saved = True
-                calls = sum(node.kind == "call" for node in best.module.find())
-                console.tell(f"try {test.tries}: {counted(calls, 'call')}")
+            debug.reduce(module, test, inputs=arrays if options.inputs else None)
         finally:
-            if is_saved:
+            if test.has_held:
                 late = f", {test.timeouts} of them out of time" if test.timeouts else ""
                 tries = f"{test.tries} {'try' if test.tries == 1 else 'tries'}"
                 console.tell(f"the smallest after {tries}{late} is in {options.output}")
@@ -68,15 +64,18 @@ def _inputs_beside(path: str) -> str:
     return f"{path}.npz"
 
 
-def _save(candidate: Candidate, path: str) -> None:
-    contents: dict[str, Content] = {path: candidate.module.astext()}
-    if candidate.inputs is not None:
-        contents[_inputs_beside(path)] = as_npz(candidate.inputs.items())
+def _save(module: Module, arrays: Mapping[str, Any] | None, path: str) -> None:
+    contents: dict[str, Content] = {path: module.astext()}
+    if arrays is not None:
+        contents[_inputs_beside(path)] = as_npz(arrays.items())
     write_together(contents)
 
 
 class _Test:
-    def __init__(self, template: str, seconds: float, folder: str) -> None:
+    """The user's command as a test. Each candidate that passes is saved, so none is lost."""
+
+    def __init__(self, template: str, seconds: float, folder: str, output: str) -> None:
+        self._output = output
         self.tries = self.timeouts = 0
         self.has_held = False
         self._seconds, self._log = seconds, Path(folder, "output")
@@ -89,19 +88,23 @@ class _Test:
             return f"{found[1]}{name}{found[1]}" if is_plain else shlex.quote(name)
 
         self._command = _PLACEHOLDER.sub(filled, template)
-        self._ticks = iter(console.progress(count(), "try"))
+        self._ticks = iter(console.progress("try")(count()))
 
-    def __call__(self, candidate: Candidate) -> bool:
+    def __call__(self, module: Module, arrays: Mapping[str, Any] | None = None) -> bool:
         self.tries = next(self._ticks) + 1
-        _save(candidate, self._path)
+        _save(module, arrays, self._path)
         status = self._status()
         self.timeouts += status is None
         if status != 0 and not self.has_held:
             ending = "ran out of time" if status is None else f"exited with {status}"
-            said = self._log.read_text(errors="replace").splitlines()[-5:]
+            said = self._log.read_text(errors="replace").splitlines()[-_LINES_QUOTED:]
             why = f"the test must exit with 0 for the original, but it {ending}"
             raise RelayIdxError("\n    ".join([why, *(shortened(line, 200) for line in said)]))
-        self.has_held = True
+        if status == 0:
+            _save(module, arrays, self._output)
+            self.has_held = True
+            calls = sum(node.kind == "call" for node in module.find())
+            console.tell(f"try {self.tries}: {counted(calls, 'call')}")
         return status == 0
 
     def _status(self) -> int | None:

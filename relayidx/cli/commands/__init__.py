@@ -1,0 +1,1 @@
+"""One file for each command. They get their answers from the public API alone."""

@@ -1,0 +1,36 @@
+"""``relayidx check``."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from relayidx import debug
+from relayidx.cli import console, inputs
+from relayidx.cli.options import (
+    FOLDER,
+    INPUTS,
+    JSON,
+    RUN_HELP,
+    RUNS,
+    TOLERANCE,
+    Option,
+    command,
+)
+
+
+@command(
+    "the nodes of one run that are wrong by themselves",
+    "model.relay values.npz",
+    JSON,
+    Option("run", metavar="RUN", help=RUN_HELP),
+    INPUTS,
+    *RUNS,
+    *TOLERANCE,
+)
+def check(options: Namespace) -> int:
+    (run,) = inputs.load_runs(options, inputs.load(options), [options.run])
+    given = inputs.arrays(options.inputs, run.module, **FOLDER.keywords(options))
+    found = debug.check(
+        run, given, progress=console.progress("tensor"), **TOLERANCE.keywords(options)
+    )
+    return console.conclude(options, found)

@@ -1,0 +1,43 @@
+"""``relayidx diff``."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+
+import relayidx
+from relayidx.cli import console, inputs
+from relayidx.cli.options import (
+    JSON,
+    Option,
+    command,
+    nth,
+    switch,
+)
+
+
+@command(
+    "what changed, whatever the numbers",
+    "before.relay after.relay",
+    JSON,
+    Option("other", metavar="OTHER", help="the later text"),
+    Option("--nth-other", type=nth, metavar="N", help="which dump of OTHER"),
+    switch("--stat", "give only the totals by operator"),
+    switch("--full", "give every line, and sum nothing up"),
+)
+def diff(options: Namespace) -> int:
+    if options.other == options.file and not os.path.isfile(options.file):  # One log, in a pipe.
+        before = inputs.load(options, log := inputs.held(options.file))
+        log.seek(0)
+        after = relayidx.load(log, strict=options.strict, nth=options.nth_other)
+    else:
+        before = inputs.load(options)
+        after = inputs.load_other(options, options.other, options.nth_other)
+    found = relayidx.diff(before, after)
+    if options.json:
+        console.print_json(found.to_dict())
+    elif options.stat and found:
+        print(found.stat())
+    else:
+        console.print_report(found.report(full=options.full, width=console.width()))
+    return 1 if found else 0

@@ -1,0 +1,94 @@
+"""What the commands read: the files that their options name, with the notes on those told."""
+
+from __future__ import annotations
+
+import io
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
+
+import relayidx
+from relayidx import Module
+from relayidx.cli import console
+from relayidx.cli.options import FOLDER, READING
+from relayidx.files import File, opened
+
+if TYPE_CHECKING:
+    from relayidx import Run
+
+
+def file(path: str) -> File:
+    """The path itself, or standard input for ``-``."""
+    return sys.stdin.buffer if path == "-" else path
+
+
+def as_path(path: str) -> str:
+    """The same for an argument that the library opens by name."""
+    return "/dev/stdin" if path == "-" else path
+
+
+def held(path: str) -> io.BytesIO:
+    """A whole file in memory, for a command that needs it twice. A pipe can be read only once."""
+    with opened(file(path)) as (stream, name):
+        copy = io.BytesIO(stream.read())
+    copy.name = name
+    return copy
+
+
+def load(options: Namespace, given: File | None = None) -> Module:
+    """The command's FILE."""
+    module = relayidx.load(given or file(options.file), **READING.keywords(options))
+    console.report(options, module.notes)
+    return module
+
+
+def load_graph(options: Namespace) -> Any:
+    """The same, if it may be graph JSON or TorchScript too."""
+    graph = relayidx.load_graph(file(options.file), **READING.keywords(options))
+    console.report(options, graph.notes)
+    return graph
+
+
+def load_other(options: Namespace, path: str, nth: int | str | None = None) -> Module:
+    module = relayidx.load(file(path), strict=options.strict, nth=nth)
+    console.report(options, module.notes, f"{path}: ")
+    return module
+
+
+def load_optional(options: Namespace, path: str | None) -> Module | None:
+    return load_other(options, path) if path else None
+
+
+def load_log(options: Namespace) -> list[Module]:
+    """The dumps of FILE. The text between them is skipped, which takes ``--notes`` to be told."""
+    dumps = relayidx.load_all(file(options.file), strict=options.strict)
+    if options.notes:
+        console.report(options, [note for dump in dumps for note in dump.notes])
+    return dumps
+
+
+def typed(options: Namespace, module: Module) -> Module:
+    """The module with its types, for a command that uses them. Their conflicts are told."""
+    with_types, told = module.typed(), set(module.notes)
+    console.report(options, [note for note in with_types.notes if note not in told])
+    return with_types
+
+
+def load_runs(
+    options: Namespace, module: Module, paths: list[str], fused: Module | None = None
+) -> list[Run]:
+    """The runs at these paths, by the options in ``RUNS``, and ``--other`` if there are two."""
+    return relayidx.debug.load_runs(
+        module,
+        [*map(as_path, paths)],
+        fused or load_optional(options, options.fused),
+        options.names_from,
+        other=load_optional(options, options.other) if paths[1:] else None,
+        params=arrays(options.params),
+        **FOLDER.keywords(options),
+    )
+
+
+def arrays(path: str | None, module: Module | None = None, **flags: Any) -> dict[str, Any]:
+    """The arrays of ``--inputs`` or ``--params``; none if the option is not given."""
+    return relayidx.debug.load_inputs(path, module, **flags) if path else {}

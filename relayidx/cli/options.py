@@ -1,0 +1,104 @@
+"""How a command declares its options, and the options that several commands share."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+Handler = Callable[[Namespace], int | None]
+
+
+class Option:
+    """The arguments of one ``add_argument`` call."""
+
+    def __init__(self, *flags: str, **settings: Any) -> None:
+        self.flags, self.settings = flags, settings
+
+
+class Group:
+    """Options that belong together. The library takes each under the same name."""
+
+    def __init__(self, *options: Option) -> None:
+        self._options = options
+
+    def __iter__(self) -> Iterator[Option]:
+        return iter(self._options)
+
+    def keywords(self, given: Namespace) -> dict[str, Any]:
+        """The values that the user gave, as keyword arguments."""
+        names = (each.flags[-1].lstrip("-").replace("-", "_") for each in self)
+        return {name: getattr(given, name) for name in names}
+
+
+class Command(NamedTuple):
+    """One subcommand, which reads FILE. Its ``handler`` returns the exit status, or None for 0."""
+
+    handler: Handler
+    summary: str
+    example: str
+    options: tuple[Option, ...]
+
+
+def command(summary: str, example: str, *options: Option) -> Callable[[Handler], Command]:
+    """Declare a command. Its function and its file in ``commands`` have its name."""
+    return lambda handler: Command(handler, summary, example, options)
+
+
+def switch(flag: str, help: str) -> Option:
+    return Option(flag, action="store_true", help=help)
+
+
+def node_list(flag: str, help: str, **settings: Any) -> Option:
+    return Option(flag, metavar="NODE", nargs="+", action="extend", help=help, **settings)
+
+
+def nth(word: str) -> int | str:
+    """A dump of a log: a position, or else a title."""
+    try:
+        return int(word)
+    except ValueError:
+        return word
+
+
+NODE_HELP = "13, %%13, a variable such as %%x_3, or `result`"
+RUN_HELP = "a debug executor's or a device's folder, an .npz by index, or a tapped model's outputs"
+
+NODE = Option("node", metavar="NODE", help=NODE_HELP)
+JSON = switch("--json", "answer in JSON")
+PRETTY = switch("--pretty", "lay the Relay out as on a terminal")
+OUTPUT = Option("-o", "--output", metavar="OUT", help="write to this file")
+INPUTS = Option(
+    "--inputs", metavar="X", help="the inputs: an .npz, a folder, or the only one's file"
+)
+PARAMS = Option("--params", metavar="P", help="the weights: an .npz, or TVM's params file")
+PROFILE = Option("--profile", help="the table, CSV or JSON of TVM's profiler or debug executor")
+OTHER = Option("--other", metavar="TEXT", help="the second run's text, if it is another")
+ALLOW = Option(
+    "--allow",
+    metavar="PASS",
+    action="append",
+    default=[],
+    help="go on past this pass, which is meant to change the values",
+)
+
+READING = Group(
+    Option("--nth", type=nth, metavar="N", help="which dump of a log: 0, -1, FuseOps"),
+    switch("--strict", "make every note an error"),
+)
+TOLERANCE = Group(
+    Option("--rtol", type=float, help="a tolerance, instead of what rounding can do"),
+    Option("--atol", type=float, help="the same, absolute"),
+)
+FOLDER = Group(
+    Option("--layout", help="that of a device's files, such as NHWC or NCHW16c"),
+    Option("--align", type=int, metavar="N", help="their channels are padded to a multiple of N"),
+    Option("--keys", metavar="PATTERN", help="their stems, such as 'layer{partition}'"),
+    Option("--model-layout", metavar="LAYOUT", help="the model's, where no operator tells"),
+)
+RUNS = (  # What `inputs.load_runs` needs.
+    Option("--fused", metavar="TEXT", help="the text that was run, if FILE is not"),
+    Option("--names-from", metavar="ONNX", help="the model whose tensors' names key a run"),
+    PARAMS,
+    *FOLDER,
+)

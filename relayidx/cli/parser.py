@@ -1,0 +1,68 @@
+"""The parser of the command line, made of what the commands declare."""
+
+from __future__ import annotations
+
+from argparse import Action, ArgumentParser, RawDescriptionHelpFormatter
+from importlib import import_module
+from typing import Any
+
+from relayidx.cli.options import READING, Command, Option, switch
+
+_COMMANDS = {
+    "look up indices": ("args", "users", "show", "find", "pretty", "fmt", "view"),
+    "write a code generator": ("partitions", "schedule", "export"),
+    "find the faulty layer": ("check", "run", "compare", "annotate", "tap", "extract", "split"),
+    "find the faulty pass": ("verify", "bisect", "diff", "textconv", "passes", "trace", "reduce"),
+    "learn what a model is": ("io", "summary"),
+}
+_EXIT_STATUS = """Exit status: 0; 1 if a difference or a fault was found;
+2 for bad input or usage, or if too little could be judged."""
+_NOTES = switch("--notes", "list every note")
+_PLUGIN = Option(
+    "--plugin",
+    action="append",
+    default=[],
+    metavar="PY",
+    help="run this file of yours first, to register operators",
+)
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"relayidx {version('relayidx')}")
+        parser.exit()
+
+
+def build_parser(chosen: str | None = None) -> ArgumentParser:
+    """A parser with every command, or only with the ``chosen`` one, which starts much faster."""
+    parser = ArgumentParser(
+        prog="relayidx",
+        description="Read TVM Relay text without TVM, and query it by the printer's %N indices.",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parsers = parser.add_subparsers(metavar="COMMAND", required=True, help="one of those below")
+    tasks = {name: task for task, names in _COMMANDS.items() for name in names}
+    listed: dict[str, str] = {}
+    for name in [chosen] if chosen in tasks else tasks:
+        found: Command = getattr(import_module(f"relayidx.cli.commands.{name}"), name)
+        _declare(found, parsers.add_parser(name), name)
+        task = tasks[name]
+        listed[task] = listed.get(task, f"{task}:\n") + f"  {name:12}{found.summary}\n"
+    parser.epilog = "\n".join([*listed.values(), _EXIT_STATUS])
+    return parser
+
+
+def _declare(found: Command, parser: ArgumentParser, name: str) -> None:
+    parser.description = f"{found.summary[0].upper()}{found.summary[1:]}."
+    parser.epilog = f"example:\n  relayidx {name} {found.example}"
+    parser.formatter_class = RawDescriptionHelpFormatter
+    parser.set_defaults(handler=found.handler)
+    parser.add_argument("file", metavar="FILE", help="the input, or - for standard input")
+    for option in found.options:
+        parser.add_argument(*option.flags, **option.settings)
+    reading = parser.add_argument_group("reading")
+    for option in (*READING, _NOTES, _PLUGIN):
+        reading.add_argument(*option.flags, **option.settings)

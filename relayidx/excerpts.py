@@ -1,0 +1,80 @@
+"""The lines of a few nodes, each after its line number in the user's file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from relayidx.graph import flow
+from relayidx.graph.node import Node
+from relayidx.graph.patterns import Match
+from relayidx.text.comments import line_comment
+
+
+def show(node: Node, *, width: int | None = None) -> str:
+    """Quote the line of a node between those of its arguments and its users.
+
+    Args:
+        node: Any node.
+        width: With this, the lines have the pretty form in so many columns.
+
+    Returns:
+        The text that ``relayidx show`` prints.
+
+    >>> print(relayidx.show(relayidx.parse("%0 = abs(%x);\\n%1 = exp(%0);\\nsqrt(%1)")[1]))
+     arg 1 | %0 = abs(%x);
+       > 2 | %1 = exp(%0);
+    user 3 | sqrt(%1)
+    """
+    used = filter(None, [None if node.op else flow.callee_of(node), *flow.shown_operands(node)])
+    values = dict.fromkeys(flow.let_value(each) or each for each in used)
+    rows = [("arg", each) for each in values if flow.has_line(each) or each.index is not None]
+    rows += [(">", node), *(("user", each) for each in flow.in_text_order(flow.consumers(node)))]
+    return _quoted(rows, {}, width)
+
+
+def show_all(found: Iterable[Node | Match], *, width: int | None = None) -> str:
+    """Quote the lines of several nodes.
+
+    Args:
+        found: What ``Module.find`` or ``Module.match`` gives. A match says what its variables are.
+        width: As for ``show``.
+
+    Returns:
+        The text that ``relayidx find`` prints.
+
+    >>> print(relayidx.show_all(relayidx.parse("%0 = abs(%x); exp(%0)").match("exp(%a)")))
+    1 | exp(%0) // %a is %0
+    """
+    remarks = {}
+    for each in found:
+        node, variables = (each.root, each.items()) if isinstance(each, Match) else (each, ())
+        remarks[node] = ", ".join(f"%{name} is {value}" for name, value in variables)
+    return _quoted([("", node) for node in remarks], remarks, width) if remarks else ""
+
+
+def _quoted(rows: list[tuple[str, Node]], remarks: Mapping[Node, str], width: int | None) -> str:
+    """Each node's statement, after its role and its line number."""
+    nodes = [node for _, node in rows]
+    role_width, line_width = (
+        max(len(role) for role, _ in rows),
+        len(str(max(n.line for n in nodes))),
+    )
+    leads = [
+        (f"{role:>{role_width}} " if role else "") + f"{node.line:>{line_width}}"
+        for role, node in rows
+    ]
+    notes = {n: [*filter(None, [n.offload and f"on {n.offload}", remarks.get(n)])] for n in nodes}
+    if width:
+        from relayidx.pretty import statements  # It loads the operators, which takes long.
+
+        blocks = statements(nodes, width - len(f"{leads[0]} | "), notes)
+    else:
+        blocks = [[node.text + "".join(map(line_comment, notes[node]))] for node in nodes]
+    lines = []
+    for lead, node, block in zip(leads, nodes, blocks, strict=True):
+        block = [f"{node} is not shown"] if node.kind == "missing" else block
+        first = next(at for at, line in enumerate(block) if not line.startswith("//"))
+        lines += [
+            f"{lead if at == first else '':{len(lead)}} | {line}" for at, line in enumerate(block)
+        ]
+    return "\n".join(lines)

@@ -1,0 +1,153 @@
+"""The index table for code generators. docs/formats.md defines it."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.graph.node import Function, Node
+from relayidx.graph.records import plain
+from relayidx.ir.types import TensorType
+
+TABLE_VERSION = 1
+
+
+class Table(NamedTuple):
+    """The index table that ``export`` writes.
+
+    ``nodes`` are the numbered ones, then the calls of globals that have no number. The other lists
+    have all the rest, and ``functions`` has the numbered functions again.
+    """
+
+    nodes: list[Node]
+    unnumbered: list[Node]
+    variables: list[Node]
+    constants: list[Node]
+    functions: list[Function]
+
+
+def table_of(module: Module) -> Table:
+    in_place = [n for n in module.find() if n.index is None and not isinstance(n, Function)]
+    leaves = flow.in_text_order(node for node in module.walk() if node.index is None)
+    return Table(
+        [*module, *(node for node in in_place if node.symbol)],
+        [node for node in in_place if not node.symbol],
+        [node for node in leaves if node.kind == "var"],
+        [node for node in leaves if node.kind == "constant"],
+        sorted((node for node in module.walk() if isinstance(node, Function)), key=flow.position),
+    )
+
+
+def as_json(module: Module) -> str:
+    table = table_of(module)
+    document = {
+        "format": "relayidx-table",
+        "version": TABLE_VERSION,
+        "nodes": [*map(node_record, table.nodes)],
+        "unnumbered": [*map(node_record, table.unnumbered)],
+        "functions": [*map(_function_record, table.functions)],
+        "variables": [*map(_variable_record, table.variables)],
+        "constants": _constant_records(table.constants),
+    }
+    return json.dumps(plain(document), indent=1) + "\n"
+
+
+def node_record(node: Node) -> dict[str, Any]:
+    """Describe a node as the index table does.
+
+    Args:
+        node: Any node. Its type is there if its Module has it; see ``Module.typed``.
+
+    Returns:
+        The data that ``relayidx show --json`` prints.
+
+    >>> relayidx.node_record(relayidx.parse("%0 = abs(%x); exp(%0)")[0])["operands"]
+    ['%x']
+    """
+    is_cut = flow.is_cut(node)
+    return {
+        "node": node.key,
+        "index": node.index,
+        "kind": node.kind,
+        "op": node.op,
+        "symbol": node.symbol if node.kind == "call" else None,
+        "callee": node.callee,
+        "args": None if is_cut else node.args,
+        "operands": None if is_cut else [operand.key for operand in node.operands],
+        "users": node.users,
+        "is_output": node.is_output,
+        **_type_keys(node),
+        "attrs": plain(node.attrs),
+        "span": node.span,
+        "function": node.function,
+        "line": node.line,
+        "field": node.field,
+        "offload": node.offload,
+        "target": _key(node.target),
+        "parent": _key(node.parent),
+    }
+
+
+def _function_record(function: Function) -> dict[str, Any]:
+    return {
+        "node": function.key,
+        "symbol": function.symbol,
+        "compiler": function.compiler,
+        "composite": function.composite,
+        "attrs": function.attrs,
+        "parent": _key(function.parent),
+        "params": [param.key for param in function.params],
+        "result": _key(function.result),
+        "calls": [call.key for call in function.calls],
+        "callers": [call.key for call in function.callers],
+    }
+
+
+def _variable_record(variable: Node) -> dict[str, Any]:
+    return {
+        "node": variable.key,
+        **_type_keys(variable),
+        "parent": _key(variable.parent),
+        "source": variable.source.key,
+    }
+
+
+def _constant_records(constants: list[Node]) -> list[dict[str, Any]]:
+    """A scalar goes by its text, so those that are written alike share a record."""
+    records: dict[object, dict[str, Any]] = {}
+    for constant in constants:
+        record = records.setdefault(
+            (constant.key, constant.type),
+            {
+                "node": constant.key,
+                **_type_keys(constant),
+                "value": scalar_of(constant),
+                "uses": [],
+            },
+        )
+        record["uses"] += [[use.user.key, use.position] for use in constant.uses]
+    return list(records.values())
+
+
+def scalar_of(node: Node) -> bool | int | float | None:
+    is_scalar = (
+        node.kind == "constant" and isinstance(node.type, TensorType) and not node.type.shape
+    )
+    value = node.value if is_scalar else None
+    return None if value is None else value.item()
+
+
+def _type_keys(node: Node) -> dict[str, Any]:
+    type_ = node.type
+    tensor = type_ if isinstance(type_, TensorType) else None
+    return {
+        "type": type_ and str(type_),
+        "dtype": tensor and tensor.dtype,
+        "shape": tensor and list(tensor.shape),
+    }
+
+
+def _key(node: Node | None) -> int | str | None:
+    return node.key if node else None

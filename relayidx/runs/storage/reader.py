@@ -1,0 +1,160 @@
+"""The one reader of runs, whatever form they are stored in."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Literal, NamedTuple
+
+from relayidx.errors import RelayIdxError
+from relayidx.formats.onnx_model import Layers
+from relayidx.graph.module import Module
+from relayidx.graph.ports import TensorRef
+from relayidx.interpret.values import copied, leaves
+from relayidx.runs.storage import executor
+from relayidx.runs.storage.convention import Convention
+from relayidx.runs.storage.files import Arrays, Saved, in_memory, read_arrays
+from relayidx.runs.storage.folder import names_in, read_folder, stem_of, tensor_files
+from relayidx.runs.storage.keys import Keys, likely_patterns
+from relayidx.runs.storage.recorded import MisfitError, Recorded, fits, require_fit, with_true_dtype
+from relayidx.tensors import as_array
+from relayidx.words import counted, shortened
+
+_SUGGESTIONS = 3  # Sizes cannot tell layouts apart; `check` goes on from any of them by value.
+
+
+class Reading(NamedTuple):
+    """The tensors of a run. ``untied`` are the keys of the computed ones that have no node."""
+
+    tensors: list[Recorded]
+    untied: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A run that is yet to be read: a path, or a mapping of arrays.
+
+    If its keys are the names of an ONNX model's tensors, ``onnx`` is that model.
+    """
+
+    source: str | Mapping[Any, Any]
+    onnx: Layers | None = None
+
+    @property
+    def name(self) -> str:
+        return self.source if isinstance(self.source, str) else "the mapping"
+
+    @cached_property
+    def form(self) -> Literal["dump", "folder", "arrays"]:
+        """A debug executor's dump, a device's folder, or arrays by key."""
+        if not isinstance(self.source, str):
+            return "arrays"
+        if not os.path.isdir(self.source):
+            return "dump" if os.path.basename(self.source) == executor.TENSORS else "arrays"
+        names = names_in(self.source)
+        is_tvms = any(name == executor.TENSORS or name.startswith("_tvmdbg_") for name in names)
+        return "folder" if tensor_files(self.source) and not is_tvms else "dump"
+
+    @cached_property
+    def keys(self) -> set[str]:
+        """Those of its arrays, or the stems of its files. A dump has none of the user's own."""
+        if self.form == "arrays":
+            return {each.key for each in self._arrays.saved}
+        return {*map(stem_of, tensor_files(self.name))} if self.form == "folder" else set()
+
+    def read(self, module: Module, convention: Convention) -> Reading:
+        """Tie each tensor to a node of a typed module. It is an error if they do not fit."""
+        try:
+            return self._read(module, convention)
+        except MisfitError as error:
+            likeliest = list(islice(self.other_conventions(module, convention), _SUGGESTIONS))
+            why = f"{error}{_advice(convention, likeliest)}"
+            raise RelayIdxError(f"{self.name} is not a run of {module.name}: {why}") from None
+
+    def other_conventions(self, module: Module, convention: Convention) -> Iterator[Convention]:
+        """The other usual conventions under which every tensor fits the text."""
+
+        def fit(other: Convention) -> bool:
+            try:
+                return bool(self._read(module, other))
+            except RelayIdxError:
+                return False
+
+        groups = []
+        if not (self.onnx or convention.keys):
+            groups += [[replace(convention, keys=each)] for each in likely_patterns(self.keys)]
+        elif convention.keys:
+            groups += convention.with_positions()
+        if self.form == "folder":
+            groups += convention.with_other_layouts()
+        for group in groups:
+            other = next(filter(fit, group), convention)
+            if other not in (convention, replace(convention, keys="{index}")):
+                yield other
+
+    def _read(self, module: Module, convention: Convention) -> Reading:
+        keys, notes = Keys(module, convention.keys, self.onnx), list[str]()
+        if self.form == "dump":
+            tensors = executor.read_dump(module, self.name)
+        elif self.form == "folder":
+            tensors, notes = read_folder(self.name, keys, convention)
+        else:
+            tensors = _tied(self._arrays.saved, keys)
+            if others := shortened(", ".join(self._arrays.others)):
+                notes.append(f"left out, since they are not numbers: {others}")
+        tensors = [*map(with_true_dtype, tensors)]
+        for tensor in tensors:
+            require_fit(tensor)
+        if not any(tensor.node for tensor in tensors):
+            raise MisfitError("; ".join([self._why_nothing_is_tied(), *notes]))
+        if untied := [tensor.saved.key for tensor in tensors if not tensor.node]:
+            count, first = counted(len(untied), "tensor"), shortened(untied[0], 100)
+            notes.append(f"{count} of {self.name} could not be tied to a node, such as `{first}`")
+        if self.onnx and not any(node.span for node in module.find()):
+            notes.append(f"{module.name} has no spans, so only its inputs and outputs are tied")
+        # A dump also holds the weights that the text writes as scalars, which nothing computed.
+        return Reading(tensors, [key for key in untied if not re.match(r"p\d+____", key)], notes)
+
+    @cached_property
+    def _arrays(self) -> Arrays:
+        if isinstance(self.source, str):
+            return read_arrays(self.source)
+        return Arrays([*_in_memory(self.source)], [])
+
+    def _why_nothing_is_tied(self) -> str:
+        if self.form == "dump":
+            return "none of its kernels has a name of its own"
+        if self.onnx:
+            return "none of its keys is a tensor of the ONNX model that the text has"
+        kinds = "an index, output_N, or the name of an input, a symbol or a layer"
+        return f"none of its keys is {kinds}; --keys takes a pattern"
+
+
+def _tied(saved: list[Saved], keys: Keys) -> list[Recorded]:
+    by_key = {each.key: each for each in saved}
+
+    def may_be(key: str, ref: TensorRef) -> bool:
+        return ref.type is None or fits(by_key[key], ref.type)
+
+    refs = keys.resolved(list(by_key), may_be)
+    return [Recorded(e, *refs[e.key]) if e.key in refs else Recorded(e, None) for e in saved]
+
+
+def _in_memory(arrays: Mapping[Any, Any]) -> Iterator[Saved]:
+    for key, value in arrays.items():
+        if isinstance(value, tuple):
+            fields = (pair for pair in enumerate(leaves(value)) if pair[1] is not None)
+            yield from _in_memory({f"{key}.{at}": array for at, array in fields})
+        else:
+            yield in_memory(str(key), as_array(copied(value), f"`{key}`"))
+
+
+def _advice(convention: Convention, fitting: list[Convention]) -> str:
+    if renumbered := [other for other in fitting if other.keys != convention.keys]:
+        return f"; the numbers fit with {' or '.join(map(str, renumbered))}"
+    return f"; every file would fit with {' or '.join(map(str, fitting))}" if fitting else ""
