@@ -1,14 +1,18 @@
 """The fenced examples in the docs."""
 
 import doctest
+import inspect
 import math
+import os
 import re
 import shlex
 import subprocess
 from functools import partial
 
+import numpy as np
 from support import ROOT, read
 
+import relayidx
 from relayidx.cli import main
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -50,3 +54,20 @@ def run_commands(transcripts, capsys):
             portable(expected), portable(with_digits_of(expected, printed)), doctest.ELLIPSIS
         )
         assert is_shown, f"{command}\n{printed}"
+
+
+def public_functions(*modules):
+    named = (getattr(module, name) for module in modules for name in module.__all__)
+    return [each for each in named if inspect.isfunction(each)]
+
+
+def run_docstring(function, **names):
+    """It must explain each argument and the result, and have an example that holds."""
+    text, signature = inspect.getdoc(function), inspect.signature(function)
+    explained = " ".join(re.findall(r"(?m)^    (\w[\w, ]*):", text))
+    assert set(signature.parameters) == set(re.findall(r"\w+", explained))
+    assert ("Returns:" in text) == (signature.return_annotation != "None")
+    names = {"relayidx": relayidx, "debug": relayidx.debug, "np": np, "os": os, **names}
+    test = doctest.DocTestParser().get_doctest(text, names, function.__name__, None, 0)
+    results = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+    assert (bool(results.attempted), results.failed) == (True, 0)

@@ -7,9 +7,11 @@ import subprocess
 import sys
 
 import pytest
-from examples import PAGES, blocks, run_commands
+from examples import PAGES, blocks, public_functions, run_commands, run_docstring
 from support import ROOT, each, read
 
+import relayidx
+from relayidx import debug, snapshot
 from relayidx.ops import OPERATORS, Fact
 
 
@@ -32,6 +34,13 @@ def test_python_examples(page, workplace):
     results = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert results.attempted
     assert not results.failed
+
+
+@pytest.mark.parametrize(
+    "function", public_functions(relayidx, debug, snapshot), ids=lambda each: each.__name__
+)
+def test_a_public_function_has_its_arguments_and_an_example(function, workplace):
+    run_docstring(function)
 
 
 @each("page", [ROOT / "README.md", ROOT / "docs/snapshots.md"])

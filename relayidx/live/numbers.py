@@ -79,12 +79,33 @@ def marked(mod: Any) -> tuple[Module, dict[int | None, Any]]:
 
 
 def number(mod: Any) -> Numbers:
-    """The numbers that ``print(mod)`` shows, for a live module or expression."""
+    """Find the numbers that ``print(mod)`` shows, for the objects of a live module.
+
+    Args:
+        mod: A module or an expression of TVM.
+
+    Returns:
+        Its Numbers.
+
+    >>> live.number(mod).args_of(mod["main"].body)
+    [0]
+    """
     return Numbers(mod)
 
 
 def register(mod: Any) -> Numbers:
-    """Register the packed functions ``relayidx.index_of`` and ``relayidx.args_of_symbol``."""
+    """Register the packed functions ``relayidx.index_of`` and ``relayidx.args_of_symbol``.
+
+    Args:
+        mod: The module whose numbers they give, as to a code generator in C++.
+
+    Returns:
+        Its Numbers.
+
+    >>> numbers = live.register(mod)
+    >>> int(tvm.get_global_func("relayidx.index_of")(numbers.expr(0)))
+    0
+    """
     numbers, (printed, _) = Numbers(mod), marked(mod)
 
     def index_of(expr: Any) -> int:
@@ -103,7 +124,17 @@ def register(mod: Any) -> Numbers:
 
 
 def stamp(mod: Any) -> Any:
-    """A copy whose spans are ``idx12`` and ``idxresult``; they outlive fusion."""
+    """Write each node's index into its span, where it outlives fusion.
+
+    Args:
+        mod: A module or an expression of TVM.
+
+    Returns:
+        A copy whose spans are such as ``idx12`` and ``idxresult``.
+
+    >>> live.stamp(mod)["main"].body.args[0].span.source_name.name
+    'idx0'
+    """
     numbers, whole = Numbers(mod), as_module(mod)
     result = lets_and_result(whole["main"])[1] if "main" in functions_of(whole) else None
 

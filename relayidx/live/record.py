@@ -28,9 +28,17 @@ from relayidx.text.headings import Heading
 def record(path: PathLike, *, weights: bool = True) -> Any:
     """Write the module after every Relay pass to a log.
 
-    Use it in a ``with`` around your build, or as one of a ``PassContext``'s ``instruments``.
-    Each distinct constant is stored once in ``path + ".weights"``. Without the ``weights``, the log
-    is smaller, but no pass that has constants can be judged.
+    Args:
+        path: The log. Each distinct constant is stored once in ``path + ".weights"``.
+        weights: Without them the log is smaller, but no pass that has constants can be judged.
+
+    Returns:
+        An object for a ``with`` around your build, or for a ``PassContext``'s ``instruments``.
+
+    >>> with live.record("passes.log"):
+    ...     fused = relay.transform.FuseOps(2)(mod)
+    >>> relayidx.load_all("passes.log")[-1].title
+    'FuseOps'
     """
     return Recorder(os.path.abspath(path), weights)  # A build may change its directory.
 

@@ -19,7 +19,18 @@ _MARKED = re.compile(rf"{_FLOAT}|<(\d+)>")
 
 
 def exact_text(mod: Any, *, show_meta_data: bool = True) -> str:
-    """``mod.astext()``, with all the digits of each float scalar and attribute; TVM prints six."""
+    """Print a module with all the digits of each float scalar and attribute. TVM prints six.
+
+    Args:
+        mod: A module or an expression of TVM.
+        show_meta_data: Whether to append the weights.
+
+    Returns:
+        The text of ``mod.astext()``, with the same numbers.
+
+    >>> "0.333333343f" in live.exact_text(relay.abs(relay.const(1 / 3)))
+    True
+    """
     text, gap, metadata = str(mod.astext(show_meta_data=show_meta_data)).partition("\n#[metadata]")
     spellings = iter(_spellings(mod))
     return re.sub(_FLOAT, lambda m: next(spellings) if m[1] else m[0], text) + gap + metadata
@@ -92,7 +103,17 @@ def _float_attributes(owner: Any) -> list[float]:
 
 
 def fused_text(lib: Any) -> str:
-    """The fused text from which the graph JSON of ``lib = relay.build(...)`` was made."""
+    """Print the fused module from which a build's graph JSON was made.
+
+    Args:
+        lib: What ``relay.build`` returns for the graph executor.
+
+    Returns:
+        The exact text, without the weights. It goes with a debug executor's dump or a profile.
+
+    >>> "Primitive=1" in live.fused_text(relay.build(mod, "llvm"))
+    True
+    """
     return exact_text(_fused_module(lib), show_meta_data=False)
 
 
