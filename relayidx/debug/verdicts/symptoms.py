@@ -11,6 +11,7 @@ import numpy as np
 
 from relayidx.debug.verdicts import places
 from relayidx.debug.verdicts.bounds import Bounds
+from relayidx.graph.layouts import BLOCKS
 from relayidx.ops.arrays import Array, relaid
 from relayidx.ops.dims import layout_axes
 from relayidx.tensors import is_float
@@ -19,7 +20,10 @@ from relayidx.words import counted
 _FEWEST = 3  # Any two wrong elements fit some story.
 _FITS = 0.4  # A constant must remove this share of the squared error; truncation's removes half.
 _GLANCE = 1000  # So many elements rule out most layouts, without a pass over a large tensor.
-_BLOCKS = (2, 4, 8, 16, 32, 64)  # The widths of vector units, in channels.
+_MOST_AXES = 4  # Every order of the axes is tried, and five axes have 120.
+_NEARLY = 0.25  # An offset of integers is a whole step or half of one, whichever it is this near.
+_ESTIMATE = 1e-3  # The relative error of an offset or a factor that was fitted to rounded values.
+_DENSE = 0.25  # Fewer wrong elements than this share of a region are scattered, and not its own.
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Case:
 
 
 def symptoms_of(case: Case) -> list[Symptom]:
-    """Those that explain the fault, the most specific first."""
+    """The symptoms that explain a wrong tensor, the most specific first."""
     with np.errstate(all="ignore"):
         found = [*_not_finite(case)]
         if case.wrong.sum() < _FEWEST:
@@ -132,11 +136,11 @@ def _arrangements(case: Case) -> Iterator[tuple[str, Callable[[Array], Array]]]:
     if own and "C" in own:
         space = "".join(letter for letter in own if letter in "DHW")
         channels = shape[own.index("C")]
-        blocked = (f"NC{space}{block}c" for block in _BLOCKS if channels % block == 0)
+        blocked = (f"NC{space}{block}c" for block in (2, *BLOCKS) if channels % block == 0)
         for other in (f"NC{space}", f"N{space}C", *blocked):
             if other != own and {*own.upper()} - {*"0123456789"} == {*f"NC{space}"}:
                 yield other, lambda array, to=other: relaid(array, own, to)  # type: ignore[misc]
-    for order in list(permutations(range(len(shape))))[1:] if len(shape) <= 4 else ():
+    for order in list(permutations(range(len(shape))))[1:] if len(shape) <= _MOST_AXES else ():
         yield f"the order of axes {order}", lambda array, to=order: array.transpose(to)  # type: ignore[misc]
 
 
@@ -208,11 +212,11 @@ def _fitted(case: Case) -> Iterator[Symptom]:
 
 
 def _offset(case: Case, offset: float) -> Iterator[Symptom]:
-    if case.is_whole and abs(offset - round(offset)) < 0.25:
+    if case.is_whole and abs(offset - round(offset)) < _NEARLY:
         offset = round(offset)
     if not _is_fit(case, lambda array: array + offset):
         return
-    if case.is_whole and 0.25 <= abs(offset) <= 0.75:
+    if case.is_whole and abs(abs(offset) - 0.5) <= _NEARLY:
         text = f"the values are rounded {'up' if offset > 0 else 'down'}, not to the nearest"
     else:
         text = f"{abs(offset):.3g} too {'high' if offset > 0 else 'low'} everywhere"
@@ -236,7 +240,7 @@ def _is_fit(case: Case, change: Callable[[Array], Any]) -> bool:
     if case.is_whole:
         low, high = np.floor(low), np.ceil(high)
     else:  # The constant was estimated, and the result was rounded once more.
-        reach = np.maximum(high - low, 1e-3 * np.abs(change(case.expected) - case.expected))
+        reach = np.maximum(high - low, _ESTIMATE * np.abs(change(case.expected) - case.expected))
         low, high = low - reach, high + reach
     # What should be clipped may or may not have been pulled off the clip.
     is_clipped = ~case.bounds.is_unclipped
@@ -276,7 +280,7 @@ def _border(case: Case) -> Iterator[Symptom]:
 
 
 def _is_dense(case: Case, where: Array) -> bool:
-    """Whether a quarter of the elements there are wrong, but for those that a clip has saved."""
+    """Whether a region has many wrong elements. Those that a clip has saved do not count."""
     differing = (case.actual != case.expected)[where]
     shown = differing | case.bounds.is_unclipped[where]
-    return bool(4 * case.wrong.sum() >= shown.sum())
+    return bool(case.wrong.sum() >= _DENSE * shown.sum())

@@ -15,9 +15,13 @@ from relayidx.ir.names import stem
 from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
 from relayidx.ops import Fact, facts_of, family_of
 
-_LOOK_BACK = 3  # How deep likeness looks,
-_LOOK_AROUND = 6  # and how many vertices near an edit are tried.
+_LOOK_BACK = 3  # Likeness looks so far back: past an activation and a bias, to the layer.
+_LOOK_AROUND = 6  # So many vertices near an edit are tried.
+_DATA_OPERANDS = 2  # Those after these are scales and statistics, which are alike everywhere.
+_OTHER_ATTRIBUTES = 0.8  # The likeness of two calls of one operator whose attributes differ.
+_OWN_SHARE = 0.4  # Less than half, so that the same inputs outweigh the same operator.
 _LEAST_LIKENESS = 0.3  # The same operator gives 0.32 by itself, and the same inputs give 0.6.
+_HEIRS = 2  # The candidates that a removed vertex hands to its inputs; all would pile up.
 _COST_OF_SKIPPING = 0.02  # It only breaks ties, for the nearest vertex.
 
 KeyOf = Callable[[Vertex], Hashable]
@@ -257,7 +261,7 @@ class Pairs:
                 self._pair(x, best)
             else:  # It is gone, so its inputs may have taken its place.
                 for source in x.inputs:
-                    inherited[source] += candidates[:2]
+                    inherited[source] += candidates[:_HEIRS]
 
     def _in_place_of(self, x: Vertex) -> Iterable[Vertex]:
         for user, position in x.users:
@@ -288,12 +292,14 @@ class Pairs:
         return found[:_LOOK_AROUND]
 
     def _likeness(self, x: Vertex, y: Vertex, depth: int = _LOOK_BACK) -> float:
+        """How alike two vertices are, from 0 to 1, by their own labels and by their inputs."""
         if x in self.paired or y in self.paired:
             return float(self.paired.get(x) is y)
         if x.is_variable != y.is_variable:
             return 0.0
-        own = 1.0 if x.label == y.label else 0.8 if x.op == y.op else 0.0
-        pairs = list(zip(x.slots[:2], y.slots[:2], strict=False))
+        own = 1.0 if x.label == y.label else _OTHER_ATTRIBUTES if x.op == y.op else 0.0
+        ours, theirs = x.slots[:_DATA_OPERANDS], y.slots[:_DATA_OPERANDS]
+        pairs = list(zip(ours, theirs, strict=False))
         if not depth or not pairs:
             return own
         behind = sum(
@@ -302,7 +308,7 @@ class Pairs:
             else p == q
             for p, q in pairs
         )
-        return 0.4 * own + 0.6 * behind / max(len(x.slots[:2]), len(y.slots[:2]))
+        return _OWN_SHARE * own + (1 - _OWN_SHARE) * behind / max(len(ours), len(theirs))
 
 
 def _grouped(vertices: Iterable[Vertex], key: KeyOf) -> dict[Hashable, list[Vertex]]:

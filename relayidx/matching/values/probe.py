@@ -32,6 +32,10 @@ from relayidx.matching.values.conversions import Conversion
 from relayidx.ops.arrays import Array, relaid
 from relayidx.tensors import is_narrow_float
 
+_PLAIN_VALUES = 3  # A sign, a mask or a saturated activation has no more, whatever its input.
+_FEW_ELEMENTS = 8  # A smaller tensor, such as a score, may have that few by its size alone.
+_ROUND_STEP = 2**-8  # Constants such as 0.5 and 6 are multiples of it, and computed reals are not.
+
 Given = Callable[[Node], Any]
 Values = Iterable[tuple[TensorRef, Array]]
 
@@ -199,7 +203,8 @@ def _is_telling(array: Array) -> bool:
     distinct = np.unique(_sample(array, _places(array.size)))
     if not np.isfinite(distinct).all():
         return False
-    return len(distinct) > 3 or (array.size < 8 and bool((distinct * 256 % 1).any()))
+    has_odd_digits = bool((distinct % _ROUND_STEP).any())
+    return len(distinct) > _PLAIN_VALUES or (array.size < _FEW_ELEMENTS and has_odd_digits)
 
 
 def _units(ref: TensorRef) -> list[Quantization | None]:
