@@ -118,6 +118,7 @@ def test_a_scalar_of_six_digits_is_forgiven_where_it_is_only_moved():
         ("abs(%x)", [1, 40000, 50001, 60002], [1, -25536, -15535, -5534], "the values wrap at 16 bits"),
         ('qnn.quantize(%x, 1f, 0, out_dtype="int8")', np.float32([1, 130, 141, 150]), np.int8([1, -126, -115, -106]), "the values wrap instead of saturating"),
         ("exp(%x)", np.linspace(0, 1, 9), np.exp(np.linspace(0, 1, 9)) - 0.25, "0.25 too low everywhere"),
+        ("abs(%x)", np.float32([1, 1.3, 1.7, 2]), np.float32([1, 1.3, 1.7, 2]) * np.float32(1.1), "1.1 times the right values"),
         ("abs(%x)", np.arange(6.0).reshape(2, 3), np.arange(6.0).reshape(2, 3).T.reshape(2, 3), "these are the right values in the order of axes (1, 0)"),
     ],
 )  # fmt: skip

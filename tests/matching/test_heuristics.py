@@ -1,5 +1,7 @@
 """One case for each heuristic of the matchers, which goes wrong without it."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 from support import main
@@ -8,6 +10,7 @@ import relayidx
 from relayidx.graph.ports import TensorRef
 from relayidx.graph.quantization import AS_IT_IS
 from relayidx.interpret.inference import typed
+from relayidx.matching.structure.pairs import Pairs
 from relayidx.matching.values.hints import Hints
 from relayidx.matching.values.probe import Held
 from relayidx.matching.values.rescaling import implied_units
@@ -97,6 +100,13 @@ def test_a_few_numbers_are_enough_if_they_are_not_round():
     assert (
         ties("%0 = mean(%x); exp(%0)", "%0 = sum(%x); %1 = divide(%0, 256f); acme.op(%1)")[1] == 0
     )
+
+
+@pytest.mark.parametrize("size", [4, 64])
+def test_a_saturated_value_is_not_tied_to_a_sign(size):
+    a, b = "%0 = sign(%x); acme.a(%0)", "%0 = multiply(%x, 1e9f); %1 = tanh(%0); acme.b(%1)"
+    x = np.linspace(-1, 1, size, dtype="float32")
+    assert 1 not in ties(a, b, f"%x: Tensor[({size}), float32]", x=x)
 
 
 def test_a_blank_input_is_replaced():
@@ -223,3 +233,14 @@ def test_a_diff_keeps_this_pair(a, b, pair):
         pair
         in relayidx.diff(*(relayidx.parse(main(each, "%x, %v, %w")) for each in (a, b))).matched
     )
+
+
+def test_likeness_costs_no_more_for_wide_calls(monkeypatch):
+    def chain(op):
+        lines = (f"%{n + 1} = {op}({', '.join([f'%{n}'] * 30)});" for n in range(4))
+        return relayidx.parse(main(f"%0 = {op}(%x); {' '.join(lines)} abs(%4)", X))
+
+    calls, likeness = count(), Pairs._likeness
+    monkeypatch.setattr(Pairs, "_likeness", lambda *given: (next(calls), likeness(*given))[1])
+    relayidx.diff(chain("acme.a"), chain("acme.b"))
+    assert 0 < next(calls) < 30**2

@@ -17,7 +17,7 @@ from relayidx.ops import Fact, facts_of, family_of
 
 _LOOK_BACK = 3  # Likeness looks so far back: past an activation and a bias, to the layer.
 _LOOK_AROUND = 6  # So many vertices near an edit are tried.
-_DATA_OPERANDS = 2  # Those after these are scales and statistics, which are alike everywhere.
+_LOOK_ACROSS = 2  # It looks at so many operands, or wide tuples would make it take a power of that.
 _OTHER_ATTRIBUTES = 0.8  # The likeness of two calls of one operator whose attributes differ.
 _OWN_SHARE = 0.4  # Less than half, so that the same inputs outweigh the same operator.
 _LEAST_LIKENESS = 0.3  # The same operator gives 0.32 by itself, and the same inputs give 0.6.
@@ -298,7 +298,7 @@ class Pairs:
         if x.is_variable != y.is_variable:
             return 0.0
         own = 1.0 if x.label == y.label else _OTHER_ATTRIBUTES if x.op == y.op else 0.0
-        ours, theirs = x.slots[:_DATA_OPERANDS], y.slots[:_DATA_OPERANDS]
+        ours, theirs = x.slots[:_LOOK_ACROSS], y.slots[:_LOOK_ACROSS]
         pairs = list(zip(ours, theirs, strict=False))
         if not depth or not pairs:
             return own
