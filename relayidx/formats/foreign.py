@@ -9,11 +9,11 @@ from relayidx.files import File
 from relayidx.graph.module import Module
 from relayidx.graph.reading import load
 from relayidx.text.reader import ForeignTextError, Nth
-from relayidx.text.repairs.foreign import GRAPH_JSON, ForeignText
 
-if TYPE_CHECKING:  # A query of Relay loads neither.
+if TYPE_CHECKING:  # A query of Relay loads none of these.
     from relayidx.formats.graph_json import ExecutorGraph
     from relayidx.formats.torch_graph import TorchGraph
+    from relayidx.text.repairs.foreign import ForeignText
 
 
 def load_graph(
@@ -43,6 +43,7 @@ def load_graph(
 def foreign_graph(text: ForeignText) -> ExecutorGraph | TorchGraph:
     from relayidx.formats.graph_json import ExecutorGraph
     from relayidx.formats.torch_graph import TorchGraph
+    from relayidx.text.repairs.foreign import GRAPH_JSON
 
     if text.format == GRAPH_JSON:
         return ExecutorGraph(text.source, text.notes)

@@ -138,10 +138,10 @@ def test_ctrl_c_is_quiet(cli, monkeypatch):
 
 def test_a_query_loads_nothing_heavy():
     code = (
-        f"import sys, relayidx; relayidx.load({str(YOLO)!r}).args_of(13);"
+        f"import sys, relayidx.cli; relayidx.cli.main(['args', {str(YOLO)!r}, '13']);"
         "print(*{'numpy', 'pytest', 'tvm', 'relayidx.text.repairs'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "12 4\n\n"
 
 
 def shell(line, tmp_path, **environment):
