@@ -129,6 +129,25 @@ def test_a_log_with_weights_has_what_tvm_prints(tmp_path):
     assert tvm.ir.structural_equal(live.objects.from_text(dump.astext()), mod)
 
 
+@pytest.mark.parametrize("owner", ["call", "call, shared", "function"])
+def test_a_log_has_the_weights_of_a_model_whose_attributes_hold_constants(owner, tmp_path):
+    x, step = relay.var("x", shape=(4,)), relay.const(np.float32([2]))
+    ramp = relay.arange(
+        relay.const(0.0),
+        relay.const(8.0),
+        relay.sum(step) if "shared" in owner else relay.const(2.0),
+    )
+    mod = tvm.IRModule.from_expr((x * relay.const(np.float32([1, 2, 3, 4])) + ramp) * step)
+    if owner == "function":
+        mod = tvm.IRModule.from_expr(mod["main"].with_attr("table", relay.const(np.int8([5, 6]))))
+    with tvm.transform.PassContext(), live.record(tmp_path / "log"):
+        mod = relay.transform.InferType()(mod)
+    dump = relayidx.load(tmp_path / "log", nth=-1)
+    assert not relayidx.diff(dump, relayidx.parse(live.exact_text(mod)))
+    assert dump.calls_to("multiply")[0].operands[1].value.tolist() == [1, 2, 3, 4]
+    assert dump["result"].operands[1].value.tolist() == [2]
+
+
 def test_verify(mod):
     found = live.verify(mod, {"x": X})
     assert (found.ok, found.left_out) == (True, [])
