@@ -194,11 +194,19 @@ def test_values_that_are_too_far_apart_are_not_vouched_for(cli, tmp_path):
     assert "too far apart to tell a fault from rounding; record %3" in said.out
 
 
+@pytest.mark.parametrize(("masked", "status"), [(-65504, "ok"), (3, "fault"), (np.inf, "fault")])
+def test_a_masked_score_must_be_very_low(masked, status):
+    values = {"x": np.float32([1, 2, 3]), "mask": np.float32([0, 0, -np.inf])}
+    assert (
+        checked("add(%x, %mask)", {**values, "result": np.float32([1, 2, masked])}).status == status
+    )
+
+
 def test_elements_of_operands_that_are_not_finite_are_left_out():
     x = np.float32([np.nan, np.inf, -np.inf, 2])
-    found = checked("nn.relu(%x)", {"x": x, "result": np.float32([0, 7, 0, 2])})
+    found = checked("nn.relu(%x)", {"x": x, "result": np.float32([0, 65504, 0, 2])})
     assert (found.ok, found.notes) == (True, ["left out 2 elements of result whose operands are not finite"])  # fmt: skip
-    assert checked("nn.relu(%x)", {"x": x, "result": np.float32([0, 7, 0, 3])}).faulty
+    assert checked("nn.relu(%x)", {"x": x, "result": np.float32([0, 65504, 0, 3])}).faulty
     assert checked("sqrt(%x)", {"x": np.float32([-1]), "result": np.float32([1])}).faulty
     assert not checked("abs(%x)", {"x": x[:1], "result": x[3:]}).checked
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from relayidx.debug.verdicts.bounds import Bounds
 from relayidx.debug.verdicts.metrics import differs
-from relayidx.debug.verdicts.rounding import Roundings, undefined
+from relayidx.debug.verdicts.rounding import Roundings
 from relayidx.debug.verdicts.tape import Stretch, TapedCall
 from relayidx.debug.verdicts.tolerance import Limit, Tolerance
+from relayidx.debug.verdicts.undefined import undefined
 from relayidx.ops.arrays import Array
 from relayidx.tensors import DType, float_info, is_float
 
@@ -75,7 +76,7 @@ class Judge:
                 return self._by_rounding(stretch, actual)
             limit = self.limit(expected, stretch.dtypes)
             outside = limit.exceeded(expected, actual)
-            unjudged = undefined(stretch) if outside.any() else outside
+            unjudged = undefined(stretch, actual) if outside.any() else outside
             return _judgement(outside, limit.bounds(expected), unjudged)
 
     def limit(self, expected: Array, dtypes: Iterable[DType] = ()) -> Limit:
@@ -103,7 +104,7 @@ class Judge:
         expected, roundings = stretch.expected, Roundings(stretch, self.precision)
         if _has_shortcut(roundings, expected) and not _far_apart(expected, actual).any():
             return Judgement(Verdict.ROUNDING)
-        unjudged = undefined(stretch)
+        unjudged = undefined(stretch, actual)
 
         def outside(bounds: Bounds) -> Array:
             return bounds.outside(actual) & ~unjudged

@@ -14,14 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from relayidx.debug.verdicts.metrics import differs
 from relayidx.debug.verdicts.tape import Stretch, TapedCall, Traced, unrounded, value_of
 from relayidx.graph.digits import attribute_doubts, is_rounded
-from relayidx.interpret.values import leaves
 from relayidx.ir.attributes import Attributes
 from relayidx.ops import Fact, OpCall, facts_of, family_of, record_of
 from relayidx.ops.arrays import Array, mapped
-from relayidx.ops.registry import ONE_ROUNDING, computed
+from relayidx.ops.registry import ONE_ROUNDING
 from relayidx.tensors import DType, float_info, is_float
 
 # No float is held to more than 17 bits. TVM prints six digits, and builds reorder and approximate.
@@ -244,32 +242,3 @@ def _first(value: Any) -> Any:
 def _has_other_integers(new: Any, old: Any) -> bool:
     pairs = zip(new, old, strict=True) if isinstance(old, tuple) else [(new, old)]
     return any(not (is_float(a.dtype) or np.array_equal(a, b)) for a, b in pairs)
-
-
-def undefined(stretch: Stretch) -> Array:
-    """The elements that depend on a NaN or on how large an infinity is. Devices disagree on those.
-
-    They are found by putting finite numbers of either sign and of several sizes in those places.
-    """
-
-    def redo(stand_in: float, entry: TapedCall, call: OpCall) -> Any:
-        def finite(array: Array) -> Array:
-            if not is_float(array.dtype) or np.isfinite(array).all():
-                return array
-            largest = float(float_info(array.dtype).max)
-            infinity = largest * abs(stand_in or 1)
-            wide = np.nan_to_num(_wide(array), True, largest * stand_in, infinity, -infinity)
-            return wide.astype(array.dtype)
-
-        operands = tuple(call.operands)
-        replaced = mapped(finite, operands)
-        is_same = all(a is b for a, b in zip(leaves(operands), leaves(replaced), strict=True))
-        return value_of(entry, call) if is_same else computed(call.with_operands(replaced))
-
-    found = np.zeros(stretch.expected.shape, bool)
-    for stand_in in (0.5, -0.25, 0):
-        result = stretch.redone(partial(redo, stand_in))
-        if np.may_share_memory(result, stretch.expected):  # Nothing was replaced.
-            break
-        found |= differs(result, stretch.expected) if result.shape == found.shape else True
-    return found
