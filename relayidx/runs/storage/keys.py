@@ -59,6 +59,9 @@ class Keys:
                     f"`{key}` is the number of no tensor; "
                     "if the keys are names of ONNX tensors, give the model with --names-from"
                 )
+        spellings = () if self._onnx else _grouped_keys(found)
+        if twice := next((same for same in spellings if len(same) > 1), None):
+            raise RelayIdxError(f"`{twice[0]}` and `{twice[1]}` both mean {found[twice[0]].node}")
         return found
 
     def named(self, key: str) -> list[TensorRef]:
@@ -166,6 +169,14 @@ def likely_patterns(keys: Iterable[str]) -> Iterator[str]:
     parts = (re.fullmatch(r"([^\d{}]*)\d+([^\d{}]*?)(?:\.\d+)?", key) for key in keys)
     for (before, after), _ in Counter(each.groups() for each in parts if each).most_common(1):
         yield from (f"{before}{{{field}}}{after}" for field in _NUMBER_FIELDS)
+
+
+def _grouped_keys(found: Mapping[str, TensorRef]) -> Iterable[list[str]]:
+    """The numbers among the keys, by their tensors. A name may well repeat a number's tensor."""
+    groups = defaultdict(list)
+    for key in filter(_NUMBERED.fullmatch, found):
+        groups[found[key]].append(key)
+    return groups.values()
 
 
 def _grouped(pairs: Iterable[tuple[K, TensorRef]]) -> dict[K, list[TensorRef]]:
