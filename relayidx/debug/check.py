@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from relayidx.debug.misreading import Tally, advice_on, advice_on_untied, misread
+from relayidx.debug.misreading import GLANCE, Tally, advice_on, advice_on_untied, misread
 from relayidx.debug.result import NodeResult, is_most, tensor_name
 from relayidx.debug.verdicts.faults import Fault, Watch, described, details, leader, workers_first
 from relayidx.debug.verdicts.judge import Judge, Judgement, Verdict
@@ -29,8 +30,6 @@ from relayidx.runs.replay import Replay
 from relayidx.runs.run import Run
 from relayidx.runs.storage.recorded import Recorded, loaded, narrowest
 from relayidx.words import Progress, counted, label, shortened, skipped_lines
-
-_GLANCE = 2  # A reading that cures neither of the first two faults is not worth a whole check.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,29 +109,25 @@ def check(
     ('fault', [12])
     """
     checker = partial(_Checker, inputs=inputs or {}, tolerance=Tolerance(rtol, atol))
-    found = checker(run, watch=watch).checked(progress)
-    early = found.faulty[:_GLANCE]
-    glance = found.checked.index(early[-1]) + 1 + len(found.skipped) if early else 0
+    own = checker(run, progress=progress, watch=watch)
+    early, glance = len(own.advance(faults=GLANCE).faulty), own.steps
 
-    def tally_of(other: Run) -> Tally | None:
-        if early and len(checker(other).checked(lambda nodes: nodes[:glance]).faulty) >= len(early):
+    def tally_of(reading: Run) -> Tally | None:
+        other = checker(reading)
+        if early and len(other.advance(faults=early, steps=glance).faulty) >= early:
             return None
-        return _tally(checker(other).checked(progress))
+        return other.tally(len(run.tensors) // 2)  # With more trouble, it cannot have half as much.
 
-    if flags := misread(run, _tally(found), tally_of):
-        skipped = dict.fromkeys([*found.checked, *found.skipped], f"it needs {flags}")
+    if flags := misread(run, tally_of, own.tally):
         return Check(
-            skipped=skipped,
-            untied=found.untied,
-            notes=found.notes,
+            skipped={node.key: f"it needs {flags}" for node in own.nodes},
+            untied=run.untied,
+            notes=run.notes,
             misread=flags,
             advice=advice_on(flags),
         )
+    found = own.finished()
     return replace(found, advice=_advice(found))
-
-
-def _tally(found: Check) -> Tally:
-    return Tally(len(found.checked) - len(found.faulty), len(found.faulty) + len(found.untied))
 
 
 def _advice(found: Check) -> str | None:
@@ -149,29 +144,55 @@ def _advice(found: Check) -> str | None:
 
 
 class _Checker:
-    """One pass over a run, which fills a Check."""
+    """One pass over the recorded ``nodes`` of a run, which fills a Check and can be resumed."""
 
     def __init__(
-        self, run: Run, inputs: Mapping[str, Any], tolerance: Tolerance, watch: Watch | None = None
+        self,
+        run: Run,
+        inputs: Mapping[str, Any],
+        tolerance: Tolerance,
+        progress: Progress = iter,
+        watch: Watch | None = None,
     ) -> None:
-        precision = narrowest(run.tensors)
-        self._judge, self._replay = Judge(tolerance, precision), Replay(run, inputs, taped)
+        precision, replay = narrowest(run.tensors), Replay(run, inputs, taped)
+        self._judge = Judge(tolerance, precision)
         notes = list(run.notes)
         if precision:
             notes.append(f"the run holds some values as {precision}, so it is held to {precision}")
         self._check = Check(notes=notes, untied=run.untied, _module=run.module)
         self._unjudged: dict[Key, int] = {}
-        self._watch = watch
+        self.nodes, self._left, self._watch = [*replay.computed], dict(replay.computed), watch
+        self._replay, self._ticks = iter(replay), iter(progress(self.nodes))
 
-    def checked(self, progress: Progress) -> Check:
-        found = self._check
-        left = dict.fromkeys(self._replay.computed)
-        for _, (node, pairs) in zip(progress(list(left)), self._replay, strict=False):
-            copies = max(Counter(tensor.field for tensor, _ in pairs).values())
-            self._add(node, [self._judgement(node, *pair) for pair in pairs], copies)
-            del left[node]
-            del pairs  # With them goes the tape, before the next stretch is computed.
-        found.skipped.update({node.key: why_not_run(node) for node in left})
+    @property
+    def steps(self) -> int:
+        """How many nodes it has seen."""
+        return len(self.nodes) - len(self._left)
+
+    def advance(self, faults: float = math.inf, steps: float = math.inf) -> Check:
+        """Go on until there are so many faults or steps in all."""
+        while len(self._check.faulty) < faults and self.steps < steps and self._step():
+            pass
+        return self._check
+
+    def _step(self) -> bool:
+        if next(self._ticks, None) is None or (step := next(self._replay, None)) is None:
+            return False
+        node, pairs = step
+        copies = max(Counter(tensor.field for tensor, _ in pairs).values())
+        self._add(node, [self._judgement(node, *pair) for pair in pairs], copies)
+        del self._left[node]
+        return True
+
+    def tally(self, most: int) -> Tally:
+        """The tally once it has more trouble than ``most``. The nodes still to come are right."""
+        found = self.advance(faults=most + 1 - len(self._check.untied))
+        right = len(self.nodes) - len(found.faulty) - len(found.skipped)
+        return Tally(right, len(found.faulty) + len(found.untied))
+
+    def finished(self) -> Check:
+        found = self.advance()
+        found.skipped.update({node.key: why_not_run(node) for node in self._left})
         if self._unjudged:
             count = counted(sum(self._unjudged.values()), "element")
             nodes = shortened(", ".join(map(label, self._unjudged)))

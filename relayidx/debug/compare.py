@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 
 from relayidx.debug.blame import Blame, Explanation
 from relayidx.debug.comparison import SUSPECTS_SHOWN, Comparison, Pair
-from relayidx.debug.misreading import Tally, advice_on, advice_on_untied, misread
+from relayidx.debug.misreading import GLANCE, Tally, advice_on, advice_on_untied, misread
 from relayidx.debug.result import is_most
 from relayidx.debug.tied_runs import TiedRuns, TiedTensors, ties_of
 from relayidx.debug.verdicts.faults import Fault, Watch, described, workers_first
@@ -165,31 +166,34 @@ class Comparer:
     def _misread(self) -> tuple[str, str] | None:
         """The flags that one of the runs needs, and what to call its files."""
         a, b = self._a, self._b
+        unrelated = [ref for ref, error in self._errors.items() if size_of(error) > _UNRELATED]
 
-        def tally(errors: list[float], untied: list[str]) -> Tally:
-            unrelated = sum(error > _UNRELATED for error in errors)
-            return Tally(len(errors) - unrelated, unrelated + len(untied))
+        def is_unrelated(tied: TiedTensors) -> bool:
+            return relative_error(*tied.arrays(), 0) > _UNRELATED
 
-        def tally_of(ours: Run, theirs: Run, untied: list[str]) -> Tally:
-            tied = TiedRuns(ours, theirs, self._ties).tied
-            return tally([relative_error(*each.arrays(), 0) for each in tied], untied)
+        def own_tally(run: Run, _: int) -> Tally:
+            return Tally(len(self._errors) - len(unrelated), len(unrelated) + len(run.untied))
 
-        errors = [*map(size_of, self._errors.values())]
-        if flags := misread(b, tally(errors, b.untied), lambda run: tally_of(a, run, run.untied)):
-            return flags, "the files of the second run"
-        if flags := misread(a, tally(errors, a.untied), lambda run: tally_of(run, b, run.untied)):
-            return flags, "the files of the first run"
+        def tally_of(run: Run, other: Run) -> Tally | None:
+            tied = TiedRuns(*((a, other) if run is b else (other, b)), self._ties).tied
+            early = [each for each in tied if each.ref in unrelated[:GLANCE]]
+            if early and all(map(is_unrelated, early)):
+                return None
+            wrong = sum(map(is_unrelated, tied))
+            return Tally(len(tied) - wrong, wrong + len(other.untied))
+
+        for which, run in (("second", b), ("first", a)):
+            if flags := misread(run, partial(tally_of, run), partial(own_tally, run)):
+                return flags, f"the files of the {which} run"
         return None
 
     def _advice(self) -> str | None:
-        """What to do if even the smaller run was mostly not compared."""
+        """What to do if a run is mostly not tied, or even the smaller was mostly not compared."""
         compared = len({ref for ref in self._errors if flow.has_line(ref.node)})
-        sizes = (
-            len({t.ref.source for t in run.tensors if t.ref and flow.has_line(t.ref.source.node)})
-            + len(run.untied)
-            for run in (self._a, self._b)
-        )
-        if compared and not is_most((size := min(sizes)) - compared, size):
+        sizes = [(_computed_in(run) + len(run.untied), run) for run in (self._a, self._b)]
+        least = min(size for size, _ in sizes)
+        is_understood = not any(is_most(len(run.untied), size) for size, run in sizes)
+        if compared and is_understood and not is_most(least - compared, least):
             return None
         if untied := self._b.untied or self._a.untied:
             return advice_on_untied(len(untied))
@@ -221,6 +225,11 @@ class Comparer:
             return apart is None or bool(apart.any())
 
         return [at for at, tied in enumerate(self._runs.outputs) if tied and differs(tied)]
+
+
+def _computed_in(run: Run) -> int:
+    values = {tensor.ref.source for tensor in run.tensors if tensor.ref}
+    return sum(flow.has_line(value.node) for value in values)
 
 
 def _gravity(error: Divergence) -> tuple[bool, float]:

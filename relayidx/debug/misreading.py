@@ -8,8 +8,7 @@ from typing import NamedTuple
 from relayidx.errors import RelayIdxError
 from relayidx.runs.run import Run
 
-# In a wrong layout, elementwise calls still pass, and those are up to three in four.
-_MANY = 0.25
+GLANCE = 2  # A reading that cures neither of the first two faults is not worth a whole pass.
 
 
 class Tally(NamedTuple):
@@ -19,20 +18,22 @@ class Tally(NamedTuple):
     troubled: int
 
 
-def misread(run: Run, tally: Tally, tally_of: Callable[[Run], Tally | None]) -> str | None:
-    """The flags under which more than half of the trouble goes away, if there is much of it.
+def misread(
+    run: Run, tally_of: Callable[[Run], Tally | None], own_tally: Callable[[int], Tally]
+) -> str | None:
+    """The flags under which more than half of a run's trouble goes away, if there are any.
 
     Not all of it must, since the device may have a true fault too. ``tally_of`` judges another
-    reading, and may give None if a glance rules that out.
+    reading, or gives None if a glance rules that out. ``own_tally`` may stop judging the run
+    once it has found more trouble than it is given, and then takes the rest to be right.
     """
-    if not tally.troubled or tally.troubled < _MANY * sum(tally):
-        return None
-    for flags, other in run.other_readings():
+    for flags, other in run.other_readings() if own_tally(0).troubled else ():
         try:
             found = tally_of(other)
         except RelayIdxError:
             continue
-        if found and 2 * found.troubled < tally.troubled and found.right > tally.right:
+        own = found and own_tally(2 * found.troubled)
+        if found and own and 2 * found.troubled < own.troubled and found.right > own.right:
             return flags
     return None
 

@@ -124,6 +124,7 @@ def test_raw_halves_are_float16_and_other_files_are_noted(good, written):
         (lambda v: {"0.npy": v.astype("int32")}, r"0.npy is Tensor.*int32"),
         (lambda v: {"4.bin": v}, "the numbers fit with --keys '{step}'"),
         (lambda v: {"0.bin": v, "0.npy": v}, "has both 0.bin and 0.npy"),
+        (lambda v: {"0.bin": v, "00.bin": v}, "`0` and `00` both mean %0"),
         (lambda v: {"0.npy": np.array([None])}, "holds object"),
         (lambda v: {"layer0.bin": v}, "--keys takes a pattern"),
     ],
@@ -268,3 +269,20 @@ def test_a_layer_whose_name_no_file_can_have(tmp_path):
 def test_an_axis_may_be_blocked_twice():
     text = 'fn (%x: Tensor[(1, 32, 2, 2), int8]) { layout_transform(%x, src_layout="NCHW", dst_layout="NC4cHW2c") }'
     assert relayidx.infer_types(relayidx.parse(text))["result"].shape == (1, 4, 4, 2, 2, 2)
+
+
+def test_one_tensor_in_another_layout_is_enough_to_name_it(written):
+    text = "%0 = nn.max_pool2d(%x, pool_size=[2, 2]); %1 = nn.batch_flatten(%0); %2 = abs(%1); %3 = sin(%2); %4 = cos(%3); exp(%4)"
+    good = relayidx.evaluate(
+        relayidx.parse(main(text, "%x: Tensor[(1, 3, 4, 5), float32]")), random=0
+    )
+    files = {f"{key}.bin": good[key] for key in (1, 2, 3, 4, "result")} | {"0.bin": nhwc(good[0])}
+    device = debug.load_run(good.module, written(files))
+    found = debug.check(device, {"x": good["%x"]}), debug.compare(good, device)
+    assert [each.misread for each in found] == ["--layout NHWC"] * 2
+
+
+def test_compare_has_no_verdict_on_a_run_that_is_mostly_not_tied(good):
+    reference = debug.load_run(good.module, {0: good[0], 3: good[3]})
+    device = debug.load_run(good.module, {0: good[0], "foo": good[1], "bar": good[2]})
+    assert debug.compare(reference, device).status == "unknown"
