@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import relayidx
@@ -85,8 +86,18 @@ def load_runs(
         options.names_from,
         other=load_optional(options, options.other) if paths[1:] else None,
         params=arrays(options.params),
-        **FOLDER.keywords(options),
+        **device_flags(options),
     )
+
+
+def device_flags(options: Namespace) -> dict[str, Any]:
+    """The options in ``FOLDER``, with ``--precision`` written into the device."""
+    flags = FOLDER.keywords(options)
+    if options.precision:
+        device = relayidx.debug.Device
+        described = device.load(options.device) if options.device else device()
+        flags["device"] = replace(described, precision=options.precision)
+    return flags
 
 
 def arrays(path: str | None, module: Module | None = None, **flags: Any) -> dict[str, Any]:

@@ -90,7 +90,9 @@ TOLERANCE = Group(
     Option("--rtol", type=float, help="a tolerance, instead of what rounding can do"),
     Option("--atol", type=float, help="the same, absolute"),
 )
+DEVICE = Option("--device", metavar="TOML", help="a description of the device")
 FOLDER = Group(
+    DEVICE,
     Option("--layout", help="that of a device's files, such as NHWC or NCHW16c"),
     Option("--align", type=int, metavar="N", help="their channels are padded to a multiple of N"),
     Option("--keys", metavar="PATTERN", help="their stems, such as 'layer{partition}'"),
@@ -99,6 +101,7 @@ FOLDER = Group(
 RUNS = (  # What `inputs.load_runs` needs.
     Option("--fused", metavar="TEXT", help="the text that was run, if FILE is not"),
     Option("--names-from", metavar="ONNX", help="the model whose tensors' names key a run"),
+    Option("--precision", metavar="FLOAT", help="the device's: float32, float16 or bfloat16"),
     PARAMS,
     *FOLDER,
 )

@@ -15,6 +15,7 @@ from relayidx.debug.verdicts.metrics import Divergence
 from relayidx.debug.verdicts.symptoms import Symptom
 from relayidx.edit.splitting import Cut, cuts, split
 from relayidx.edit.tap import Tapped, extract, tap
+from relayidx.runs.device import Device
 from relayidx.runs.load_run import load_inputs, load_run, load_runs
 from relayidx.runs.write_run import Written, write_run, write_vectors
 
@@ -25,6 +26,7 @@ __all__ = [
     "Comparison",
     "Culprit",
     "Cut",
+    "Device",
     "Divergence",
     "Fault",
     "KernelTime",

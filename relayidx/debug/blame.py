@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from relayidx.debug.tied_runs import OtherTensor, TiedTensors
+from relayidx.debug.verdicts.diagnosis import Diagnosis
+from relayidx.debug.verdicts.faults import case_of
 from relayidx.debug.verdicts.judge import Judge, Judgement, Verdict
 from relayidx.debug.verdicts.metrics import Divergence, relative_error, size_of
+from relayidx.debug.verdicts.symptoms import Symptom, symptoms_of
 from relayidx.debug.verdicts.tape import Stretch, taped
 from relayidx.errors import LimitError
 from relayidx.graph import flow
@@ -26,17 +30,19 @@ from relayidx.runs.storage.recorded import Recorded, loaded
 from relayidx.runs.transfer import as_held_by
 
 
-class Explanation(NamedTuple):
+@dataclass(frozen=True)
+class Explanation:
     """What the judge makes of the nodes whose values are not the same in both runs.
 
     Rounding explains the ``forgiven`` ones, though they are far apart. The ``faulty`` ones are
     close, but the second run alone computes them wrongly. For the ``undecided`` ones, it says why
-    there is no telling.
+    there is no telling. A tensor that the second run gets wrong by itself may have ``mistakes``.
     """
 
-    forgiven: set[Node]
-    faulty: set[Node]
-    undecided: dict[Node, str]
+    forgiven: set[Node] = field(default_factory=set)
+    faulty: set[Node] = field(default_factory=set)
+    undecided: dict[Node, str] = field(default_factory=dict)
+    mistakes: dict[TensorRef, list[Symptom]] = field(default_factory=dict)
 
 
 class Blame:
@@ -52,6 +58,7 @@ class Blame:
         theirs: Mapping[TensorRef, list[OtherTensor]],
     ) -> None:
         self._reference = reference
+        self._mistakes: dict[TensorRef, list[Symptom]] = {}
         self._tied = {each.ref: each for each in tied if flow.has_line(each.ref.node)}
         given = [each for each in reference.tensors if each.node and not flow.has_line(each.node)]
         for ref, (other, *_) in theirs.items():
@@ -90,7 +97,7 @@ class Blame:
                     undecided.update({node: found.why} if found and found.why else {})
                     give_up([node])
             give_up(waiting & far)
-        return Explanation(left & far, faulty, undecided)
+        return Explanation(left & far, faulty, undecided, self._mistakes)
 
     def _judged(
         self, judge: Judge, of_reference: bool, waiting: set[Node], wanted: set[Node]
@@ -99,13 +106,35 @@ class Blame:
 
         It is None for a node that cannot be computed. Each node is taken out of ``waiting``.
         """
+        diagnosis = None if of_reference else Diagnosis(judge)
         with suppress(LimitError):
             for node, pairs in self._replay(of_reference, taped) if waiting & wanted else ():
                 if node in waiting and node in wanted:
                     waiting.remove(node)
-                    yield node, _worst_verdict(judge, pairs)
+                    yield node, self._worst_verdict(judge, diagnosis, pairs)
+                if diagnosis:
+                    refs = (TensorRef(node, tensor.field) for tensor, _ in pairs)
+                    diagnosis.remember(t for r in refs for t in self._theirs(r))
                 if waiting.isdisjoint(wanted):
                     return
+
+    def _theirs(self, ref: TensorRef) -> list[Recorded]:
+        return _as_recorded(ref, self._tied[ref].other) if ref in self._tied else []
+
+    def _worst_verdict(
+        self, judge: Judge, diagnosis: Diagnosis | None, pairs: list[tuple[Recorded, Any]]
+    ) -> Judgement | None:
+        if not all(isinstance(expected, np.ndarray) for _, expected in pairs):
+            return None
+        verdicts = []
+        for tensor, expected in pairs:
+            stretch, actual = Stretch(expected), loaded(tensor)
+            verdicts.append(found := judge(stretch, actual))
+            if diagnosis and tensor.ref and found.wrong is not None and found.bounds:
+                symptoms = symptoms_of(case_of(tensor.ref, actual, found.wrong, found.bounds))
+                symptoms = diagnosis(stretch, actual, found.wrong, symptoms)
+                self._mistakes[tensor.ref] = [each for each in symptoms if each.mistake]
+        return max(verdicts, key=lambda each: (each.verdict is Verdict.FAULT, bool(each.why)))
 
     def added_errors(self, errors: Mapping[TensorRef, Divergence]) -> dict[Node, float]:
         """The part of each node's relative error that it did not get from its inputs.
@@ -145,10 +174,3 @@ class Blame:
 def _as_recorded(ref: TensorRef, other: OtherTensor) -> list[Recorded]:
     saved = as_held_by(ref, other.saved, other.conversion)
     return [Recorded(saved, *ref)] if saved else []
-
-
-def _worst_verdict(judge: Judge, pairs: list[tuple[Recorded, Any]]) -> Judgement | None:
-    if not all(isinstance(expected, np.ndarray) for _, expected in pairs):
-        return None
-    found = (judge(Stretch(expected), loaded(tensor)) for tensor, expected in pairs)
-    return max(found, key=lambda each: (each.verdict is Verdict.FAULT, bool(each.why)))

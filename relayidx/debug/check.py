@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
 
 from relayidx.debug.misreading import GLANCE, Tally, advice_on, advice_on_untied, misread
 from relayidx.debug.result import NodeResult, is_most, tensor_name
+from relayidx.debug.verdicts.arithmetic import Arithmetics
+from relayidx.debug.verdicts.diagnosis import Diagnosis
 from relayidx.debug.verdicts.faults import Fault, Watch, described, details, leader, workers_first
 from relayidx.debug.verdicts.judge import Judge, Judgement, Verdict
-from relayidx.debug.verdicts.metrics import divergence
+from relayidx.debug.verdicts.metrics import divergence, percent
 from relayidx.debug.verdicts.tape import Stretch, taped
 from relayidx.debug.verdicts.tolerance import Tolerance
 from relayidx.graph.names import Key
@@ -28,8 +31,10 @@ from relayidx.ops import Fact, facts_of
 from relayidx.runs.evaluate import why_not_run
 from relayidx.runs.replay import Replay
 from relayidx.runs.run import Run
-from relayidx.runs.storage.recorded import Recorded, loaded, narrowest
+from relayidx.runs.storage.recorded import Recorded, by_node, loaded, narrow_types
 from relayidx.words import Progress, counted, label, shortened, skipped_lines
+
+_LEAST_LEEWAY = 0.01  # A smaller error is not what anyone is looking for in a sparse run.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +44,8 @@ class Check(NodeResult):
     The ``checked`` nodes are exact, differ only by ``rounding``, or are ``faulty``; each list is in
     the order of execution. A node that several kernels hold, as in two layouts, is checked in each,
     and so is repeated in ``checked``. ``errors`` describes each faulty tensor, and ``untied`` has
-    the keys of the run's tensors that belong to no node.
+    the keys of the run's tensors that belong to no node. Where few values were recorded, ``leeway``
+    has a relative error that would have passed unseen at a node.
     """
 
     checked: list[Key] = field(default_factory=list)
@@ -47,6 +53,12 @@ class Check(NodeResult):
     faulty: list[Key] = field(default_factory=list)
     errors: list[Fault] = field(default_factory=list)
     untied: list[str] = field(default_factory=list)
+    leeway: dict[Key, float] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data that ``relayidx check --json`` prints."""
+        leeway = [{"node": key, "relative_error": error} for key, error in self.leeway.items()]
+        return {**super().to_dict(), "leeway": leeway}
 
     def _has_fault(self) -> bool:
         return bool(self.faulty)
@@ -54,12 +66,30 @@ class Check(NodeResult):
     def _lines(self, width: int) -> Iterator[str]:
         if self.misread:
             return
-        for error in self.errors:
+        for error, *alike in _by_mistake(self.errors):
             yield f"{tensor_name(error.node, error.field)} is wrong: {error}"
             yield from details(error)
             yield from self._quoted(leader(error), width)
+            if alike:
+                names = ", ".join(tensor_name(each.node, each.field) for each in alike)
+                yield from wrap(
+                    f"the same mistake makes {names} wrong", width, subsequent_indent="  "
+                )
         yield from skipped_lines(self.skipped)
+        if self.leeway:
+            key = max(self.leeway, key=self.leeway.__getitem__)
+            unseen = f"an error of {percent(self.leeway[key])} could have passed unseen"
+            yield f"{unseen} at {label(key)}; record more of the nodes before it"
         yield tally_line(self)
+
+
+def _by_mistake(errors: list[Fault]) -> Iterable[list[Fault]]:
+    """The faults in groups of those with the same mistake. Any other fault stands alone."""
+    groups: dict[object, list[Fault]] = {}
+    for position, error in enumerate(errors):
+        mistake = error.symptoms[0].mistake if error.symptoms else None
+        groups.setdefault(mistake or position, []).append(error)
+    return groups.values()
 
 
 def tally_line(found: Check) -> str:
@@ -113,7 +143,7 @@ def check(
     early, glance = len(own.advance(faults=GLANCE).faulty), own.steps
 
     def tally_of(reading: Run) -> Tally | None:
-        other = checker(reading)
+        other = checker(reading, explains=False)
         if early and len(other.advance(faults=early, steps=glance).faulty) >= early:
             return None
         return other.tally(len(run.tensors) // 2)  # With more trouble, it cannot have half as much.
@@ -153,13 +183,15 @@ class _Checker:
         tolerance: Tolerance,
         progress: Progress = iter,
         watch: Watch | None = None,
+        explains: bool = True,
     ) -> None:
-        precision, replay = narrowest(run.tensors), Replay(run, inputs, taped)
-        self._judge = Judge(tolerance, precision)
-        notes = list(run.notes)
-        if precision:
-            notes.append(f"the run holds some values as {precision}, so it is held to {precision}")
-        self._check = Check(notes=notes, untied=run.untied, _module=run.module)
+        replay = Replay(run, inputs, taped)
+        self._judge = Judge(
+            tolerance, Arithmetics(run.device, run.module, narrow_types(run.tensors))
+        )
+        self._diagnosis = Diagnosis(self._judge) if explains else None
+        self._recorded = by_node(run.tensors)
+        self._check = Check(notes=list(run.notes), untied=run.untied, _module=run.module)
         self._unjudged: dict[Key, int] = {}
         self.nodes, self._left, self._watch = [*replay.computed], dict(replay.computed), watch
         self._replay, self._ticks = iter(replay), iter(progress(self.nodes))
@@ -182,6 +214,8 @@ class _Checker:
         copies = max(Counter(tensor.field for tensor, _ in pairs).values())
         self._add(node, [self._judgement(node, *pair) for pair in pairs], copies)
         del self._left[node]
+        if self._diagnosis:
+            self._diagnosis.remember(self._recorded[node].values())
         return True
 
     def tally(self, most: int) -> Tally:
@@ -193,6 +227,8 @@ class _Checker:
     def finished(self) -> Check:
         found = self.advance()
         found.skipped.update({node.key: why_not_run(node) for node in self._left})
+        found.notes.extend(self._judge.arithmetics.notes())
+        found.notes.extend(self._diagnosis.notes() if self._diagnosis else ())
         if self._unjudged:
             count = counted(sum(self._unjudged.values()), "element")
             nodes = shortened(", ".join(map(label, self._unjudged)))
@@ -210,6 +246,8 @@ class _Checker:
             return
         elif Verdict.ROUNDING in verdicts:
             found.rounding.append(node.key)
+            if (leeway := max(each.leeway for each in judgements)) >= _LEAST_LEEWAY:
+                found.leeway[node.key] = leeway
         found.checked.extend([node.key] * copies)
 
     def _judgement(self, node: Node, tensor: Recorded, expected: Any) -> Judgement:
@@ -220,9 +258,9 @@ class _Checker:
             judgement = self._judge(stretch, actual)
         except MemoryError:
             raise out_of_memory(node) from None
-        if judgement.verdict is Verdict.FAULT:
+        if judgement.verdict is Verdict.FAULT and self._diagnosis:
             ref = TensorRef(node, tensor.field)
-            self._check.errors.append(_fault(ref, stretch, actual, judgement))
+            self._check.errors.append(_fault(ref, stretch, actual, judgement, self._diagnosis))
             if self._watch:
                 self._watch(*ref, stretch.expected, actual)
         return judgement
@@ -239,10 +277,13 @@ def why_not_judged(node: Node, expected: Any) -> str | None:
     return None
 
 
-def _fault(ref: TensorRef, stretch: Stretch, actual: Any, judgement: Judgement) -> Fault:
+def _fault(
+    ref: TensorRef, stretch: Stretch, actual: Any, judgement: Judgement, diagnosis: Diagnosis
+) -> Fault:
     covers = workers_first([*(entry.node for entry in stretch.entries), ref.node])
     zero = zero_of(ref, stretch.expected)
     error = divergence(ref.node.key, ref.field, stretch.expected, actual, judgement.wrong, zero)
     if judgement.wrong is None or judgement.bounds is None:
         return Fault(**asdict(error), covers=covers)
-    return described(error, ref, actual, judgement.wrong, judgement.bounds, covers)
+    fault = described(error, ref, actual, judgement.wrong, judgement.bounds, covers)
+    return replace(fault, symptoms=diagnosis(stretch, actual, judgement.wrong, fault.symptoms))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from relayidx.debug.comparison import SUSPECTS_SHOWN, Comparison, Pair
 from relayidx.debug.misreading import GLANCE, Tally, advice_on, advice_on_untied, misread
 from relayidx.debug.result import is_most
 from relayidx.debug.tied_runs import TiedRuns, TiedTensors, ties_of
+from relayidx.debug.verdicts.arithmetic import Arithmetics
 from relayidx.debug.verdicts.faults import Fault, Watch, described, workers_first
 from relayidx.debug.verdicts.judge import Judge
 from relayidx.debug.verdicts.metrics import Divergence, divergence, relative_error, size_of
@@ -26,8 +27,9 @@ from relayidx.graph.quantization import zero_of
 from relayidx.ir.walk import postorder
 from relayidx.matching.values.ties import Ties
 from relayidx.ops.arrays import Array
+from relayidx.runs.device import UNDESCRIBED, Device
 from relayidx.runs.run import Run
-from relayidx.runs.storage.recorded import narrowest
+from relayidx.runs.storage.recorded import narrow_types
 from relayidx.words import Progress
 
 # The right values in the wrong places are off by about their own size; a quantized run is not.
@@ -61,18 +63,21 @@ def compare(
     >>> debug.compare(good, bad).suspects[0]
     12
     """
-    return Comparer(a, b, ties_of(a, b), Tolerance(rtol, atol)).compared(progress, watch)
+    device = a.device if b.device == UNDESCRIBED else b.device
+    return Comparer(a, b, ties_of(a, b), Tolerance(rtol, atol), device).compared(progress, watch)
 
 
 class Comparer:
     """One comparison of two runs, whose programs have these ``ties`` unless they are the same."""
 
-    def __init__(self, a: Run, b: Run, ties: Ties | None, tolerance: Tolerance) -> None:
+    def __init__(
+        self, a: Run, b: Run, ties: Ties | None, tolerance: Tolerance, device: Device = UNDESCRIBED
+    ) -> None:
         self._a, self._b, self._ties, self._runs = a, b, ties, TiedRuns(a, b, ties)
         if not self._runs.tied:
             raise RelayIdxError("the two runs have no node in common to compare")
-        self._judge = Judge(tolerance, narrowest([*a.tensors, *b.tensors]))
-        self._explanation = Explanation(set(), set(), {})
+        arithmetics = Arithmetics(device, a.module, narrow_types([*a.tensors, *b.tensors]))
+        self._judge, self._explanation = Judge(tolerance, arithmetics), Explanation()
         # For each tensor of the reference, the one that differs most among those tied to it.
         self._worst: dict[TensorRef, TiedTensors] = {}
         self._errors: dict[TensorRef, Divergence] = {}
@@ -122,7 +127,7 @@ class Comparer:
             outputs_compared=bool(runs.outputs) and None not in runs.outputs,
             unseen=_keys(unseen),
             last_agreeing=_keys(last_agreeing),
-            notes=notes,
+            notes=[*notes, *self._judge.arithmetics.notes()],
             rounding=_keys(flow.in_index_order(self._explanation.forgiven)),
             outputs=self._differing_outputs(),
             advice=f"at {earliest[0]}, {doubts[0]}" if is_undecided else self._advice(),
@@ -141,7 +146,9 @@ class Comparer:
 
     def _limit(self, node: Node, expected: Array) -> Limit:
         """How far apart a node's elements may be. Being close does not excuse a proven fault."""
-        return Limit(0, 0) if node in self._explanation.faulty else self._judge.limit(expected)
+        return (
+            Limit(0, 0) if node in self._explanation.faulty else self._judge.limit(expected, node)
+        )
 
     def _measured(self, tied: TiedTensors) -> Divergence:
         (x, y), (node, field) = tied.arrays(), tied.ref
@@ -212,7 +219,9 @@ class Comparer:
             x, y = self._worst[ref].arrays()
             if x.shape == y.shape:
                 limit = self._limit(ref.node, x)
-                return described(error, ref, y, limit.exceeded(x, y), limit.bounds(x), covers)
+                fault = described(error, ref, y, limit.exceeded(x, y), limit.bounds(x), covers)
+                mistakes = self._explanation.mistakes.get(ref, [])
+                return replace(fault, symptoms=[*mistakes, *fault.symptoms])
         return Fault(**asdict(error), covers=covers)
 
     def _differing_outputs(self) -> list[int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,11 +11,14 @@ from typing import Any
 from relayidx.debug.compare import Comparer
 from relayidx.debug.comparison import Comparison, Pair
 from relayidx.debug.tied_runs import ties_of
+from relayidx.debug.verdicts.faults import Fault
 from relayidx.debug.verdicts.metrics import Divergence
 from relayidx.debug.verdicts.tolerance import Tolerance
 from relayidx.errors import RelayIdxError
+from relayidx.files import PathLike
 from relayidx.graph.module import Module
 from relayidx.graph.names import Key
+from relayidx.runs.device import Device, as_device
 from relayidx.runs.evaluate import Evaluation
 from relayidx.words import Progress
 
@@ -24,7 +28,9 @@ def compare_models(
     b: Module,
     samples: Iterable[Mapping[str, Any]],
     *,
+    names: Iterable[str] | None = None,
     params: Mapping[str, Any] | None = None,
+    device: Device | PathLike | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     progress: Progress = iter,
@@ -37,22 +43,30 @@ def compare_models(
         a: The reference, such as a float model.
         b: The model that is held against it, such as its quantized form.
         samples: The inputs by name, once for each sample.
+        names: What to call the samples in a report; by default, ``sample 0`` and so on.
         params: The weights that are parameters, by name.
+        device: A Device, or its TOML file, to whose arithmetic ``b`` is held.
         rtol, atol, progress: As for ``check``.
 
     Returns:
         A Comparison. A relative error is the root mean square over the samples, and counts of
-        elements are their sums.
+        elements are their sums. A symptom is one that every sample shows.
 
     >>> a, b = (relayidx.parse(f"%0 = exp(%x); multiply(%0, {k}f)") for k in (2, 3))
     >>> debug.compare_models(a, b, [{"x": np.float32([k, 2, 3, 4])} for k in (0, 1)]).suspects
     ['result']
     """
     total, ties, tolerance = None, None, Tolerance(rtol, atol)
-    for inputs in progress(samples):
-        runs = [Evaluation(module, {**(params or {}), **inputs}).run() for module in (a, b)]
+    labels = (f"sample {position}" for position in itertools.count()) if names is None else names
+    for inputs, name in zip(progress(samples), labels, strict=False):
+        try:
+            runs = [Evaluation(module, {**(params or {}), **inputs}).run() for module in (a, b)]
+        except RelayIdxError as error:
+            error.args = (f"{name}: {error}",)
+            raise
         ties = ties or ties_of(*runs)
-        found = Comparer(runs[0], runs[1], ties, tolerance).compared()
+        found = Comparer(runs[0], runs[1], ties, tolerance, as_device(device)).compared()
+        found = replace(found, errors=[replace(each, sample=name) for each in found.errors])
         total = found if total is None else _together(total, found)
         del runs
     if total is None:
@@ -66,13 +80,12 @@ def _together(old: Comparison, new: Comparison) -> Comparison:
     place: dict[Key | None, int] = {
         key: at for at, key in enumerate(dict.fromkeys(pair.node for pair in pairs))
     }
-    # The earliest difference of any sample is the first, and keeps that sample's symptoms.
-    lead, other = sorted((old, new), key=lambda each: place.get(each.first, math.inf))
-    faults = {(each.node, each.field): each for each in (*other.errors, *lead.errors)}
+    lead = min((old, new), key=lambda each: place.get(each.first, math.inf))
+    faults = [{(each.node, each.field): each for each in one.errors} for one in (old, new)]
     errors = [
-        replace(fault, **_figures(pair))
+        replace(_common(*found), **_figures(pair))
         for pair in pairs
-        if (fault := faults.get((pair.node, pair.field)))
+        if any(found := [each.get((pair.node, pair.field)) for each in faults])
     ]
     added = {pair.node: pair.added_error or 0 for pair in pairs}
 
@@ -95,6 +108,21 @@ def _together(old: Comparison, new: Comparison) -> Comparison:
         advice=old.advice or new.advice,
         _is_undecided="fault" not in (old.status, new.status) and bool(errors),
     )
+
+
+def _common(old: Fault | None, new: Fault | None) -> Fault:
+    """The fault with the worse element, and with only the symptoms that both have."""
+
+    def gravity(fault: Fault) -> tuple[bool, bool, float]:
+        return fault.relative_error is None, bool(fault.worst), fault.max_abs_error or 0
+
+    worse = max(filter(None, (old, new)), key=gravity)
+    shared = (
+        [each for each in old.symptoms if each.text in map(str, new.symptoms)]
+        if old and new
+        else []
+    )
+    return replace(worse, symptoms=shared)
 
 
 def _figures(error: Divergence) -> dict[str, Any]:

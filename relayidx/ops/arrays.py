@@ -36,6 +36,11 @@ def widened(value: Value) -> Any:
     return mapped(lambda x: x.astype("float32") if is_narrow_float(x.dtype) else x, value)
 
 
+def wide(array: Array) -> Array:
+    """An array as float32, unless it is float64."""
+    return np.asarray(array, np.float64 if array.dtype == np.float64 else np.float32)
+
+
 def require_moderate(type_: Type | None) -> None:
     if (size := byte_size(type_) or 0) > limits.TENSOR_BYTES:
         limit = f"the limit of {limits.TENSOR_BYTES >> 30} GiB"

@@ -26,6 +26,7 @@ class Fact(Flag):
     MEAN = auto()  # It divides its sum by the count.
     STANDARDISES = auto()  # It sums the squares of its centred operand.
     PICKS = auto()  # It chooses by comparing, so a near tie can change the result completely.
+    ORDERS = auto()  # It gives the places of sorted values, and equal ones may come in any order.
     LEAVES_GARBAGE = auto()  # TVM does not write the unused end of its result.
 
     # How its result relates to its first operand.

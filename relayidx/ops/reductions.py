@@ -135,7 +135,7 @@ def sorting_order(data: Array, axis: int, *, ascending: bool) -> Array:
     "argsort",
     "data",
     lambda call: TensorType(call.shape(), call["dtype"]),
-    Fact.PICKS,
+    Fact.PICKS | Fact.ORDERS,
     axis=-1,
     is_ascend=True,
 )
@@ -163,7 +163,7 @@ def topk_type(call: OpCall, k: int | None) -> Type:
     "topk",
     "data",
     lambda call: topk_type(call, call["k"]),
-    Fact.PICKS,
+    Fact.PICKS | Fact.ORDERS,
     axis=-1,
     ret_type="both",
     is_ascend=False,

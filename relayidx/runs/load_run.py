@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from relayidx.errors import RelayIdxError
@@ -16,10 +19,12 @@ from relayidx.graph.reading import module_or_file
 from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.interpret.values import copied
 from relayidx.matching.values.ties import Ties
+from relayidx.runs.device import UNDESCRIBED, Device, as_device
+from relayidx.runs.halves import HALVES, type_of_halves
 from relayidx.runs.run import Run
 from relayidx.runs.storage.convention import Convention
-from relayidx.runs.storage.files import read_arrays
-from relayidx.runs.storage.folder import is_tensor_file, read_input
+from relayidx.runs.storage.files import is_tensor_file, read_arrays
+from relayidx.runs.storage.folder import is_half, read_input
 from relayidx.runs.storage.reader import Reading, Stored
 from relayidx.runs.storage.recorded import loaders
 from relayidx.runs.transfer import given_as_params, moved
@@ -39,13 +44,14 @@ def load_run(
     align: int | None = None,
     keys: str | None = None,
     model_layout: str | None = None,
+    device: Device | PathLike | None = None,
 ) -> Run:
     """Read the values that a device or one of TVM's executors recorded.
 
     Args:
         module: The text by whose indices you want the values.
         path: An ``.npz``, a params file or a mapping of arrays; a debug executor's dump; or a
-            device's folder, with an .npy, .bin or .raw file for each tensor.
+            device's folder, or a zip of it, with an .npy, .bin or .raw file for each tensor.
         fused: The text that was really run, if that is another. The tensors are then tied to
             ``module``, in its layouts and data types.
         names_from: An ONNX model, if the keys are the names of its tensors.
@@ -54,6 +60,7 @@ def load_run(
         align: The multiple to which their channels are padded.
         keys: The pattern of the keys or of the files' stems, such as ``"layer{partition}"``.
         model_layout: The model's own layout, for tensors near which no operator states it.
+        device: A Device, or its TOML file. The four arguments above override it.
 
     Returns:
         A Run, which reads each tensor when it is asked for.
@@ -62,12 +69,11 @@ def load_run(
     >>> debug.load_run(m, "samples/cnn/good.npz")[12].shape
     (1, 4, 8, 8)
     """
-    stored, convention = (
-        _stored(path, _layers(names_from)),
-        Convention(layout, align, keys, model_layout),
-    )
-    _require_a_folder([stored], convention)
-    return _run(module, module_or_file(fused) if fused else None, stored, convention, params or {})
+    stored, npu = _stored(path, _layers(names_from)), as_device(device)
+    _require_a_folder([stored], Convention(layout, align, keys, model_layout))
+    convention = npu.convention(layout, align, keys, model_layout)
+    built = module_or_file(fused) if fused else None
+    return _run(module, built, stored, convention, params or {}, npu)
 
 
 def load_runs(
@@ -82,6 +88,7 @@ def load_runs(
     align: int | None = None,
     keys: str | None = None,
     model_layout: str | None = None,
+    device: Device | PathLike | None = None,
 ) -> list[Run]:
     """Read one run, or two that are to be compared, and work out which text each belongs to.
 
@@ -92,6 +99,7 @@ def load_runs(
         paths: The runs, each as ``load_run`` takes it.
         other: The text of the second run, if that is another program.
         module, fused, names_from, params, layout, align, keys, model_layout: As for ``load_run``.
+        device: The same. Of two runs, the second is the device's.
 
     Returns:
         A Run for each path. Its notes tell of a choice that was not forced.
@@ -102,11 +110,9 @@ def load_runs(
     12
     """
     stored = _with_onnx_names([_stored(path) for path in paths], _layers(names_from))
-    flags, built = (
-        Convention(layout, align, keys, model_layout),
-        module_or_file(fused) if fused else None,
-    )
-    _require_a_folder(stored, flags)
+    _require_a_folder(stored, Convention(layout, align, keys, model_layout))
+    npu, built = as_device(device), module_or_file(fused) if fused else None
+    flags = npu.convention(layout, align, keys, model_layout)
     has_folder, runs = any(each.form == "folder" for each in stored), []
     for position, each in enumerate(stored):
         is_meant = each.form == "folder" or (not has_folder and position == len(stored) - 1)
@@ -118,7 +124,8 @@ def load_runs(
             text = None
         elif built and not any(each.onnx for each in stored):
             text, notes = _text_of(each, stored, module, built, convention)
-        runs.append(_run(own, text, each, convention, params or {}, notes))
+        maker = npu if each is stored[-1] else UNDESCRIBED
+        runs.append(_run(own, text, each, convention, params or {}, maker, notes))
     return runs
 
 
@@ -130,13 +137,14 @@ def load_inputs(
     align: int | None = None,
     keys: str | None = None,
     model_layout: str | None = None,
+    device: Device | PathLike | None = None,
 ) -> dict[str, Any]:
     """Read a model's inputs or weights, for ``evaluate``, ``check`` and their like.
 
     Args:
         path: An ``.npz`` or a params file, a device's folder, or the one file of one input.
         module: The model. A folder and a lone file need it for their shapes and names.
-        layout, align, keys, model_layout: As for ``load_run``, for a folder.
+        layout, align, keys, model_layout, device: As for ``load_run``, for a folder.
 
     Returns:
         The arrays by name.
@@ -144,19 +152,18 @@ def load_inputs(
     >>> debug.load_inputs("samples/cnn/inputs.npz")["data"].shape
     (1, 3, 8, 8)
     """
-    name = os.fspath(path)
-    if module is None or not (os.path.isdir(name) or is_tensor_file(name)):
-        return {each.key: each.load() for each in read_arrays(name).saved}
-    if not os.path.isdir(name):
-        return read_input(typed(module), name)
-    tensors = (
-        Stored(name).read(typed(module), Convention(layout, align, keys, model_layout)).tensors
-    )
+    stored = _stored(path)
+    if module is None or not (stored.form == "folder" or is_tensor_file(stored.name)):
+        return {each.key: each.load() for each in read_arrays(stored.name).saved}
+    if stored.form != "folder":
+        return read_input(typed(module), stored.name)
+    convention = as_device(device).convention(layout, align, keys, model_layout)
+    tensors = _with_true_halves(typed(module), stored, convention, {}).tensors
     params = typed(module).main.params
     if inputs := {str(each.node): each.saved.load() for each in tensors if each.node in params}:
         return inputs
     names = shortened(", ".join(map(str, params)))
-    raise RelayIdxError(f"no file in {name} has the name of an input ({names})")
+    raise RelayIdxError(f"no file in {stored.name} has the name of an input ({names})")
 
 
 def _stored(path: Source, onnx: Layers | None = None) -> Stored:
@@ -184,19 +191,24 @@ def _run(
     stored: Stored,
     convention: Convention,
     params: Mapping[str, Any],
+    device: Device,
     notes: Sequence[str] = (),
 ) -> Run:
     """The run of ``module``. If the tensors are of the ``built`` text, they are tied to it."""
     params = {name: copied(value) for name, value in params.items()}
-    text, reading = _read(built or module, stored, convention)
+    text, reading = _read(built or module, stored, convention, params)
+    halves = {each.saved.held_as for each in reading.tensors if is_half(each)}
     own, ties = typed(module) if built else text, None
     if built:
         ties = Ties(own, text, loaders([*reading.tensors, *given_as_params(own, params)]))
         reading = _transferred(reading, ties)
 
     def other_readings() -> Iterator[tuple[str, Run]]:
-        for other in stored.other_conventions(text, convention):
-            yield str(other), _run(module, built, stored, other, params)
+        types = [each for each in HALVES if halves - {each} and not convention.precision]
+        retyped = [replace(convention, precision=each) for each in types]
+        for other in chain(stored.other_conventions(text, convention), retyped):
+            with suppress(RelayIdxError):
+                yield str(other), _run(module, built, stored, other, params, device)
 
     return Run(
         own,
@@ -204,20 +216,39 @@ def _run(
         notes=[*notes, *map(str, type_conflicts(own)), *reading.notes],
         untied=reading.untied,
         params=params,
+        device=device,
         ties=ties,
         other_readings=other_readings,
     )
 
 
-def _read(module: Module, stored: Stored, convention: Convention) -> tuple[Module, Reading]:
+def _read(
+    module: Module, stored: Stored, convention: Convention, params: Mapping[str, Any]
+) -> tuple[Module, Reading]:
     """Where the text's types and its operands disagree, the shapes of the run tell who is right."""
     text = typed(module, "operands")
     try:
-        return text, stored.read(text, convention)
+        return text, _with_true_halves(text, stored, convention, params)
     except RelayIdxError:
         if not type_conflicts(text):
             raise
-    return (text := typed(module, "text")), stored.read(text, convention)
+    return (text := typed(module, "text")), _with_true_halves(text, stored, convention, params)
+
+
+def _with_true_halves(
+    module: Module, stored: Stored, convention: Convention, params: Mapping[str, Any]
+) -> Reading:
+    """Read a run. If nobody gave the type of its raw files of half the size, find that out."""
+    reading = stored.read(module, convention)
+    if convention.precision or stored.form != "folder" or not any(map(is_half, reading.tensors)):
+        return reading
+    readings = {each: stored.read(module, replace(convention, precision=each)) for each in HALVES}
+    dtype = type_of_halves(module, {each: readings[each].tensors for each in HALVES}, params)
+    halves = [each.saved.key for each in readings[dtype].tensors if is_half(each)]
+    note = f"read {counted(len(halves), 'raw file')} of half the size as {dtype}"
+    return readings[dtype]._replace(
+        notes=[*reading.notes, f"{note}: {shortened(', '.join(halves))}"]
+    )
 
 
 def _transferred(reading: Reading, ties: Ties) -> Reading:
@@ -241,19 +272,21 @@ def _text_of(
     """
     if run.form == "dump":
         return fused, []
-    fitting = [text for text in (module, fused) if _fits(text, run, convention)]
+    misfits = {text: _misfits(text, run, convention) for text in (module, fused)}
+    fitting = [text for text in misfits if misfits[text] == min(misfits.values()) < math.inf]
     is_reference = any(each.form == "dump" for each in both) or run.keys != both[-1].keys
     chosen = fitting[0] if len(fitting) == 1 or (fitting and is_reference) else fused
     note = f"{run.name} fits both texts, and was read as a run of {chosen.name}"
     return fused if chosen is fused else None, [note] if len(fitting) == len(both) == 2 else []
 
 
-def _fits(module: Module, stored: Stored, convention: Convention) -> bool:
+def _misfits(module: Module, stored: Stored, convention: Convention) -> float:
+    """How many tensors were saved in another type than the text's; infinite if it is not theirs."""
     try:
-        _read(module, stored, convention)
+        tensors = _read(module, stored, convention, {})[1].tensors
     except RelayIdxError:
-        return False
-    return True
+        return math.inf
+    return sum(each.saved.stored_as is not None for each in tensors)
 
 
 def _with_onnx_names(stored: list[Stored], model: Layers | None) -> list[Stored]:

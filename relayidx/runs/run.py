@@ -14,7 +14,7 @@ from relayidx.graph.names import Key
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
 from relayidx.matching.values.ties import Ties
-from relayidx.runs.storage.convention import Convention
+from relayidx.runs.device import UNDESCRIBED, Device, as_device
 from relayidx.runs.storage.recorded import Recorded, by_node
 from relayidx.runs.storage.save import write_folder
 from relayidx.words import counted, label
@@ -31,6 +31,7 @@ class Run(Mapping[Key, Any]):
 
     ``module`` is the text that the run belongs to, with the types that could be inferred.
     ``skipped`` says why a node has no value, and ``notes`` what else there is to know.
+    ``device`` is what the user said of the device that made it.
     Get one from ``evaluate`` or ``debug.load_run``.
     """
 
@@ -43,6 +44,7 @@ class Run(Mapping[Key, Any]):
         notes: Iterable[str] = (),
         untied: Iterable[str] = (),
         params: Mapping[str, Any] | None = None,
+        device: Device = UNDESCRIBED,
         ties: Ties | None = None,
         is_evaluated: bool = False,
         other_readings: Callable[[], Iterable[tuple[str, Run]]] = tuple,
@@ -53,6 +55,7 @@ class Run(Mapping[Key, Any]):
         self.notes: Final = list(notes)
         self.untied: Final = list(untied)  # The keys of computed tensors that belong to no node.
         self.params: Final = dict(params or {})  # The weights that were given beside it.
+        self.device: Final = device
         self.ties: Final = ties  # What leads here from the text that was really run.
         self.is_evaluated: Final = is_evaluated  # Whether we computed all of it, so it is right.
         # It gives the other flags that fit the run's files, each with the run that they make.
@@ -109,21 +112,22 @@ class Run(Mapping[Key, Any]):
         align: int | None = None,
         keys: str | None = None,
         model_layout: str | None = None,
+        device: Device | PathLike | None = None,
     ) -> None:
         """Write a new folder with a file for each tensor, as a device would.
 
         Args:
             folder: A folder that is new or empty.
             format: ``"npy"``, or ``"bin"`` for raw bytes.
-            layout, align, keys, model_layout: As for ``debug.load_run``, which reads the folder
-                back. With ``keys``, only the inputs and what the pattern can name are written.
+            layout, align, keys, model_layout, device: As for ``debug.load_run``, which reads the
+                folder back. With ``keys``, only the inputs and what it can name are written.
 
         >>> run = relayidx.evaluate(relayidx.load("samples/cnn/model.relay"), random=0, keep=[12])
         >>> run.save("golden", format="bin", layout="NHWC")
         >>> os.listdir("golden")
         ['12.bin']
         """
-        convention = Convention(layout, align, keys, model_layout)
+        convention = as_device(device).convention(layout, align, keys, model_layout)
         write_folder(self.module, self.tensors, folder, format, convention)
 
     def _fields(self, reference: Reference) -> dict[int | None, Recorded]:

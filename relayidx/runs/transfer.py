@@ -49,7 +49,9 @@ def as_held_by(ref: TensorRef, saved: Saved, conversion: Conversion) -> Saved | 
     is_widened = (
         "float" in dtype and is_narrow_float(numpy_dtype(saved.dtype)) and dtype != saved.dtype
     )
-    held = Saved(saved.key, shape or (), dtype, load, saved.dtype if is_widened else saved.held_as)
+    held = Saved(
+        saved.key, shape or (), dtype, load, saved.dtype if is_widened else saved.stored_as
+    )
     return held if shape is not None and (not type_ or fits(held, type_)) else None
 
 

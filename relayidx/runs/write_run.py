@@ -12,8 +12,8 @@ from relayidx.graph.module import Module, Reference
 from relayidx.graph.names import Key
 from relayidx.graph.records import plain
 from relayidx.interpret.inference import typed
+from relayidx.runs.device import Device, as_device
 from relayidx.runs.evaluate import Evaluation
-from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.files import as_npz
 from relayidx.runs.storage.keys import Keys
 from relayidx.runs.storage.recorded import Recorded
@@ -48,6 +48,7 @@ def write_run(
     align: int | None = None,
     keys: str | None = None,
     model_layout: str | None = None,
+    device: Device | PathLike | None = None,
     progress: Progress = iter,
 ) -> Written:
     """Compute a model's values, and write each as soon as it is there. It needs little memory.
@@ -56,7 +57,7 @@ def write_run(
         module, inputs, params, random, keep: As for ``evaluate``. The params are not written.
         path: The ``.npz``, or a new folder.
         format: ``"npz"``, or ``"npy"`` or ``"bin"`` for a folder.
-        layout, align, keys, model_layout: As for ``load_run``, for a folder.
+        layout, align, keys, model_layout, device: As for ``load_run``, for a folder.
         progress: A function such as ``tqdm.tqdm``.
 
     Returns:
@@ -72,7 +73,7 @@ def write_run(
         arrays = ((str(names.of(each.ref)), each.saved.load()) for each in job if each.ref)
         write_atomically(path, as_npz(arrays))
         return job.written(job.keys)
-    convention = Convention(layout, align, keys, model_layout)
+    convention = as_device(device).convention(layout, align, keys, model_layout)
     return job.written(
         ref.node.key for ref in write_folder(job.module, job, path, format, convention)
     )
@@ -89,14 +90,15 @@ def write_vectors(
     layout: str | None = None,
     align: int | None = None,
     model_layout: str | None = None,
+    device: Device | PathLike | None = None,
     progress: Progress = iter,
 ) -> Written:
     """Write the test vectors of every partition: its inputs, weights and expected outputs.
 
     Args:
         folder: A new folder, which gets one folder for each partition and ``manifest.json``.
-        module, inputs, params, random, format, layout, align, model_layout, progress: As for
-            ``write_run``.
+        module, inputs, params, random, format, layout, align, model_layout, device, progress: As
+            for ``write_run``.
 
     Returns:
         What was written.
@@ -109,7 +111,9 @@ def write_vectors(
     job = _Job(module, inputs or {}, params or {}, random, vectors.nodes, progress)
     tensors = list(job)
     job.require_values()
-    vectors.write(tensors, folder, format, Convention(layout, align, None, model_layout))
+    vectors.write(
+        tensors, folder, format, as_device(device).convention(layout, align, None, model_layout)
+    )
     return job.written(job.keys)
 
 

@@ -113,7 +113,7 @@ def test_a_scalar_of_six_digits_is_forgiven_where_it_is_only_moved():
 @pytest.mark.parametrize(
     ("body", "x", "result", "said"),
     [
-        ("nn.relu(%x)", [-3.0, -2, -1, 1, 2], [-3.0, -2, -1, 1, 2], "the values below 0 are not clipped"),
+        ("nn.relu(%x)", [-3.0, -2, -1, 1, 2], [-3.0, -2, -1, 1, 2], "these are the right values without the nn.relu of result"),
         ("abs(%x)", [1.0, 2, 3], [1, np.nan, 3], "1 element is NaN"),
         ("abs(%x)", [1, 40000, 50001, 60002], [1, -25536, -15535, -5534], "the values wrap at 16 bits"),
         ('qnn.quantize(%x, 1f, 0, out_dtype="int8")', np.float32([1, 130, 141, 150]), np.int8([1, -126, -115, -106]), "the values wrap instead of saturating"),

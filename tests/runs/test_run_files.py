@@ -44,7 +44,7 @@ def test_a_run_is_a_mapping():
         ("model.relay", "../mlp_repeated/values.npz", "but %0 is Tensor"),
         ("model.relay", "../onnx_named_outputs/tvmc/outputs.npz", "3 outputs and the text has 2"),
         ("model.relay", "graph.json", "cannot be read as an .npz"),
-        ("model.relay", "..", "holds no _tvmdbg"),
+        ("model.relay", "..", "it has the subfolders branched_cnn"),
         ("model.relay", ".", "none of its keys is an index"),
     ],
 )

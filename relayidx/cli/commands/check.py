@@ -7,7 +7,6 @@ from argparse import Namespace
 from relayidx import debug
 from relayidx.cli import console, inputs
 from relayidx.cli.options import (
-    FOLDER,
     INPUTS,
     JSON,
     RUN_HELP,
@@ -29,7 +28,7 @@ from relayidx.cli.options import (
 )
 def check(options: Namespace) -> int:
     (run,) = inputs.load_runs(options, inputs.load(options), [options.run])
-    given = inputs.arrays(options.inputs, run.module, **FOLDER.keywords(options))
+    given = inputs.arrays(options.inputs, run.module, **inputs.device_flags(options))
     found = debug.check(
         run, given, progress=console.progress("tensor"), **TOLERANCE.keywords(options)
     )

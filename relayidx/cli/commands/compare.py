@@ -41,11 +41,13 @@ def compare(options: Namespace) -> int:
         raise RelayIdxError("give two runs, or else --other and --inputs")
     module, tolerance = inputs.load(options), TOLERANCE.keywords(options)
     if options.inputs:
-        samples = console.progress("sample")(_samples(options.inputs))
+        samples = _samples(options.inputs)
         found = debug.compare_models(
             module,
             inputs.load_other(options, options.other),
-            (inputs.arrays(path, module) for path in samples),
+            (inputs.arrays(path, module) for path in console.progress("sample")(samples)),
+            names=map(os.path.basename, samples),
+            device=inputs.device_flags(options)["device"],
             params=inputs.arrays(options.params),
             **tolerance,
         )

@@ -70,6 +70,7 @@ def run(options: Namespace) -> None:
 def _require_an_archive(options: Namespace) -> None:
     """Refuse what does not go with an .npz. The flags of a folder may be for ``--inputs``."""
     given = [name for name, value in FOLDER.keywords(options).items() if value is not None]
+    given = [name for name in given if name != "device"]  # It describes more than files.
     if given and not os.path.isdir(options.inputs or ""):
         flag = given[0].replace("_", "-")
         raise RelayIdxError(f"--{flag} is for a folder; add --format bin or npy")

@@ -12,6 +12,7 @@ from relayidx import RelayIdxError
 from relayidx.cli import console, inputs
 from relayidx.cli.options import (
     ALLOW,
+    DEVICE,
     JSON,
     PARAMS,
     Option,
@@ -31,6 +32,7 @@ from relayidx.files import require_new_folder
     Option("--inputs", metavar="X", help="an .npz; inputs that it lacks are made up"),
     PARAMS,
     ALLOW,
+    DEVICE,
     Option("-o", "--output", metavar="FOLDER", help="write a small reproduction of a fault here"),
 )
 def verify(options: Namespace) -> int:
@@ -47,6 +49,7 @@ def verify(options: Namespace) -> int:
         build=_build_function(options.build) if options.build else None,
         params=inputs.arrays(options.params),
         allow=options.allow,
+        device=options.device,
     )
     status = console.conclude(options, found)
     if options.output and found.status == "fault":

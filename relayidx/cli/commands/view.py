@@ -9,7 +9,6 @@ import relayidx
 from relayidx import RelayIdxError
 from relayidx.cli import console, inputs
 from relayidx.cli.options import (
-    FOLDER,
     INPUTS,
     OTHER,
     OUTPUT,
@@ -22,7 +21,7 @@ from relayidx.cli.options import (
 )
 
 _FORMATS = {".html": "html", ".htm": "html", ".svg": "svg", ".dot": "dot", ".gv": "dot"}
-_READ = ("diff", "fused", "other", "params", "names_from", "inputs", "profile")
+_READ = ("diff", "fused", "other", "params", "names_from", "inputs", "profile", "device")
 
 
 @command(
@@ -62,7 +61,7 @@ def view(options: Namespace) -> None:
         opened=options.open,
         runs=inputs.load_runs(options, module, options.run, fused) if options.run else [],
         check=options.check,
-        inputs=inputs.arrays(options.inputs, module, **FOLDER.keywords(options)),
+        inputs=inputs.arrays(options.inputs, module, **inputs.device_flags(options)),
         profile=options.profile,
         fused=fused,
         diff=inputs.load_optional(options, options.diff),

@@ -39,6 +39,10 @@ class Bounds:
         lean = self.lean and (self.lean[0][where], self.lean[1][where])
         return Bounds(self.expected[where], self.low[where], self.high[where], lean)
 
+    def flat(self, places: Array) -> Bounds:
+        """The bounds at these places of the flattened tensor."""
+        return Bounds(self.expected.flat[places], self.low.flat[places], self.high.flat[places])
+
     @cached_property
     def centre(self) -> Array:
         """The best guess at each element before its last rounding."""
@@ -50,10 +54,8 @@ class Bounds:
         """Bounds that hold two more results. Where one of those is NaN, anything is allowed."""
         down, up = widened(down), widened(up)
         low, high = np.fmin(self.low, np.fmin(down, up)), np.fmax(self.high, np.fmax(down, up))
-        if (
-            is_float(down.dtype)
-            and (is_lost := np.isnan(down + up) & ~np.isnan(self.expected)).any()
-        ):
+        if is_float(down.dtype) and np.isnan(down.min(initial=0) + up.min(initial=0)):
+            is_lost = (np.isnan(down) | np.isnan(up)) & ~np.isnan(self.expected)
             low, high = np.where(is_lost, -np.inf, low), np.where(is_lost, np.inf, high)
         return Bounds(self.expected, low, high, self.lean or (down, up))
 
@@ -69,7 +71,7 @@ class Bounds:
         """
         step = 0 if is_float(self.expected.dtype) else 1
         expected = self.expected.astype("float64") if step else self.expected
-        reach = np.fmax(self.high - expected, expected - self.low) * factor + step
+        reach = self.reach * factor + step
         low, high = np.fmin(self.low, expected - reach), np.fmax(self.high, expected + reach)
         return replace(self, low=low, high=high)
 
@@ -80,6 +82,12 @@ class Bounds:
             is_unbounded = (self.low == -np.inf) & (self.high == np.inf)
             is_inside |= is_nan & (np.isnan(self.expected) | is_unbounded)
         return np.asarray(~is_inside)
+
+    @property
+    def reach(self) -> Array:
+        """How far each element may be from the expected value, on its wider side."""
+        expected = self.expected if is_float(self.expected.dtype) else self.expected.astype("f8")
+        return np.asarray(np.fmax(self.high - expected, expected - self.low))
 
     @property
     def is_open(self) -> Array:
@@ -94,8 +102,13 @@ class Bounds:
         return np.asarray((finite.min() < self.expected) & (self.expected < finite.max()))
 
 
+def sampled_places(size: int, most: int = _SAMPLE) -> Array:
+    """About ``most`` places in a flat tensor, at an odd distance, which follows no one channel."""
+    return np.arange(0, size, max(size // most, 1) | 1)
+
+
 def typical_size(array: Array, quantile: float = 0.5) -> float:
     """A quantile of the sizes of the elements that are finite and not 0."""
-    sample = np.abs(array.flat[:: max(array.size // _SAMPLE, 1) | 1].astype("float64"))
+    sample = np.abs(array.flat[sampled_places(array.size)].astype("float64"))
     sample = sample[np.isfinite(sample) & (sample > 0)]
     return float(np.sort(sample)[int(quantile * sample.size)]) if sample.size else 0.0

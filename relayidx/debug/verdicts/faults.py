@@ -44,11 +44,13 @@ class Fault(Divergence):
     """A tensor that is wrong. The cause lies in a node that it ``covers``, the likeliest first.
 
     ``symptoms`` explain the error, the best first. ``worst`` has the elements furthest off.
+    Over several samples, those are of the one that is named in ``sample``.
     """
 
     covers: list[Key] = field(hash=False)
     symptoms: list[Symptom] = field(default_factory=list, hash=False)
     worst: list[Element] = field(default_factory=list, hash=False)
+    sample: str | None = None
 
 
 def described(
@@ -60,27 +62,29 @@ def described(
     covers: list[Key],
 ) -> Fault:
     """A Divergence as a Fault, with the symptoms and the worst of its ``wrong`` elements."""
-    actual, layout = widened(actual), layout_of(ref)
-    layout = layout if len(layout_axes(layout or "")) == actual.ndim else None
-    case = Case(actual, wrong, bounds, zero_of(ref, bounds.expected), layout)
+    case = case_of(ref, actual, wrong, bounds)
     return Fault(**asdict(error), covers=covers, symptoms=symptoms_of(case), worst=_worst(case))
 
 
+def case_of(ref: TensorRef, actual: Array, wrong: Array, bounds: Bounds) -> Case:
+    actual, layout = widened(actual), layout_of(ref)
+    layout = layout if len(layout_axes(layout or "")) == actual.ndim else None
+    return Case(actual, wrong, bounds, zero_of(ref, bounds.expected), layout)
+
+
 def _worst(case: Case) -> list[Element]:
-    places = np.flatnonzero(case.wrong)
-    expected, actual = (each.ravel()[places] for each in (case.expected, case.actual))
+    expected, actual = case.expected.ravel(), case.actual.ravel()
     with np.errstate(all="ignore"):
-        gaps = np.nan_to_num(np.abs(actual.astype("float64") - expected), nan=np.inf)
-    least = np.partition(gaps, -min(_WORST_KEPT, len(gaps)))[-min(_WORST_KEPT, len(gaps))]
-    worst = np.flatnonzero(gaps >= least)
-    return [
-        Element(
-            tuple(map(int, np.unravel_index(places[at], case.wrong.shape))),
-            expected[at].item(),
-            actual[at].item(),
-        )
-        for at in worst[np.argsort(-gaps[worst], kind="stable")[:_WORST_KEPT]]
-    ]
+        gaps = np.subtract(actual, expected, dtype=np.result_type(actual, np.float32))
+        np.abs(gaps, out=gaps)
+    gaps[np.isnan(gaps)] = np.inf
+    np.copyto(gaps, -1, where=~case.wrong.ravel())
+    worst: list[Element] = []
+    while len(worst) < _WORST_KEPT and gaps.size and gaps[at := gaps.argmax()] >= 0:
+        position = tuple(map(int, np.unravel_index(at, case.wrong.shape)))
+        worst.append(Element(position, expected[at].item(), actual[at].item()))
+        gaps[at] = -1
+    return worst
 
 
 def workers_first(nodes: Iterable[Node]) -> list[Key]:
@@ -110,7 +114,10 @@ def evidence(fault: Fault) -> list[str]:
     """The lines with a fault's symptoms and worst elements."""
     lines = [f"  {symptom}" for symptom in fault.symptoms]
     if fault.worst:
-        lines.append(f"  worst: {'; '.join(map(str, fault.worst[:_WORST_SHOWN]))}")
+        where = f" in {fault.sample}" if fault.sample else ""
+        lines.append(f"  worst{where}: {'; '.join(map(str, fault.worst[:_WORST_SHOWN]))}")
+    elif fault.sample:
+        lines.append(f"  it is worst in {fault.sample}")
     return lines
 
 

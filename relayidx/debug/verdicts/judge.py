@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import islice
 
 import numpy as np
 
-from relayidx.debug.verdicts.bounds import Bounds
+from relayidx.debug.verdicts.arithmetic import Arithmetic, Arithmetics
+from relayidx.debug.verdicts.bias import drifts, has_gain_or_offset
+from relayidx.debug.verdicts.bounds import Bounds, sampled_places
 from relayidx.debug.verdicts.metrics import differs
-from relayidx.debug.verdicts.rounding import Roundings
+from relayidx.debug.verdicts.rounding import MOST_PAIRS, Roundings
+from relayidx.debug.verdicts.sorts import misplaced
 from relayidx.debug.verdicts.tape import Stretch, TapedCall
 from relayidx.debug.verdicts.tolerance import Limit, Tolerance
 from relayidx.debug.verdicts.undefined import undefined
-from relayidx.ops.arrays import Array
+from relayidx.graph.node import Node
+from relayidx.ops.arrays import Array, widened
 from relayidx.tensors import DType, float_info, is_float
 
-# Sampling stops when every element is explained, or else after so many pairs. The widest of them
-# is then about two standard deviations of the samples, and six or more of a real device.
-_MOST_PAIRS = 24
 # Integer samples are only twice as noisy as the worst device, whose tail needs this much more room.
 _TAIL = 2
-# Rounding twice leaves a mean error of up to a quarter of a step, and truncation a half.
-_MOST_DRIFT, _MARGIN = 0.25, 0.05
-_STANDARD_ERRORS = 3  # Chance gives such a mean in about one tensor of 400.
 # If rounding can move the values by this share of their spread, so can a real fault.
 _TOO_WIDE = 0.5
+# After so many pairs, the rest do not make the bounds so many times as wide.
+_FIRST_PAIRS, _HOPELESS = 4, 5
+# The largest element of noise is less than so many times its mean. Winograd's reaches 35.
+_PEAK_OF_NOISE = 50
 
 
 class Verdict(Enum):
@@ -43,7 +44,8 @@ class Judgement:
     """A verdict with its grounds.
 
     A fault has its ``wrong`` elements and their ``bounds``, unless the shapes differ. If there is
-    no telling, ``why`` says so. ``unjudged`` elements have non-finite operands.
+    no telling, ``why`` says so. ``unjudged`` elements have non-finite operands. Behind several
+    sums, ``leeway`` is a relative error that would have passed too.
     """
 
     verdict: Verdict
@@ -51,18 +53,22 @@ class Judgement:
     bounds: Bounds | None = None
     why: str = ""
     unjudged: int = 0
+    leeway: float = 0
+
+    @property
+    def passes(self) -> bool:
+        return self.verdict in (Verdict.EXACT, Verdict.ROUNDING)
 
 
 @dataclass(frozen=True)
 class Judge:
-    """The one rule by which a tensor is right or wrong.
+    """The one rule by which the tensors of a run are right or wrong.
 
-    With a ``tolerance``, it holds tensors to that instead of to what rounding can do.
-    ``precision`` is the float type of the device, if that is narrower than the text's.
+    With a ``tolerance``, it holds all of them to that instead of to what rounding can do.
     """
 
     tolerance: Tolerance = field(default_factory=Tolerance)
-    precision: DType | None = None
+    arithmetics: Arithmetics = field(default_factory=Arithmetics)
 
     def __call__(self, stretch: Stretch, actual: Array) -> Judgement:
         """The verdict on a tensor, given the calls that compute it from recorded values."""
@@ -71,17 +77,31 @@ class Judge:
             return Judgement(Verdict.FAULT)
         if not differs(expected, actual).any():
             return Judgement(Verdict.EXACT)
+        arithmetic = self.arithmetics.of(stretch, actual)
+        found = self.by(arithmetic, stretch, actual)
+        if found.verdict is Verdict.FAULT and not self.tolerance:
+            # Their bounds could hide a fault, but a device that needs them is off all over.
+            others = (self.by(each, stretch, actual) for each in self._looser(arithmetic, stretch))
+            found = next((each for each in others if is_noise(each, actual)), found)
+        if found.passes:
+            self.arithmetics.learn(arithmetic, actual)
+        return found
+
+    def by(self, arithmetic: Arithmetic, stretch: Stretch, actual: Array) -> Judgement:
+        """The verdict on a tensor of the right shape, if the device has just this arithmetic."""
         with np.errstate(all="ignore"):
             if not self.tolerance:
-                return self._by_rounding(stretch, actual)
-            limit = self.limit(expected, stretch.dtypes)
-            outside = limit.exceeded(expected, actual)
+                return _by_rounding(arithmetic, stretch, actual)
+            limit = self.tolerance.limit(stretch.expected, [arithmetic.precision, *stretch.dtypes])
+            outside = limit.exceeded(stretch.expected, actual)
             unjudged = undefined(stretch, actual) if outside.any() else outside
-            return _judgement(outside, limit.bounds(expected), unjudged)
+            return _judgement(outside, limit.bounds(stretch.expected), unjudged)
 
-    def limit(self, expected: Array, dtypes: Iterable[DType] = ()) -> Limit:
+    def limit(self, expected: Array, node: Node | None = None) -> Limit:
         """How far off is right, whatever calls made a tensor. Further off may be right too."""
-        return self.tolerance.limit(expected, [self.precision, *dtypes])
+        own = self.arithmetics.tolerances.get(node.source) if node else None
+        tolerance = self.tolerance or own or Tolerance()
+        return tolerance.limit(expected, [self.arithmetics.precision])
 
     def apart(self, expected: Array, actual: Array) -> Array | None:
         """The elements that are past that limit; None if the shapes differ."""
@@ -90,96 +110,124 @@ class Judge:
 
     def bounds(self, stretch: Stretch) -> Bounds:
         """The least and the most that a correct device may give for each element."""
-        expected, roundings = stretch.expected, Roundings(stretch, self.precision)
-        close = self.limit(expected, stretch.dtypes).bounds(expected)
+        expected, arithmetic = stretch.expected, self.arithmetics.of(stretch)
+        limit = self.tolerance.limit(expected, [arithmetic.precision, *stretch.dtypes])
+        close, roundings = limit.bounds(expected), Roundings(stretch, arithmetic)
         if self.tolerance:
             return close
         with np.errstate(all="ignore"):
-            bounds = self._sampled(roundings, expected, lambda _: False)
+            bounds = _sampled(roundings, expected, arithmetic.precision, lambda *_: False)
         if _has_shortcut(roundings, expected):
             return bounds.including(close.low, close.high)
         return bounds
 
-    def _by_rounding(self, stretch: Stretch, actual: Array) -> Judgement:
-        expected, roundings = stretch.expected, Roundings(stretch, self.precision)
-        if _has_shortcut(roundings, expected) and not _far_apart(expected, actual).any():
-            return Judgement(Verdict.ROUNDING)
-        unjudged = undefined(stretch, actual)
+    def _looser(self, arithmetic: Arithmetic, stretch: Stretch) -> Iterable[Arithmetic]:
+        """The looser arithmetics that make a difference to this stretch."""
+        for other in self.arithmetics.looser(arithmetic):
+            roundings = Roundings(stretch, other)
+            if roundings.has_winograd if other.winograd else roundings.has_narrow_sums:
+                yield other
 
-        def outside(bounds: Bounds) -> Array:
-            return bounds.outside(actual) & ~unjudged
 
-        bounds = self._sampled(roundings, expected, lambda each: not outside(each).any())
-        wrong = outside(bounds)
-        if roundings.open_picks and not (wrong & ~bounds.is_open).any():
-            return _near_tie(roundings)
-        if not wrong.any() and _drifts(bounds, actual, unjudged, len(roundings.entries) > 1):
-            wrong = differs(expected, actual)
-        if not wrong.any() and roundings.mixed and _is_too_wide(bounds):
-            return _too_far_apart(roundings.mixed)
-        return _judgement(wrong, bounds, unjudged)
+def is_noise(found: Judgement, actual: Array) -> bool:
+    """Whether a tensor passes, with errors that are spread over all of it."""
+    if not (found.passes and (bounds := found.bounds)):
+        return False
+    with np.errstate(all="ignore"):
+        shares = np.abs(widened(actual).astype("float64") - bounds.expected) / bounds.reach
+    shares = shares[np.isfinite(shares) & (bounds.is_unclipped | (shares > 0))]
+    return bool(shares.size and shares.max() <= _PEAK_OF_NOISE * shares.mean())
 
-    def _sampled(
-        self, roundings: Roundings, expected: Array, are_enough: Callable[[Bounds], bool]
-    ) -> Bounds:
-        """Bounds that grow with each pair of samples, until they ``are_enough`` or stop growing."""
-        last_bit = float(float_info(self.precision).eps) if self.precision else 0
-        bounds = sampled = Bounds.around(expected, 0, last_bit if is_float(expected.dtype) else 0)
-        pairs = islice(roundings.pairs(), 1 if roundings.is_single else _MOST_PAIRS)
-        for nth, (down, up) in enumerate(pairs):
-            if down.shape == up.shape == expected.shape:  # A pick may change a dynamic shape.
-                sampled = sampled.including(down, up)
-                bounds = sampled.widened() if roundings.mixed else sampled
-            # The first pair alone says too little of how wide the bounds are.
-            if nth and are_enough(bounds):
-                return bounds
-        return (
-            sampled.widened(_TAIL) if roundings.mixed and not is_float(expected.dtype) else bounds
-        )
+
+def _by_rounding(arithmetic: Arithmetic, stretch: Stretch, actual: Array) -> Judgement:
+    expected, roundings = stretch.expected, Roundings(stretch, arithmetic)
+    if _has_shortcut(roundings, expected) and not _far_apart(expected, actual):
+        return Judgement(Verdict.ROUNDING)
+    unjudged = undefined(stretch, actual)
+    if not roundings.tolerated and (wrong := misplaced(stretch, actual)) is not None:
+        return _judgement(wrong, Bounds.around(expected, 0, 0), unjudged)
+
+    def are_enough(bounds: Bounds, pairs: int) -> bool:
+        outside = bounds.outside(actual) & ~unjudged
+        is_late = pairs >= _FIRST_PAIRS and not roundings.open_picks
+        return not outside.any() or (is_late and _is_hopeless(bounds, actual, outside))
+
+    bounds = _sampled(roundings, expected, arithmetic.precision, are_enough)
+    wrong = bounds.outside(actual) & ~unjudged
+    if roundings.open_picks and not (wrong & ~bounds.is_open).any():
+        return _near_tie(roundings)
+    if not wrong.any() and _leans(roundings, bounds, actual, unjudged):
+        wrong = differs(expected, actual)
+    if not wrong.any() and roundings.mixed and _is_too_wide(bounds):
+        return _too_far_apart(roundings.mixed)
+    found = _judgement(wrong, bounds, unjudged)
+    return replace(found, leeway=_leeway(bounds)) if found.passes and roundings.sums[1:] else found
+
+
+def _sampled(
+    roundings: Roundings,
+    expected: Array,
+    precision: DType | None,
+    are_enough: Callable[[Bounds, int], bool],
+) -> Bounds:
+    """Bounds that grow with each pair of samples, until they ``are_enough`` or stop growing."""
+    is_stored = precision is not None and is_float(expected.dtype)
+    last_bit = float(float_info(precision).eps) if precision and is_stored else 0
+    bounds = sampled = Bounds.around(expected, 0, last_bit)
+    pairs = islice(roundings.pairs(), 1 if roundings.is_single else MOST_PAIRS)
+    for count, (down, up) in enumerate(pairs, 1):
+        if down.shape == up.shape == expected.shape:  # A pick may change a dynamic shape.
+            sampled = sampled.including(down, up)
+            bounds = sampled.widened() if roundings.mixed else sampled
+        # The first pair alone says too little of how wide the bounds are.
+        if count > 1 and are_enough(bounds, count):
+            return bounds
+    return sampled.widened(_TAIL) if roundings.mixed and not is_float(expected.dtype) else bounds
+
+
+def _is_hopeless(bounds: Bounds, actual: Array, outside: Array) -> bool:
+    """Whether most of the elements that are ``outside`` will stay so, whatever samples follow."""
+    places = np.flatnonzero(outside)
+    some, every = places[sampled_places(places.size)], sampled_places(outside.size)
+    own, others = (bounds.flat(each) for each in (some, every))
+    gaps = np.abs(widened(actual.flat[some]).astype("float64") - own.expected)
+    # An element that no sample has moved, as behind a clip, may yet move as the others do.
+    usual = others.reach[others.is_open].mean() if others.is_open.any() else np.inf
+    return bool(np.mean(~(gaps <= _HOPELESS * np.fmax(own.reach, usual))) > 0.5)
+
+
+def _leans(roundings: Roundings, bounds: Bounds, actual: Array, unjudged: Array) -> bool:
+    """Whether elements that are each within bounds are too far off as a whole."""
+    if not is_float(actual.dtype):
+        return drifts(bounds, actual, unjudged, len(roundings.entries) > 1)
+    if not roundings.sums:  # Then the bounds of single elements are as tight as that test.
+        return False
+    return has_gain_or_offset(roundings, bounds.expected, actual, ~unjudged)
+
+
+def _leeway(bounds: Bounds) -> float:
+    is_finite = np.isfinite(bounds.expected) & np.isfinite(reach := bounds.reach)
+    values = bounds.expected[is_finite].astype("float64")
+    size = np.linalg.norm(values if is_float(bounds.expected.dtype) else values - values.mean())
+    return float(np.linalg.norm(reach[is_finite]) / size) if size else 0
 
 
 def _judgement(wrong: Array, bounds: Bounds, unjudged: Array) -> Judgement:
-    wrong, left_out = wrong & ~unjudged, int(unjudged.sum())
+    wrong, left_out = wrong & ~unjudged, int(np.count_nonzero(unjudged))
     if wrong.any():
         return Judgement(Verdict.FAULT, wrong, bounds, unjudged=left_out)
     if left_out == unjudged.size:
         return Judgement(Verdict.UNKNOWN, why="its operands are not finite")
-    return Judgement(Verdict.ROUNDING, unjudged=left_out)
+    return Judgement(Verdict.ROUNDING, bounds=bounds, unjudged=left_out)
 
 
 def _has_shortcut(roundings: Roundings, expected: Array) -> bool:
     """Whether a tensor that is very close needs no sampling. Not so if nothing rounds it."""
-    return bool(roundings.entries) and expected.dtype == np.float32
+    return bool(roundings.entries) and expected.dtype == np.float32 and not roundings.tolerated
 
 
-def _far_apart(expected: Array, actual: Array) -> Array:
-    return Tolerance().limit(expected, ()).exceeded(expected, actual)
-
-
-def _drifts(bounds: Bounds, actual: Array, unjudged: Array, has_many: bool) -> bool:
-    """Whether integers that are each within bounds lean one way, as after a truncation.
-
-    If a stretch ``has_many`` roundings, the last may lean with the others or against them. If it
-    has one, the upper and the lower half are tried too: truncation towards zero leans both ways.
-    """
-    free = bounds.is_unclipped & ~unjudged
-    if is_float(actual.dtype) or bounds.lean is None or not free.any():
-        return False
-    expected = bounds.expected[free].astype("float64")
-    errors, down, up = (each[free] - expected for each in (actual, *bounds.lean))
-    is_upper = expected > np.median(expected)
-    whole = np.ones_like(is_upper)
-    for part in [whole] if has_many else [whole, is_upper, ~is_upper]:
-        # Equal values, as in a plain background, may all have been rounded alike.
-        if distinct := len(np.unique(expected[part])):
-            chance = _STANDARD_ERRORS * max(errors[part].std(), 0.5) / math.sqrt(distinct)
-            leans = [down[part].mean(), up[part].mean(), -_MOST_DRIFT, _MOST_DRIFT]
-            if has_many:
-                leans = [sign * (abs(lean) + _MOST_DRIFT) for lean in leans for sign in (-1, 1)]
-            margin = max(_MARGIN, chance - _MOST_DRIFT)
-            if not min(leans) - margin <= errors[part].mean() <= max(leans) + margin:
-                return True
-    return False
+def _far_apart(expected: Array, actual: Array) -> bool:
+    return bool(Tolerance().limit(expected, ()).exceeded(expected, actual).any())
 
 
 def _is_too_wide(bounds: Bounds) -> bool:

@@ -14,54 +14,67 @@ from typing import Any
 
 import numpy as np
 
+from relayidx.debug.verdicts import sorts, sums
+from relayidx.debug.verdicts.arithmetic import FLOAT16, Arithmetic, coarsest
 from relayidx.debug.verdicts.tape import Stretch, TapedCall, Traced, unrounded, value_of
 from relayidx.graph.digits import attribute_doubts, is_rounded
+from relayidx.interpret.values import leaves
 from relayidx.ir.attributes import Attributes
 from relayidx.ops import Fact, OpCall, facts_of, family_of, record_of
-from relayidx.ops.arrays import Array, mapped
+from relayidx.ops.arrays import Array, mapped, wide
 from relayidx.ops.registry import ONE_ROUNDING
 from relayidx.tensors import DType, float_info, is_float
 
+# Sampling stops when every element is explained, or else after so many pairs. The widest of them
+# is then about two standard deviations of the samples, and six or more of a real device.
+MOST_PAIRS = 24
 # No float is held to more than 17 bits. TVM prints six digits, and builds reorder and approximate.
 FINEST = 2.0**-17
 # A narrow float may be off by two of its last bits, as library functions and fused forms are.
 _LAST_BITS = 2
+_TRUNCATION = 0.5  # A device that truncates loses this share of a last bit, on average.
 # Integers that a sum goes on to mix are moved by this many steps, three times a real rounding's
 # typical error. Then a few samples reach as far as the worst of a million real elements.
 _MIXED_STEPS = 1.0
 
 
 class Directions:
-    """Which way each rounding goes: all one way, or each by the toss of a seeded coin."""
+    """Which way each rounding goes: all up or down, or each by the toss of a seeded ``coin``.
 
-    def __init__(self, sign: int, seed: int | None) -> None:
-        self._sign = sign
-        self._coin = None if seed is None else np.random.default_rng(seed)
+    If they are ``leaning``, all go away from zero or towards it, and only as far as they would on
+    average.
+    """
+
+    def __init__(self, sign: int, seed: int | None, *, leaning: bool = False) -> None:
+        self._sign, self.is_leaning = sign, leaning
+        self.coin = None if seed is None else np.random.default_rng(seed)
         self.is_random = seed is not None
 
     def signs(self, like: Array) -> Any:
-        if self._coin is None:
-            return self._sign
-        bits = np.unpackbits(np.frombuffer(self._coin.bytes(like.size // 8 + 1), "uint8"))
+        if self.coin is None:
+            return self._sign * np.sign(like) if self.is_leaning else self._sign
+        bits = np.unpackbits(np.frombuffer(self.coin.bytes(like.size // 8 + 1), "uint8"))
         return (bits[: like.size].view("int8") * 2 - 1).reshape(like.shape) * np.int8(self._sign)
 
 
 class Roundings:
-    """The places in a stretch where a correct device may round otherwise.
+    """The ``entries`` of a stretch at which a device with this arithmetic may round otherwise.
 
-    ``precision`` is the float type in which the device really held its values, if that is narrower
-    than the text's.
+    Those whose errors a sum goes on to add up are ``mixed``.
     """
 
-    def __init__(self, stretch: Stretch, precision: DType | None) -> None:
-        self._stretch, self._precision = stretch, precision
+    def __init__(self, stretch: Stretch, arithmetic: Arithmetic) -> None:
+        self._stretch, self._arithmetic = stretch, arithmetic
+        self.tolerated = {e for e in stretch.entries if e.node in arithmetic.tolerances}
         self._shaken = {entry: self._shaken_operands(entry) for entry in stretch.entries}
-        self._doubts = {entry: attribute_doubts(entry.node) for entry in stretch.entries}
+        self._doubts = {entry: _doubts(entry) for entry in stretch.entries}
+        self._tied = {*filter(sorts.has_ties, stretch.entries)}
         self.entries = [entry for entry in stretch.entries if self._rounds(entry)]
         self._rounding = set(self.entries)
         self._before_a_sum = _before_sums(stretch)
         self.mixed = [entry for entry in self.entries if entry in self._before_a_sum]
-        self._sum_errors: dict[TapedCall, Array] = {}
+        self.sums = [e for e in stretch.entries if Fact.SUMS in facts_of(e.call.op)]
+        self._losses: dict[tuple[TapedCall, bool], Array] = {}
         self._shortfalls: dict[TapedCall, Array] = {}
         self.open_picks: set[TapedCall] = set()  # Those whose choice some sample has changed.
 
@@ -71,48 +84,70 @@ class Roundings:
         if len(self.entries) != 1 or self.mixed:
             return not self.entries
         (entry,) = self.entries
-        is_plain = not (self._shaken[entry] or self._doubts[entry])
-        return is_plain and record_of(entry.call.op).slack == ONE_ROUNDING
+        is_plain = not (self._shaken[entry] or self._doubts[entry] or self._tied)
+        rounds_once = record_of(entry.call.op).slack == ONE_ROUNDING
+        return entry in self.tolerated or (is_plain and rounds_once)
 
-    def pairs(self) -> Iterator[tuple[Array, Array]]:
+    @property
+    def last_bit(self) -> float:
+        """The relative size of a last bit, in the coarsest float of the stretch."""
+        dtypes = [*filter(is_float, self._stretch.dtypes), self._arithmetic.precision]
+        return _last_bit(coarsest(dtypes))
+
+    @property
+    def has_narrow_sums(self) -> bool:
+        """Whether its arithmetic lets some sum lose more than one in float32 would."""
+        return any(self._unit(entry) > FINEST for entry in self.sums if _is_real(entry))
+
+    @property
+    def has_winograd(self) -> bool:
+        return any(map(self._is_winograd, self.sums))
+
+    def pairs(self, *, leaning: bool = False) -> Iterator[tuple[Array, Array]]:
         """Results with opposite roundings: first all down and all up, and then at random.
 
         The first pair is how far a device may lean as a whole, so it has only one rounding's slack.
         """
         for seed in count():
-            down, up = (
-                self._stretch.redone(partial(self._redo, Directions(sign, seed or None)))
-                for sign in (-1, 1)
-            )
+            leans = leaning and not seed
+            ways = (Directions(sign, seed or None, leaning=leans) for sign in (-1, 1))
+            down, up = (self._stretch.redone(partial(self._redo, each)) for each in ways)
             yield down, up
 
     def _rounds(self, entry: TapedCall) -> bool:
         facts, operands = facts_of(entry.call.op), entry.call.operands
-        if self._shaken[entry] or self._doubts[entry]:
+        is_special = entry in self._tied or entry in self.tolerated
+        if is_special or self._shaken[entry] or self._doubts[entry]:
             return True
-        first = _first(entry.value)
-        if not is_float(first.dtype):
+        if not _is_real(entry):
             return _rounds_to_integers(entry)
-        if Fact.CARRIES in facts and np.array_equal(operands[0], first):
+        if Fact.CARRIES in facts and np.array_equal(operands[0], _first(entry.value)):
             return False  # A cast that loses nothing.
         return not facts & (Fact.EXACT | Fact.PICKS)
 
     def _shaken_operands(self, entry: TapedCall) -> set[int]:
         """The positions of the operands that a correct device may have slightly otherwise."""
-        record, is_real = record_of(entry.call.op), is_float(_first(entry.value).dtype)
+        record, is_real = record_of(entry.call.op), _is_real(entry)
         if Fact.APPROXIMATES in record.facts and is_real:
             return {*range(len(entry.operands))}  # A formula of several steps rounds on the way.
         shaken = set()
         if is_real or record.first_scale is None:  # A scale's digits are in the integers' slack.
-            shaken = {at for at, node in enumerate(entry.node.operands) if is_rounded(node.source)}
-        if self._precision is not None:
+            written = enumerate(entry.node.operands[: len(entry.operands)])
+            shaken = {at for at, node in written if is_rounded(node.source)}
+        if self._arithmetic.precision is not None:
             given = enumerate(entry.operands[: record.first_scale])
-            shaken |= {at for at, operand in given if not isinstance(operand, Traced)}
+            shaken |= {at for at, operand in given if _has_given_floats(operand)}
         return shaken
 
     def _redo(self, directions: Directions, entry: TapedCall, call: OpCall) -> Any:
         if entry not in self._rounding:
             value = value_of(entry, call)
+        elif entry in self.tolerated:
+            value = mapped(partial(self._tolerable, directions, entry), value_of(entry, call))
+        elif entry in self._tied:
+            value = sorts.in_another_order(call, directions.coin)
+        elif Fact.MOVES in facts_of(call.op):  # Its result may be far smaller than its operand.
+            value = mapped(partial(self._nudged, directions), value_of(entry, call))
         else:
             if self._shaken[entry]:
                 operands = call.operands
@@ -133,7 +168,18 @@ class Roundings:
         value = value_of(entry, call)
         if facts & (Fact.EXACT | Fact.PICKS):
             return value
-        return mapped(lambda each: self._nudged(directions, each, self._floor(entry, each)), value)
+        floor = partial(self._floor, directions, entry)
+        return mapped(lambda each: self._nudged(directions, each, floor(each)), value)
+
+    def _tolerable(self, directions: Directions, entry: TapedCall, value: Array) -> Array:
+        """A value that is moved as far as the user's tolerance for its call allows."""
+        tolerance = self._arithmetic.tolerances[entry.node]
+        bounds = tolerance.limit(value, [self._arithmetic.precision]).bounds(value)
+        moved = np.where(directions.signs(bounds.expected) > 0, bounds.high, bounds.low)
+        if value.dtype.kind in "iu":
+            ends = np.iinfo(value.dtype)
+            moved = np.clip(value + np.trunc(moved - value), ends.min, ends.max)
+        return np.asarray(moved).astype(value.dtype)
 
     # Integers
 
@@ -157,44 +203,72 @@ class Roundings:
 
     # Floats
 
-    def _info(self, dtype: DType) -> Any:
-        is_narrower = self._precision is not None and self._precision.itemsize < dtype.itemsize
-        return float_info(self._precision if is_narrower and self._precision else dtype)
-
     def _nudged(self, directions: Directions, value: Array, floor: Any = 0) -> Array:
         """``value`` moved by its last bits and by ``floor``. A device may flush a tiny one to 0."""
         if not is_float(value.dtype):
             return value
-        info, wide = self._info(value.dtype), _wide(value)
-        size = np.abs(wide)
-        error = size * max(_LAST_BITS * float(info.eps), FINEST) + floor
-        error = np.where(size < float(info.tiny), error + size, error)
-        moved = np.where(np.isfinite(wide), wide + directions.signs(value) * error, wide)
-        if self._precision is not None:
-            moved = np.where(np.abs(moved) > float(info.max), moved * np.inf, moved)
-        return np.asarray(moved).astype(value.dtype, copy=False)
+        info, real = float_info(self._arithmetic.held_as(value.dtype)), wide(value)
+        bits = _TRUNCATION if directions.is_leaning else _LAST_BITS
+        size = np.abs(real)
+        error = np.asarray(size * max(bits * float(info.eps), FINEST))
+        error += floor
+        error += size * (size < float(info.tiny))
+        error *= directions.signs(real)
+        moved = np.asarray(real + error)
+        if not size.max(initial=0) < float(info.max) / 2:
+            moved = np.where(np.isfinite(real), moved, real)
+            if self._arithmetic.precision is not None:
+                moved = np.where(np.abs(moved) > float(info.max), moved * np.inf, moved)
+        return moved.astype(value.dtype, copy=False)
 
-    def _floor(self, entry: TapedCall, value: Array) -> Any:
+    def _floor(self, directions: Directions, entry: TapedCall, value: Array) -> Any:
         """The error that does not shrink with the result: that of the terms which made it."""
         if not is_float(value.dtype):
             return 0
-        facts, unit = facts_of(entry.call.op), max(float(self._info(value.dtype).eps), FINEST)
+        facts = facts_of(entry.call.op)
         if Fact.SUMS in facts and not isinstance(entry.value, tuple):
-            if entry not in self._sum_errors:
-                growth = math.sqrt(_addends(entry))
-                self._sum_errors[entry] = (
-                    unit * growth * (np.abs(_wide(entry.value)) + _terms(entry))
-                )
-            return self._sum_errors[entry]
+            if (key := (entry, directions.is_leaning)) not in self._losses:
+                lost = sums.winograd_loss if self._is_winograd(entry) else sums.loss
+                lost = sums.steady_loss if directions.is_leaning else lost
+                self._losses[key] = self._unit(entry) * lost(entry, sums.term_sizes(entry))
+            return self._losses[key]
         if family_of(entry.call.op) == "add":  # A device may start its sum from the bias.
-            longest = max(map(_addends, entry.sources), default=0)
-            return unit * math.sqrt(longest) * np.abs(_wide(value) - _wide(entry.call.value(0)))
-        return unit if Fact.NEAR_ONE in facts else 0
+            longest = max(map(sums.addends, entry.sources), default=0)
+            bias = np.abs(wide(value) - wide(entry.call.value(0))) if longest else 0
+            return self._unit(entry) * math.sqrt(longest) * bias
+        return _last_bit(self._arithmetic.held_as(value.dtype)) if Fact.NEAR_ONE in facts else 0
+
+    def _unit(self, entry: TapedCall) -> float:
+        """The last bit of the accumulator in which a call sums."""
+        return _last_bit(self._arithmetic.summed_as(_first(entry.value).dtype))
+
+    def _is_winograd(self, entry: TapedCall) -> bool:
+        """With fewer bits than float16 it gives noise, and with more it needs no allowance."""
+        is_float16 = _is_real(entry) and self._unit(entry) == _last_bit(FLOAT16)
+        return self._arithmetic.winograd and is_float16 and sums.may_be_winograd(entry)
+
+
+def _last_bit(dtype: DType) -> float:
+    return max(float(float_info(dtype).eps), FINEST)
+
+
+def _doubts(entry: TapedCall) -> dict[str, float]:
+    """The attributes of a call that lack digits, each with how far it may be off."""
+    return {k: doubt for k, doubt in attribute_doubts(entry.node).items() if k in entry.call.attrs}
+
+
+def _is_real(entry: TapedCall) -> bool:
+    return is_float(_first(entry.value).dtype)
+
+
+def _has_given_floats(operand: Any) -> bool:
+    """Whether it has floats that no call of the stretch made, and so none has rounded."""
+    return any(is_float(e.dtype) and not isinstance(e, Traced) for e in leaves(operand))
 
 
 def _with_other_digits(call: OpCall, doubts: dict[str, float], directions: Directions) -> OpCall:
     """The call with attributes that would have been printed alike."""
-    signs = np.broadcast_to(directions.signs(np.empty(len(doubts))), len(doubts))
+    signs = np.broadcast_to(directions.signs(np.ones(len(doubts))), len(doubts))
     moved = {
         key: call.attrs[key] + float(sign) * doubts[key]
         for key, sign in zip(doubts, signs, strict=True)
@@ -213,26 +287,6 @@ def _before_sums(stretch: Stretch) -> set[TapedCall]:
         if entry in found or Fact.SUMS in facts_of(entry.call.op):
             found.update(entry.sources)
     return found
-
-
-def _addends(entry: TapedCall) -> int:
-    count = record_of(entry.call.op).addends
-    return int(count(entry.call) or 0) if count else 0
-
-
-def _terms(entry: TapedCall) -> Any:
-    """The root of the sum of the squares of each element's terms; its partial sums are as large."""
-    facts = facts_of(entry.call.op)
-    if Fact.LINEAR not in facts:  # The terms cannot be seen, so take a typical result.
-        finite = _wide(entry.value)[np.isfinite(entry.value)]
-        return float(np.sqrt(np.mean(np.square(finite, dtype="float64")))) if finite.size else 0
-    squares = mapped(lambda each: np.square(_wide(each)), tuple(entry.call.operands))
-    total = unrounded(entry.call.with_operands(squares))
-    return np.sqrt(total / max(_addends(entry), 1) if Fact.MEAN in facts else total).astype("f4")
-
-
-def _wide(array: Array) -> Array:
-    return np.asarray(array, np.float64 if array.dtype == np.float64 else np.float32)
 
 
 def _first(value: Any) -> Any:

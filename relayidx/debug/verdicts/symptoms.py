@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from relayidx.debug.verdicts import places
-from relayidx.debug.verdicts.bounds import Bounds
+from relayidx.debug.verdicts.bounds import Bounds, sampled_places
 from relayidx.graph.layouts import BLOCKS
 from relayidx.ops.arrays import Array, relaid
 from relayidx.ops.dims import layout_axes
@@ -19,10 +19,12 @@ from relayidx.words import counted
 
 _FEWEST = 3  # Any two wrong elements fit some story.
 _FITS = 0.4  # A constant must remove this share of the squared error; truncation's removes half.
-_GLANCE = 1000  # So many elements rule out most layouts, without a pass over a large tensor.
+_GLANCE = 1000  # So many elements rule out most stories, without a pass over a large tensor.
+_TELLING = 100  # A glance with fewer wrong elements may miss what they have in common.
 _MOST_AXES = 4  # Every order of the axes is tried, and five axes have 120.
 _NEARLY = 0.25  # An offset of integers is a whole step or half of one, whichever it is this near.
 _ESTIMATE = 1e-3  # The relative error of an offset or a factor that was fitted to rounded values.
+_CONFINED = 0.25  # The usual relative error outside a region is less than this share of its own.
 _DENSE = 0.25  # Fewer wrong elements than this share of a region are scattered, and not its own.
 
 
@@ -36,11 +38,17 @@ class Symptom:
     kind: str
     text: str
     axes: dict[int, list[int]] = field(default_factory=dict)
-    value: float | None = None
+    value: float | str | None = None
     layout: str | None = None
+    _gist: str | None = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return self.text
+
+    @property
+    def mistake(self) -> tuple[str, str] | None:
+        """What is equal for the layers that make the same mistake; None if it is no mistake."""
+        return None if self._gist is None else (self.kind, self._gist)
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,16 @@ class Case:
         changed = Bounds(np.asarray(change(self.expected)), low, high)
         return not changed.outside(self.actual).any()
 
+    def glance(self) -> Case:
+        """A sample of a large tensor, with its least and greatest values."""
+        if self.actual.size <= 4 * _GLANCE:
+            return self
+        ends = [
+            pick(each) for pick in (np.argmin, np.argmax) for each in (self.actual, self.expected)
+        ]
+        places = np.r_[sampled_places(self.actual.size, _GLANCE), ends]
+        return self.at(np.unravel_index(places, self.actual.shape))
+
     def at(self, where: Any) -> Case:
         """Only some of its elements, as a flat tensor."""
         zero = np.broadcast_to(self.zero, self.actual.shape)[where]
@@ -84,14 +102,18 @@ def symptoms_of(case: Case) -> list[Symptom]:
             return [*found, *constant]
         if found:
             return [*found, *_region(case), *_border(case)]
-        for explain in (_layout, _shift, _clipping, _wrapping, _fitted, _region, _border):
-            found += explain(case)
-        return found
+        found += [*_layout(case), *_shift(case)]
+        glance = case.glance()
+        for explain in (_clipping, _wrapping, _fitted):
+            # What explains every element explains some of them, and those take no time.
+            if glance is case or glance.wrong.sum() < _TELLING or any(explain(glance)):
+                found += explain(case)
+        return [*found, *_region(case), *_border(case)]
 
 
 def _not_finite(case: Case) -> Iterator[Symptom]:
-    values = case.actual[case.wrong]
-    if not np.isfinite(values).any():
+    if not (case.wrong & np.isfinite(case.actual)).any():
+        values = case.actual[case.wrong]
         what = (
             "NaN"
             if np.isnan(values).all()
@@ -116,6 +138,10 @@ def _only_value(array: Array) -> float | None:
 
 
 def _layout(case: Case) -> Iterator[Symptom]:
+    low, high = case.bounds.low, case.bounds.high
+    for end in (np.min, np.max):
+        if end(case.actual) < end(low) or end(case.actual) > end(high):
+            return  # These are other values, in whatever order.
     for name, arrange in _arrangements(case):
         if all(_is_arranged(case, arrange, count) for count in (_GLANCE, case.actual.size)):
             yield Symptom("layout", f"these are the right values in {name}", layout=name)
@@ -145,13 +171,21 @@ def _arrangements(case: Case) -> Iterator[tuple[str, Callable[[Array], Array]]]:
 
 
 def _shift(case: Case) -> Iterator[Symptom]:
-    """What is shifted in at the edge may be anything."""
-    for axis, size in enumerate(case.expected.shape):
+    """The right values, one place further along an axis. What comes in at the edge is free."""
+    shape = case.expected.shape
+    glance = np.unravel_index(sampled_places(case.actual.size, _TELLING), shape) if shape else ()
+    for axis, size in enumerate(shape):
         for step in (1, -1) if size > _FEWEST else ():
-            kept = np.arange(1, size) if step == 1 else np.arange(size - 1)
-            here, there = ((slice(None),) * axis + (each,) for each in (kept, kept - step))
-            moved = replace(case.at(there), actual=case.actual[here])
-            if case.wrong[here].sum() >= _FEWEST and not moved.bounds.outside(moved.actual).any():
+            later, earlier = ((slice(None),) * axis + (e,) for e in (slice(1, None), slice(-1)))
+            here, there = (later, earlier) if step == 1 else (earlier, later)
+            actual, bounds = case.actual[here], case.bounds.at(there)
+            few = tuple(
+                np.minimum(at, dim - 1) for at, dim in zip(glance, actual.shape, strict=True)
+            )
+            is_moved = not (
+                bounds.at(few).outside(actual[few]).any() or bounds.outside(actual).any()
+            )
+            if is_moved and case.wrong[here].sum() >= _FEWEST:
                 way = f"one {places.noun(case.layout, axis)} {'late' if step == 1 else 'early'}"
                 yield Symptom("shift", f"the right values come {way}", {axis: []}, step)
                 return
@@ -263,7 +297,7 @@ def _region(case: Case) -> Iterator[Symptom]:
         if value is not None and np.isfinite(value):
             yield Symptom("region", f"{subject} not written: all {value:g}", axes, value)
             return
-        if _is_dense(case, where):
+        if _is_dense(case, where) and _is_confined(case, where):
             how = next((f": {each}" for each in _fitted(case.at(where))), "")
             yield Symptom("region", f"only {subject} wrong{how.removesuffix(' everywhere')}", axes)
             return
@@ -274,7 +308,7 @@ def _border(case: Case) -> Iterator[Symptom]:
     spatial = [axis for axis, letter in enumerate(letters) if letter in "DHW"]
     if rim := places.rim(case.wrong, spatial):
         width, where = rim
-        if _is_dense(case, where):
+        if _is_dense(case, where) and _is_confined(case, where):
             text = f"only the border is wrong, {counted(width, 'pixel')} deep, as from bad padding"
             yield Symptom("border", text, value=width)
 
@@ -284,3 +318,14 @@ def _is_dense(case: Case, where: Array) -> bool:
     differing = (case.actual != case.expected)[where]
     shown = differing | case.bounds.is_unclipped[where]
     return bool(case.wrong.sum() >= _DENSE * shown.sum())
+
+
+def _is_confined(case: Case, where: Array) -> bool:
+    """Whether the floats elsewhere are much nearer, and not merely too small to be called wrong."""
+    if case.is_whole:
+        return True
+    errors = np.abs((case.actual - case.expected) / case.expected)
+    inside, outside = (errors[each & np.isfinite(errors)] for each in (case.wrong, ~where))
+    if not (inside.size and outside.size):
+        return True
+    return bool(np.median(outside) <= _CONFINED * np.median(inside))

@@ -73,6 +73,21 @@ class Stretch:
         """The data types of the calls' results."""
         return {each.value.dtype for each in self.entries if isinstance(each.value, np.ndarray)}
 
+    def with_value(self, changed: TapedCall, value: Any) -> Stretch:
+        """The stretch in which one call has another Traced ``value``, and the later ones follow."""
+        values = {changed: value}
+
+        def current(array: Array) -> Any:
+            if not (isinstance(array, Traced) and array.entry in values):
+                return array
+            return values[array.entry] if array.field is None else values[array.entry][array.field]
+
+        for entry in self.entries:
+            if any(source in values for source in entry.sources):
+                operands = mapped(current, entry.operands)
+                values[entry] = taped(entry.node, entry.call.with_operands(operands))
+        return Stretch(current(self._result))
+
     def redone(self, redo: Redo) -> Array:
         """The result if ``redo`` gives the value of each call.
 
@@ -100,6 +115,6 @@ def value_of(entry: TapedCall, call: OpCall) -> Any:
     return entry.value if call is entry.call else computed(call)
 
 
-def unrounded(call: OpCall) -> Array:
+def unrounded(call: OpCall, dtype: str = "float64") -> Array:
     """The real numbers that a call rounds to its integers."""
-    return np.asarray(computed(replace(call, rounds=False)), "float64")
+    return np.asarray(computed(replace(call, rounds=False)), dtype)

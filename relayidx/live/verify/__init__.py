@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from relayidx import RelayIdxError, parse
+from relayidx.files import PathLike
 from relayidx.interpret.feed import completed
 from relayidx.interpret.inference import typed
 from relayidx.live.verify import importers
@@ -18,6 +19,7 @@ from relayidx.live.verify.isolation import isolated
 from relayidx.live.verify.report import Verification, concluded
 from relayidx.live.verify.reproduction import Reproduction
 from relayidx.live.verify.stages import Finding, Record, Trial, judge_import
+from relayidx.runs.device import Device, as_device
 
 
 def verify(
@@ -29,6 +31,7 @@ def verify(
     build: Callable[[Any], Any] | None = None,
     params: Mapping[str, Any] | None = None,
     allow: Iterable[str] = (),
+    device: Device | PathLike | None = None,
 ) -> Verification:
     """Build and run a model with your TVM, and say which stage is wrong, if one is.
 
@@ -39,6 +42,7 @@ def verify(
         build: Your own build. It takes TVM's module, and returns another or a built library.
         params: The weights that are to become constants, by name.
         allow: The titles of the passes that are meant to change the values.
+        device: A Device, or its TOML file, to whose arithmetic the kernels are held.
 
     Returns:
         A Verification, whose ``status`` is ok, fault or unknown.
@@ -46,7 +50,8 @@ def verify(
     >>> live.verify(mod).status
     'ok'
     """
-    trial = Trial(Recipe(target, opt_level, build), [allow] if isinstance(allow, str) else [*allow])
+    allowed = [allow] if isinstance(allow, str) else [*allow]
+    trial = Trial(Recipe(target, opt_level, build), allowed, as_device(device))
     trial.recipe.require_target()
     with TemporaryDirectory(prefix="relayidx-") as name:
         folder, record = Path(name), Record()
@@ -56,6 +61,7 @@ def verify(
                 raise RelayIdxError(f"TVM cannot read this model: {crash.message}")
             return concluded(Finding("import", f"the importer failed: {crash.message}"), record)
         module = typed(parse((folder / importers.TEXT).read_text("utf-8")))
+        trial = trial.for_model(source.shown or module, module)
         values, notes = completed(module.main, source.inputs, {})
         record.notes += notes
         finding = source.onnx and judge_import(source.onnx, module, values, folder, record)

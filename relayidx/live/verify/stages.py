@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from relayidx import Module, Node, RelayIdxError, Run, debug, load, load_all
+from relayidx import Key, Module, Node, RelayIdxError, Run, debug, load, load_all
+from relayidx.debug import Device
 from relayidx.debug.check import tally_line
 from relayidx.debug.result import tensor_name
+from relayidx.debug.verdicts.arithmetic import names_a_node, tolerances_by_node
 from relayidx.debug.verdicts.faults import evidence
 from relayidx.graph import flow
 from relayidx.live.verify import build, importers
@@ -84,6 +86,13 @@ class Trial:
 
     recipe: build.Recipe
     allow: Collection[str]
+    device: Device
+
+    def for_model(self, shown: Module, model: Module) -> Trial:
+        """The same for a copy of the ``shown`` model, which may have other indices."""
+        tolerances_by_node(self.device, shown)  # It refuses an index that the model lacks.
+        device = _renumbered(self.device, shown, lambda node: Succession(shown, model)(node).new)
+        return replace(self, device=device)
 
     def __call__(
         self, model: Module, live: Callable[[], Any], inputs: Mapping[str, Any], record: Record
@@ -124,10 +133,17 @@ class Trial:
         record.covered.append(f"the passes: evaluated {steps}")
         # Against the last program, so that no kernel is blamed for what a pass was allowed to do.
         last = search.stages[-1].nth
+
+        def in_last_dump(node: Node) -> list[Node]:
+            first = Succession(model, dumps[0])(node).new
+            return follow(dumps, search.stages, first, 0, back=False).nodes
+
+        device = _renumbered(self.device, model, in_last_dump)
         if (folder / build.FUSED).exists():
-            run = debug.load_run(dumps[last], folder / build.DUMP, load(folder / build.FUSED))
+            fused = load(folder / build.FUSED)
+            run = debug.load_run(dumps[last], folder / build.DUMP, fused, device=device)
         elif (folder / build.OUTPUTS).exists():
-            run = debug.load_run(dumps[last], folder / build.OUTPUTS)
+            run = debug.load_run(dumps[last], folder / build.OUTPUTS, device=device)
             record.notes.append("the model ran in the VM, which gives only its outputs")
         else:
             record.leave_unjudged("the kernels were not run")
@@ -144,6 +160,17 @@ class Trial:
             nodes=in_model(model, dumps[0], origins),
             details=[f"first to be wrong: {name}, where {error}", *evidence(error)],
         )
+
+
+def _renumbered(device: Device, model: Module, successors: Callable[[Node], list[Node]]) -> Device:
+    """The device's arithmetic, with each tolerance for a node at the last call that it became."""
+    tolerances: dict[Key, Mapping[str, float]] = {}
+    for key, tolerance in device.tolerances.items():
+        if not names_a_node(key):
+            tolerances[key] = tolerance
+        elif key in model:  # A reduction drops nodes.
+            tolerances.update({node.key: tolerance for node in successors(model[key].source)[-1:]})
+    return Device(precision=device.precision, accumulator=device.accumulator, tolerances=tolerances)
 
 
 def _faults(run: Run, inputs: Mapping[str, Any], stage: str, record: Record) -> debug.Check | None:

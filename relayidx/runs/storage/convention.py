@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import cast
 
 import numpy as np
@@ -18,7 +17,6 @@ from relayidx.graph.layouts import BLOCKS, Shape, layout_of
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType
-from relayidx.ir.walk import postorder
 from relayidx.ops import Fact, record_of
 from relayidx.ops.arrays import Array, relaid, require_moderate
 from relayidx.ops.dims import in_layout, layout_axes, unblocked
@@ -76,6 +74,7 @@ class Convention:
     align: int | None = None
     keys: str | None = None
     model_layout: str | None = None
+    precision: str | None = None  # The type of raw files that have half the size of float32.
 
     def __post_init__(self) -> None:
         for layout in filter(None, (self.layout, self.model_layout)):
@@ -85,7 +84,7 @@ class Convention:
             raise RelayIdxError("the alignment is a number of channels, at least 1")
 
     def __str__(self) -> str:
-        flags = {"--layout": self.layout, "--align": self.align}
+        flags = {"--layout": self.layout, "--align": self.align, "--precision": self.precision}
         words = [f"{flag} {value}" for flag, value in flags.items() if value]
         if self.keys:
             words.append(f"--keys '{self.keys}'")
@@ -93,7 +92,7 @@ class Convention:
 
     def packing(self, ref: TensorRef, shape: Shape) -> Packing:
         """How a file holds this tensor. Weights, and tensors with other axes, are as they are."""
-        if not (self.layout or self.align):
+        if not (self.layout or self.align) or len(shape) < len(unblocked(self.layout or "NCW")):
             return Packing(shape)
         own = next(
             (each for each in self._layouts(ref) if len(layout_axes(each)) == len(shape)), ""
@@ -110,7 +109,7 @@ class Convention:
 
     def _layouts(self, ref: TensorRef) -> Iterator[str]:
         yield from filter(None, [layout_of(ref)])
-        for node in islice(postorder([ref.node], _alike_after), limits.LOOK_BACK):
+        for node in _with_same_axes(ref.node):
             yield from (_layout_read_by(user) for user, position in node.uses if position == 0)
         if self.model_layout and not _is_weight(ref.node):
             yield self.model_layout
@@ -143,6 +142,16 @@ def _layout_read_by(call: Node) -> str:
     return str(attrs.get("src_layout") or attrs.get("data_layout") or attrs.get("layout") or "")
 
 
+def _with_same_axes(node: Node) -> list[Node]:
+    """The node, and the nearest of the later ones that keep its axes."""
+    found = [node]
+    for each in found:  # It grows as it goes.
+        if len(found) >= limits.LOOK_BACK:
+            break
+        found += [user for user in dict.fromkeys(_alike_after(each)) if user not in found]
+    return found
+
+
 def _alike_after(node: Node) -> Iterator[Node]:
     """The users that keep this node's axes, but for those that state a layout of their own."""
     for user, position in node.uses:
@@ -155,6 +164,6 @@ def _alike_after(node: Node) -> Iterator[Node]:
 
 def _is_weight(node: Node) -> bool:
     """Whether it is an input or a constant that no operator takes as its first operand."""
-    uses = (use for each in postorder([node], _alike_after) for use in each.uses)
+    uses = (use for each in _with_same_axes(node) for use in each.uses)
     is_given = not flow.has_line(node.source)
     return is_given and not any(position == 0 and not user.target for user, position in uses)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import math
+import operator
 import os
+import posixpath
 import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -40,7 +42,13 @@ class Saved:
     shape: tuple[int, ...]
     dtype: str
     load: Callable[[], Array]
-    held_as: str | None = None  # The narrower float from which it was widened.
+    stored_as: str | None = None  # The type of the user's own array, if that is another float.
+
+    @property
+    def held_as(self) -> str | None:
+        """The narrower float from which it was widened, if it was."""
+        sizes = (numpy_dtype(each).itemsize for each in (self.stored_as or "", self.dtype))
+        return self.stored_as if self.stored_as and operator.lt(*sizes) else None
 
 
 class Arrays(NamedTuple):
@@ -48,6 +56,16 @@ class Arrays(NamedTuple):
 
     saved: list[Saved]
     others: list[str]
+
+
+def is_tensor_file(path: str) -> bool:
+    """Whether a name is that of a tensor's file, and not of the hidden `._` file of macOS."""
+    is_hidden = os.path.basename(path).startswith(".")
+    return (is_raw(path) or path.lower().endswith(".npy")) and not is_hidden
+
+
+def is_raw(path: str) -> bool:
+    return path.lower().endswith((".bin", ".raw"))
 
 
 def in_memory(key: str, array: Array) -> Saved:
@@ -149,12 +167,32 @@ def read_params(path: str) -> list[Saved]:
 
 
 def _read_npz(path: str) -> Arrays:
+    found = _members(path, lambda name: name.endswith(".npy"))
+    saved = [replace(each, key=each.key.removesuffix(".npy")) for each in found.saved]
+    return Arrays(saved, [name.removesuffix(".npy") for name in found.others])
+
+
+def read_zip(path: str) -> Arrays:
+    """The files of a zipped folder, by their names in it."""
+    found = _members(path, is_tensor_file)
+    if len(folders := sorted({posixpath.dirname(each.key) for each in found.saved})) > 1:
+        names = shortened(", ".join(each or "its top" for each in folders), 200)
+        raise RelayIdxError(f"{path} has tensors in several folders ({names}); zip one run")
+    saved = [replace(each, key=posixpath.basename(each.key)) for each in found.saved]
+    others = (name for name in found.others if not name.startswith("__MACOSX/"))
+    return Arrays(saved, [*filter(None, map(posixpath.basename, others))])
+
+
+def _members(path: str, is_tensor: Callable[[str], bool]) -> Arrays:
+    """The .npy and raw members of a zip archive. A raw one is a row of bytes."""
     import numpy as np
 
     def load(member: zipfile.ZipInfo, dtype: Any) -> Array:
         _require_unchanged(archive.fp, version, path)
         # Opened by its entry, not by name: reading the directory for each tensor is quadratic.
         with _checked(path), archive.open(member) as stream:
+            if is_raw(member.filename):
+                return np.frombuffer(stream.read(), dtype)
             array = np.lib.format.read_array(stream, allow_pickle=False)
         return array.view(dtype) if array.dtype.kind == "V" else array
 
@@ -164,10 +202,12 @@ def _read_npz(path: str) -> Arrays:
         archive = zipfile.ZipFile(path)  # Closes when the last tensor that needs it is dropped.
         version = _version(archive.fp)
         for member in archive.infolist():
-            name = member.filename.removesuffix(".npy")
-            with archive.open(member) as stream:
-                shape, dtype = _header(stream) if name != member.filename else ((), np.dtype("O"))
-                size = stream.tell() + math.prod(shape) * dtype.itemsize
+            name, size = member.filename, member.file_size
+            shape, dtype = tuple[int, ...]([size]), np.dtype("uint8" if is_tensor(name) else "O")
+            if is_tensor(name) and not is_raw(name):
+                with archive.open(member) as stream:
+                    shape, dtype = _header(stream)
+                    size = stream.tell() + math.prod(shape) * dtype.itemsize
             if not _is_numeric(dtype):
                 found.others.append(name)
                 continue
@@ -205,7 +245,7 @@ def _is_numeric(dtype: Any) -> bool:
 
 
 @contextmanager
-def _checked(path: str, kind: str = ".npz of tensors") -> Iterator[None]:
+def _checked(path: str, kind: str = ".npz or a zip of tensors") -> Iterator[None]:
     from tokenize import TokenError
 
     try:

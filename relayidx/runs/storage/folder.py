@@ -8,30 +8,38 @@ from __future__ import annotations
 import math
 import os
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from relayidx.errors import RelayIdxError
-from relayidx.graph import flow
 from relayidx.graph.layouts import Shape
 from relayidx.graph.module import Module
 from relayidx.graph.ports import TensorRef
 from relayidx.ir.types import TensorType
 from relayidx.ops.arrays import Array
 from relayidx.runs.storage.convention import Convention, Packing
-from relayidx.runs.storage.files import Saved, read_npy, read_raw
+from relayidx.runs.storage.files import (
+    Arrays,
+    Saved,
+    is_raw,
+    is_tensor_file,
+    read_npy,
+    read_raw,
+    read_zip,
+)
 from relayidx.runs.storage.keys import Keys
 from relayidx.runs.storage.recorded import MisfitError, Recorded
-from relayidx.tensors import from_bits, holds_bits, is_float, numpy_dtype, without_lanes
+from relayidx.tensors import (
+    from_bits,
+    holds_bits,
+    is_float,
+    is_narrow_float,
+    numpy_dtype,
+    without_lanes,
+)
 from relayidx.words import counted, shortened
-
-ENDINGS = (".npy", ".bin", ".raw")
-
-
-def is_tensor_file(path: str) -> bool:
-    """Whether a name is that of a tensor's file, and not of the hidden `._` file of macOS."""
-    return path.lower().endswith(ENDINGS) and not os.path.basename(path).startswith(".")
 
 
 def names_in(folder: str) -> list[str]:
@@ -45,59 +53,45 @@ def stem_of(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def tensor_files(folder: str) -> list[str]:
-    """The names of a folder's .npy and raw files."""
-    return [name for name in names_in(folder) if is_tensor_file(name)]
+def files_in(path: str) -> Arrays:
+    """The .npy and raw files of a folder or of a zip of one, and the names of its other files."""
+    if not os.path.isdir(path):
+        return read_zip(path)
+    names = names_in(path)
+    saved = [read_file(os.path.join(path, name)) for name in filter(is_tensor_file, names)]
+    return Arrays(saved, [name for name in names if not is_tensor_file(name)])
 
 
 def read_folder(
-    folder: str, keys: Keys, convention: Convention
-) -> tuple[list[Recorded], list[str]]:
-    """The tensors of a device's folder, and notes on how it was read."""
+    folder: str, saved: list[Saved], keys: Keys, convention: Convention
+) -> list[Recorded]:
+    """The files of a device's folder, as the tensors of their nodes."""
     files: dict[str, Saved] = {}
-    for name in (names := tensor_files(folder)):
-        file = read_file(os.path.join(folder, name))
-        if files.setdefault(stem_of(name), file) is not file:
-            raise RelayIdxError(f"{folder} has both {files[stem_of(name)].key} and {name}")
+    for file in saved:
+        if files.setdefault(stem_of(file.key), file) is not file:
+            raise RelayIdxError(f"{folder} has both {files[stem_of(file.key)].key} and {file.key}")
 
     def may_be(stem: str, ref: TensorRef) -> bool:
         """A file that can be only one tensor must fit it, or else it needs other flags."""
         return len(keys.named(stem)) == 1 or _fits(files[stem], ref, convention)
 
     refs = keys.resolved(list(files), may_be)
-    tensors = [
+    return [
         Recorded(as_tensor(file, refs[stem], convention), *refs[stem])
         if stem in refs
         else Recorded(file, None)
         for stem, file in files.items()
     ]
-    _require_whole_inputs(tensors)
-    notes = []
-    if others := sorted({*names_in(folder)} - {*names}):
-        notes.append(f"left out the other files of {folder}: {shortened(', '.join(others))}")
-    if halves := [t.saved.key for t in tensors if t.saved.held_as and not _is_npy(t.saved.key)]:
-        count = counted(len(halves), "raw file")
-        notes.append(f"read {count} of half the size as float16: {shortened(', '.join(halves))}")
-    return tensors, notes
 
 
-def _require_whole_inputs(tensors: list[Recorded]) -> None:
-    """An input of half the size is more likely cut than float16, unless the layers are so too."""
-    halves = [t for t in tensors if t.node and t.saved.held_as and not _is_npy(t.saved.key)]
-    if halves and not any(t.node and flow.has_line(t.node) for t in halves):
-        raise RelayIdxError(
-            f"{halves[0].saved.key} has half the bytes that {halves[0].node} needs; "
-            "if it is float16 and not cut short, save it as .npy"
-        )
+def is_half(tensor: Recorded) -> bool:
+    """Whether it is from a raw file of half the size, which does not tell its own type."""
+    return bool(tensor.node and tensor.saved.held_as) and is_raw(tensor.saved.key)
 
 
 def read_file(path: str) -> Saved:
     """The array in one file, with the file's name as its key. A raw file is a row of bytes."""
-    return replace((read_npy if _is_npy(path) else read_raw)(path), key=os.path.basename(path))
-
-
-def _is_npy(path: str) -> bool:
-    return path.lower().endswith(".npy")
+    return replace((read_raw if is_raw(path) else read_npy)(path), key=os.path.basename(path))
 
 
 def _fits(file: Saved, ref: TensorRef, convention: Convention) -> bool:
@@ -114,39 +108,45 @@ def as_tensor(file: Saved, ref: TensorRef, convention: Convention) -> Saved:
     dims, dtype = without_lanes(type_.shape, type_.dtype) if type_ else ((None,), "")
     shape = tuple(dim for dim in dims if isinstance(dim, int))
     if shape != dims:
-        if not _is_npy(file.key) or ((convention.layout or convention.align) and file.shape[2:]):
+        if is_raw(file.key) or ((convention.layout or convention.align) and file.shape[2:]):
             why = "save it as .npy in the model's layout, or give a text with whole shapes"
             raise MisfitError(f"{file.key} is for {ref.node}, whose shape is not known; {why}")
         return file
-    packing = convention.packing(ref, shape)
+    packings = [convention.packing(ref, shape)]
     if len(shape) == 2 and convention.align:
         # Devices differ in whether they pad the units of a dense layer; the size tells.
-        padded = Packing(shape, "NC", "NC", convention.align)
-        packing = padded if _stored_dtype(file, padded.stored_shape, dtype) else packing
-    stored = _stored_dtype(file, packing.stored_shape, dtype)
-    if stored is None:
+        packings.insert(0, Packing(shape, "NC", "NC", convention.align))
+    ways = product(_stored_dtypes(file, dtype, convention.precision), packings)
+    fitting = (way for way in ways if _holds(file, way[1].stored_shape, way[0]))
+    stored, packing = next(fitting, ("", packings[-1]))
+    if not stored:
         raise MisfitError(_misfit(file, ref, packing.stored_shape, dtype))
 
     def load() -> Array:
-        array = file.load() if _is_npy(file.key) else file.load().view(numpy_dtype(stored))
+        array = file.load() if not is_raw(file.key) else file.load().view(numpy_dtype(stored))
         array = from_bits(packing.unpacked(array), dtype)
         with np.errstate(over="ignore"):
             return array.astype(_numpy(dtype), copy=False)
 
-    is_narrower = _numpy(stored).itemsize < _numpy(dtype).itemsize
-    return Saved(file.key, shape, dtype, load, stored if is_narrower else None)
+    is_cast = stored != dtype and not holds_bits(stored, dtype)
+    return Saved(file.key, shape, dtype, load, stored if is_cast else None)
 
 
-def _stored_dtype(file: Saved, shape: Shape, dtype: str) -> str | None:
-    """The data type of a file's elements, if it can hold such a tensor."""
-    count = math.prod(shape)
-    if not _is_npy(file.key):
-        kinds = [dtype, "float16"] if dtype == "float32" else [dtype]
-        return next((k for k in kinds if file.shape == (count * _numpy(k).itemsize,)), None)
-    are_floats = is_float(_numpy(file.dtype)) and is_float(_numpy(dtype))
-    has_type = are_floats or file.dtype == dtype or holds_bits(file.dtype, dtype)
-    has_shape = _squeezed(file.shape) in (_squeezed(shape), (count,))
-    return file.dtype if has_type and has_shape else None
+def _stored_dtypes(file: Saved, dtype: str, precision: str | None) -> list[str]:
+    """The types that a file's elements may have for a tensor of ``dtype``, the likeliest first."""
+    if not is_raw(file.key):
+        are_floats = is_float(_numpy(file.dtype)) and is_float(_numpy(dtype))
+        has_type = are_floats or file.dtype == dtype or holds_bits(file.dtype, dtype)
+        return [file.dtype] if has_type else []
+    if dtype == "float32":
+        return [precision, dtype] if precision else [dtype, "float16"]
+    return [dtype, "float32"] if is_narrow_float(_numpy(dtype)) else [dtype]
+
+
+def _holds(file: Saved, shape: Shape, dtype: str) -> bool:
+    if is_raw(file.key):
+        return file.shape == (math.prod(shape) * _numpy(dtype).itemsize,)
+    return _squeezed(file.shape) in (_squeezed(shape), (math.prod(shape),))
 
 
 def _squeezed(shape: Shape) -> Shape:
@@ -155,7 +155,7 @@ def _squeezed(shape: Shape) -> Shape:
 
 def _misfit(file: Saved, ref: TensorRef, shape: Shape, dtype: str) -> str:
     wanted = TensorType(shape, dtype)
-    if _is_npy(file.key):
+    if not is_raw(file.key):
         return f"{file.key} is {TensorType(file.shape, file.dtype)}, but {ref.node} needs {wanted}"
     size = math.prod(shape) * _numpy(dtype).itemsize
     return f"{file.key} has {file.shape[0]:,} bytes, but {ref.node} needs {size:,} for {wanted}"
@@ -177,5 +177,7 @@ def read_input(module: Module, path: str) -> dict[str, Array]:
         raise RelayIdxError(f"cannot tell which input {path} is: {why}")
     (param,) = named or params
     saved = as_tensor(read_file(path), TensorRef(param), Convention())
-    _require_whole_inputs([Recorded(saved, param)])
+    if is_half(Recorded(saved, param)):  # With no layer beside it, nothing tells its type.
+        why = "if it is float16 and not cut short, save it as .npy"
+        raise RelayIdxError(f"{saved.key} has half the bytes that {param} needs; {why}")
     return {str(param): saved.load()}

@@ -18,7 +18,7 @@ from relayidx.interpret.values import copied, leaves
 from relayidx.runs.storage import executor
 from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.files import Arrays, Saved, in_memory, read_arrays
-from relayidx.runs.storage.folder import names_in, read_folder, stem_of, tensor_files
+from relayidx.runs.storage.folder import files_in, names_in, read_folder, stem_of
 from relayidx.runs.storage.keys import Keys, likely_patterns
 from relayidx.runs.storage.recorded import MisfitError, Recorded, fits, require_fit, with_true_dtype
 from relayidx.tensors import as_array
@@ -54,18 +54,19 @@ class Stored:
         """A debug executor's dump, a device's folder, or arrays by key."""
         if not isinstance(self.source, str):
             return "arrays"
+        if self.source.lower().endswith(".zip"):
+            return "folder"
         if not os.path.isdir(self.source):
             return "dump" if os.path.basename(self.source) == executor.TENSORS else "arrays"
         names = names_in(self.source)
         is_tvms = any(name == executor.TENSORS or name.startswith("_tvmdbg_") for name in names)
-        return "folder" if tensor_files(self.source) and not is_tvms else "dump"
+        return "dump" if is_tvms else "folder"
 
     @cached_property
     def keys(self) -> set[str]:
         """Those of its arrays, or the stems of its files. A dump has none of the user's own."""
-        if self.form == "arrays":
-            return {each.key for each in self._arrays.saved}
-        return {*map(stem_of, tensor_files(self.name))} if self.form == "folder" else set()
+        names = (each.key for each in self._arrays.saved) if self.form != "dump" else ()
+        return set(map(stem_of, names) if self.form == "folder" else names)
 
     def read(self, module: Module, convention: Convention) -> Reading:
         """Tie each tensor to a node of a typed module. It is an error if they do not fit."""
@@ -102,7 +103,9 @@ class Stored:
         if self.form == "dump":
             tensors = executor.read_dump(module, self.name)
         elif self.form == "folder":
-            tensors, notes = read_folder(self.name, keys, convention)
+            tensors = read_folder(self.name, self._arrays.saved, keys, convention)
+            if others := shortened(", ".join(self._arrays.others)):
+                notes.append(f"left out the other files of {self.name}: {others}")
         else:
             tensors = _tied(self._arrays.saved, keys)
             if others := shortened(", ".join(self._arrays.others)):
@@ -122,9 +125,13 @@ class Stored:
 
     @cached_property
     def _arrays(self) -> Arrays:
-        if isinstance(self.source, str):
+        if not isinstance(self.source, str):
+            return Arrays([*_in_memory(self.source)], [])
+        if self.form == "arrays":
             return read_arrays(self.source)
-        return Arrays([*_in_memory(self.source)], [])
+        if not (found := files_in(self.source)).saved:
+            raise RelayIdxError(f"{self.name} holds no run: {_instead(self.name, found.others)}")
+        return found
 
     def _why_nothing_is_tied(self) -> str:
         if self.form == "dump":
@@ -135,11 +142,24 @@ class Stored:
         return f"none of its keys is {kinds}; --keys takes a pattern"
 
 
+def _instead(folder: str, names: list[str]) -> str:
+    """What a folder has instead of tensors, and what to do about it."""
+    subfolders = [name for name in names if os.path.isdir(os.path.join(folder, name))]
+    if subfolders:
+        return f"it has the subfolders {shortened(', '.join(subfolders), 200)}; give one of those"
+    wanted = "an .npy, .bin or .raw file for each tensor, or a debug executor's dump"
+    if texts := [name for name in names if name.lower().endswith((".txt", ".csv", ".dat"))]:
+        return f"it has text such as {shortened(texts[0])}; save the tensors with numpy.save"
+    return f"it has {shortened(', '.join(names), 200) or 'no file'}, and not {wanted}"
+
+
 def _tied(saved: list[Saved], keys: Keys) -> list[Recorded]:
     by_key = {each.key: each for each in saved}
 
     def may_be(key: str, ref: TensorRef) -> bool:
-        return ref.type is None or fits(by_key[key], ref.type)
+        return ref.type is None or fits(
+            with_true_dtype(Recorded(by_key[key], *ref)).saved, ref.type
+        )
 
     refs = keys.resolved(list(by_key), may_be)
     return [Recorded(e, *refs[e.key]) if e.key in refs else Recorded(e, None) for e in saved]

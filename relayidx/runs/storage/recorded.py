@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
@@ -14,7 +17,7 @@ from relayidx.ir.types import TensorType, TupleType, admits, flattened
 from relayidx.matching.values.probe import Held
 from relayidx.ops.arrays import Array
 from relayidx.runs.storage.files import Saved
-from relayidx.tensors import DType, float_info, from_bits, holds_bits, numpy_dtype, without_lanes
+from relayidx.tensors import DType, from_bits, holds_bits, is_float, numpy_dtype, without_lanes
 from relayidx.words import shortened
 
 
@@ -62,22 +65,28 @@ def loaders(tensors: Iterable[Recorded]) -> Held:
     )
 
 
-def narrowest(tensors: Iterable[Recorded]) -> DType | None:
-    """The coarsest float in which the device held a value that the text gives more bits."""
-    held = {each.saved.held_as for each in tensors if each.node and each.saved.held_as}
-    return max(map(numpy_dtype, sorted(held)), key=lambda d: float_info(d).eps, default=None)
+def narrow_types(tensors: Iterable[Recorded]) -> set[DType]:
+    """The floats in which the device held computed values that the text gives more bits."""
+    computed = (t for t in tensors if t.node and (t.is_computed or flow.has_line(t.node)))
+    return {numpy_dtype(each.saved.held_as) for each in computed if each.saved.held_as}
 
 
 def with_true_dtype(tensor: Recorded) -> Recorded:
-    """Read the bits of a bfloat16 or a float8 as what the text says they are."""
+    """The tensor in its node's float type, if it was saved as another or as bits."""
     saved, type_ = tensor.saved, tensor.ref and tensor.ref.type
     wanted = type_.dtype if type_ else ""
-    if not holds_bits(saved.dtype, wanted):
-        return tensor
-    widened = replace(
-        saved, dtype=wanted, load=lambda: from_bits(saved.load(), wanted).astype("float32")
-    )
-    return replace(tensor, saved=widened)
+    if holds_bits(saved.dtype, wanted):
+        saved = replace(
+            saved, dtype=wanted, load=lambda: from_bits(tensor.saved.load(), wanted).astype("f4")
+        )
+    elif saved.dtype != wanted in ("float16", "float32") and is_float(numpy_dtype(saved.dtype)):
+        saved = Saved(saved.key, saved.shape, wanted, partial(_cast, saved, wanted), saved.dtype)
+    return replace(tensor, saved=saved)
+
+
+def _cast(saved: Saved, dtype: str) -> Array:
+    with np.errstate(over="ignore"):
+        return saved.load().astype(dtype)
 
 
 def require_fit(tensor: Recorded) -> None:

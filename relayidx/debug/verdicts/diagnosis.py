@@ -1,0 +1,165 @@
+"""The search for the mistake behind a fault. One is claimed only if the judge then passes."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from relayidx.debug.verdicts.arithmetic import BFLOAT16, FLOAT16, FLOAT32
+from relayidx.debug.verdicts.bounds import sampled_places
+from relayidx.debug.verdicts.judge import Judge, is_noise
+from relayidx.debug.verdicts.metrics import relative_error
+from relayidx.debug.verdicts.mistakes import Mistake, mistakes_at
+from relayidx.debug.verdicts.symptoms import Symptom
+from relayidx.debug.verdicts.tables import table_error
+from relayidx.debug.verdicts.tape import Stretch, TapedCall
+from relayidx.debug.verdicts.tolerance import Tolerance
+from relayidx.errors import RelayIdxError
+from relayidx.graph.node import Node
+from relayidx.ops import Fact, UnknownError, facts_of
+from relayidx.ops.arrays import Array, widened
+from relayidx.ops.registry import MISFITS
+from relayidx.runs.storage.recorded import Recorded, loaded
+from relayidx.tensors import float_info
+from relayidx.words import counted
+
+_MOST_CALLS = 100  # A transformer's block. Each try computes the rest of the stretch again.
+_MOST_FAILURES = 3  # After so many faults of one operator that nothing explains, more are alike.
+_MOST_NEIGHBOURS = 8  # An allocator hands out the buffers that were freed last.
+_NEARER = 0.5  # Only a mistake that removes this share of the error is worth a verdict.
+_NOISE = 2  # The last bits by which one call of a narrow device is off, in norm, and more.
+_ROOM = (1.1, 2)  # A table's error is measured with the rounding of the calls behind it.
+# These symptoms say all that there is to say.
+_SETTLING = {"nan", "constant", "layout", "shift"}
+
+
+class Diagnosis:
+    """The search for mistakes in one run, whose tensors it is shown in the order of execution."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        self._earlier: dict[tuple[int, str], list[Recorded]] = {}
+        self._found: set[tuple[str, str]] = set()  # The kinds and gists of the mistakes so far.
+        self._failures = Counter[tuple[str, ...]]()
+        self._untried = 0
+
+    def remember(self, tensors: Iterable[Recorded]) -> None:
+        """Take note of tensors that were written, and so may have overwritten another."""
+        for tensor in tensors:
+            key = math.prod(tensor.saved.shape), tensor.saved.dtype
+            self._earlier.setdefault(key, []).append(tensor)
+
+    def notes(self) -> list[str]:
+        if not self._untried:
+            return []
+        why = "too few values are recorded there, or others of their operator had no explanation"
+        return [f"not every mistake was tried on {counted(self._untried, 'fault')}, as {why}"]
+
+    def __call__(
+        self, stretch: Stretch, actual: Array, wrong: Array, symptoms: list[Symptom]
+    ) -> list[Symptom]:
+        """The ``symptoms`` of a faulty tensor, led by the mistake that gives it if one does."""
+        if _SETTLING & {each.kind for each in symptoms}:
+            return symptoms
+        ops = tuple(entry.call.op for entry in stretch.entries)
+        is_thorough = len(ops) <= _MOST_CALLS and self._failures[ops] < _MOST_FAILURES
+        with np.errstate(all="ignore"):
+            found = next(self._mistakes(stretch, actual, wrong, is_thorough), None)
+            if not (found or symptoms) and self._failures[ops] < _MOST_FAILURES:
+                found = next(self._arithmetics(stretch, actual), None)
+        if found and found.mistake:
+            self._found.add(found.mistake)
+        else:
+            self._failures[ops] += 1
+            self._untried += not is_thorough
+        return [found, *symptoms] if found else symptoms
+
+    def _mistakes(
+        self, stretch: Stretch, actual: Array, wrong: Array, is_thorough: bool
+    ) -> Iterator[Symptom]:
+        """Those that give the device's values. Unless it is thorough, it tries only known ones."""
+        if not (is_thorough or (self._found and len(stretch.entries) <= _MOST_CALLS)):
+            return
+        places = np.flatnonzero(wrong)
+        places = places[sampled_places(places.size)]
+        theirs = widened(actual).flat[places].astype("float64")
+
+        def distance(changed: Stretch) -> float:
+            gaps = np.abs(widened(changed.expected).flat[places] - theirs)
+            return float(np.mean(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf)))
+
+        nearer = _NEARER * distance(stretch)
+        for entry, mistake in self._candidates(stretch, is_thorough):
+            changed = _changed(stretch, entry, mistake)
+            if changed and distance(changed) < nearer and self._judge(changed, actual).passes:
+                text = f"these are the right values {mistake.how}"
+                yield Symptom(mistake.kind, text, value=mistake.value, _gist=mistake.gist)
+
+    def _candidates(
+        self, stretch: Stretch, is_thorough: bool
+    ) -> Iterator[tuple[TapedCall, Mistake]]:
+        """Each mistake at each call, those that other layers have made first."""
+        neighbours = self._neighbours if is_thorough else lambda _: iter(())
+        listed = [(e, each) for e in stretch.entries[::-1] for each in mistakes_at(e, neighbours)]
+        yield from (each for each in listed if (each[1].kind, each[1].gist) in self._found)
+        if is_thorough:
+            yield from (each for each in listed if (each[1].kind, each[1].gist) not in self._found)
+
+    def _neighbours(self, array: Array) -> Iterator[tuple[Node, Array]]:
+        alike = self._earlier.get((array.size, array.dtype.name), []) if array.size > 1 else []
+        for tensor in islice(reversed(alike), _MOST_NEIGHBOURS):
+            if tensor.node and not np.array_equal((other := loaded(tensor)).ravel(), array.ravel()):
+                yield tensor.node, other
+
+    def _arithmetics(self, stretch: Stretch, actual: Array) -> Iterator[Symptom]:
+        """What the user could say of the device for this tensor to be right."""
+        judge = self._judge
+        if judge.tolerance:
+            return
+        own = judge.arithmetics.of(stretch, actual)
+        for entry in stretch.entries[:_MOST_CALLS]:
+            if error := table_error(stretch, entry, actual):
+                for atol in (float(f"{error * room:.2g}") for room in _ROOM):
+                    tolerances = {**own.tolerances, entry.node: Tolerance(0, atol)}
+                    if judge.by(replace(own, tolerances=tolerances), stretch, actual).passes:
+                        yield _approximation(entry, error, atol)
+        rounds = any(Fact.EXACT not in facts_of(entry.call.op) for entry in stretch.entries)
+        if judge.arithmetics.is_open and actual.dtype == FLOAT32 and rounds:
+            error = relative_error(stretch.expected, actual, 0) / math.sqrt(len(stretch.entries))
+            for dtype in (
+                e for e in (FLOAT16, BFLOAT16) if error < _NOISE * float(float_info(e).eps)
+            ):
+                found = judge.by(
+                    replace(own, precision=dtype, accumulator=FLOAT32), stretch, actual
+                )
+                if is_noise(found, actual):
+                    text = f"these are the right values if the device computes in {dtype}"
+                    advice = f"if it does, give --precision {dtype}"
+                    yield Symptom(
+                        "precision", f"{text}; {advice}", value=str(dtype), _gist=str(dtype)
+                    )
+
+
+def _changed(stretch: Stretch, entry: TapedCall, mistake: Mistake) -> Stretch | None:
+    """The stretch with a mistake in it; None if the call cannot be made so."""
+    with suppress(*MISFITS, UnknownError, RelayIdxError):
+        value = mistake.made()
+        if (value.shape, value.dtype) == (entry.value.shape, entry.value.dtype):
+            changed = stretch.with_value(entry, value)
+            return changed if changed.expected.shape == stretch.expected.shape else None
+    return None
+
+
+def _approximation(entry: TapedCall, error: float, atol: float) -> Symptom:
+    op = entry.call.op
+    text = (
+        f"these are the right values if {entry.node} reads {op} from a table that is off by up to "
+        f'{error:.2g}; a device\'s tolerance "{op}" = {{ atol = {atol:g} }} allows that'
+    )
+    return Symptom("approximation", text, value=error, _gist=op)

@@ -1,0 +1,116 @@
+"""What is known of the device that made a run: how it writes files, and how it computes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from typing import Any
+
+from relayidx.errors import RelayIdxError
+from relayidx.files import PathLike, open_binary
+from relayidx.runs.storage.convention import Convention
+from relayidx.words import shortened
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+FLOATS = ("float32", "float16", "bfloat16")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    """A description of a device, for ``load_run`` and ``verify``. All of it may be left out.
+
+    ``layout``, ``align``, ``keys`` and ``model_layout`` describe its files, as for ``load_run``.
+    ``precision`` is the float type in which it holds values, and ``accumulator`` that in which it
+    sums. ``tolerances`` has an ``rtol``, an ``atol`` or both for an operator, a composite or an
+    index; those calls are held to that, and all others to what rounding can do.
+
+    >>> debug.Device(precision="bfloat16", tolerances={"sigmoid": {"atol": 4e-3}}).precision
+    'bfloat16'
+    """
+
+    layout: str | None = None
+    align: int | None = None
+    keys: str | None = None
+    model_layout: str | None = None
+    precision: str | None = None
+    accumulator: str | None = None
+    tolerances: Mapping[str | int, Mapping[str, float]] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        for name in ("layout", "keys", "model_layout"):
+            _require(getattr(self, name), str | None, name, "a string")
+        _require(self.align, int | None, "align", "a whole number")
+        for name in ("precision", "accumulator"):
+            if (value := getattr(self, name)) not in (None, *FLOATS):
+                raise RelayIdxError(f"the {name} is one of {', '.join(FLOATS)}, not {value!r}")
+        _require(self.tolerances, Mapping, "tolerances", "a table")
+        for key, tolerance in self.tolerances.items():
+            _require_a_tolerance(key, tolerance)
+        self.convention(None, None, None, None)  # It tests the layouts.
+
+    @classmethod
+    def load(cls, path: PathLike) -> Device:
+        """Read a description from a TOML file, whose keys are the names of the fields."""
+        with open_binary(path) as stream:
+            data = stream.read()
+        try:
+            table = tomllib.loads(data.decode("utf-8-sig"))
+            _require_known(table, [each.name for each in fields(cls)], "a device")
+            return cls(**table)
+        except UnicodeDecodeError:
+            raise RelayIdxError(f"{os.fspath(path)} is not UTF-8, which TOML must be") from None
+        except (tomllib.TOMLDecodeError, RelayIdxError) as error:
+            raise RelayIdxError(f"{os.fspath(path)}: {error}") from None
+
+    def convention(
+        self, layout: str | None, align: int | None, keys: str | None, model_layout: str | None
+    ) -> Convention:
+        """How it writes its files, where the flags that are given do not say otherwise."""
+        return Convention(
+            layout or self.layout,
+            self.align if align is None else align,
+            keys or self.keys,
+            model_layout or self.model_layout,
+            self.precision,
+        )
+
+
+def as_device(given: Device | PathLike | None) -> Device:
+    if isinstance(given, str | os.PathLike):
+        return Device.load(given)
+    _require(given, Device | None, "device", "a Device or the path of its TOML file")
+    return given or UNDESCRIBED
+
+
+def _require_a_tolerance(key: str | int, tolerance: Any) -> None:
+    name = f"the tolerance for {shortened(str(key))}"
+    _require(tolerance or None, Mapping, name, "a table with rtol, atol or both")
+    if nested := next((k for k, value in tolerance.items() if isinstance(value, Mapping)), None):
+        raise RelayIdxError(f'a name with a dot needs quotes, as in "{key}.{nested}"')
+    _require_known(tolerance, ["rtol", "atol"], name)
+    for word, value in tolerance.items():
+        _require(value, int | float, f"{word} in {name}", "a number")
+        if not value >= 0:
+            raise RelayIdxError(f"{word} in {name} must not be negative")
+
+
+def _require(value: Any, kind: Any, name: str, what: str) -> None:
+    if not isinstance(value, kind) or isinstance(value, bool):
+        raise RelayIdxError(f"{name} must be {what}, not {shortened(repr(value))}")
+
+
+def _require_known(given: Iterable[str], known: list[str], owner: str) -> None:
+    if unknown := next((key for key in given if key not in known), None):
+        close = get_close_matches(str(unknown), known, 1)
+        hint = f"did you mean `{close[0]}`?" if close else f"it has {', '.join(known)}"
+        raise RelayIdxError(f"{owner} has no key `{shortened(str(unknown))}`; {hint}")
+
+
+UNDESCRIBED = Device()  # One of which the user has said nothing.
