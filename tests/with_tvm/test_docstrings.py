@@ -1,11 +1,11 @@
 """The examples in the docstrings of ``relayidx.live``."""
 
 import pytest
-import tvm
 from examples import public_functions, run_docstring
-from tvm import relay
 
-from relayidx import live
+tvm = pytest.importorskip("tvm")
+relay = pytest.importorskip("tvm.relay")
+live = pytest.importorskip("relayidx.live")
 
 
 @pytest.mark.parametrize("function", public_functions(live), ids=lambda each: each.__name__)
