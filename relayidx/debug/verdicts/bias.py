@@ -10,7 +10,7 @@ import numpy as np
 from relayidx.debug.verdicts.bounds import Bounds, sampled_places
 from relayidx.debug.verdicts.rounding import MOST_PAIRS, Roundings
 from relayidx.debug.verdicts.tolerance import SURELY_ROUNDING
-from relayidx.ops.arrays import Array
+from relayidx.ops.arrays import Array, wide
 
 # Rounding twice leaves a mean error of up to a quarter of a step, and truncation a half.
 _MOST_DRIFT, _MARGIN = 0.25, 0.05
@@ -30,9 +30,12 @@ def has_gain_or_offset(roundings: Roundings, expected: Array, actual: Array, jud
     # Equal values, as in a plain background, may all have been rounded alike.
     x, first = np.unique(x[is_kept], return_index=True)
     places = places[is_kept][first]
-    size = math.sqrt(x @ x) or 1
-    # An error's share along the first is its gain, and along the second its offset.
-    axes = np.stack([x / size, np.full(x.shape, max(x.size, 1) ** -0.5)]) / size
+    if not x.size:
+        return False
+    # What a gain of the whole, an offset, or a gain of the last sum would add to each element.
+    made = [e.value for e in roundings.sums[-1:] if getattr(e.value, "shape", ()) == expected.shape]
+    shapes = [x, np.full(x.shape, np.abs(x).mean()), *(wide(e).flat[places] for e in made)]
+    axes = np.stack([*map(_measure_of, shapes)])
 
     def parts(values: Array) -> Array:
         return np.asarray(axes * np.nan_to_num(values.flat[places].astype("float64") - x))
@@ -46,6 +49,15 @@ def has_gain_or_offset(roundings: Roundings, expected: Array, actual: Array, jud
         if sample.shape == expected.shape:
             excess[np.abs(parts(sample).sum(1)) >= excess] = 0
     return bool((excess > 0).any())
+
+
+def _measure_of(shape: Array) -> Array:
+    """The weights whose product with an error tells how much of this shape it has.
+
+    Large elements count no more than usual ones, or a transformer's few outliers would decide.
+    """
+    weights = shape / (shape**2 + np.median(np.abs(shape)) ** 2)
+    return np.asarray(np.nan_to_num(weights / np.nansum(weights * shape)))
 
 
 def drifts(bounds: Bounds, actual: Array, unjudged: Array, has_many: bool) -> bool:

@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from relayidx.debug.verdicts.arithmetic import BFLOAT16, FLOAT16, FLOAT32
 from relayidx.debug.verdicts.bounds import sampled_places
 from relayidx.debug.verdicts.judge import Judge, is_noise
-from relayidx.debug.verdicts.metrics import relative_error
+from relayidx.debug.verdicts.metrics import differs, relative_error
 from relayidx.debug.verdicts.mistakes import Mistake, mistakes_at
 from relayidx.debug.verdicts.symptoms import Symptom
 from relayidx.debug.verdicts.tables import table_error
@@ -23,7 +23,7 @@ from relayidx.debug.verdicts.tolerance import Tolerance
 from relayidx.errors import RelayIdxError
 from relayidx.graph.node import Node
 from relayidx.ops import Fact, UnknownError, facts_of
-from relayidx.ops.arrays import Array, widened
+from relayidx.ops.arrays import Array, wide
 from relayidx.ops.registry import MISFITS
 from relayidx.runs.storage.recorded import Recorded, loaded
 from relayidx.tensors import float_info
@@ -65,14 +65,18 @@ class Diagnosis:
         self, stretch: Stretch, actual: Array, wrong: Array, symptoms: list[Symptom]
     ) -> list[Symptom]:
         """The ``symptoms`` of a faulty tensor, led by the mistake that gives it if one does."""
-        if _SETTLING & {each.kind for each in symptoms}:
+        if _SETTLING & (kinds := {each.kind for each in symptoms}):
             return symptoms
         ops = tuple(entry.call.op for entry in stretch.entries)
-        is_thorough = len(ops) <= _MOST_CALLS and self._failures[ops] < _MOST_FAILURES
+        is_hopeful = self._failures[ops] < _MOST_FAILURES
+        is_thorough = is_hopeful and len(ops) <= _MOST_CALLS
+        tries = [self._mistakes(stretch, actual, wrong, is_thorough)]
+        if is_hopeful and not self._judge.tolerance:
+            # Within the bounds of a narrow float, a table may pass for a gain or an offset.
+            tries += [self._tables(stretch, actual)] if kinds <= {"scale", "offset"} else []
+            tries += [] if kinds else [self._precisions(stretch, actual)]
         with np.errstate(all="ignore"):
-            found = next(self._mistakes(stretch, actual, wrong, is_thorough), None)
-            if not (found or symptoms) and self._failures[ops] < _MOST_FAILURES:
-                found = next(self._arithmetics(stretch, actual), None)
+            found = next(chain(*tries), None)
         if found and found.mistake:
             self._found.add(found.mistake)
         else:
@@ -87,17 +91,15 @@ class Diagnosis:
         if not (is_thorough or (self._found and len(stretch.entries) <= _MOST_CALLS)):
             return
         places = np.flatnonzero(wrong)
-        places = places[sampled_places(places.size)]
-        theirs = widened(actual).flat[places].astype("float64")
-
-        def distance(changed: Stretch) -> float:
-            gaps = np.abs(widened(changed.expected).flat[places] - theirs)
-            return float(np.mean(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf)))
-
-        nearer = _NEARER * distance(stretch)
+        samples = places[sampled_places(places.size)], sampled_places(actual.size)
+        own = _distances(stretch, actual, samples)
         for entry, mistake in self._candidates(stretch, is_thorough):
-            changed = _changed(stretch, entry, mistake)
-            if changed and distance(changed) < nearer and self._judge(changed, actual).passes:
+            if not (changed := _changed(stretch, entry, mistake)):
+                continue
+            # Wide bounds pass much, so it must mend the wrong elements and spoil no others.
+            at_wrong, overall = _distances(changed, actual, samples)
+            is_nearer = at_wrong < _NEARER * own[0] and overall <= own[1]
+            if is_nearer and self._judge(changed, actual).passes:
                 text = f"these are the right values {mistake.how}"
                 yield Symptom(mistake.kind, text, value=mistake.value, _gist=mistake.gist)
 
@@ -117,33 +119,37 @@ class Diagnosis:
             if tensor.node and not np.array_equal((other := loaded(tensor)).ravel(), array.ravel()):
                 yield tensor.node, other
 
-    def _arithmetics(self, stretch: Stretch, actual: Array) -> Iterator[Symptom]:
-        """What the user could say of the device for this tensor to be right."""
-        judge = self._judge
-        if judge.tolerance:
-            return
-        own = judge.arithmetics.of(stretch, actual)
+    def _tables(self, stretch: Stretch, actual: Array) -> Iterator[Symptom]:
+        """The functions that the device approximates, each with a tolerance that allows it."""
+        own = self._judge.arithmetics.of(stretch, actual)
         for entry in stretch.entries[:_MOST_CALLS]:
             if error := table_error(stretch, entry, actual):
                 for atol in (float(f"{error * room:.2g}") for room in _ROOM):
                     tolerances = {**own.tolerances, entry.node: Tolerance(0, atol)}
-                    if judge.by(replace(own, tolerances=tolerances), stretch, actual).passes:
+                    if self._judge.by(replace(own, tolerances=tolerances), stretch, actual).passes:
                         yield _approximation(entry, error, atol)
+
+    def _precisions(self, stretch: Stretch, actual: Array) -> Iterator[Symptom]:
+        """The narrow floats in which a device may compute, though it stores float32."""
+        arithmetics = self._judge.arithmetics
         rounds = any(Fact.EXACT not in facts_of(entry.call.op) for entry in stretch.entries)
-        if judge.arithmetics.is_open and actual.dtype == FLOAT32 and rounds:
-            error = relative_error(stretch.expected, actual, 0) / math.sqrt(len(stretch.entries))
-            for dtype in (
-                e for e in (FLOAT16, BFLOAT16) if error < _NOISE * float(float_info(e).eps)
-            ):
-                found = judge.by(
-                    replace(own, precision=dtype, accumulator=FLOAT32), stretch, actual
-                )
-                if is_noise(found, actual):
-                    text = f"these are the right values if the device computes in {dtype}"
-                    advice = f"if it does, give --precision {dtype}"
-                    yield Symptom(
-                        "precision", f"{text}; {advice}", value=str(dtype), _gist=str(dtype)
-                    )
+        if not (arithmetics.is_open and actual.dtype == FLOAT32 and rounds):
+            return
+        error = relative_error(stretch.expected, actual, 0) / math.sqrt(len(stretch.entries))
+        for dtype in (FLOAT16, BFLOAT16):
+            narrow = replace(arithmetics.of(stretch), precision=dtype, accumulator=FLOAT32)
+            is_near = error < _NOISE * float(float_info(dtype).eps)
+            if is_near and is_noise(self._judge.by(narrow, stretch, actual), actual):
+                how = f"if the device computes in {dtype}; if it does, give --precision {dtype}"
+                text = f"these are the right values {how}"
+                yield Symptom("precision", text, value=str(dtype), _gist=str(dtype))
+
+
+def _distances(stretch: Stretch, actual: Array, samples: Iterable[Array]) -> list[float]:
+    """The mean error at each of these sets of places."""
+    pairs = ((stretch.expected.flat[places], actual.flat[places]) for places in samples)
+    gaps = (np.where(differs(x, y), np.abs(wide(x) - wide(y)), 0) for x, y in pairs)
+    return [float(np.nan_to_num(each, nan=np.inf, posinf=np.inf).mean()) for each in gaps]
 
 
 def _changed(stretch: Stretch, entry: TapedCall, mistake: Mistake) -> Stretch | None:

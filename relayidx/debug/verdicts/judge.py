@@ -174,11 +174,14 @@ def _sampled(
     is_stored = precision is not None and is_float(expected.dtype)
     last_bit = float(float_info(precision).eps) if precision and is_stored else 0
     bounds = sampled = Bounds.around(expected, 0, last_bit)
+    # A pool or a relu behind a sum turns the samples' noise into a lean.
+    is_noisy = is_float(expected.dtype) and roundings.sums and not roundings.is_single
+    is_skewed = roundings.mixed or is_noisy
     pairs = islice(roundings.pairs(), 1 if roundings.is_single else MOST_PAIRS)
     for count, (down, up) in enumerate(pairs, 1):
         if down.shape == up.shape == expected.shape:  # A pick may change a dynamic shape.
             sampled = sampled.including(down, up)
-            bounds = sampled.widened() if roundings.mixed else sampled
+            bounds = sampled.widened() if is_skewed else sampled
         # The first pair alone says too little of how wide the bounds are.
         if count > 1 and are_enough(bounds, count):
             return bounds

@@ -50,6 +50,10 @@ class Directions:
         self.coin = None if seed is None else np.random.default_rng(seed)
         self.is_random = seed is not None
 
+    def leaning(self) -> Directions:
+        """These directions if they are random, and else the leaning ones of the same sign."""
+        return self if self.is_random else Directions(self._sign, None, leaning=True)
+
     def signs(self, like: Array) -> Any:
         if self.coin is None:
             return self._sign * np.sign(like) if self.is_leaning else self._sign
@@ -147,12 +151,15 @@ class Roundings:
         elif entry in self._tied:
             value = sorts.in_another_order(call, directions.coin)
         elif Fact.MOVES in facts_of(call.op):  # Its result may be far smaller than its operand.
-            value = mapped(partial(self._nudged, directions), value_of(entry, call))
+            ways = directions.leaning() if entry in self._before_a_sum else directions
+            value = mapped(partial(self._nudged, ways), value_of(entry, call))
         else:
             if self._shaken[entry]:
-                operands = call.operands
+                # Weights that all went up would add up, which those of no device do.
+                is_summed = Fact.SUMS in facts_of(call.op) or entry in self._before_a_sum
+                ways, operands = directions.leaning() if is_summed else directions, call.operands
                 for at in self._shaken[entry]:
-                    operands[at] = mapped(partial(self._nudged, directions), operands[at])
+                    operands[at] = mapped(partial(self._nudged, ways), operands[at])
                 call = call.with_operands(operands)
             if self._doubts[entry]:
                 call = _with_other_digits(call, self._doubts[entry], directions)

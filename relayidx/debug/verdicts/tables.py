@@ -19,6 +19,7 @@ _FAINT = 0.25  # An element that responds less than this share of the usual says
 _MOST_ERROR = 0.1  # Of the function's range. Whatever is further off is another function.
 # The errors of neighbouring operands differ by this share of the errors' size. For noise it is 1.4.
 _SMOOTH = 0.5
+_OWN_SHARE = 0.2  # With less of the error left beside a gain and an offset, the rest is rounding.
 
 
 def table_error(stretch: Stretch, entry: TapedCall, actual: Array) -> float | None:
@@ -36,16 +37,20 @@ def table_error(stretch: Stretch, entry: TapedCall, actual: Array) -> float | No
     extent = float(np.ptp(values[np.isfinite(values)])) if np.isfinite(values).any() else 0
     slopes = np.ones_like(x)
     if entry is not stretch.entries[-1]:
-        slopes = (wide(_pushed(stretch, entry, _PUSH * extent)).flat[places] - expected) / (
-            _PUSH * extent
-        )
+        push = _PUSH * extent
+        slopes = (wide(_pushed(stretch, entry, push)).flat[places] - expected) / push
     errors = (theirs - expected) / slopes
     tells = np.isfinite(errors) & (np.abs(slopes) >= _FAINT * np.nanmedian(np.abs(slopes)))
-    errors = errors[tells][np.argsort(x[tells], kind="stable")]
-    if np.unique(x[tells]).size < _FEWEST or np.abs(errors).max() > _MOST_ERROR * extent:
+    order = np.flatnonzero(tells)[np.argsort(x[tells], kind="stable")]
+    if np.unique(x[order]).size < _FEWEST:
         return None
-    is_curve = np.sqrt(np.mean(np.diff(errors) ** 2)) < _SMOOTH * errors.std()
-    return float(np.abs(errors).max()) if is_curve else None
+    errors, largest = errors[order].astype("float64"), float(np.abs(errors[order]).max())
+    # A gain and an offset are functions of the operand too, but are no table's doing.
+    line = np.stack([values[order], np.ones(order.size)], 1)
+    rest = errors - line @ np.linalg.lstsq(line, errors, rcond=None)[0]
+    is_curve = np.sqrt(np.mean(np.diff(rest) ** 2)) < _SMOOTH * rest.std()
+    is_own = rest.std() > _OWN_SHARE * np.sqrt(np.mean(errors**2))
+    return largest if is_curve and is_own and largest <= _MOST_ERROR * extent else None
 
 
 def _is_smooth(entry: TapedCall) -> bool:
@@ -54,7 +59,7 @@ def _is_smooth(entry: TapedCall) -> bool:
     if not isinstance(entry.value, np.ndarray) or len(entry.operands[: record.first_scale]) != 1:
         return False
     family = facts_of(entry.call.op.removeprefix("qnn."))
-    is_alike = np.shape(entry.operands[0]) == entry.value.shape
+    is_alike = getattr(entry.operands[0], "shape", None) == entry.value.shape
     return is_alike and Fact.APPROXIMATES in family and Fact.SUMS not in family
 
 
