@@ -17,6 +17,8 @@ _MOST_DRIFT, _MARGIN = 0.25, 0.05
 _STANDARD_ERRORS = 3  # Chance gives such a mean in about one tensor of 400.
 _FLOAT_STANDARD_ERRORS = 6  # Floats have no margin besides, and their errors have long tails.
 _ELEMENTS = 1 << 14  # With so many, a gain of a twentieth of the noise stands out.
+_FEWEST = 8  # A line through fewer points may fit noise.
+_LEAST_NOISE = 0.25  # A narrow accumulator leaves more of its squared error beside any line.
 
 
 def has_gain_or_offset(roundings: Roundings, expected: Array, actual: Array, judged: Array) -> bool:
@@ -49,6 +51,16 @@ def has_gain_or_offset(roundings: Roundings, expected: Array, actual: Array, jud
         if sample.shape == expected.shape:
             excess[np.abs(parts(sample).sum(1)) >= excess] = 0
     return bool((excess > 0).any())
+
+
+def is_mostly_lean(expected: Array, actual: Array) -> bool:
+    """Whether a gain and an offset make nearly all of a tensor's error."""
+    places = sampled_places(expected.size, _ELEMENTS)
+    x, y = (each.flat[places].astype("float64") for each in (expected, actual))
+    is_kept = np.isfinite(x) & np.isfinite(y) & (x != 0)
+    line, errors = np.stack([x, np.ones_like(x)], 1)[is_kept], (y - x)[is_kept]
+    rest = errors - line @ np.linalg.lstsq(line, errors, rcond=None)[0]
+    return errors.size >= _FEWEST and bool(rest @ rest < _LEAST_NOISE * (errors @ errors))
 
 
 def _measure_of(shape: Array) -> Array:

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from relayidx.debug.verdicts.arithmetic import Arithmetic, Arithmetics
-from relayidx.debug.verdicts.bias import drifts, has_gain_or_offset
+from relayidx.debug.verdicts.bias import drifts, has_gain_or_offset, is_mostly_lean
 from relayidx.debug.verdicts.bounds import Bounds, sampled_places
 from relayidx.debug.verdicts.metrics import differs
 from relayidx.debug.verdicts.rounding import MOST_PAIRS, Roundings
@@ -76,6 +76,7 @@ class Judge:
         if expected.shape != actual.shape:
             return Judgement(Verdict.FAULT)
         if not differs(expected, actual).any():
+            self.arithmetics.learn(Arithmetic(self.arithmetics.precision), actual)
             return Judgement(Verdict.EXACT)
         arithmetic = self.arithmetics.of(stretch, actual)
         found = self.by(arithmetic, stretch, actual)
@@ -130,10 +131,12 @@ class Judge:
 
 
 def is_noise(found: Judgement, actual: Array) -> bool:
-    """Whether a tensor passes, with errors that are spread over all of it."""
+    """Whether a tensor passes, with errors that are spread over all of it and do not lean."""
     if not (found.passes and (bounds := found.bounds)):
         return False
     with np.errstate(all="ignore"):
+        if is_mostly_lean(bounds.expected, actual):
+            return False
         shares = np.abs(widened(actual).astype("float64") - bounds.expected) / bounds.reach
     shares = shares[np.isfinite(shares) & (bounds.is_unclipped | (shares > 0))]
     return bool(shares.size and shares.max() <= _PEAK_OF_NOISE * shares.mean())

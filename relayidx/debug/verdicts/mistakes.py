@@ -47,7 +47,7 @@ _ATTRIBUTES: dict[str, list[Any]] = {
     "method": ["nearest_neighbor", "linear"],
     "rounding_method": ["round", "floor"],
     "epsilon": [1e-12, 1e-6, 1e-5, 1e-3],
-    "axis": [-1, -2, 0, 1],
+    "axis": [-1, 0, 1, -2],
 }
 
 # The other recorded tensors that would fit in an array's buffer, the latest first.

@@ -102,8 +102,10 @@ def symptoms_of(case: Case) -> list[Symptom]:
             return [*found, *constant]
         if found:
             return [*found, *_region(case), *_border(case)]
-        found += [*_layout(case), *_shift(case)]
         glance = case.glance()
+        if not any(each.bounds.outside(each.actual).any() for each in (glance, case)):
+            return [*_fitted(case)]  # It is wrong only as a whole, and such bounds fit any story.
+        found += [*_layout(case), *_shift(case)]
         for explain in (_clipping, _wrapping, _fitted):
             # What explains every element explains some of them, and those take no time.
             if glance is case or glance.wrong.sum() < _TELLING or any(explain(glance)):
