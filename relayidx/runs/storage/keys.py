@@ -78,6 +78,8 @@ class Keys:
             key = str(ref.node).removeprefix("%")
         elif all(ref in self._values[field] for field in self._fields):
             key = self._pattern.format(**{f: self._values[f][ref] for f in self._fields})
+        elif ref.node.key == "result" and "index" in self._fields:  # It has no index.
+            key = "result"
         else:
             return None
         return key if ref.field is None else f"{key}.{ref.field}"
