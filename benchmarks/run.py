@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 os.environ["TOPHUB_LOCATION"] = "NONE"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -196,10 +197,39 @@ def full_size() -> None:
             ),
             "`compare` with the int8 model": lambda: debug.compare(*runs),
         }
-        times = {title: fastest(job, 3) for title, job in jobs.items()}
-    table("ResNet-50", "Time", "Ratio")
-    for title, seconds in times.items():
-        row(title, f"{seconds:.2f} s", f"{seconds / times['ONNX Runtime']:.1f}x")
+        ratios("ResNet-50", jobs)
+        faulty_runs(runs[0], inputs, folder / "device")
+
+
+def faulty_runs(run: Any, inputs: dict[str, Any], folder: Path) -> None:
+    import numpy as np
+
+    from relayidx import debug
+
+    def check(source: object, **flags: Any) -> str:
+        return debug.check(debug.load_run(run.module, source, **flags), inputs).report()
+
+    run.save(folder, format="bin", layout="NHWC")
+    rng = np.random.default_rng(0)
+    noisy = {
+        key: value * (1 + rng.standard_normal(value.shape, "float32") / 10)
+        for key, value in run.items()
+        if isinstance(key, int)
+    }
+    jobs: dict[str, Callable[[], object]] = {
+        "A clean folder": lambda: check(folder, layout="NHWC"),
+        "The same without its `--layout`": lambda: check(folder),
+        "A run that is wrong everywhere": lambda: check(noisy),
+    }
+    ratios("`check` of ResNet-50", jobs)
+
+
+def ratios(heading: str, jobs: dict[str, Callable[[], object]], rounds: int = 3) -> None:
+    """A table of times, each also as a multiple of the first."""
+    times = [fastest(job, rounds) for job in jobs.values()]
+    table(heading, "Time", "Ratio")
+    for title, seconds in zip(jobs, times, strict=True):
+        row(title, f"{seconds:.2f} s", f"{seconds / times[0]:.1f}x")
 
 
 def main() -> None:
