@@ -269,3 +269,18 @@ def test_layers_are_ranked_over_a_folder_of_samples(cli, tmp_path):
     assert among["relative_error"] == pytest.approx(alone["relative_error"] / 3**0.5)
     assert (among["differing"], among["size"]) == (alone["differing"], 3 * 256)
     assert "give two runs" in cli(*words[:4], status=2).err
+
+
+def test_over_samples_a_fault_names_its_sample_and_has_only_common_symptoms(cli, tmp_path):
+    (tmp_path / "a").write_text(main("%0 = multiply(%x, 2f); add(%0, %w)", PARAMS))
+    (tmp_path / "b").write_text(main("%0 = maximum(%x, 1f); add(%0, %w)", PARAMS))
+    (folder := tmp_path / "samples").mkdir()
+    np.savez(folder / "small.npz", x=np.tanh(X) / 4, w=W)
+    with (folder / "LARGE.NPZ").open("wb") as stream:
+        np.savez(stream, x=9 * X, w=W)
+    words = ("compare", tmp_path / "a", "--other", tmp_path / "b", "--inputs", folder)
+    found = json.loads(cli(*words, "--json", status=1).out)
+    first = found["errors"][0]
+    assert (found["samples"], first["sample"], first["symptoms"]) == (2, "LARGE.NPZ", [])
+    np.savez(folder / "short.npz", x=X[:1, :3], w=W)
+    assert "short.npz: " in cli(*words, status=2).err

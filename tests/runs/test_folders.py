@@ -1,6 +1,7 @@
 """A device's folders, read and written."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -286,3 +287,33 @@ def test_compare_has_no_verdict_on_a_run_that_is_mostly_not_tied(good):
     reference = debug.load_run(good.module, {0: good[0], 3: good[3]})
     device = debug.load_run(good.module, {0: good[0], "foo": good[1], "bar": good[2]})
     assert debug.compare(reference, device).status == "unknown"
+
+
+@pytest.mark.parametrize("format", ["npy", "bin"])
+def test_a_zip_of_a_folder_is_that_folder(good, format, tmp_path):
+    good.save(tmp_path / "run", format=format, layout="NHWC")
+    zipped = shutil.make_archive(tmp_path / "dump", "zip", tmp_path, "run")
+    assert np.array_equal(debug.load_run(good.module, zipped, layout="NHWC")[3], good[3])
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("first/0.bin", "the subfolders first"), ("0.txt", r"text such as 0\.txt")]
+)
+def test_a_folder_without_tensors_says_what_it_has(good, name, said, tmp_path):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("1.0")
+    with pytest.raises(RelayIdxError, match=said):
+        debug.load_run(good.module, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"), [("x", {"align": 16}), ("x", {"keys": "t{index}"}), ("output_0", {})]
+)
+def test_what_we_write_is_read_back_whole(name, flags, tmp_path):
+    body = f"%0 = exp(%{name}); %1 = tanh(%0); negative(%1)"
+    run = relayidx.evaluate(
+        relayidx.parse(main(body, f"%{name}: Tensor[(1, 8), float32]")), random=0
+    )
+    run.save(tmp_path, format="bin", **flags)
+    found = debug.check(debug.load_run(run.module, tmp_path, **flags))
+    assert (found.ok, found.checked, found.rounding) == (True, [0, 1, "result"], [])

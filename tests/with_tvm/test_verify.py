@@ -310,3 +310,17 @@ def test_a_text_that_tvm_refuses_is_an_error_with_tvms_reason():
 def test_a_narrow_infinity_reaches_tvm():
     text = "def @main(%x: Tensor[(2), float16]) { maximum(%x, -inff16) }"
     assert live.verify(relayidx.parse(text)).ok
+
+
+@pytest.mark.parametrize("key", ["tanh", "result"])
+def test_the_kernels_are_held_to_a_devices_tolerance(key):
+    def build(mod):
+        def coarse(call):
+            return 2 * tvm.tir.sigmoid(2 * call.args[0]) - 0.997
+
+        tvm.ir.register_intrin_lowering("tir.tanh", "llvm", f=coarse, level=99)
+        return mod
+
+    assert live.verify(PLAIN, build=build).stage == "kernel"
+    device = relayidx.debug.Device(tolerances={key: {"atol": 0.004}})
+    assert live.verify(PLAIN, build=build, device=device).ok
