@@ -49,17 +49,21 @@ class Storer:
 
         Its calls have no operands, and its constants only tell which of the module's they are.
         """
-        fields, weights = [], {}
-        for position, each in enumerate(_in_printed_order(mod)):
+        _, owners, slots = _printed(mod)
+        stored = set(slots.values())
+        fields, originals = [], {}
+        for position, each in enumerate(e for e in owners if e in stored or _has_attributes(e)):
             if isinstance(each, relay.Call):
                 fields.append(relay.Call(each.op, [], each.attrs))
             else:
                 fields.append(relay.const(np.frombuffer(b"stand-in %d" % position, "int8")))
-                weights[b64encode(_encoded(fields[-1].data)).decode()] = each.data
-        for kept in (fields, [each for each in fields if isinstance(each, relay.Constant)]):
-            outline, _, section = relay.Tuple(kept).astext().partition(f"\n{MARKER}\n")
-            if section and _is_numbered_alike(outline, text):
-                document = json.loads(section)
+                originals[fields[-1]] = each
+        weights = {b64encode(_encoded(k.data)).decode(): v.data for k, v in originals.items()}
+        for kept in (fields, [*originals]):
+            outline, _, its_slots = _printed(relay.Tuple(kept))
+            is_alike = {slot: originals.get(e, e) for slot, e in its_slots.items()} == slots
+            if is_alike and "meta[" in outline and _is_numbered_alike(outline, text):
+                document = json.loads(relay.Tuple(kept).astext().partition(f"\n{MARKER}\n")[2])
                 document[LIST_KEY] = [
                     self._entry(weights[each]) if each in weights else each
                     for each in document[LIST_KEY]
@@ -87,18 +91,20 @@ def _checksum(array: Any) -> int:
     return zlib.crc32(array.numpy().ravel().view("uint8"))
 
 
-def _in_printed_order(mod: Any) -> list[Any]:
-    """The constants that are printed as references, and the calls of operators with attributes."""
+def _printed(mod: Any) -> tuple[str, list[Any], dict[int, Any]]:
+    """A text, its expressions in the order in which the printer meets them, and its weights' slots.
+
+    The printer numbers a weight when it first meets it, which may be long before it writes it.
+    """
     owners: list[Any] = []
 
     def mark(expr: Any) -> str:
         owners.append(expr)
         return f"<{len(owners) - 1}>"
 
-    marked = mod.astext(show_meta_data=False, annotate=mark)
-    stored = {*map(int, re.findall(r"meta\[relay\.Constant\]\[\d+\]<(\d+)>", marked))}
-    listed = (each for at, each in enumerate(owners) if at in stored or _has_attributes(each))
-    return list(dict.fromkeys(listed))
+    text = mod.astext(show_meta_data=False, annotate=mark)
+    written = re.findall(r"meta\[relay\.Constant\]\[(\d+)\]<(\d+)>", text)
+    return text, [*dict.fromkeys(owners)], {int(slot): owners[int(at)] for slot, at in written}
 
 
 def _has_attributes(expr: Any) -> bool:

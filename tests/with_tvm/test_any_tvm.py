@@ -155,3 +155,12 @@ def test_verify(mod):
 
 def test_verify_reads_a_text(mod):
     assert live.verify(relayidx.parse(live.exact_text(mod))).ok
+
+
+def test_a_log_has_each_weight_in_its_place_if_one_is_a_first_operand(tmp_path):
+    bias, weight = (relay.const(np.full((2, 2), each, "float32")) for each in (1, 2))
+    mod = tvm.IRModule.from_expr(bias + relay.nn.dense(relay.var("x", shape=(2, 2)), weight))
+    with tvm.transform.PassContext(), live.record(tmp_path / "log"):
+        mod = relay.transform.InferType()(mod)
+    dump = relayidx.load(tmp_path / "log", nth=-1)
+    assert tvm.ir.structural_equal(live.objects.from_text(dump.astext()), mod)
