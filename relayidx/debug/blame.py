@@ -132,8 +132,10 @@ class Blame:
             verdicts.append(found := judge(stretch, actual))
             if diagnosis and tensor.ref and found.wrong is not None and found.bounds:
                 symptoms = symptoms_of(case_of(tensor.ref, actual, found.wrong, found.bounds))
-                symptoms = diagnosis(stretch, actual, found.wrong, symptoms)
-                self._mistakes[tensor.ref] = [each for each in symptoms if each.mistake]
+                symptoms = diagnosis(tensor.ref.node, stretch, actual, found.wrong, symptoms)
+                # Only `check` sees enough of a run to tell a narrow float from a small fault.
+                sure = (each for each in symptoms if each.kind != "precision")
+                self._mistakes[tensor.ref] = [each for each in sure if each.mistake]
         return max(verdicts, key=lambda each: (each.verdict is Verdict.FAULT, bool(each.why)))
 
     def added_errors(self, errors: Mapping[TensorRef, Divergence]) -> dict[Node, float]:

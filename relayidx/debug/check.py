@@ -190,7 +190,7 @@ class _Checker:
             tolerance, Arithmetics(run.device, run.module, narrow_types(run.tensors))
         )
         self._diagnosis = Diagnosis(self._judge) if explains else None
-        self._recorded = by_node(run.tensors)
+        self._module, self._recorded = run.module, by_node(run.tensors)
         self._check = Check(notes=list(run.notes), untied=run.untied, _module=run.module)
         self._unjudged: dict[Key, int] = {}
         self.nodes, self._left, self._watch = [*replay.computed], dict(replay.computed), watch
@@ -228,7 +228,12 @@ class _Checker:
         found = self.advance()
         found.skipped.update({node.key: why_not_run(node) for node in self._left})
         found.notes.extend(self._judge.arithmetics.notes())
-        found.notes.extend(self._diagnosis.notes() if self._diagnosis else ())
+        if diagnosis := self._diagnosis:
+            found.notes.extend(diagnosis.notes())
+            found.errors[:] = [
+                replace(each, symptoms=diagnosis.upheld(self._module[each.node], each.symptoms))
+                for each in found.errors
+            ]
         if self._unjudged:
             count = counted(sum(self._unjudged.values()), "element")
             nodes = shortened(", ".join(map(label, self._unjudged)))
@@ -258,6 +263,8 @@ class _Checker:
             judgement = self._judge(stretch, actual)
         except MemoryError:
             raise out_of_memory(node) from None
+        if judgement.passes and self._diagnosis:
+            self._diagnosis.passed(stretch)
         if judgement.verdict is Verdict.FAULT and self._diagnosis:
             ref = TensorRef(node, tensor.field)
             self._check.errors.append(_fault(ref, stretch, actual, judgement, self._diagnosis))
@@ -286,4 +293,5 @@ def _fault(
     if judgement.wrong is None or judgement.bounds is None:
         return Fault(**asdict(error), covers=covers)
     fault = described(error, ref, actual, judgement.wrong, judgement.bounds, covers)
-    return replace(fault, symptoms=diagnosis(stretch, actual, judgement.wrong, fault.symptoms))
+    symptoms = diagnosis(ref.node, stretch, actual, judgement.wrong, fault.symptoms)
+    return replace(fault, symptoms=symptoms)

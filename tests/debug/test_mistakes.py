@@ -189,3 +189,11 @@ def test_compare_names_the_mistake_too():
     bad = debug.load_run(model, {**inputs, "result": np.maximum(good[0], 0)})
     (error,) = debug.compare(good, bad).errors
     assert error.symptoms[0].kind == "skipped"
+
+
+def test_a_narrow_float_is_not_blamed_if_the_same_calls_are_right_elsewhere():
+    noise = np.random.default_rng(1).standard_normal((12, 20)) * 4e-4
+    everywhere = chain_with(lambda n, product, bias: product + bias + noise)
+    assert everywhere.errors[0].symptoms[0].kind == "precision"
+    (error,) = chain_with(lambda n, product, bias: product + bias + noise * (n == 0)).errors
+    assert error.symptoms == []

@@ -48,12 +48,26 @@ class Diagnosis:
         self._found: set[tuple[str, str]] = set()  # The kinds and gists of the mistakes so far.
         self._failures = Counter[tuple[str, ...]]()
         self._untried = 0
+        self._right: set[tuple[str, ...]] = set()  # The operators of the stretches that passed.
+        self._faulty: dict[Node, tuple[str, ...]] = {}
 
     def remember(self, tensors: Iterable[Recorded]) -> None:
         """Take note of tensors that were written, and so may have overwritten another."""
         for tensor in tensors:
             key = math.prod(tensor.saved.shape), tensor.saved.dtype
             self._earlier.setdefault(key, []).append(tensor)
+
+    def passed(self, stretch: Stretch) -> None:
+        """Take note of a stretch that is right."""
+        self._right.add(_operators(stretch))
+
+    def upheld(self, node: Node, symptoms: list[Symptom]) -> list[Symptom]:
+        """The symptoms of a node, once the whole run is known.
+
+        Any small error looks like a narrow float. It is none if the same calls are right elsewhere.
+        """
+        is_refuted = self._faulty.get(node) in self._right
+        return [each for each in symptoms if not (is_refuted and each.kind == "precision")]
 
     def notes(self) -> list[str]:
         if not self._untried:
@@ -62,12 +76,12 @@ class Diagnosis:
         return [f"not every mistake was tried on {counted(self._untried, 'fault')}, as {why}"]
 
     def __call__(
-        self, stretch: Stretch, actual: Array, wrong: Array, symptoms: list[Symptom]
+        self, node: Node, stretch: Stretch, actual: Array, wrong: Array, symptoms: list[Symptom]
     ) -> list[Symptom]:
         """The ``symptoms`` of a faulty tensor, led by the mistake that gives it if one does."""
         if _SETTLING & (kinds := {each.kind for each in symptoms}):
             return symptoms
-        ops = tuple(entry.call.op for entry in stretch.entries)
+        ops = self._faulty[node] = _operators(stretch)
         is_hopeful = self._failures[ops] < _MOST_FAILURES
         is_thorough = is_hopeful and len(ops) <= _MOST_CALLS
         tries = [self._mistakes(stretch, actual, wrong, is_thorough)]
@@ -143,6 +157,10 @@ class Diagnosis:
                 how = f"if the device computes in {dtype}; if it does, give --precision {dtype}"
                 text = f"these are the right values {how}"
                 yield Symptom("precision", text, value=str(dtype), _gist=str(dtype))
+
+
+def _operators(stretch: Stretch) -> tuple[str, ...]:
+    return tuple(entry.call.op for entry in stretch.entries)
 
 
 def _distances(stretch: Stretch, actual: Array, samples: Iterable[Array]) -> list[float]:
