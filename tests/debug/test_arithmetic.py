@@ -241,3 +241,11 @@ def test_a_softmax_that_is_off_all_over_is_not_confined_to_its_large_classes():
     values = {"x": x, "result": powers / (powers.sum() + np.float32(4))}
     (error,) = debug.check(debug.load_run(relayidx.parse(main("nn.softmax(%x)")), values)).errors
     assert [each.kind for each in error.symptoms] == ["scale"]
+
+
+def test_the_bits_of_a_bfloat16_device_may_be_saved_as_integers(tmp_path):
+    value = computed("bfloat16")[0]
+    np.save(tmp_path / "0.npy", value.astype("bfloat16").view("uint16"))
+    assert np.array_equal(
+        debug.load_run(NET, tmp_path, device=debug.Device(precision="bfloat16"))[0], value
+    )

@@ -123,7 +123,8 @@ def as_tensor(file: Saved, ref: TensorRef, convention: Convention) -> Saved:
         raise MisfitError(_misfit(file, ref, packing.stored_shape, dtype))
 
     def load() -> Array:
-        array = file.load() if not is_raw(file.key) else file.load().view(numpy_dtype(stored))
+        is_bits = is_raw(file.key) or stored != file.dtype
+        array = file.load().view(numpy_dtype(stored)) if is_bits else file.load()
         array = from_bits(packing.unpacked(array), dtype)
         with np.errstate(over="ignore"):
             return array.astype(_numpy(dtype), copy=False)
@@ -136,6 +137,8 @@ def _stored_dtypes(file: Saved, dtype: str, precision: str | None) -> list[str]:
     """The types that a file's elements may have for a tensor of ``dtype``, the likeliest first."""
     if not is_raw(file.key):
         are_floats = is_float(_numpy(file.dtype)) and is_float(_numpy(dtype))
+        if (file.dtype, dtype, precision) == ("uint16", "float32", "bfloat16"):
+            return ["bfloat16"]
         has_type = are_floats or file.dtype == dtype or holds_bits(file.dtype, dtype)
         return [file.dtype] if has_type else []
     if dtype == "float32":
