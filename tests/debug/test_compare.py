@@ -284,3 +284,12 @@ def test_over_samples_a_fault_names_its_sample_and_has_only_common_symptoms(cli,
     assert (found["samples"], first["sample"], first["symptoms"]) == (2, "LARGE.NPZ", [])
     np.savez(folder / "short.npz", x=X[:1, :3], w=W)
     assert "short.npz: " in cli(*words, status=2).err
+
+
+def test_behind_a_difference_a_call_is_tied_to_itself_and_not_to_a_nearer_neighbour():
+    body = """%0 = multiply(%w, {}f); %1 = tanh(%0); %2 = multiply(%1, 0.05f);
+        %3 = add(%x, %2); %4 = add(%3, %0); tanh(%4)"""
+    a, b = (relayidx.parse(main(body.format(each), PARAMS)) for each in (9, 0.03))
+    found = debug.compare_models(a, b, [{"x": X, "w": W}])
+    assert [(pair.node, pair.other) for pair in found.pairs if pair.node != pair.other] == []
+    assert found.suspects == [0]

@@ -198,6 +198,8 @@ class _Matcher:
             chosen, evidence = hinted, ("value", *hint.evidence)
             if hinted[0] in equals:
                 chosen = sorted(hinted + equals, key=lambda x: (x not in equals, _is_cast(x, ref)))
+        elif bound > _EQUAL and hint and hint.is_sure and _is_the_same_call(hint.refs[0], ref):
+            return  # Behind a real difference, the next layer may well be nearer than its own.
         elif self._is_mutual(near[0]) and (bound == _EQUAL or len(equals) == len(rivals)):
             chosen, evidence = sorted(equals, key=lambda each: _unlikeness(each, ref)), ("value",)
         else:
@@ -247,6 +249,10 @@ class _Matcher:
         }
         if stated:
             self.ties[ref] = Tie(stated, evidence)
+
+
+def _is_the_same_call(original: TensorRef, ref: TensorRef) -> bool:
+    return (original.node.op, original.type) == (ref.node.op, ref.type)
 
 
 def _is_cast(neighbour: Neighbour, ref: TensorRef) -> bool:
