@@ -6,6 +6,8 @@ import math
 import re
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -14,23 +16,40 @@ import numpy as np
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.node import Function, Node
+from relayidx.interpret.domains import Domain
 from relayidx.ir.types import TensorType, TupleType, Type, admits
 from relayidx.ops.arrays import Array, require_moderate
 from relayidx.tensors import as_array, from_bits, numpy_dtype
 from relayidx.words import shortened
 
 
+@dataclass(frozen=True)
 class Feed:
     """The source of a program's inputs and weights.
 
-    Called with an input or a constant, it gives the array, or None to leave it to the text.
+    Called with an input or a constant, it gives the array, or None to leave it to the text. With a
+    ``seed`` it makes up what is not ``given``, from the ``domains`` and with the ``shapes`` that it
+    has. ``redrawn`` counts the domains that were tried before.
     """
 
-    def __init__(self, main: Function, given: Mapping[Any, Any], seed: int | None = None) -> None:
-        if seed is not None and seed < 0:
+    main: Function
+    given: Mapping[Any, Any]
+    seed: int | None = None
+    domains: Mapping[Node, Domain] = field(default_factory=dict)
+    shapes: Mapping[Node, tuple[int, ...]] = field(default_factory=dict)
+    redrawn: Mapping[Node, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.seed is not None and self.seed < 0:
             raise RelayIdxError("the seed must not be negative")
-        self._given, self._seed, self._params = given, seed, main.params
-        self._keys = {str(key).removeprefix("%"): key for key in given}
+
+    @cached_property
+    def params(self) -> list[Node]:
+        return self.main.params
+
+    @cached_property
+    def _keys(self) -> dict[str, Any]:
+        return {str(key).removeprefix("%"): key for key in self.given}
 
     def key_of(self, node: Node) -> Any:
         """TVM prints the input `0` as %v0."""
@@ -40,7 +59,7 @@ class Feed:
         return self._keys.get(name) if node.name or "[" in name else None
 
     def missing(self) -> list[Node]:
-        used = (param for param in self._params if param.uses and self._seed is None)
+        used = (param for param in self.params if param.uses and self.seed is None)
         return [param for param in used if self.key_of(param) is None]
 
     def stray_notes(self) -> list[str]:
@@ -48,13 +67,13 @@ class Feed:
 
         It is an error if such an array has the shape of one of those, as it was meant for that.
         """
-        taken = {self.key_of(param) for param in self._params}
-        strays = [key for key in self._given if key not in taken and "[" not in str(key)]
-        made_up = [param for param in self._params if param.uses and self.key_of(param) is None]
-        if self._seed is None or not (strays and made_up):
+        taken = {self.key_of(param) for param in self.params}
+        strays = [key for key in self.given if key not in taken and "[" not in str(key)]
+        made_up = [param for param in self.params if param.uses and self.key_of(param) is None]
+        if self.seed is None or not (strays and made_up):
             return []
         for key, param in product(strays, made_up):
-            shape, type_ = getattr(self._given[key], "shape", None), param.type
+            shape, type_ = getattr(self.given[key], "shape", None), param.type
             is_index = re.fullmatch(r"[\d.]+|result", str(key))  # A whole run may be given.
             if shape and isinstance(type_, TensorType) and admits(type_, shape) and not is_index:
                 raise RelayIdxError(
@@ -63,26 +82,21 @@ class Feed:
                 )
         return [f"the model has no input called {shortened(', '.join(map(str, strays)))}"]
 
+    def makes_up(self, node: Node) -> bool:
+        is_held = node.kind == "constant" and flow.is_held(node)
+        return self.seed is not None and not is_held and self.key_of(node) is None
+
     def __call__(self, node: Node) -> Any:
         if (key := self.key_of(node)) is not None:
-            return conformed(self._given[key], node.type, node)
-        if self._seed is None or (node.kind == "constant" and flow.is_held(node)):
+            return conformed(self.given[key], node.type, node)
+        if self.seed is None or not self.makes_up(node):
             return None
         # Seeded by name, so that two programs get the same value for the same input.
-        generator = np.random.default_rng([self._seed, zlib.crc32(str(node).encode())])
-        return _random(generator, node.type, is_data=node in self._params[:1])
-
-
-def completed(
-    main: Function, inputs: Mapping[str, Any], params: Mapping[str, Any]
-) -> tuple[dict[str, Any], list[str]]:
-    """An array for each parameter by its name, and a note on those that had to be made up."""
-    feed = Feed(main, {**params, **inputs}, seed=0)
-    notes = feed.stray_notes()
-    values = {str(p.name).removeprefix("%"): feed(p) for p in main.params}
-    made_up = shortened(", ".join(str(p) for p in main.params if feed.key_of(p) is None))
-    notes += [f"made up random values for {made_up}"] if made_up else []
-    return {name: value for name, value in values.items() if value is not None}, notes
+        generator = np.random.default_rng([self.seed, zlib.crc32(str(node).encode())])
+        type_ = node.type
+        if isinstance(type_, TensorType) and node in self.shapes:
+            type_ = TensorType(self.shapes[node], type_.dtype)
+        return _random(generator, type_, self.domains.get(node), is_data=node in self.params[:1])
 
 
 def conformed(value: Any, type_: Type | None, node: Node) -> Any:
@@ -119,18 +133,24 @@ def _dtype(tensor: TensorType) -> Any:
         raise RelayIdxError(f"numpy cannot hold a {tensor}") from None
 
 
-def _random(generator: np.random.Generator, type_: Type | None, is_data: bool) -> Any:
+def _random(
+    generator: np.random.Generator, type_: Type | None, domain: Domain | None, is_data: bool
+) -> Any:
     """Values with which a deep model neither overflows nor indexes out of range."""
     if isinstance(type_, TupleType):
-        return tuple(_random(generator, each, is_data) for each in type_.fields)
+        return tuple(_random(generator, each, domain, is_data) for each in type_.fields)
     if not isinstance(type_, TensorType):
         return None
     shape, dtype = tuple(dim if isinstance(dim, int) else 1 for dim in type_.shape), _dtype(type_)
     require_moderate(TensorType(shape, "float32" if dtype.itemsize < 4 else type_.dtype))
     array: Array
-    if dtype.kind in "iub":  # A wider integer may be an index or a mask.
-        low, high = {"int8": (-127, 127), "uint8": (0, 255)}.get(dtype.name, (0, 1))
+    if dtype.kind in "iub":  # A wider integer of which nothing is known may be a mask.
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        usual = {"int8": (-127, 127), "uint8": (0, 255)}.get(dtype.name, (0, 1))
+        low, high = (min(max(math.ceil(end), least), most) for end in domain or usual)
         array = generator.integers(low, high, shape, dtype, endpoint=True)
+    elif domain:
+        array = generator.uniform(*domain, shape)
     elif is_data:
         array = generator.standard_normal(shape, "float32")
     elif sum(dim > 1 for dim in shape) <= 1:  # A variance or a scale must be positive.

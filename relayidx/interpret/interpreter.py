@@ -32,6 +32,7 @@ from relayidx.words import shortened
 # A step yields the steps whose values it needs, and the values that it has to show.
 Step = Generator["Step | Computed", Any, Any]
 Apply = Callable[[Node, OpCall], Any]  # It gives the value of an operator's call.
+Branch = tuple[Node, int]  # An `if`, and the position of one of its scopes.
 
 
 @dataclass(slots=True)
@@ -80,14 +81,18 @@ def plainly(_: Node, call: OpCall) -> Any:
 
 
 def interpret(
-    main: Function, given: Callable[[Node], Any], apply: Apply = plainly
+    main: Function,
+    given: Callable[[Node], Any],
+    apply: Apply = plainly,
+    on_branch: Callable[[Branch], None] = lambda _: None,
 ) -> Iterator[Computed]:
     """The value of each node that runs exactly once, in the order of execution.
 
     ``given`` has the array of an input or a constant, or None. A value that cannot be computed is
-    a Stopped. Each value is dropped after its last use.
+    a Stopped. Each value is dropped after its last use. ``on_branch`` is told each choice.
     """
-    stack, sent = [_Interpreter(given, apply).scope(main.scopes[0], _Frame(main))], None
+    interpreter = _Interpreter(given, apply, on_branch)
+    stack, sent = [interpreter.scope(main.scopes[0], _Frame(main))], None
     while stack:
         try:
             step, sent = stack[-1].send(sent), None
@@ -102,8 +107,10 @@ def interpret(
 
 
 class _Interpreter:
-    def __init__(self, given: Callable[[Node], Any], apply: Apply) -> None:
-        self._given, self._apply = given, apply
+    def __init__(
+        self, given: Callable[[Node], Any], apply: Apply, on_branch: Callable[[Branch], None]
+    ) -> None:
+        self._given, self._apply, self._on_branch = given, apply, on_branch
         self._spoiled_cells: Stopped | None = None  # A write may have been missed.
 
     def scope(self, scope: Scope, frame: _Frame) -> Step:
@@ -177,7 +184,8 @@ class _Interpreter:
 
     def _branch(self, node: Node, subject: Any, frame: _Frame) -> Step:
         if node.kind == "if" and isinstance(subject, np.ndarray) and subject.size == 1:
-            return (yield self.scope(node.scopes[0 if subject.item() else 1], frame))
+            self._on_branch((node, position := 0 if subject.item() else 1))
+            return (yield self.scope(node.scopes[position], frame))
         if node.kind == "match" and not isinstance(subject, Stopped):
             for pattern, scope in zip(flow.patterns_of(node), node.scopes, strict=True):
                 bound = bindings(pattern, subject)

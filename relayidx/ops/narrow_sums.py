@@ -1,4 +1,4 @@
-"""Sums that NumPy gets right in float32, and that a device would lose in a narrower float."""
+"""Sums that are lost in a narrow type: floats that overflow or stall, and integers that wrap."""
 
 from __future__ import annotations
 
@@ -6,16 +6,47 @@ from typing import Any
 
 import numpy as np
 
+from relayidx.ir.attributes import Attributes
+from relayidx.ops.arrays import mapped
 from relayidx.ops.calls import OpCall
 from relayidx.ops.facts import Fact
-from relayidx.ops.registry import computed, record_of
+from relayidx.ops.registry import computed, ready_call, record_of
 from relayidx.tensors import float_info, is_narrow_float
+from relayidx.words import shortened
 
 # The share of its terms' sizes that a sum keeps if they have mostly one sign, so that it grows.
 _ONE_SIGN = 0.5
 
 
-def lost_sum(call: OpCall, result: Any) -> str | None:
+class LostSums:
+    """The sums of one evaluation that a device would lose."""
+
+    def __init__(self) -> None:
+        self._found: dict[object, str] = {}
+
+    def watch(self, node: object, call: OpCall, result: Any) -> None:
+        if why := _lost_sum(call, result) or _wrapped_sum(call, result):
+            self._found.setdefault(node, f"the sum of {node} ({call.op}) {why}")
+
+    def notes(self) -> list[str]:
+        others = shortened(", ".join(map(str, [*self._found][1:])))
+        also = [f"a device may also lose the sums of {others}"] if others else []
+        return [*[*self._found.values()][:1], *also]
+
+
+def _wrapped_sum(call: OpCall, result: Any) -> str | None:
+    """TVM sums integers in their own type. Those of 32 bits have room enough."""
+    if not (Fact.LINEAR in record_of(call.op).facts and isinstance(result, np.ndarray)):
+        return None
+    if result.dtype.kind not in "iu" or result.itemsize > 2 or record_of(call.op).first_scale:
+        return None
+    roomy = mapped(lambda each: each.astype("int64"), tuple(call.operands))
+    attrs = {key: value for key, value in call.attrs.items() if key not in ("out_dtype", "dtype")}
+    true = computed(ready_call(call.op, roomy, Attributes(attrs)))
+    return None if np.array_equal(true, result) else f"wraps, as TVM sums it in {result.dtype}"
+
+
+def _lost_sum(call: OpCall, result: Any) -> str | None:
     """How a device that sums in the result's own type would fail on these operands, if it would."""
     record = record_of(call.op)
     if not (record.addends and isinstance(result, np.ndarray) and is_narrow_float(result.dtype)):

@@ -13,12 +13,13 @@ from relayidx.graph.digits import digit_notes
 from relayidx.graph.module import Module, Reference, several
 from relayidx.graph.names import Key
 from relayidx.graph.node import Function, Node
+from relayidx.interpret.draws import Draws, undefined_lines
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, copied, first_stopped, leaves
 from relayidx.ops import OpCall
-from relayidx.ops.narrow_sums import lost_sum
+from relayidx.ops.narrow_sums import LostSums
 from relayidx.ops.registry import computed
 from relayidx.runs.run import Run
 from relayidx.runs.storage.files import in_memory
@@ -74,7 +75,10 @@ class Evaluation:
             *self.feed.stray_notes(),
             *digit_notes(module),
         ]
-        self._lost_sums: dict[Node, str] = {}
+        if seed is not None and (draws := Draws(module, given, seed, ones_first=True)).made_up:
+            self.feed = (draw := draws.best()).feed
+            self.notes += undefined_lines(draw)
+        self._lost_sums = LostSums()
         self._is_whole = keep is None
         self.wanted = dict.fromkeys(
             self._everything()
@@ -107,17 +111,8 @@ class Evaluation:
 
     def _computed(self, node: Node, call: OpCall) -> Any:
         value = computed(call)
-        if why := lost_sum(call, value):
-            self._lost_sums.setdefault(node, why)
+        self._lost_sums.watch(node, call, value)
         return value
-
-    def _lost_sum_notes(self) -> list[str]:
-        notes = [f"the sum of {node} ({node.op}) {why}" for node, why in self._lost_sums.items()]
-        if others := [*self._lost_sums][1:]:
-            notes[1:] = [
-                f"a device may also lose the sums of {shortened(', '.join(map(str, others)))}"
-            ]
-        return notes
 
     def __length_hint__(self) -> int:
         return len(self.wanted)
@@ -141,7 +136,7 @@ class Evaluation:
             f"{cause.node} stops {counted(count, 'value')}: {cause.reason}"
             for cause, count in causes.items()
         ]
-        self.notes += self._lost_sum_notes()
+        self.notes += self._lost_sums.notes()
         for node in left:
             if flow.has_line(node) or not self._is_whole:
                 self.skipped.setdefault(node.key, why_not_run(node))

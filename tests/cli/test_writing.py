@@ -7,8 +7,11 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 from support import main
+
+import relayidx
 
 CHAIN = "%0 = exp(%x); %1 = abs(%0); %2 = sqrt(%1); tanh(%2)"
 COMMAND = [sys.executable, "-m", "relayidx"]
@@ -73,7 +76,10 @@ def test_a_closed_terminal_leaves_no_draft(tmp_path):
     plugin.write_text(
         "import relayidx, time\nrelayidx.register_op('abs', evaluate=lambda *_: time.sleep(60))"
     )
-    words = ["run", model, "--random", "0", "--plugin", plugin, "-o", tmp_path / "out.npz"]
+    np.savez(
+        inputs := tmp_path / "in.npz", x=relayidx.evaluate(relayidx.load(model), random=0)["%x"]
+    )
+    words = ["run", model, "--inputs", inputs, "--plugin", plugin, "-o", tmp_path / "out.npz"]
     job = subprocess.Popen(
         [*COMMAND, *words], preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
     )

@@ -1,0 +1,274 @@
+"""Made-up inputs that exercise a model. Each draw is tested by evaluating the model on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from relayidx.errors import LimitError, RelayIdxError
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.graph.node import Node
+from relayidx.graph.ports import named_shape
+from relayidx.interpret.domains import alternatives, implied_domains
+from relayidx.interpret.feed import Feed
+from relayidx.interpret.inference import Inference
+from relayidx.interpret.interpreter import Branch, interpret
+from relayidx.interpret.sizes import Shapes, possible_shapes, shapes_text
+from relayidx.interpret.values import Stopped
+from relayidx.ir.types import TensorType
+from relayidx.ir.walk import postorder
+from relayidx.ops import Fact, OpCall, facts_of, record_of
+from relayidx.ops.hazards import NAN, OUT_OF_RANGE, Hazard, hazard_of
+from relayidx.ops.narrow_sums import LostSums
+from relayidx.ops.registry import computed
+from relayidx.words import shortened
+
+_MOST_DRAWS = 8  # Every alternative domain of one input, and a few more for a branch.
+_MOST_SIZES = 4  # Of those that the types allow. Each try is a whole evaluation.
+_MOSTLY = 0.5  # With more NaN than this in one tensor, too little behind it is tested.
+
+
+@dataclass
+class Draw:
+    """One set of inputs, and what the model does with it."""
+
+    feed: Feed
+    hazards: dict[Node, Hazard] = field(default_factory=dict)
+    branches: set[Branch] = field(default_factory=set)
+    lost_sums: LostSums = field(default_factory=LostSums)
+    misfits: bool = False  # Whether some call does not accept the shapes of its operands.
+
+    @property
+    def fatal(self) -> dict[Node, Hazard]:
+        return {node: each for node, each in self.hazards.items() if each.is_fatal}
+
+    def to_blame(self) -> list[Node]:
+        """The node of each hazard, or the one operand that causes it."""
+        return [
+            node if each.operand is None else node.operands[: each.operand + 1][-1]
+            for node, each in self.hazards.items()
+        ]
+
+    def inputs(self) -> dict[str, Any]:
+        """An array for each parameter, by its name."""
+        values = {str(p.name).removeprefix("%"): self.feed(p) for p in self.feed.params}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+class Draws:
+    """The search for values for those inputs and weights of a typed module that are not given."""
+
+    def __init__(
+        self,
+        module: Module,
+        given: Mapping[Any, Any],
+        seed: int = 0,
+        *,
+        dims: Mapping[str, int] | None = None,
+        shapes: Shapes | None = None,
+        ones_first: bool = False,
+    ) -> None:
+        """``dims`` and ``shapes`` settle open dims. ``ones_first`` tries the size 1 first."""
+        self._module, self._dims, self._ones_first = module, dims or {}, ones_first
+        self._plain, self._settled = Feed(module.main, given, seed), Feed(module.main, shapes or {})
+        leaves = [*module.main.params, *(n for n in module.walk() if n.kind == "constant")]
+        self.made_up = dict.fromkeys(filter(self._plain.makes_up, leaves))
+
+    def open_shapes(self) -> Shapes:
+        """The shape of each input that has open dims, by its name."""
+        choices = [*islice(self._shapes(), 2)]
+        if not choices[1:]:
+            return choices[0]
+        return {str(param.name): shape for param, shape in self._first().feed.shapes.items()}
+
+    def best(self) -> Draw:
+        """The first draw in which nothing is undefined, or else the one that comes nearest."""
+        tried = [self._first()]
+        while len(tried) < _MOST_DRAWS and tried[-1].hazards:
+            if not (feed := self._changed(tried[-1].feed, tried[-1].to_blame())):
+                break
+            tried.append(self._tested(feed))
+        return min(tried, key=_harm)
+
+    def covering(self) -> list[Draw]:
+        """The best draw, and as many more as run other branches."""
+        draws = [self.best()]
+        feed = draws[0].feed
+        for _ in range(_MOST_DRAWS):
+            if not (conditions := [node.operands[0] for node, _ in _untaken(draws)]):
+                break
+            if not (changed := self._changed(feed, conditions)):
+                break
+            draw = self._tested(feed := changed)
+            if not draw.fatal and draw.branches.difference(*(each.branches for each in draws)):
+                draws.append(draw)
+        return draws
+
+    def notes(self, draw: Draw) -> list[str]:
+        """What was made up, and the sums that a device would lose."""
+        params = [param for param in draw.feed.params if param in self.made_up]
+        notes = self._plain.stray_notes()
+        if params:
+            notes.append(f"made up random values for {shortened(', '.join(map(str, params)))}")
+        if shapes := {str(p): draw.feed.shapes[p] for p in params if _is_open(p)}:
+            notes.append(f"took the shapes to be {shapes_text(shapes)}")
+        return [*notes, *draw.lost_sums.notes()]
+
+    def _first(self) -> Draw:
+        """The draw from the implied domains, with the first sizes that the model accepts."""
+        domains = implied_domains(self._module) if self.made_up else {}
+        tried = []
+        for shapes in islice(self._shapes(), _MOST_SIZES):
+            sized = {p: shapes[p.name] for p in self._module.main.params if p.name in shapes}
+            tried.append(self._tested(replace(self._plain, domains=domains, shapes=sized)))
+            if not tried[-1].misfits:
+                return tried[-1]
+        return tried[0]
+
+    def _shapes(self) -> Iterator[Shapes]:
+        """The shapes for the inputs with open dims that give every node a type."""
+        params = [param for param in self._module.main.params if _is_open(param)]
+        declared = {str(p.name): named_shape(p, p.type) for p in params}  # type: ignore[arg-type]
+        given = {
+            str(p.name): self._settled.given[key]
+            for p in params
+            if (key := self._settled.key_of(p))
+        }
+        given |= {str(p.name): self._plain(p).shape for p in params if p not in self.made_up}
+        choices = [*possible_shapes(declared, given, self._dims, ones_first=self._ones_first)]
+        if not choices[1:]:
+            yield from choices
+            return
+        conflicts = Inference(self._module).conflicts.keys()  # No size is to blame for these.
+        is_found = False
+        for shapes in choices:
+            sizes = {
+                f"{name}:{axis}": shapes[name][axis]
+                for name, shape in declared.items()
+                for axis, dim in enumerate(shape)
+                if not isinstance(dim, int)
+            }
+            inferred = Inference(self._module, sizes)
+            if conflicts >= inferred.conflicts.keys() and not _has_no_room(inferred, self._module):
+                is_found = True
+                yield shapes
+        if not is_found:
+            names = ", ".join(str(param) for param in params if param in self.made_up)
+            raise RelayIdxError(f"the model accepts no usual size for {names}; give it an array")
+
+    def _tested(self, feed: Feed) -> Draw:
+        draw = Draw(feed)
+
+        def apply(node: Node, call: OpCall) -> Any:
+            try:
+                value = computed(call)
+            except IndexError:
+                draw.hazards[node] = OUT_OF_RANGE
+                raise
+            draw.lost_sums.watch(node, call, value)
+            if hazard := hazard_of(call, value):
+                draw.hazards.setdefault(node, hazard)
+            return value
+
+        main = self._module.main
+        try:
+            with np.errstate(all="ignore"):
+                for step in interpret(main, feed, apply, draw.branches.add):
+                    if isinstance(step.value, Stopped) and step.value.node not in draw.hazards:
+                        draw.misfits |= bool(record_of(step.value.node.op or "").function)
+        except LimitError:
+            if not (draw.branches and self.made_up):
+                raise
+            loop = max((node for node, _ in draw.branches), key=flow.position)
+            draw.hazards[loop] = Hazard("does not end")
+        return draw
+
+    def _changed(self, feed: Feed, nodes: Iterable[Node]) -> Feed | None:
+        """The next domains for the made-up values that decide these nodes, if any are left."""
+        domains = dict(feed.domains)
+        for leaf in {leaf for node in nodes for leaf in self._deciding(node)}:
+            listed, own = alternatives(leaf), domains.get(leaf)
+            tried = feed.redrawn.get(leaf, 0)
+            if others := [each for each in listed[tried:] if each != own]:
+                domains[leaf] = others[0]
+                feed = replace(feed, redrawn={**feed.redrawn, leaf: listed.index(others[0]) + 1})
+        return replace(feed, domains=domains) if domains != feed.domains else None
+
+    def _deciding(self, node: Node) -> list[Node]:
+        """The made-up values on which a node depends. Behind a sum, only the inputs' are tried."""
+        near = postorder([node], lambda n: () if Fact.SUMS in facts_of(n.op) else _upstream(n))
+        if found := [each for each in near if each in self.made_up]:
+            return found
+        far = [each for each in postorder([node], _upstream) if each in self.made_up]
+        return [each for each in far if each in self._module.main.params[:1]] or far
+
+
+def undefined_lines(draw: Draw) -> list[str]:
+    """A line for each call that is undefined for a draw, or gives mostly NaN."""
+    return [
+        f"{node} {hazard.what} for these inputs"
+        for node, hazard in draw.hazards.items()
+        if hazard.is_fatal or (hazard.what == NAN and hazard.share > _MOSTLY)
+    ]
+
+
+def unexercised(draws: list[Draw]) -> list[str]:
+    """What these draws leave untested, and so keeps a result from being ok."""
+    lines = undefined_lines(draws[0])
+    lines += [
+        f"the {'else' if position else 'first'} branch of {node} never ran"
+        for node, position in _untaken(draws)
+    ]
+    return [f"{shortened('; '.join(lines), 300)}; give other --inputs"] if lines else []
+
+
+def _harm(draw: Draw) -> tuple[int, float]:
+    return len(draw.fatal), sum(each.share for each in draw.hazards.values())
+
+
+def _untaken(draws: list[Draw]) -> list[Branch]:
+    """The branches that never ran, though other inputs might run them."""
+    taken = {branch for draw in draws for branch in draw.branches}
+    return [
+        (node, position)
+        for node in flow.in_text_order({node for node, _ in taken})
+        for position, scope in enumerate(node.scopes)
+        if (node, position) not in taken and scope.result and not _is_settled(node.operands[0])
+        if scope.lets or (flow.has_line(scope.result) and scope.result.owner is node)
+    ]
+
+
+def _is_settled(condition: Node) -> bool:
+    """Whether it follows from constants and fixed shapes alone."""
+
+    def sources(node: Node) -> list[Node]:
+        is_fixed = node.op in ("shape_of", "ndarray_size") and not _is_open(node.operands[0])
+        return [] if is_fixed else flow.upstream(node)
+
+    return not any(n.kind == "var" and not sources(n) for n in postorder([condition], sources))
+
+
+def _upstream(node: Node) -> list[Node]:
+    """As ``flow.upstream``, but a parameter of a loop leads to what any call gives it."""
+    function = node.parent
+    if flow.upstream(node) or not function or node not in function.params:
+        return flow.upstream(node)
+    position = function.params.index(node)
+    given = (flow.arguments_of(call) or [] for call in function.callers)
+    return [each for arguments in given for each in arguments[position : position + 1]]
+
+
+def _is_open(node: Node) -> bool:
+    return not all(isinstance(dim, int) for dim in node.shape or ())
+
+
+def _has_no_room(inferred: Inference, module: Module) -> bool:
+    """Whether a tensor with an open dim is now empty, as behind a window that is too large."""
+    sized = (inferred.types.get(node) for node in module.find() if _is_open(node) or not node.type)
+    dims = (dim for each in sized if isinstance(each, TensorType) for dim in each.shape)
+    return any(isinstance(dim, int) and dim < 1 for dim in dims)
