@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from relayidx.debug.result import Result
-from relayidx.errors import LimitError, RelayIdxError
-from relayidx.graph import flow
+from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.reading import position
-from relayidx.interpret.feed import completed
+from relayidx.interpret.draws import Draws, unexercised
 from relayidx.interpret.inference import typed
-from relayidx.ops.arrays import Array
 from relayidx.passes import log
 from relayidx.passes.culprit import OUTSIDE, Culprit, named
 from relayidx.passes.detours import without_detours
-from relayidx.passes.examine import differing_outputs, examined
+from relayidx.passes.examine import examined
 from relayidx.passes.log import Stage
-from relayidx.runs.evaluate import Evaluation
+from relayidx.passes.outcomes import Outcome, outcome_of
 from relayidx.words import shortened
 
 
@@ -69,10 +67,19 @@ def check_passes(
     >>> debug.check_passes(relayidx.load_all("samples/broken.log"), allow=["PackWeights"]).status
     'ok'
     """
-    search = Search(dumps, inputs or {}, params or {}, allow, position(dumps, start))
-    culprit = search.culprit()
-    notes = culprit.notes if culprit else search.notes
-    advice = "; ".join(search.left_out) or None
+    log.require_passes(dumps)
+    first = position(dumps, start)
+    drawing = Draws(typed(dumps[first]), {**(params or {}), **(inputs or {})})
+    draws = drawing.covering()
+    notes, left_out = drawing.notes(draws[0]), unexercised(draws)
+    for draw in draws:
+        search = Search(dumps, draw.inputs(), allow, first)
+        if culprit := search.culprit():
+            culprit = replace(culprit, notes=[*notes, *culprit.notes])
+            break
+        left_out += search.left_out
+    advice = "; ".join(dict.fromkeys([*left_out, *search.left_out])) or None
+    notes = culprit.notes if culprit else notes
     return Bisection(culprit=culprit, notes=notes, advice=advice, _cleared=search.cleared())
 
 
@@ -110,17 +117,14 @@ class Search:
         self,
         dumps: Sequence[Module],
         inputs: Mapping[str, Any],
-        params: Mapping[str, Any],
         allow: Iterable[str] = (),
         start: int = 0,
     ) -> None:
-        log.require_passes(dumps)
-        self._dumps = dumps
+        self._dumps, self._inputs = dumps, inputs
         self._allowed = _known_passes(dumps, [allow] if isinstance(allow, str) else allow)
         stages = _relay_stages(dumps, start)
-        self.inputs, self.notes = completed(typed(dumps[start]).main, inputs, params)
         self.left_out: list[str] = []
-        self.evaluated: dict[int, list[Array] | str] = {}  # The outputs, or why there are none.
+        self.evaluated: dict[int, Outcome | str] = {}  # Or why there is none.
         way = without_detours(dumps, stages, self._agree)
         self.stages = log.distinct(dumps, way, log.is_sure_repeat)
         self._last = next((each for each in reversed(way) if each.title != OUTSIDE), way[-1])
@@ -171,7 +175,7 @@ class Search:
         last = next(at for at in reversed(range(len(stages))) if self._can_evaluate(stages[at]))
         self._leave_out(stages[1 : first + 1], stages[0])
         self._leave_out(stages[last + 1 :], stages[min(last + 1, len(stages) - 1)])
-        if all(each.size and np.isnan(each).all() for each in self._arrays(stages[first])):
+        if all(each.size and np.isnan(each).all() for each in self._outcome(stages[first]).outputs):
             self.left_out.append(f"dump {stages[first].nth} gives only NaN for these inputs")
         return stages[first : last + 1]
 
@@ -213,9 +217,9 @@ class Search:
                 f"{shortened(', '.join(bound))}; give the same values with --params"
             )
             return None
-        notes = [*self.notes, *self.left_out]
+        notes = [*self.left_out]
         notes += (f"dump {s.nth} cannot be evaluated: {self.evaluated[s.nth]}" for s in passes[:-1])
-        found = examined(self._dumps, self.stages, good, passes, self.inputs, notes)
+        found = examined(self._dumps, self.stages, good, passes, self._inputs, notes)
         if isinstance(found, str):
             self.left_out.append(f"{named([s.title for s in passes])} could not be judged: {found}")
             return None
@@ -227,19 +231,19 @@ class Search:
         return self._can_evaluate(a) and self._can_evaluate(b) and not self._differ(a, b)
 
     def _differ(self, a: Stage, b: Stage) -> bool:
-        return bool(differing_outputs(self._arrays(a), self._arrays(b)))
+        return self._outcome(a).differs_from(self._outcome(b))
 
-    def _arrays(self, stage: Stage) -> list[Array]:
-        outputs = self._outputs(stage)
-        assert not isinstance(outputs, str)
-        return outputs
+    def _outcome(self, stage: Stage) -> Outcome:
+        outcome = self._evaluated(stage)
+        assert not isinstance(outcome, str)
+        return outcome
 
     def _can_evaluate(self, stage: Stage) -> bool:
-        return not isinstance(self._outputs(stage), str)
+        return not isinstance(self._evaluated(stage), str)
 
-    def _outputs(self, stage: Stage) -> list[Array] | str:
+    def _evaluated(self, stage: Stage) -> Outcome | str:
         if stage.nth not in self.evaluated:
-            self.evaluated[stage.nth] = _outputs_of(self._dumps[stage.nth], self.inputs)
+            self.evaluated[stage.nth] = outcome_of(self._dumps[stage.nth], self._inputs)
         return self.evaluated[stage.nth]
 
 
@@ -264,18 +268,6 @@ def _bound_inputs(before: Module, after: Module) -> list[str]:
     return [
         str(param) for param in before.main.params if param.uses and param.name not in remaining
     ]
-
-
-def _outputs_of(dump: Module, inputs: Mapping[str, Any]) -> list[Array] | str:
-    if not all(flow.is_held(node) for node in dump.walk() if node.kind == "constant"):
-        return log.lack_of_weights(dump) or "it lacks some of its weights"
-    try:
-        run = Evaluation(dump, inputs, keep=["result"]).run()
-        return next(iter(run.skipped.values())) if run.skipped else run.outputs
-    except LimitError:
-        raise
-    except RelayIdxError as error:
-        return str(error).partition("\n")[0]
 
 
 def _is_ever_lowered(dumps: Sequence[Module], start: int) -> bool:

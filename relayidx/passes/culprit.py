@@ -61,6 +61,8 @@ class Culprit:
         who = named(self.passes)
         if self.output_error is None:
             return f"{who} changed the number, shapes or types of the outputs"
+        if not self.output_error:
+            return f"{who} changed the scores from which the outputs are picked"
         return f"{who} changed the values: the outputs are off by {percent(self.output_error)}"
 
 

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
 from typing import Any
 
 from relayidx.debug.compare import Comparer
 from relayidx.debug.comparison import Comparison
 from relayidx.debug.tied_runs import ties_of
-from relayidx.debug.verdicts.judge import Judge
 from relayidx.debug.verdicts.metrics import relative_error
 from relayidx.debug.verdicts.tolerance import Tolerance, half_of_the_digits
 from relayidx.graph import flow
@@ -22,20 +20,11 @@ from relayidx.ops.arrays import Array
 from relayidx.passes.culprit import Culprit
 from relayidx.passes.fates import Fate, Succession
 from relayidx.passes.log import Stage
+from relayidx.passes.outcomes import differing_outputs, score_errors, scorers, scores_of
 from relayidx.passes.trace import follow
 from relayidx.runs.evaluate import Evaluation
 from relayidx.runs.run import Run
 from relayidx.tensors import numpy_dtype
-
-
-def differing_outputs(ours: list[Array], theirs: list[Array]) -> list[int]:
-    """The positions of the outputs that are not so close that rounding surely explains it."""
-
-    def differ(a: Array | None, b: Array | None) -> bool:
-        apart = None if a is None or b is None or a.dtype != b.dtype else Judge().apart(a, b)
-        return apart is None or bool(apart.any())
-
-    return [at for at, pair in enumerate(zip_longest(ours, theirs)) if differ(*pair)]
 
 
 def examined(
@@ -56,13 +45,16 @@ def examined(
     found = Comparer(a, b, ties, Tolerance()).compared()
     if found.errors and found.status == "unknown":
         return found.advice
-    if _is_rounding(found, a, b):
-        limit = half_of_the_digits({numpy_dtype(t.saved.dtype) for t in (*a.tensors, *b.tensors)})
-        if not _cancels(found, a, b, limit):
+    limit = half_of_the_digits({numpy_dtype(t.saved.dtype) for t in (*a.tensors, *b.tensors)})
+    scored = _changed_scores(found, a, b, limit)
+    if _is_rounding(found, a, b) and not scored:
+        if not (_differing(a, b) and _cancels(found, a, b, limit)):
             return None
         found = Comparer(a, b, ties, Tolerance(limit)).compared()
+    elif not scored and _rounds_elsewhere(a, b):
+        return None
     first = before[found.first] if found.first is not None else None
-    starts = [first] if first else [before[each.key] for each in _differing(a, b)]
+    starts = [first] if first else [before[each.key] for each in scored or _differing(a, b)]
     fate_of = Succession(before, after)
     fates = _nearest_changes(fate_of, starts, [before[k] for k in found.unseen])
     old = flow.in_text_order(
@@ -94,11 +86,34 @@ def _differing(a: Run, b: Run) -> list[Node]:
     return [makers[at] for at in differing_outputs(a.outputs, b.outputs) if at < len(makers)]
 
 
+def _changed_scores(found: Comparison, a: Run, b: Run, limit: float) -> list[Node]:
+    """The nodes of ``a`` from which an output is picked, if ``b`` really has other values there."""
+    compared = {pair.node for pair in found.pairs}
+    errors = score_errors(scores_of(a), scores_of(b))
+    return [
+        node
+        for position, node in scorers(a.module).items()
+        if position in errors
+        if (node.key in found.diverging if node.key in compared else errors[position] > limit)
+    ]
+
+
 def _is_rounding(found: Comparison, a: Run, b: Run) -> bool:
     """Whether rounding explains every output that differs, and none has another shape or type."""
     forgiven = {a.module[key].source for key in found.rounding}
     is_alike = _output_error(a.outputs, b.outputs) is not None
     return is_alike and not found.outputs and forgiven.issuperset(_differing(a, b))
+
+
+def _rounds_elsewhere(a: Run, b: Run) -> bool:
+    """Whether a quantized program still gives what its new integer operators may round to.
+
+    `qnn.add` rounds each operand, and so may be a step from the float sum that it replaces.
+    """
+    types = [{t.saved.dtype for t in run.tensors if "float" in t.saved.dtype} for run in (a, b)]
+    if not (a.module.calls_to("qnn.quantize") and types[1] <= types[0]):
+        return False
+    return _is_rounding(Comparer(b, a, ties_of(b, a), Tolerance()).compared(), b, a)
 
 
 def _cancels(found: Comparison, a: Run, b: Run, limit: float) -> bool:

@@ -10,6 +10,7 @@ from support import DATA, ROOT, main
 
 import relayidx
 from relayidx import RelayIdxError, debug
+from relayidx.interpret.draws import Draws
 from relayidx.passes.bisect import Search
 
 STORED = DATA / "formats/log-1.log"
@@ -27,6 +28,10 @@ def log(*results, **named):
     return relayidx.parse_all(text_of(*results, **named))
 
 
+def searching(dumps):
+    return Search(dumps, Draws(dumps[0].typed(), {}).best().inputs())
+
+
 @pytest.mark.parametrize("nth", [1, 2, 5, 8])
 def test_the_first_pass_that_changes_the_outputs_is_named(nth):
     results = [[GOOD, SAME][at % 2] for at in range(nth)] + [BAD, f"copy({BAD})"] * 2
@@ -42,7 +47,7 @@ def test_a_node_that_a_pass_inserts_is_shown_with_the_one_that_it_follows():
 
 def test_it_evaluates_only_the_dumps_that_it_needs():
     results = [f"add({GOOD if at < 40 else BAD}, {at}e-12f)" for at in range(64)]
-    search = Search(log(*results), {}, {})
+    search = searching(log(*results))
     assert search.culprit().title == "P40"
     assert len(search.evaluated) == 2 + 6
 
@@ -50,7 +55,7 @@ def test_it_evaluates_only_the_dumps_that_it_needs():
 def test_a_fault_that_a_later_pass_undoes_is_found_only_by_looking_at_every_dump():
     dumps = log(GOOD, BAD, SAME)
     assert debug.bisect(dumps) is None
-    assert Search(dumps, {}, {}).culprit(every=True).title == "P1"
+    assert searching(dumps).culprit(every=True).title == "P1"
 
 
 def test_another_order_of_float16_sums_is_no_fault_and_hides_none():
@@ -71,7 +76,7 @@ def test_an_integer_that_is_a_step_off_may_be_amplified():
         return f"exp(qnn.dequantize({whole}, 0.5f, 0))".replace("%0", "negative(%0)")
 
     dumps = log(rounded("UPWARD"), rounded("TONEAREST"))
-    search = Search(dumps, {}, {})
+    search = searching(dumps)
     assert search.culprit() is None
     assert not np.allclose(*search.evaluated.values(), rtol=0.1)
 
@@ -118,7 +123,7 @@ def test_a_piece_that_is_folded_on_the_way_is_not_the_model(piece, is_nested):
     dumps = recorded(
         *around("A", GOOD, inner, SAME), *between, *run_of("B", SAME, "tanh(copy(%0))")
     )
-    found = Search(dumps, {}, {}).culprit(every=True)
+    found = searching(dumps).culprit(every=True)
     assert (found.title, [node.op for node in found.origins]) == ("B", ["exp"])
 
 
