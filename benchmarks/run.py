@@ -67,10 +67,15 @@ def fastest(job: Callable[[], object], rounds: int) -> float:
     times = []
     for _ in range(rounds):
         gc.collect()
-        start = time.process_time()
+        start = cpu_seconds()
         job()
-        times.append(time.process_time() - start)
+        times.append(cpu_seconds() - start)
     return min(times)
+
+
+def cpu_seconds() -> float:
+    """Those of this process, and of its children that have ended."""
+    return time.process_time() + sum(os.times()[2:4])
 
 
 def row(*cells: str) -> None:
@@ -199,6 +204,7 @@ def full_size() -> None:
         }
         ratios("ResNet-50", jobs)
         faulty_runs(runs[0], inputs, folder / "device")
+        verification(resnet.imported(folder / "model.onnx"), inputs)
 
 
 def faulty_runs(run: Any, inputs: dict[str, Any], folder: Path) -> None:
@@ -222,6 +228,19 @@ def faulty_runs(run: Any, inputs: dict[str, Any], folder: Path) -> None:
         "A run that is wrong everywhere": lambda: check(noisy),
     }
     ratios("`check` of ResNet-50", jobs)
+
+
+def verification(mod: Any, inputs: dict[str, Any]) -> None:
+    import tvm
+    from tvm import relay
+
+    from relayidx import live
+
+    def build() -> None:
+        with tvm.transform.PassContext(opt_level=3):
+            relay.build(mod, "llvm")
+
+    ratios("ResNet-50", {"`relay.build`": build, "`verify`": lambda: live.verify(mod, inputs)}, 1)
 
 
 def ratios(heading: str, jobs: dict[str, Callable[[], object]], rounds: int = 3) -> None:
