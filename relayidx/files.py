@@ -12,7 +12,7 @@ from relayidx.errors import RelayIdxError
 
 PathLike = str | os.PathLike[str]
 File = PathLike | BinaryIO  # A path, or a file that is open for reading bytes.
-Content = str | Callable[[BinaryIO], object]  # A text, or a function that writes to a stream.
+Content = str | bytes | Callable[[BinaryIO], object]  # A function writes to the stream.
 _FORMATS = {
     **{f".{each.lower()}": each for each in ("ONNX", "TFLite", "JSON", "HTML", "SVG", "DOT")},
     **{f".{each.lower()}": each for each in ("PNG", "PDF", "CSV", "NPY", "NPZ", "Relay")},
@@ -95,10 +95,10 @@ def write_together(contents: Mapping[Any, Content], *, inputs: Iterable[PathLike
 
 def _fill(stream: BinaryIO, content: Content) -> None:
     with stream:  # The last bytes are only written on closing.
-        if isinstance(content, str):
-            stream.write(content.encode())
-        else:
+        if callable(content):
             content(stream)
+        else:
+            stream.write(content.encode() if isinstance(content, str) else content)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ T = TypeVar("T")
 PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _TENSOR_MAGIC = 0xDD5E40F096B4A13F
 _TYPE_CODES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "e4m3_float", 7: "e5m2_float"}
-_MAX_RANK = 32
+_CPU, _MAX_RANK = 1, 32
 _LONGEST_HEADER = 40 + 8 * _MAX_RANK
 _ML_DTYPES = {"bfloat16": "bfloat16", "e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}
 _TVM_NAMES = {theirs: ours for ours, theirs in _ML_DTYPES.items()}
@@ -186,6 +186,17 @@ def decoded_tensor(data: bytearray, name: str) -> Array:
     if tensor.offset + tensor.size > len(data):
         TensorStream(io.BytesIO(data), name).next_tensor()  # It says how much is missing.
     return _array(memoryview(data)[tensor.offset : tensor.offset + tensor.size], tensor, name)
+
+
+def encoded_tensor(array: Array) -> bytes:
+    """The bytes from which ``decoded_tensor`` gives this array."""
+    dtype = tvm_dtype(array.dtype)
+    codes = {f"{name}{8 * array.itemsize}": code for code, name in _TYPE_CODES.items()}
+    if dtype != "bool" and dtype not in codes:
+        raise RelayIdxError(f"TVM cannot hold an array of {dtype}")
+    code, bits = (1, 1) if dtype == "bool" else (codes[dtype], 8 * array.itemsize)
+    header = struct.pack("<QQiiiBBH", _TENSOR_MAGIC, 0, _CPU, 0, array.ndim, code, bits, 1)
+    return header + struct.pack(f"<{array.ndim + 1}q", *array.shape, array.nbytes) + array.tobytes()
 
 
 def _array(data: memoryview, tensor: StoredTensor, name: str) -> Array:

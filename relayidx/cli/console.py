@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import length_hint
 from typing import TYPE_CHECKING, Any
 
@@ -125,3 +125,17 @@ def progress(unit: str) -> Progress:
         return tqdm(items, unit=unit, total=total, delay=_QUIET_SECONDS, leave=False, disable=None)
 
     return bar
+
+
+def activity(doings: Iterable[str]) -> Iterator[str]:
+    """A line on a terminal with what is being done, and for how long the work has run."""
+    from tqdm import tqdm
+
+    shape = "{elapsed} {desc}"
+    with tqdm(
+        bar_format=shape, delay=_QUIET_SECONDS, leave=False, disable=None, miniters=0
+    ) as line:
+        for doing in doings:
+            line.set_description_str(doing, refresh=False)
+            line.update()
+            yield doing

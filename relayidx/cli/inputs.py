@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import relayidx
-from relayidx import Module
+from relayidx import Module, RelayIdxError
 from relayidx.cli import console
 from relayidx.cli.options import FOLDER, READING
 from relayidx.files import File, opened
+from relayidx.words import shortened
 
 if TYPE_CHECKING:
     from relayidx import Run
@@ -103,3 +104,15 @@ def device_flags(options: Namespace) -> dict[str, Any]:
 def arrays(path: str | None, module: Module | None = None, **flags: Any) -> dict[str, Any]:
     """The arrays of ``--inputs`` or ``--params``; none if the option is not given."""
     return relayidx.debug.load_inputs(path, module, **flags) if path else {}
+
+
+def sizes(settings: list[str]) -> dict[str, int]:
+    """The sizes of ``--dim``, by their names."""
+    found = {}
+    for setting in settings:
+        name, _, size = setting.rpartition("=")
+        if not name or not size.isdecimal() or len(size) > 18:
+            wanted = "--dim takes a name and a size, such as N=2"
+            raise RelayIdxError(f"{wanted}, not `{shortened(setting)}`")
+        found[name.removeprefix("%")] = int(size)
+    return found

@@ -90,6 +90,13 @@ TOLERANCE = Group(
     Option("--rtol", type=float, help="a tolerance, instead of what rounding can do"),
     Option("--atol", type=float, help="the same, absolute"),
 )
+DIM = Option(
+    "--dim",
+    metavar="N=2",
+    action="append",
+    default=[],
+    help="a size for a symbol, for INPUT:AXIS, or for every ?",
+)
 DEVICE = Option("--device", metavar="TOML", help="a description of the device")
 FOLDER = Group(
     DEVICE,

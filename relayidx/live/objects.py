@@ -51,8 +51,11 @@ def copy_of(mod: Any) -> Any:
 
 def needs_the_vm(typed: Any) -> bool:
     """The graph executor has no control flow and no dynamic shapes."""
-    has_flow = any(isinstance(e, relay.If | relay.Let | relay.Match) for e in postorder(typed))
-    return has_flow or bool(relay.ty.is_dynamic(typed["main"].checked_type))
+    exprs = postorder(typed)
+    if any(isinstance(each, relay.If | relay.Let | relay.Match) for each in exprs):
+        return True
+    calls = (each for each in exprs if isinstance(each, relay.Call))
+    return any(relay.ty.is_dynamic(each.checked_type) for each in (typed["main"], *calls))
 
 
 def device_of(target: Any) -> Any:

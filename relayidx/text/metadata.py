@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -181,6 +181,19 @@ class Metadata:
                 tensors[slot] = _PLACEHOLDER
         section = json.dumps({**self._document, "b64ndarrays": tensors}, indent=1)
         return Metadata(section, self._weights)
+
+    def with_tensors(self, change: Callable[[Array], Array]) -> Metadata:
+        """The same table, with each of its tensors changed."""
+        import json
+        from base64 import b64encode
+
+        from relayidx.tensors import decoded_tensor, encoded_tensor
+
+        with self._checked():
+            stored = map(self._weights.decoded, self._document["b64ndarrays"])
+            arrays = (change(decoded_tensor(each, "a weight")) for each in stored)
+            tensors = [b64encode(encoded_tensor(each)).decode() for each in arrays]
+        return Metadata(json.dumps({**self._document, "b64ndarrays": tensors}, indent=1))
 
     def _tensor_bytes(self, reference: str, most: int | None = None) -> bytearray:
         with self._checked():

@@ -1,16 +1,14 @@
 """verify, on faults that TVM 0.19 really has and on planted ones."""
 
-import json
+import multiprocessing
 import os
 import re
 import signal
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import ROOT
 
 import relayidx
 from relayidx import RelayIdxError
@@ -18,7 +16,7 @@ from relayidx import RelayIdxError
 tvm = pytest.importorskip("tvm")
 relay = pytest.importorskip("tvm.relay")
 live = pytest.importorskip("relayidx.live")
-onnx = pytest.importorskip("onnx")
+psutil = pytest.importorskip("psutil")
 
 X = relay.var("x", shape=(3, 5))
 HALVES = relay.var("x", shape=(1, 1, 32, 32), dtype="float16")
@@ -46,32 +44,9 @@ def replacing(op, change, name="Planted"):
 
 def script(folder):
     """It must need no relayidx."""
-    code = "import runpy, sys; sys.modules['relayidx'] = None; runpy.run_path(sys.argv[1])"
-    command = [sys.executable, "-c", code, folder / "reproduce.py"]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
-
-
-@pytest.fixture
-def importer(monkeypatch):
-    """TVM's importer needs this table, which onnx has since removed."""
-    table = {
-        key: onnx.helper.tensor_dtype_to_np_dtype(key)
-        for key in onnx.helper.get_all_tensor_dtypes()
-    }
-    monkeypatch.setitem(sys.modules, "onnx.mapping", SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE=table))
-
-
-def test_a_correct_import_and_build_verify_clean(importer):
-    live.capture(
-        PLAIN, {"x": np.ones((3, 5), "float32")}
-    )  # A fork must not wait for these threads.
-    found = live.verify(ROOT / "samples/mlp.onnx")
-    assert (found.ok, found.left_out) == (True, [])
-    assert [line.partition(":")[0] for line in found.covered] == [
-        "the import",
-        "the passes",
-        "the kernels",
-    ]
+    code = "import runpy, sys; sys.modules['relayidx'] = None; runpy.run_path('reproduce.py')"
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 
 @pytest.mark.parametrize(
@@ -235,66 +210,20 @@ def test_a_build_for_another_machine_is_not_called_a_crash():
     assert (found.stage, found.left_out) == (None, ["the kernels were not run"])
 
 
-def roi_align(path, op="RoiAlign"):
-    helper = onnx.helper
-    mode = {
-        "coordinate_transformation_mode": "half_pixel",
-        "sampling_ratio": 2,
-        "output_height": 3,
-        "output_width": 3,
-    }
-    nodes = [
-        helper.make_node("Relu", ["x"], ["a"], name="act"),
-        helper.make_node(op, ["a", "boxes", "batch"], ["p"], name="pool", **mode),
-        helper.make_node("Tanh", ["p"], ["y"], name="squash"),
-    ]
-    ports = [
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, (1, 2, n, n))]
-        for name, n in (("x", 9), ("y", 3))
-    ]
-    constants = [
-        onnx.numpy_helper.from_array(np.float32([[1, 1, 6, 7]]), "boxes"),
-        onnx.numpy_helper.from_array(np.int64([0]), "batch"),
-    ]
-    graph = helper.make_graph(nodes, "roi", *ports, constants)
-    onnx.save(
-        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)], ir_version=8), path
-    )
-    return path
-
-
-def test_an_importer_that_ignores_an_attribute(importer, tmp_path, cli):
-    out = cli(
-        "verify", roi_align(tmp_path / "m.onnx"), "--json", "-o", tmp_path / "bug", status=1
-    ).out
-    assert json.loads(out)["stage"] == "import"
-    assert [c.op for c in relayidx.load(tmp_path / "bug/reduced.relay").main.calls] == [
-        "vision.roi_align"
-    ]
-    assert "Arrays are not equal" in script(tmp_path / "bug").stderr
-
-
-def test_an_importer_that_raises(importer, tmp_path):
-    found = live.verify(roi_align(tmp_path / "m.onnx", "Acme"))
-    assert found.stage == "import"
-    assert "Acme" in found.report()
-
-
-@pytest.mark.parametrize(
-    ("missing", "advice"),
-    [("onnx.mapping", "pip install onnx=="), ("onnxruntime", "pip install onnxruntime")],
-)
-def test_what_is_missing_is_named(missing, advice, importer, monkeypatch):
-    monkeypatch.setitem(sys.modules, missing, None)
-    with pytest.raises(RelayIdxError, match=advice):
-        live.verify(ROOT / "samples/mlp.onnx")
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"target": "lvm"}, "does not know that target"),
         ({"build": lambda mod: None}, "build returned a NoneType"),
+        ({"build": lambda mod: os.optimise(mod)}, r"your build failed at .*line \d+: .*optimise"),
+        ({"build": lambda mod: sys.exit("no licence")}, "your build exited: no licence"),
+        ({"build": lambda mod: relay.build(mod, "lvm")}, "your build fails on any model"),
+        (
+            {"build": replacing("exp", lambda _: os.write(os.open("/dev/full", 1), b"x"))},
+            "No space left",
+        ),
+        ({"dims": {"N": 2}}, "no open dim `N`"),
+        ({"reference": {"result": np.ones((3, 5))}}, "needs the inputs that it was run on"),
     ],
 )
 def test_a_slip_is_no_fault_of_tvm(settings, message):
@@ -324,3 +253,163 @@ def test_the_kernels_are_held_to_a_devices_tolerance(key):
     assert live.verify(PLAIN, build=build).stage == "kernel"
     device = relayidx.debug.Device(tolerances={key: {"atol": 0.004}})
     assert live.verify(PLAIN, build=build, device=device).ok
+
+
+def test_inputs_that_divide_by_zero_are_not_blamed_on_tvm():
+    mod = module(relay.divide(*(relay.var(name, shape=(4,), dtype="int32") for name in "ab")))
+    assert live.verify(mod).ok
+    found = live.verify(mod, {"b": np.int32([1, 0, 2, 3])})
+    assert (found.status, found.advice.partition(";")[0]) == (
+        "unknown",
+        "result divides by zero for these inputs",
+    )
+
+
+def test_one_step_of_an_integer_operator_is_no_faulty_pass():
+    u, v = (relay.var(name, shape=(4, 16), dtype="int8") for name in "uv")
+    zero = relay.const(0)
+    a, b = (relay.qnn.op.dequantize(x, relay.const(s), zero) for x, s in ((u, 0.02), (v, 0.07)))
+    mod = module(relay.qnn.op.quantize(a - b, relay.const(0.11), zero))
+    assert live.verify(mod, build=relay.transform.FakeQuantizationToInteger()).ok
+    wrong = replacing("subtract", lambda call: call + relay.const(0.3))
+    assert live.verify(mod, build=wrong).title == "Planted"
+
+
+def test_a_model_with_open_dims_is_tried_both_ways():
+    x = relay.var("x", shape=(1, 4, 6, relay.Any()))
+    weight = relay.const(np.random.default_rng(0).random((4, 1, 3, 3), "float32"))
+    mod = module(relay.nn.conv2d(x, weight, padding=1, groups=4, channels=4, kernel_size=3))
+    assert live.verify(mod).report().splitlines()[-2:] == [
+        "with x [1, 4, 6, 12]: no stage is wrong",
+        "with its dims open: TVM crashed in AlterOpLayout",
+    ]
+    assert (
+        live.verify(mod, dims={"x:3": 5}).covered[0].startswith("with x [1, 4, 6, 5], the passes")
+    )
+
+
+def test_a_reference_judges_the_import_by_the_users_numbers():
+    text = "def @main(%x: Tensor[(4), float32]) { %7 = exp(%x); %3 = sin(%7); abs(%3) }"
+    x = np.float32([0, 1, 2, 3])
+    right = {"x": x, 7: np.exp(x), "result": np.abs(np.sin(np.exp(x)))}
+    assert live.verify(relayidx.parse(text), reference=right).ok
+    found = live.verify(relayidx.parse(text.replace("sin", "cos")), reference=right)
+    assert (found.stage, [node.key for node in found.nodes]) == ("import", [3, "result"])
+
+
+def test_a_crash_at_run_time_has_its_cause():
+    found = live.verify(
+        module(relay.nn.avg_pool2d(relay.var("x", shape=(1, 1, 4, 4), dtype="uint8"), 2))
+    )
+    assert re.match(r"TVM crashed while the model ran: .* is expected to be int32", found.report())
+
+
+def test_a_crash_names_a_reference():
+    found = live.verify(module(relay.abs(relay.RefRead(relay.RefCreate(relay.exp(X))))))
+    assert (found.stage, [node.kind for node in found.nodes]) == ("crash", ["ref"])
+
+
+def test_the_passes_are_judged_though_the_kernels_are_for_another_processor():
+    with open("/proc/cpuinfo") as info:
+        cpu = "bdver2" if "avx512f" in info.read() else "skylake-avx512"
+    mod = module(
+        relay.exp(relay.nn.dense(relay.var("x", shape=(16, 64)), relay.var("w", shape=(32, 64))))
+    )
+    assert live.verify(mod, target=f"llvm -mcpu={cpu}").status != "fault"
+    assert live.verify(mod, target=f"llvm -mcpu={cpu}", build=scaling(2.0)).stage == "pass"
+
+
+def test_a_hang_is_stopped_with_all_that_it_started(tmp_path):
+    def hang(_):
+        child = subprocess.Popen(["sleep", "90"], start_new_session=True)
+        (tmp_path / "pid").write_text(str(child.pid))
+        child.wait()
+
+    doings = []
+    found = live.verify(
+        PLAIN,
+        build=replacing("exp", hang),
+        timeout=3,
+        progress=lambda items: (doings.append(each) for each in items),
+    )
+    assert found.report() == "TVM hung in Planted: it was stopped after 3 seconds"
+    assert "building" in doings
+    pid = int((tmp_path / "pid").read_text())
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_what_a_build_leaves_running_does_not_keep_it_waiting():
+    def build(_):
+        if not os.fork():
+            signal.pause()
+        os.abort()
+
+    assert "SIGABRT" in live.verify(PLAIN, build=replacing("exp", build), timeout=30).report()
+
+
+def status_of_plain(_):
+    return live.verify(PLAIN).status
+
+
+def test_it_works_in_a_pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map(status_of_plain, [0]) == ["ok"]
+
+
+def numbers_in(folder):
+    arrays = [each for path in folder.glob("*.npz") for each in np.load(path).values()]
+    module_ = relayidx.load(folder / "reduced.relay")
+    arrays += [node.value for node in module_.walk() if node.value is not None]
+    return {number for each in arrays for number in each.flat}
+
+
+def test_a_report_has_made_up_data_unless_the_real_are_asked_for(tmp_path):
+    weight, x = np.random.default_rng(0).standard_normal((2, 3, 5), "float32")
+    mod = module(relay.exp(X * relay.const(weight)))
+
+    def doubled(call):
+        is_constant = isinstance(call.args[1], relay.Constant)
+        return call + call if is_constant else call
+
+    found = live.verify(mod, {"x": x}, build=replacing("multiply", doubled))
+    found.save(tmp_path / "public")
+    found.save(tmp_path / "private", real_data=True)
+    secrets = {*weight.flat, *x.flat}
+    assert numbers_in(tmp_path / "public").isdisjoint(secrets)
+    assert "worst" not in (tmp_path / "public/report.txt").read_text()
+    assert numbers_in(tmp_path / "private") >= secrets
+
+
+def test_data_that_alone_show_the_fault_are_left_out(tmp_path):
+    x = np.random.default_rng(0).standard_normal((3, 5), "float32")
+    wrong = replacing(
+        "exp",
+        lambda call: relay.where(relay.equal(call.args[0], relay.const(x[0, 0])), -call, call),
+    )
+    (note,) = live.verify(module(relay.exp(X)), {"x": x}, build=wrong).save(tmp_path)
+    assert "--real-data adds them" in note
+    assert not [*tmp_path.glob("*.npz")]
+
+
+OWN_BUILD = """from tvm import relay
+{}
+def build(mod):
+    def lose(f, *_):
+        return relay.Function(f.params, f.body.fields[0]) if isinstance(f.body, relay.Tuple) else f
+
+    return relay.transform.function_pass(lose, 0, "Lose")(mod)
+"""
+
+
+@pytest.mark.parametrize(
+    ("imports", "said"), [("", "1 outputs, not 2"), ("import sibling", "No module named 'sibling'")]
+)
+def test_a_report_has_the_users_build_and_was_run_once(imports, said, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "recipe.py").write_text(OWN_BUILD.format(imports))
+    (tmp_path / "sibling.py").touch()
+    (tmp_path / "m.relay").write_text(module(relay.Tuple([relay.exp(X), relay.abs(X)])).astext())
+    words = "--build", tmp_path / "recipe.py", "-o", tmp_path / "bug"
+    notes = cli("verify", tmp_path / "m.relay", *words, status=1).err
+    assert said in script(tmp_path / "bug").stderr
+    assert ("fails here for another reason" in notes) == bool(imports)

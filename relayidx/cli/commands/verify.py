@@ -13,6 +13,7 @@ from relayidx.cli import console, inputs
 from relayidx.cli.options import (
     ALLOW,
     DEVICE,
+    DIM,
     JSON,
     PARAMS,
     Option,
@@ -33,6 +34,12 @@ from relayidx.files import require_new_folder
     PARAMS,
     ALLOW,
     DEVICE,
+    DIM,
+    Option("--reference", metavar="RUN", help="the source framework's outputs for --inputs"),
+    Option(
+        "--timeout", type=float, metavar="SECONDS", help="for a build that hangs; default: 3600"
+    ),
+    Option("--real-data", action="store_true", help="put your weights and inputs in the report"),
     Option("-o", "--output", metavar="FOLDER", help="write a small reproduction of a fault here"),
 )
 def verify(options: Namespace) -> int:
@@ -50,11 +57,17 @@ def verify(options: Namespace) -> int:
         params=inputs.arrays(options.params),
         allow=options.allow,
         device=options.device,
+        dims=inputs.sizes(options.dim),
+        reference=options.reference,
+        progress=console.activity,
+        **({} if options.timeout is None else {"timeout": options.timeout}),
     )
     status = console.conclude(options, found)
     if options.output and found.status == "fault":
         sys.stdout.flush()  # The reduction takes a build for each try.
-        console.tell(*found.save(options.output), f"wrote {options.output}")
+        console.tell(
+            *found.save(options.output, real_data=options.real_data), f"wrote {options.output}"
+        )
     return status
 
 

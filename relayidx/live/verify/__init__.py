@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import replace
 from typing import Any
 
-from relayidx import RelayIdxError, parse
+from relayidx import Module
 from relayidx.files import PathLike
-from relayidx.interpret.feed import completed
-from relayidx.interpret.inference import typed
-from relayidx.live.verify import importers
+from relayidx.graph import flow
+from relayidx.interpret.draws import Draw, Draws, unexercised
 from relayidx.live.verify.build import Recipe
-from relayidx.live.verify.importers import source_of
-from relayidx.live.verify.isolation import isolated
+from relayidx.live.verify.crashes import Crash
+from relayidx.live.verify.findings import Finding, Inputs, Record, in_model
+from relayidx.live.verify.isolation import TIMEOUT, Isolation
+from relayidx.live.verify.onnx_pieces import importer_crash
+from relayidx.live.verify.reference import UsersReference
 from relayidx.live.verify.report import Verification, concluded
-from relayidx.live.verify.reproduction import Reproduction
-from relayidx.live.verify.stages import Finding, Record, Trial, judge_import
+from relayidx.live.verify.reproduction import OnnxReproduction, RelayReproduction, Reproduction
+from relayidx.live.verify.sources import Source, sources_of
+from relayidx.live.verify.stages import Trial
 from relayidx.runs.device import Device, as_device
+from relayidx.words import Progress
 
 
 def verify(
@@ -32,6 +34,10 @@ def verify(
     params: Mapping[str, Any] | None = None,
     allow: Iterable[str] = (),
     device: Device | PathLike | None = None,
+    dims: Mapping[str, int] | None = None,
+    reference: PathLike | Mapping[Any, Any] | None = None,
+    timeout: float = TIMEOUT,
+    progress: Progress = iter,
 ) -> Verification:
     """Build and run a model with your TVM, and say which stage is wrong, if one is.
 
@@ -43,6 +49,10 @@ def verify(
         params: The weights that are to become constants, by name.
         allow: The titles of the passes that are meant to change the values.
         device: A Device, or its TOML file, to whose arithmetic the kernels are held.
+        dims: Sizes for open dims, as for ``infer_types``. The model is then tried only at those.
+        reference: The source framework's run on the ``inputs``, as ``load_run`` takes it.
+        timeout: The seconds after which an import, or a build with its run, is stopped.
+        progress: A function such as ``tqdm.tqdm``. Its items say what is being done.
 
     Returns:
         A Verification, whose ``status`` is ok, fault or unknown.
@@ -51,21 +61,76 @@ def verify(
     'ok'
     """
     allowed = [allow] if isinstance(allow, str) else [*allow]
-    trial = Trial(Recipe(target, opt_level, build), allowed, as_device(device))
-    trial.recipe.require_target()
-    with TemporaryDirectory(prefix="relayidx-") as name:
-        folder, record = Path(name), Record()
-        source = source_of(model, inputs or {}, params or {}, folder)
-        if crash := isolated(source.job, record.notes):
-            if not source.onnx:
-                raise RelayIdxError(f"TVM cannot read this model: {crash.message}")
-            return concluded(Finding("import", f"the importer failed: {crash.message}"), record)
-        module = typed(parse((folder / importers.TEXT).read_text("utf-8")))
-        trial = trial.for_model(source.shown or module, module)
-        values, notes = completed(module.main, source.inputs, {})
-        record.notes += notes
-        finding = source.onnx and judge_import(source.onnx, module, values, folder, record)
-        finding = finding or trial(module, partial(importers.imported, folder), values, record)
-    if not finding:
-        return concluded(None, record)
-    return concluded(finding, record, Reproduction(module, values, finding, trial), source.shown)
+    recipe, isolated = Recipe(target, opt_level, build), Isolation(timeout, progress)
+    recipe.require_target()
+    trial, record = Trial(recipe, allowed, as_device(device), isolated), Record()
+    golden = None if reference is None else UsersReference(reference)
+    tries = []
+    sources = sources_of(model, inputs or {}, params or {}, dims or {}, isolated, record)
+    for source, module in sources:
+        own = Record()
+        tries.append((source, _fault_of(source, module, golden, trial, own), own))
+        record.add(own, source.how)
+    if not (failed := [(source, fault) for source, fault, _ in tries if fault]):
+        return concluded(record)
+    source, fault = failed[0]
+    nodes = fault.suspects()
+    record.notes += fault.notes
+    finding = replace(
+        fault.finding,
+        nodes=in_model(source.shown, fault.model, nodes) if source.shown and fault.model else nodes,
+        details=[*fault.finding.details, *(_outcome(*each) for each in tries if each[0].how)],
+    )
+    weights = (flow.is_stored(node) for node in fault.model.walk()) if fault.model else [True]
+    has_own_data = bool(inputs or params or golden) or any(weights)
+    # The display of progress ends with the last reference to it.
+    fault.trial = replace(fault.trial, isolated=isolated.quiet())
+    return concluded(record, finding, fault, has_own_data=has_own_data)
+
+
+def _fault_of(
+    source: Source,
+    module: Module | Crash,
+    reference: UsersReference | None,
+    trial: Trial,
+    record: Record,
+) -> Reproduction | None:
+    """The first stage that is wrong for one way of building the model."""
+    if isinstance(module, Crash):
+        assert source.onnx
+        crash = importer_crash(source.onnx, module, trial.isolated)
+        return OnnxReproduction(source.onnx, None, crash, trial)
+    trial = trial.for_model(source.shown or module, module)
+    trial.isolated.announce("trying the inputs")
+    given = reference.with_its_inputs(module, source.inputs) if reference else source.inputs
+    drawing = Draws(module, given, shapes=source.shapes)
+    draws = drawing.covering()
+    record.notes += drawing.notes(draws[0])
+    record.leave_unjudged(*unexercised(draws))
+    values: list[Inputs] = [draw.inputs() for draw in draws]
+    if onnx := source.onnx:
+        findings = (onnx.judged(module, inputs, trial.isolated, record) for inputs in values)
+        if found := next((e for e in findings if e and not _is_undefined(e, draws[0])), None):
+            return OnnxReproduction(onnx, module, found, trial)
+    finding = (
+        reference.judged(source.shown or module, module, values[0], record) if reference else None
+    )
+    finding = finding or trial(module, source.live, values, record)
+    if finding and not _is_undefined(finding, draws[0]):
+        return RelayReproduction(module, finding, trial)
+    return None
+
+
+def _is_undefined(finding: Finding, draw: Draw) -> bool:
+    """Whether the inputs may be to blame, as one that divides by zero is."""
+    is_computed = finding.stage in ("import", "kernel") and not draw.fatal.keys().isdisjoint(
+        finding.nodes
+    )
+    return is_computed or (finding.is_at_run_time and bool(draw.fatal))
+
+
+def _outcome(source: Source, fault: Reproduction | None, record: Record) -> str:
+    """The line of a report on one of the ways in which a model with open dims was tried."""
+    if fault:
+        return f"{source.how}: {fault.finding.headline.partition(':')[0]}"
+    return f"{source.how}: {'no fault was found' if record.lacks_a_stage else 'no stage is wrong'}"

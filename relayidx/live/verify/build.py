@@ -1,9 +1,10 @@
-"""One build of a model and one run of it, which leave a log of passes and a dump in a folder."""
+"""One build of a model and its runs, which leave a log of passes and their values in a folder."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,13 @@ from relayidx.live.objects import device_of, needs_the_vm
 from relayidx.live.record import record
 from relayidx.live.run import arrays_of
 from relayidx.live.text import fused_text
-from relayidx.live.verify.isolation import last_line
+from relayidx.live.verify.crashes import cause_of
+from relayidx.live.verify.findings import Inputs
 from relayidx.ops.arrays import mapped
 from relayidx.runs.storage.files import as_npz
 from relayidx.tensors import to_bits
 
-LOG, FUSED, DUMP, OUTPUTS, BUILT = "passes.log", "fused.relay", "dump", "outputs.npz", "built"
+LOG, FUSED, BUILT = "passes.log", "fused.relay", "built"
 
 
 @dataclass(frozen=True)
@@ -38,37 +40,57 @@ class Recipe:
         try:
             kind = tvm.target.Target(self.target).kind.name
         except (ValueError, tvm.TVMError) as error:
-            raise RelayIdxError(f"TVM does not know that target: {last_line(error)}") from None
+            raise RelayIdxError(f"TVM does not know that target: {cause_of(error)}") from None
         if not tvm.get_global_func(f"target.build.{kind}", allow_missing=True):
             raise RelayIdxError(f"this TVM was built without the target {kind}")
 
-
-def build_and_run(mod: Any, inputs: list[Any], recipe: Recipe, folder: Path) -> Iterator[str]:
-    """A job for ``isolated``. The ``inputs`` are in the order of the parameters."""
-    names = (param.name_hint for param in mod["main"].params)
-    feed = {name: mapped(to_bits, value) for name, value in zip(names, inputs, strict=True)}
-    with tvm.transform.PassContext(opt_level=recipe.opt_level), record(folder / LOG):
+    def built(self, mod: Any) -> Any:
+        """The library or the executable for a module. It needs a PassContext around it."""
         # The log starts with the model itself, since a build may change it before its first pass.
         mod = relay.transform.InferType()(mod)
-        built = recipe.build(mod) if recipe.build else mod
+        built = self.build(mod) if self.build else mod
         if isinstance(built, tvm.IRModule):
             built = relay.transform.InferType()(built)
-            built = (relay.vm.compile if needs_the_vm(built) else relay.build)(built, recipe.target)
+            built = (relay.vm.compile if needs_the_vm(built) else relay.build)(built, self.target)
+        if not (isinstance(built, tvm.runtime.vm.Executable) or hasattr(built, "get_graph_json")):
+            raise RelayIdxError(
+                f"build returned a {type(built).__name__}; expected a module, "
+                "or what relay.build returns for the graph executor, or relay.vm.compile"
+            )
+        return built
+
+    def build_a_trifle(self) -> None:
+        """A build that fails even on this has a slip of its own."""
+        with tvm.transform.PassContext(opt_level=self.opt_level):
+            self.built(tvm.IRModule.from_expr(relay.negative(relay.var("x", shape=(1, 4)))))
+
+
+def values_in(folder: Path, position: int) -> Path:
+    """Where a run leaves its values: a debug executor's dump, or the outputs of the VM."""
+    return folder / f"run{position}"
+
+
+def build_and_run(mod: Any, draws: list[Inputs], recipe: Recipe, folder: Path) -> str | None:
+    """A job for an Isolation. It gives the reason if the build cannot run on this machine.
+
+    The arrays of each draw are in the order of the parameters.
+    """
+    names = [param.name_hint for param in mod["main"].params]
+    with tvm.transform.PassContext(opt_level=recipe.opt_level), record(folder / LOG):
+        built = recipe.built(mod)
     write_atomically(folder / BUILT, "")
-    if not (isinstance(built, tvm.runtime.vm.Executable) or hasattr(built, "get_graph_json")):
-        raise RelayIdxError(
-            f"build returned a {type(built).__name__}; expected a module, "
-            "or what relay.build returns for the graph executor, or relay.vm.compile"
-        )
-    try:
-        run = _runner(built, device_of(recipe.target), folder)
-    except (ValueError, RuntimeError) as error:
-        yield f"the build does not load on this machine: {last_line(error)}"
-    else:
-        run(feed)
+    for position, inputs in enumerate(draws):
+        try:
+            run = _runner(built, device_of(recipe.target), values_in(folder, position))
+        except (ValueError, RuntimeError) as error:
+            return f"the build does not load on this machine: {cause_of(error)}"
+        run(dict(zip(names, mapped(to_bits, tuple(inputs.values())), strict=True)))
+    if not isinstance(built, tvm.runtime.vm.Executable):
+        write_atomically(folder / FUSED, fused_text(built))
+    return None
 
 
-def _runner(built: Any, device: Any, folder: Path) -> Callable[[dict[str, Any]], None]:
+def _runner(built: Any, device: Any, path: Path) -> Callable[[dict[str, Any]], None]:
     if not device.exist:
         raise ValueError(f"there is no {device}")
     if isinstance(built, tvm.runtime.vm.Executable):
@@ -76,15 +98,15 @@ def _runner(built: Any, device: Any, folder: Path) -> Callable[[dict[str, Any]],
 
         def run_machine(feed: dict[str, Any]) -> None:
             outputs = enumerate(leaves(arrays_of(machine.run(**feed))))
-            write_atomically(folder / OUTPUTS, as_npz((f"output_{at}", e) for at, e in outputs))
+            write_atomically(path, as_npz((f"output_{at}", each) for at, each in outputs))
 
         return run_machine
     graph, library = built.get_graph_json(), built.get_lib()
-    executor = debug_executor.create(graph, library, device, dump_root=str(folder / DUMP))
+    executor = debug_executor.create(graph, library, device, dump_root=str(path))
 
     def run_graph(feed: dict[str, Any]) -> None:
         executor.set_input(**{**feed, **built.get_params()})
-        executor.run()
-        write_atomically(folder / FUSED, fused_text(built))
+        # By default it also times each kernel ten times, which older versions cannot be told.
+        executor.run(**{"number": 1} if "number" in signature(executor.run).parameters else {})
 
     return run_graph

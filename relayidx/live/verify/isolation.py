@@ -1,99 +1,129 @@
-"""Work for TVM in a process of its own, so that a crash there is a result here."""
+"""Work for TVM in a process of its own, so that a crash or a hang there is a result here."""
 
 from __future__ import annotations
 
 import faulthandler
 import multiprocessing
 import os
-import re
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from tempfile import TemporaryFile
-from typing import IO, NamedTuple
+from typing import Any, NoReturn, TypeVar
+
+import psutil
 
 from relayidx.errors import RelayIdxError
-from relayidx.words import shortened
+from relayidx.live.verify.crashes import Crash, crash_of, ended_by
+from relayidx.words import Progress
 
-Job = Callable[[], Iterator[str]]  # It yields notes, and leaves its results in files.
+T = TypeVar("T")
+TIMEOUT = 3600  # Seconds. The slowest build that we know of, a speech model's, takes five minutes.
 _STACK_BYTES, _PYTHON_DEPTH = 512 << 20, 100_000  # TVM recurses along a model's longest path.
+_TICK = 1  # Seconds.
 
 
-class Crash(NamedTuple):
-    """How TVM failed: the last line of its exception, or the signal that ended it."""
+class Isolation:
+    """A runner of jobs, each in a fork that ends within the ``timeout`` with all that it started.
 
-    message: str
+    ``progress`` is given an endless series of what is being done, with an item for each second.
+    """
 
-    @property
-    def kind(self) -> str:
-        """Without numbers, which change as a model is reduced."""
-        return re.sub(r"0x\w+|\d+", "", self.message)[:80]
+    def __init__(self, timeout: float = TIMEOUT, progress: Progress = iter) -> None:
+        if not timeout > 0:
+            raise RelayIdxError("the timeout must be more than 0 seconds")
+        self._timeout, self._doing = timeout, ""
+        self._ticks = iter(progress(self._doings()))
+
+    def _doings(self) -> Iterator[str]:
+        while True:
+            yield self._doing
+
+    def announce(self, doing: str) -> None:
+        self._doing = doing
+        next(self._ticks, None)
+
+    def quiet(self) -> Isolation:
+        """The same without progress, whose display ends when this one is dropped."""
+        return Isolation(self._timeout)
+
+    def __call__(self, doing: str, job: Callable[[], T]) -> T | Crash:
+        """The job's result, which must be picklable. A RelayIdxError there is raised here."""
+        ours, theirs = multiprocessing.Pipe(duplex=False)
+        # A worker of a multiprocessing.Pool may not start a Process, but it may fork.
+        if not (pid := os.fork()):
+            _in_the_fork(job, theirs)
+        process = psutil.Process(pid)
+        try:
+            theirs.close()
+            result = self._awaited(doing, process, ours)
+        finally:
+            ours.close()
+            status = _ended(process)
+        if isinstance(result, RelayIdxError):
+            raise result
+        return ended_by(status) if result is EOFError else result
+
+    def _awaited(self, doing: str, process: psutil.Process, pipe: Connection) -> Any:
+        deadline = time.monotonic() + self._timeout
+        while not pipe.poll(min(_TICK, self._timeout)):
+            self.announce(doing)
+            # What it started may hold the pipe open.
+            if process.status() == psutil.STATUS_ZOMBIE and not pipe.poll():
+                return EOFError
+            if time.monotonic() > deadline:
+                return Crash(f"it was stopped after {self._timeout:g} seconds", is_hang=True)
+        try:
+            return pipe.recv()
+        except EOFError:
+            return EOFError
 
 
-def isolated(job: Job, notes: list[str]) -> Crash | None:
-    """Do a job in a fork, and add to the ``notes``. A RelayIdxError there is raised here."""
-    context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe(duplex=False)
-    process = context.Process(target=_in_the_fork, args=(job, theirs))
-    process.start()
-    theirs.close()
-    try:
-        with ours, suppress(EOFError):
-            while isinstance(message := ours.recv(), str):
-                notes.append(message)
-            if isinstance(message, RelayIdxError):
-                raise message
-            return message if isinstance(message, Crash) else None
-        process.join()
-        status = process.exitcode or 0
-        how = f"by {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
-        return Crash(f"the process was ended {how}")
-    finally:
-        process.kill()
-        process.join()
+def _ended(process: psutil.Process) -> int:
+    """Kill a fork with its group and its descendants, and give its exit code."""
+    descendants = []
+    with suppress(psutil.Error):
+        descendants = process.children(recursive=True)
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    for each in (process, *descendants):
+        with suppress(psutil.Error):
+            each.kill()
+    return os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
 
 
-def _in_the_fork(job: Job, parent: Connection) -> None:
+def _in_the_fork(job: Callable[[], Any], parent: Connection) -> NoReturn:
     def work() -> None:
         try:
-            for note in job():
-                parent.send(note)
-            parent.send(None)
-        except RelayIdxError as error:
-            parent.send(RelayIdxError(str(error)))
-        except Exception as error:
-            parent.send(
-                Crash(("diagnostic" in str(error) and _diagnosis(output)) or last_line(error))
-            )
+            parent.send(job())
+        except BaseException as error:
+            parent.send(crash_of(error, output))
 
-    faulthandler.disable()
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if callable(signal.getsignal(number)):  # It is the parent's.
-            signal.signal(number, signal.SIG_DFL)
-    output = sys.stdout = sys.stderr = TemporaryFile("w+", errors="replace")  # noqa: SIM115
-    for descriptor in (1, 2):  # TVM prints tables and warnings, which are no part of the answer.
-        os.dup2(output.fileno(), descriptor)
-    sys.setrecursionlimit(_PYTHON_DEPTH)
-    threading.stack_size(_STACK_BYTES)
-    # TVM keeps a pool of workers for each thread, and those of the first did not survive the fork.
-    thread = threading.Thread(target=work)
-    thread.start()
-    thread.join()
-
-
-def _diagnosis(output: IO[str]) -> str | None:
-    """For a fault of syntax or types, TVM's exception only refers to what it has printed."""
-    output.seek(0)
-    found = re.search(r"(?m)^(?:\x1b\[[\d;]*m)*error: (.*)", output.read())
-    return found and shortened(re.sub(r"\x1b\[[\d;]*m", "", found[1]), 400)
-
-
-def last_line(error: Exception) -> str:
-    """TVM's messages start with a trace of the C++ stack."""
-    name, lines = type(error).__name__, str(error).strip().splitlines() or [""]
-    frames = [at for at, line in enumerate(lines) if line.startswith('  File "')]
-    said = " ".join(" ".join(lines[frames[-1] + 1 :] if frames else lines).split())
-    return shortened(said if re.match(r"\w*Error: ", said) else f"{name}: {said}", 400)
+    try:
+        caller = os.getppid()
+        os.setsid()
+        faulthandler.disable()
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if callable(signal.getsignal(number)):  # It is the parent's.
+                signal.signal(number, signal.SIG_DFL)
+        output = sys.stdout = sys.stderr = TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        for descriptor in (
+            1,
+            2,
+        ):  # TVM prints tables and warnings, which are no part of the answer.
+            os.dup2(output.fileno(), descriptor)
+        sys.setrecursionlimit(_PYTHON_DEPTH)
+        threading.stack_size(_STACK_BYTES)
+        # TVM keeps a pool of workers for each thread, and the first one's did not survive the fork.
+        threading.Thread(target=work).start()
+        while os.getppid() == caller:  # The caller kills it, unless it was killed itself.
+            time.sleep(_TICK)
+        os.killpg(0, signal.SIGKILL)
+    except OSError as error:
+        parent.send(RelayIdxError(f"cannot start a process for TVM: {error}"))
+    finally:
+        os._exit(1)

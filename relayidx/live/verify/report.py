@@ -6,11 +6,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from relayidx import Module, Node, RelayIdxError
+from relayidx import Node, RelayIdxError
 from relayidx.debug.result import Result
-from relayidx.files import PathLike, creating_folder
+from relayidx.files import PathLike
+from relayidx.live.verify.bug_report import write_report
+from relayidx.live.verify.findings import Finding, Record, Stage
 from relayidx.live.verify.reproduction import Reproduction
-from relayidx.live.verify.stages import Finding, Record, Stage, in_model
 from relayidx.pretty import listed
 
 
@@ -30,6 +31,7 @@ class Verification(Result):
     left_out: list[str]
     _finding: Finding | None = field(repr=False)
     _reproduction: Reproduction | None = field(repr=False)
+    _has_own_data: bool = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The data that ``relayidx verify --json`` prints."""
@@ -46,49 +48,44 @@ class Verification(Result):
         but = f", but not all was judged: {'; '.join(self.left_out)}" if self.left_out else ""
         return [*self.covered, f"no stage is wrong{but}"]
 
-    def save(self, folder: PathLike) -> list[str]:
+    def save(self, folder: PathLike, *, real_data: bool = False) -> list[str]:
         """Reduce the model, and write a new folder for a bug report.
 
         Args:
             folder: A folder that is new or empty.
+            real_data: Whether it holds your own weights and inputs, instead of made-up ones.
 
         Returns:
             Notes on what the folder lacks.
         """
-        if self.stage is None:
-            raise RelayIdxError("no stage is wrong, so there is nothing to save")
         if not self._reproduction:
-            with creating_folder(folder) as draft:
-                draft.write("report.txt", f"{self.report()}\n")
-            return ["the importer gave no Relay, so the folder has only the report"]
-        return self._reproduction.save(folder, self.report())
+            raise RelayIdxError("no stage is wrong, so there is nothing to save")
+        report, disguise = self.report(), self._has_own_data and not real_data
+        if disguise:  # These lines quote some of the user's values.
+            report = re.sub(r"(?m)^  worst: .*\n?", "", report).rstrip()
+        return write_report(folder, self._reproduction, report, disguise=disguise)
 
 
 def concluded(
-    finding: Finding | None,
     record: Record,
+    finding: Finding | None = None,
     reproduction: Reproduction | None = None,
-    shown: Module | None = None,
+    *,
+    has_own_data: bool = False,
 ) -> Verification:
-    """The Verification of a finding, with the numbers of the module that the user was ``shown``."""
-    nodes: list[Node] = []
-    if reproduction:
-        try:
-            nodes = reproduction.suspects()
-        except RelayIdxError as error:
-            record.notes.append(f"the nodes that cause it are unknown: {error}")
-        nodes = in_model(shown, reproduction.model, nodes) if shown else nodes
-    stage, title = (finding.stage, finding.title) if finding else (None, None)
+    """The Verification of a finding whose nodes have the numbers that the user sees."""
     # The folders of the files that they name are gone by now.
     notes = list(dict.fromkeys(re.sub(r"\S*/relayidx-\w+/", "", note) for note in record.notes))
+    left_out = list(dict.fromkeys(record.left_out))
     return Verification(
-        stage=stage,
-        title=title,
-        nodes=nodes,
-        covered=record.covered,
-        left_out=record.left_out,
+        stage=finding.stage if finding else None,
+        title=finding.title if finding else None,
+        nodes=finding.nodes if finding else [],
+        covered=list(dict.fromkeys(record.covered)),
+        left_out=left_out,
         notes=notes,
-        advice="; ".join(record.left_out) if record.lacks_a_stage else None,
+        advice="; ".join(left_out) if record.lacks_a_stage else None,
         _finding=finding,
         _reproduction=reproduction,
+        _has_own_data=has_own_data,
     )

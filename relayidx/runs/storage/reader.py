@@ -68,6 +68,11 @@ class Stored:
         names = (each.key for each in self._arrays.saved) if self.form != "dump" else ()
         return set(map(stem_of, names) if self.form == "folder" else names)
 
+    @property
+    def arrays(self) -> list[Saved]:
+        """Its arrays under their keys; none for a dump, or for a folder with its raw bytes."""
+        return self._arrays.saved if self.form == "arrays" else []
+
     def read(self, module: Module, convention: Convention) -> Reading:
         """Tie each tensor to a node of a typed module. It is an error if they do not fit."""
         try:

@@ -1,0 +1,129 @@
+"""A folder that shows a fault with TVM alone, and that can be sent to a public tracker."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from relayidx import Module
+from relayidx.files import Content, PathLike, creating_folder, write_together
+from relayidx.live.verify.build import Recipe
+from relayidx.live.verify.crashes import Crash
+from relayidx.live.verify.disguise import disguises
+from relayidx.live.verify.reproduction import Exhibit, Reproduction
+from relayidx.runs.storage.files import as_npz
+from relayidx.words import shortened
+
+_TEMPLATE = Path(__file__).with_name("reproduce.py.in")
+_SCRIPT, _BUILD = "reproduce.py", "own_build.py"
+_NO_DATA = (
+    "only your own weights or inputs show the fault, so the folder has neither, and its script "
+    "cannot run; --real-data adds them"
+)
+
+
+def write_report(
+    folder: PathLike, fault: Reproduction, report: str, *, disguise: bool
+) -> list[str]:
+    """Write the folder, and return notes on what it lacks."""
+    with creating_folder(folder) as draft:
+        shown = next(filter(None, map(fault.disguised, disguises())), None) if disguise else None
+        exhibit, recipe = shown or fault.real(), fault.trial.recipe
+        if exhibit.onnx:  # The user's build has no part in it.
+            recipe = Recipe(recipe.target, recipe.opt_level, None)
+        files = {_SCRIPT: _script(exhibit, recipe), **_build_file(recipe.build)}
+        notes = list(fault.notes)
+        if disguise and not shown:
+            notes.append(_NO_DATA)
+            if exhibit.module:
+                files["reduced.relay"] = exhibit.module.astext(metadata=False)
+        else:
+            files |= dict(_data(exhibit))
+            notes += _doubts(files, fault, recipe)
+        for name, content in (files | {"report.txt": "\n".join([report, *notes, ""])}).items():
+            draft.write(name, content)
+    return notes
+
+
+def _data(exhibit: Exhibit) -> Iterator[tuple[str, Any]]:
+    bounds = dict(enumerate(exhibit.bounds))
+    if exhibit.module:
+        yield "reduced.relay", exhibit.module.astext()
+    if exhibit.onnx:
+        yield "reduced.onnx", exhibit.onnx.model.SerializeToString()
+    yield "inputs.npz", as_npz([*exhibit.inputs.items()])
+    yield "expected.npz", as_npz([(str(at), each.expected) for at, each in bounds.items()])
+    lows = [(f"low{at}", each.low) for at, each in bounds.items()]
+    yield "bounds.npz", as_npz([*lows, *((f"high{at}", e.high) for at, e in bounds.items())])
+
+
+def _doubts(files: dict[str, Content], fault: Reproduction, recipe: Recipe) -> list[str]:
+    """Run the script as its reader will, and say if it does not fail for this fault."""
+    if recipe.build and _BUILD not in files:
+        return [f"{_SCRIPT} needs your build function, which is in no file that could be copied"]
+    with TemporaryDirectory(prefix="relayidx-") as name:
+        write_together({Path(name, key): content for key, content in files.items()})
+
+        def run() -> tuple[int, str]:
+            command = [sys.executable, _SCRIPT]
+            done = subprocess.run(command, cwd=name, capture_output=True, text=True, check=False)
+            return done.returncode, done.stderr
+
+        if isinstance(outcome := fault.trial.isolated("running the script", run), Crash):
+            return [] if fault.finding.is_hang else [f"{_SCRIPT} did not end: {outcome.message}"]
+    status, errors = outcome
+    last = shortened(errors.strip().rpartition("\n")[2], 200)
+    is_crash = fault.finding.stage == "crash" or not fault.model
+    if not status:
+        return [f"{_SCRIPT} does not show the fault, which does not reach the outputs"]
+    is_other = last.startswith(("ImportError", "ModuleNotFoundError", "FileNotFoundError"))
+    if is_other or not (is_crash or "AssertionError" in errors):
+        return [f"{_SCRIPT} fails here for another reason: {last}"]
+    return []
+
+
+def _script(exhibit: Exhibit, recipe: Recipe) -> str:
+    load = 'parser.fromtext((here / "reduced.relay").read_text("utf-8"))'
+    imports = ""
+    if exhibit.onnx:
+        model, shapes = 'onnx.load(here / "reduced.onnx")', exhibit.onnx.importers_shapes
+        load, imports = (
+            f"relay.frontend.from_onnx({model}, {shapes!r}, freeze_params=True)[0]",
+            "import onnx\n",
+        )
+    return Template(_TEMPLATE.read_text("utf-8")).substitute(
+        imports=imports,
+        target=repr(str(recipe.target)),
+        opt_level=int(recipe.opt_level),
+        load=load,
+        executor='"graph"' if exhibit.module and _is_static(exhibit.module) else '"vm"',
+        build=_build_source(recipe.build),
+    )
+
+
+def _is_static(module: Module) -> bool:
+    """Whether the graph executor can run it."""
+    nodes = list(module.typed().walk())
+    has_flow = any(n.kind in ("if", "match") or n.scopes[0].lets for n in nodes if n.scopes)
+    return not has_flow and all(isinstance(dim, int) for node in nodes for dim in node.shape or ())
+
+
+def _build_file(build: Callable[[Any], Any] | None) -> dict[str, Content]:
+    """The file that defines the build, unless that is the program which is running."""
+    code, name = getattr(build, "__code__", None), getattr(build, "__qualname__", "")
+    if not (code and name.isidentifier() and Path(code.co_filename).is_file()):
+        return {}
+    return {} if build.__module__ == "__main__" else {_BUILD: Path(code.co_filename).read_bytes()}
+
+
+def _build_source(build: Callable[[Any], Any] | None) -> str:
+    if build is None:
+        return "def build(mod):\n    return mod  # The executor below runs TVM's own passes."
+    if _build_file(build):
+        return f"from {Path(_BUILD).stem} import {build.__qualname__} as build"
+    return 'def build(mod):\n    raise SystemExit("put your build function into this script")'

@@ -1,0 +1,102 @@
+"""How a job for TVM failed, and whether that is TVM's doing."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import signal
+import sysconfig
+import traceback
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import tvm
+
+from relayidx.errors import RelayIdxError
+from relayidx.words import shortened
+
+_NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_TVM = str(Path(tvm.__file__).parent)
+_LIBRARIES = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parents[2]),
+)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_NOISE = re.compile(
+    r"""^(?:Traceback\ \(most.*|Stack\ trace.*|-{20,})$
+    | ^\ +(?:\d+:\ |at\ |\[bt\]|File\ ").*$  # The frames of the C++ stack.
+    | ^.*(?:An\ error\ occurred\ during\ the\ execution\ of\ TVM|For\ more\ information,\ please).*$
+    | The\ source\ maps\ are\ not\ populated.*?error\ reporting\.
+    | \[\d\d:\d\d:\d\d\]\ \S+:\d+:""",
+    re.MULTILINE | re.VERBOSE,
+)
+
+
+class Crash(NamedTuple):
+    """How a job failed: its exception, the ``signal`` that ended it, or a hang.
+
+    ``users_line`` is the place in the user's own code, if that raised the exception.
+    """
+
+    message: str
+    signal: str | None = None
+    is_hang: bool = False
+    users_line: str | None = None
+
+    @property
+    def kind(self) -> str:
+        """Without numbers, which change as a model is reduced."""
+        return re.sub(r"0x\w+|\d+", "", self.message)[:80]
+
+
+def ended_by(status: int) -> Crash:
+    if status >= 0:
+        return Crash(f"the process was ended with status {status}")
+    if -status == signal.SIGKILL:
+        raise RelayIdxError("TVM's process was killed from outside, perhaps for lack of memory")
+    name = signal.Signals(-status).name
+    return Crash(f"the process was ended by {name}", signal=name)
+
+
+def crash_of(error: BaseException, output: IO[str]) -> Crash | RelayIdxError:
+    """What an exception says of TVM, or the error if it is the user's or the machine's."""
+    if isinstance(error, RelayIdxError):
+        return RelayIdxError(str(error))
+    if isinstance(error, SystemExit):
+        return RelayIdxError(f"your build exited: {error.code or 0}")
+    if isinstance(error, MemoryError):
+        return RelayIdxError("TVM ran out of memory")
+    if why := next((each for each in _NO_ROOM if each in str(error)), None):
+        return RelayIdxError(
+            f"TVM could not write its files: {why}; set TMPDIR to a roomier folder"
+        )
+    diagnosis = _diagnosis(output) if "diagnostic" in str(error) else None
+    return Crash(diagnosis or cause_of(error), users_line=_users_line(error))
+
+
+def cause_of(error: BaseException) -> str:
+    """An exception's message on one line, without TVM's trace of the stack and its boilerplate."""
+    said = " ".join(_NOISE.sub("", str(error)).split())
+    said = re.sub(r"^(?:\w*Error: *)+(?=\w+Error: )|^Error: ", "", said)
+    return shortened(
+        said if re.match(r"\w+Error: ", said) else f"{type(error).__name__}: {said}", 400
+    )
+
+
+def _diagnosis(output: IO[str]) -> str | None:
+    """For a fault of syntax or types, TVM's exception only refers to what it has printed."""
+    output.seek(0)
+    found = re.search(r"(?m)^error: (.*)", _COLOUR.sub("", output.read()))
+    return found and shortened(found[1], 400)
+
+
+def _users_line(error: BaseException) -> str | None:
+    """The user's innermost line, unless TVM's code lies between that and the exception."""
+    frames = [] if isinstance(error, tvm.TVMError) else traceback.extract_tb(error.__traceback__)
+    for frame in reversed(frames):
+        if frame.filename.startswith(_TVM) or frame.filename.endswith((".cc", ".h", ".pxi")):
+            return None
+        if not frame.filename.startswith(_LIBRARIES):
+            return f"{frame.filename}, line {frame.lineno}"
+    return None

@@ -1,0 +1,245 @@
+"""An ONNX model as TVM's importer and ONNX Runtime get it. Their methods are jobs for a fork."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from tvm import relay
+
+from relayidx import Module, RelayIdxError
+from relayidx.formats.onnx_model import Layer, Layers
+from relayidx.interpret.feed import Feed
+from relayidx.interpret.sizes import Shapes, possible_shapes
+from relayidx.ir.types import Dim
+from relayidx.live.verify.crashes import Crash, cause_of
+from relayidx.live.verify.findings import Finding, Inputs, Record
+from relayidx.live.verify.isolation import Isolation
+from relayidx.live.verify.reference import judge_import
+from relayidx.runs.storage.reader import Stored
+from relayidx.tensors import as_array
+from relayidx.words import shortened
+
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+
+
+@dataclass(frozen=True)
+class OnnxImport:
+    """A ModelProto and the ``shapes`` of its inputs. If it ``is_open``, open dims stay so."""
+
+    model: Any
+    shapes: Shapes
+    is_open: bool = False
+
+    @property
+    def open_shapes(self) -> Shapes:
+        """The shapes of those inputs that have open dims."""
+        declared = {port.name: _declared(port) for port in inputs_of(self.model)}
+        return {
+            name: shape
+            for name, shape in self.shapes.items()
+            if not all(isinstance(dim, int) for dim in declared[name] or ())
+        }
+
+    @property
+    def importers_shapes(self) -> Shapes:
+        opened = self.open_shapes if self.is_open else {}
+        return {name: shape for name, shape in self.shapes.items() if name not in opened}
+
+    def imported(self) -> Any:
+        return relay.frontend.from_onnx(self.model, self.importers_shapes, freeze_params=True)[0]
+
+    def values(self, inputs: Inputs) -> dict[str, Any]:
+        """Every tensor that ONNX Runtime computes. Inputs that are not given are all ones."""
+        onnx, runtime = package("onnx"), package("onnxruntime")
+        graph, options = self.model.graph, runtime.SessionOptions()
+        outputs = {port.name for port in graph.output}
+        made = (name for node in graph.node for name in node.output if name)
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in made if name not in outputs)
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        serialized = self.model.SerializeToString()
+        session = runtime.InferenceSession(serialized, options, ["CPUExecutionProvider"])
+        feed = {
+            port.name: np.ones(self.shapes[port.name], _dtype_of(port))
+            for port in inputs_of(self.model)
+        } | dict(inputs)
+        names = [port.name for port in session.get_outputs()]
+        values = {**feed, **dict(zip(names, session.run(names, feed), strict=True))}
+        return {name: each for name, each in values.items() if isinstance(each, np.ndarray)}
+
+    def by_its_names(self, module: Module, inputs: Inputs) -> dict[str, Any]:
+        """The inputs of the imported ``module``, which TVM's text may spell otherwise."""
+        ports = Feed(module.main, self.shapes)
+        pairs = zip(map(ports.key_of, module.main.params), inputs.values(), strict=True)
+        return {name: array for name, array in pairs if name}
+
+    def judged(
+        self, module: Module, inputs: Inputs, isolated: Isolation, record: Record
+    ) -> Finding | None:
+        """The first tensor for which the imported ``module`` differs from ONNX Runtime."""
+        given = self.by_its_names(module, inputs)
+        values = isolated("running ONNX Runtime", partial(self.values, given))
+        if isinstance(values, Crash):
+            record.leave_unjudged(f"the import, since ONNX Runtime failed: {values.message}")
+            return None
+        graph = self.model.graph
+        layers = [Layer(node.name, [*node.input], [*node.output]) for node in graph.node]
+        golden = Stored(values, Layers([*self.shapes], layers, [e.name for e in graph.output]))
+        isolated.announce("judging the import")
+        try:
+            return judge_import(module, golden, inputs, "ONNX Runtime", record)
+        except RelayIdxError as error:
+            record.leave_unjudged(f"the import: {error}")
+            return None
+
+
+def prepared(
+    path: str,
+    inputs: Inputs,
+    params: Inputs,
+    dims: Mapping[str, int],
+    isolated: Isolation,
+    record: Record,
+) -> OnnxImport:
+    """The model of a file, with the user's weights, without random numbers, and with sizes."""
+    package("onnxruntime")
+    if crash := isolated("importing", _import_a_trifle):
+        why = f"TVM's importer cannot use onnx {package('onnx').__version__} ({crash.message})"
+        raise RelayIdxError(f"{why}; pip install onnx==1.16.2")
+    model = _loaded(path)
+    _name_every_node(model.graph)
+    _set_weights(model.graph, inputs, params)
+    sized = _sized(model, inputs, dims, isolated)
+    if not (random := [node for node in model.graph.node if node.op_type.startswith(_RANDOM)]):
+        return sized
+    names = shortened(", ".join(node.name for node in random))
+    values = isolated("running ONNX Runtime", partial(sized.values, {}))
+    if isinstance(values, Crash):
+        raise RelayIdxError(f"cannot tell the shapes of the random nodes {names}: {values.message}")
+    record.left_out.append(f"the random numbers of {names}, whose values were made up")
+    for node in random:
+        value = values[name := node.output[0]]
+        model.graph.input.append(port_for(name, value))
+        model.graph.node.remove(node)
+        sized = replace(sized, shapes={**sized.shapes, name: value.shape})
+    return sized
+
+
+def _sized(model: Any, inputs: Inputs, dims: Mapping[str, int], isolated: Isolation) -> OnnxImport:
+    """The model at the first sizes with which ONNX Runtime can run it."""
+    given = {p.name: np.shape(inputs[p.name]) for p in inputs_of(model) if p.name in inputs}
+    declared: dict[str, tuple[Dim, ...]] = {}
+    for port in inputs_of(model):
+        if (shape := _declared(port)) is None and port.name not in given:
+            raise RelayIdxError(f"the model has no shape for {port.name}; give it with --inputs")
+        declared[port.name] = given[port.name] if shape is None else shape
+    # An array that contradicts a fixed dim is refused later, with the type that the model wants.
+    given = {
+        k: shape for k, shape in given.items() if not all(isinstance(d, int) for d in declared[k])
+    }
+    choices = [OnnxImport(model, shapes) for shapes in possible_shapes(declared, given, dims)]
+    failures = []
+    for choice in choices if choices[1:] else ():
+        if not (crash := isolated("trying sizes", partial(_try_running, choice, inputs))):
+            return choice
+        failures.append(crash.message)
+    if len(set(failures)) > 1:  # Otherwise the size is not what it objects to.
+        raise RelayIdxError(f"the model accepts no usual size ({failures[0]}); give one with --dim")
+    return choices[0]
+
+
+def _try_running(onnx: OnnxImport, inputs: Inputs) -> None:
+    ports = (port for port in inputs_of(onnx.model) if port.name in inputs)
+    values = onnx.values(
+        {p.name: as_array(inputs[p.name], p.name).astype(_dtype_of(p)) for p in ports}
+    )
+    if empty := next(
+        (n for n in _windowed(onnx.model) if n in values and not values[n].size), None
+    ):
+        raise ValueError(f"{empty} is empty")
+
+
+def _windowed(model: Any) -> list[str]:
+    """The tensors that are empty if the input is smaller than a window."""
+    nodes = (node for node in model.graph.node if "Conv" in node.op_type or "Pool" in node.op_type)
+    return [node.output[0] for node in nodes]
+
+
+def _set_weights(graph: Any, inputs: Inputs, params: Inputs) -> None:
+    """Make each of the ``params`` an initializer, and none of the ``inputs``."""
+    onnx = package("onnx")
+    ports, stored = (
+        {each.name: each for each in part} for part in (graph.input, graph.initializer)
+    )
+    if stray := next((name for name in params if name not in ports and name not in stored), None):
+        raise RelayIdxError(f"the model has no input or initializer `{shortened(stray)}`")
+    for name in (each for each in {**params, **inputs} if each in stored):
+        if name not in ports:
+            ports[name] = port_for(name, onnx.numpy_helper.to_array(stored[name]))
+            graph.input.append(ports[name])
+        graph.initializer.remove(stored[name])
+    for name in (each for each in params if each not in inputs):
+        array = as_array(params[name], name).astype(_dtype_of(ports[name]))
+        graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        graph.input.remove(ports[name])
+
+
+def _name_every_node(graph: Any) -> None:
+    """As TVM's importer would, but so that a piece of the model keeps the names."""
+    unnamed = Counter[str]()
+    for node in (each for each in graph.node if not each.name):
+        node.name = f"{node.op_type}_{unnamed[node.op_type]}"
+        unnamed[node.op_type] += 1
+
+
+def inputs_of(model: Any) -> list[Any]:
+    weights = {each.name for each in model.graph.initializer}
+    return [port for port in model.graph.input if port.name not in weights]
+
+
+def port_for(name: str, array: Any) -> Any:
+    helper = package("onnx").helper
+    return helper.make_tensor_value_info(
+        name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+    )
+
+
+def _declared(port: Any) -> tuple[Dim, ...] | None:
+    tensor = port.type.tensor_type
+    dims = (
+        dim.dim_value if dim.dim_value > 0 else dim.dim_param or None for dim in tensor.shape.dim
+    )
+    return tuple(dims) if tensor.HasField("shape") else None
+
+
+def _dtype_of(port: Any) -> Any:
+    return package("onnx").helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
+
+
+def _loaded(path: str) -> Any:
+    try:
+        return package("onnx").load(path)
+    except Exception as error:  # Protobuf's own, or for a file of weights that is not there.
+        raise RelayIdxError(f"cannot read {path}: {cause_of(error)}") from None
+
+
+def package(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        requirement = "onnx==1.16.2" if name == "onnx" else name
+        why = f"verifying an ONNX model needs {name} ({error})"
+        raise RelayIdxError(f"{why}; pip install {requirement}") from None
+
+
+def _import_a_trifle() -> None:
+    """Else a mismatch of versions would pass for a fault of the importer."""
+    helper = package("onnx").helper
+    x, y = (port_for(name, np.ones(1, "float32")) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "", [x], [y])
+    relay.frontend.from_onnx(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]))

@@ -1,0 +1,139 @@
+"""A user's model on its way into TVM: at fixed sizes, and with its dims open if it has such."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import tvm
+from tvm import relay
+
+from relayidx import Module, RelayIdxError, load, parse
+from relayidx.edit.shrinking import whole
+from relayidx.formats.detection import is_onnx
+from relayidx.interpret.draws import Draws
+from relayidx.interpret.feed import Feed
+from relayidx.interpret.inference import typed
+from relayidx.interpret.sizes import Shapes, shapes_text
+from relayidx.live.objects import as_module, copy_of, from_text
+from relayidx.live.text import exact_text
+from relayidx.live.verify.crashes import Crash
+from relayidx.live.verify.findings import Inputs, Record
+from relayidx.live.verify.isolation import Isolation
+from relayidx.live.verify.onnx_import import OnnxImport, prepared
+from relayidx.tensors import as_array
+
+OPEN = "with its dims open"
+
+
+@dataclass(frozen=True)
+class Source:
+    """One way in which ``live`` makes TVM's module of a user's model. It is called in a fork.
+
+    ``shown`` has the numbers that the user sees, and ``inputs`` go by the names that TVM gets.
+    ``shapes`` are those of the inputs with open dims, and ``how`` says in words whether they are.
+    """
+
+    live: Callable[[], Any]
+    inputs: Inputs
+    shown: Module | None = None
+    onnx: OnnxImport | None = None
+    shapes: Shapes = field(default_factory=dict)
+    how: str = ""
+
+    def imported(self, isolated: Isolation) -> Module | Crash:
+        """The typed module, with its weights. Only an importer's failure is no error."""
+        text = isolated("importing", lambda: exact_text(relay.transform.InferType()(self.live())))
+        if isinstance(text, Crash) and not self.onnx:
+            model = f"this model {self.how}".strip()
+            raise RelayIdxError(f"TVM cannot read {model}: {text.message}")
+        return text if isinstance(text, Crash) else typed(parse(text))
+
+
+def sources_of(
+    model: Any,
+    inputs: Inputs,
+    params: Inputs,
+    dims: Mapping[str, int],
+    isolated: Isolation,
+    record: Record,
+) -> Iterator[tuple[Source, Module | Crash]]:
+    """Each way in which users build this model, with the module that it gives."""
+    if isinstance(model, str | os.PathLike) and is_onnx(path := os.fspath(model)):
+        fixed = prepared(path, inputs, params, dims, isolated, record)
+        ways = [fixed, replace(fixed, is_open=True)] if fixed.open_shapes and not dims else [fixed]
+        for onnx in ways:
+            how = OPEN if onnx.is_open else _at(onnx.open_shapes)
+            source = Source(onnx.imported, inputs, None, onnx, onnx.open_shapes, how)
+            yield source, source.imported(isolated)
+        return
+    source = _relay_source(model, inputs, params, record)
+    module = source.imported(isolated)
+    assert isinstance(module, Module)
+    if not (shapes := Draws(module, source.inputs, dims=dims).open_shapes()):
+        yield source, module
+        return
+    sized = replace(source, live=partial(_with_shapes, source.live, shapes), how=_at(shapes))
+    yield sized, sized.imported(isolated)
+    if not dims:
+        yield replace(source, shapes=shapes, how=OPEN), module
+
+
+def _at(shapes: Shapes) -> str:
+    return f"with {shapes_text(shapes)}" if shapes else ""
+
+
+def _relay_source(model: Any, inputs: Inputs, params: Inputs, record: Record) -> Source:
+    if isinstance(model, tvm.IRModule | relay.Expr):
+        shown = parse(exact_text(model, show_meta_data=False))
+        return Source(lambda: _with_weights(as_module(model), params), inputs, shown)
+    if isinstance(model, str | os.PathLike):
+        model = load(model)
+        record.notes += map(str, model.notes)
+    if not isinstance(model, Module):
+        raise RelayIdxError(f"expected a module or a path, not {type(model).__name__}")
+    edited = whole(typed(model))  # As TVM's parser wants it, which may take other names.
+    record.notes += edited.notes
+
+    def renamed(arrays: Inputs) -> dict[str, Any]:
+        feed = Feed(model.main, arrays)
+        names = {feed.key_of(p): edited.renamed.get(str(p.name), p.name) for p in model.main.params}
+        return {str(names.get(key, key)).removeprefix("%"): arrays[key] for key in arrays}
+
+    def live() -> Any:
+        return _with_weights(from_text(edited.module.astext()), renamed(params))
+
+    return Source(live, renamed(inputs), model)
+
+
+def _with_weights(mod: Any, params: Inputs) -> Any:
+    """With the weights as constants, as ``relay.build`` has them."""
+    if not params:
+        return mod
+    weights = {name: tvm.nd.array(as_array(value, name)) for name, value in params.items()}
+    return _with_main(mod, relay.build_module.bind_params_by_name(mod["main"], weights))
+
+
+def _with_shapes(live: Callable[[], Any], shapes: Shapes) -> Any:
+    main = (mod := relay.transform.InferType()(live()))["main"]
+    # The text may spell a name otherwise, but has the inputs with open dims in the same order.
+    opened = [each for each in main.params if _has_open_dims(each.checked_type)]
+    sized = {
+        each: relay.var(each.name_hint, shape=shape, dtype=each.checked_type.dtype)
+        for each, shape in zip(opened, shapes.values(), strict=True)
+    }
+    params = [sized.get(each, each) for each in main.params]
+    return _with_main(mod, relay.Function(params, relay.bind(main.body, sized)))
+
+
+def _has_open_dims(type_: Any) -> bool:
+    return not all(isinstance(dim, tvm.tir.IntImm) for dim in getattr(type_, "shape", ()))
+
+
+def _with_main(mod: Any, main: Any) -> Any:
+    mod = copy_of(mod)
+    mod.update_func(mod.get_global_var("main"), main)
+    return mod
