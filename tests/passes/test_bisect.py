@@ -78,7 +78,7 @@ def test_an_integer_that_is_a_step_off_may_be_amplified():
     dumps = log(rounded("UPWARD"), rounded("TONEAREST"))
     search = searching(dumps)
     assert search.culprit() is None
-    assert not np.allclose(*search.evaluated.values(), rtol=0.1)
+    assert not np.allclose(*(each.outputs for each in search.evaluated.values()), rtol=0.1)
 
 
 @pytest.mark.parametrize(
