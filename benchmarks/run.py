@@ -101,7 +101,7 @@ def processes(files: dict[str, Path]) -> None:
 
 def scaling(small: Path, large: Path) -> None:
     table("Command", "10,000 bindings", "100,000 bindings")
-    for name, *rest in (["args", "%13"], ["fmt"], ["fmt", "--renumber"], ["diff"]):
+    for name, *rest in (["args", "%13"], ["fmt"], ["fmt", "--renumber"], ["schedule"], ["diff"]):
         cells = []
         for path in (small, large):
             edited = path.with_suffix(".edited")
@@ -204,6 +204,7 @@ def full_size() -> None:
         }
         ratios("ResNet-50", jobs)
         faulty_runs(runs[0], inputs, folder / "device")
+        planners(folder)
         verification(resnet.imported(folder / "model.onnx"), inputs)
 
 
@@ -228,6 +229,47 @@ def faulty_runs(run: Any, inputs: dict[str, Any], folder: Path) -> None:
         "A run that is wrong everywhere": lambda: check(noisy),
     }
     ratios("`check` of ResNet-50", jobs)
+
+
+def planners(folder: Path) -> None:
+    """The bytes for the kernels' results of one build, by each planner."""
+    import json
+
+    import numpy as np
+    import tvm
+    from tvm.tir import usmp
+
+    import relayidx
+
+    function = relayidx.load(folder / "fused.relay").main
+    plan = function.plan(align=16)
+    graph = json.loads(next(folder.glob("dump/*/*graph_dump.json")).read_text())
+    storage: dict[int, int] = {}
+    attrs = (graph["attrs"][key][1] for key in ("storage_id", "shape", "dltype"))
+    for node, slot, shape, dtype in zip(graph["nodes"], *attrs, strict=True):
+        nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize * (node["op"] != "param")
+        storage[slot] = max(storage.get(slot, 0), nbytes)
+    pool = tvm.WorkspacePoolInfo("arena", [tvm.target.Target("c")])
+    infos = [usmp.BufferInfo(str(b.node), b.nbytes, [pool], 16) for b in plan.buffers]
+    for info, a in zip(infos, plan.buffers, strict=True):
+        others = zip(infos, plan.buffers, strict=True)
+        info.set_conflicts(
+            [i for i, b in others if b != a and a.first <= b.last and b.first <= a.last]
+        )
+    least = max(step.live_bytes or 0 for step in function.schedule())
+    sizes = {
+        "Live at the peak": least,
+        "`plan`": plan.size,
+        "Graph executor": sum(storage.values()),
+    }
+    for name in ("greedy_by_size", "hill_climb"):
+        placed = tvm.get_global_func(f"tir.usmp.algo.{name}")(infos, least)
+        sizes[f"USMP `{name}`"] = max(
+            int(i.size_bytes + at.byte_offset) for i, at in placed.items()
+        )
+    table("Buffers of ResNet-50", "Bytes", "Ratio")
+    for title, size in sizes.items():
+        row(title, f"{size:,}", f"{size / least:.2f}x")
 
 
 def verification(mod: Any, inputs: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Buffer",
     "Change",
     "Diff",
     "Drawing",
@@ -23,6 +24,7 @@ __all__ = [
     "OperatorCount",
     "ParseError",
     "Passes",
+    "Plan",
     "Port",
     "Reference",
     "RelayIdxError",
@@ -68,6 +70,7 @@ _HOMES = {
     "graph.names": ("Key",),
     "graph.node": ("Function", "Node", "Scope", "Use"),
     "graph.patterns": ("Match",),
+    "graph.plan": ("Buffer", "Plan"),
     "graph.ports": ("Port",),
     "graph.reading": ("load", "load_all", "parse", "parse_all"),
     "graph.schedule": ("Step",),
@@ -97,6 +100,7 @@ if TYPE_CHECKING:
     from relayidx.graph.names import Key
     from relayidx.graph.node import Function, Node, Scope, Use
     from relayidx.graph.patterns import Match
+    from relayidx.graph.plan import Buffer, Plan
     from relayidx.graph.ports import Port
     from relayidx.graph.reading import load, load_all, parse, parse_all
     from relayidx.graph.schedule import Step

@@ -7,7 +7,10 @@ from collections.abc import Iterable, Mapping
 from relayidx.graph import flow
 from relayidx.graph.node import Node
 from relayidx.graph.patterns import Match
+from relayidx.ir.walk import postorder
 from relayidx.text.comments import line_comment
+
+_VALUES_SHOWN = 8  # They fit on a line.
 
 
 def show(node: Node, *, width: int | None = None) -> str:
@@ -26,10 +29,31 @@ def show(node: Node, *, width: int | None = None) -> str:
     user 3 | sqrt(%1)
     """
     used = filter(None, [None if node.op else flow.callee_of(node), *flow.shown_operands(node)])
-    values = dict.fromkeys(flow.let_value(each) or each for each in used)
+    values = dict.fromkeys(value for each in used for value in _given_for(each) or [each])
     rows = [("arg", each) for each in values if flow.has_line(each) or each.index is not None]
+    rows += [("from", each) for each in _given_for(node)]
     rows += [(">", node), *(("user", each) for each in flow.in_text_order(flow.consumers(node)))]
-    return _quoted(rows, {}, width)
+    constants = (each for _, each in rows if flow.is_stored(each))
+    return _quoted(rows, {each: _values_text(each) for each in constants}, width)
+
+
+def _given_for(variable: Node) -> list[Node]:
+    """A let's value, or what the calls of a function pass for its parameter, at any depth."""
+
+    def given(node: Node) -> list[Node]:
+        return [value] if (value := flow.let_value(node)) else flow.passed_for(node)
+
+    return [each for each in postorder(given(variable), given) if not given(each)]
+
+
+def _values_text(constant: Node) -> str:
+    if (array := constant.value) is None or not array.size:
+        return ""
+    values = array.ravel() if array.dtype.kind in "iub" else array.astype("float64").ravel()
+    spelled = "{:.6g}".format if values.dtype.kind == "f" else str
+    if values.size <= _VALUES_SHOWN:
+        return ", ".join(map(spelled, values.tolist()))
+    return f"{values.size:,} values from {spelled(values.min())} to {spelled(values.max())}"
 
 
 def show_all(found: Iterable[Node | Match], *, width: int | None = None) -> str:
@@ -55,13 +79,12 @@ def show_all(found: Iterable[Node | Match], *, width: int | None = None) -> str:
 def _quoted(rows: list[tuple[str, Node]], remarks: Mapping[Node, str], width: int | None) -> str:
     """Each node's statement, after its role and its line number."""
     nodes = [node for _, node in rows]
-    role_width, line_width = (
-        max(len(role) for role, _ in rows),
-        len(str(max(n.line for n in nodes))),
-    )
+    # A node that has only a place for its name is best asked about by its line.
+    numbers = [f"{':' if ' of ' in str(n.key) and flow.has_line(n) else ''}{n.line}" for n in nodes]
+    role_width, line_width = max(len(role) for role, _ in rows), max(map(len, numbers))
     leads = [
-        (f"{role:>{role_width}} " if role else "") + f"{node.line:>{line_width}}"
-        for role, node in rows
+        (f"{role:>{role_width}} " if role else "") + f"{number:>{line_width}}"
+        for (role, _), number in zip(rows, numbers, strict=True)
     ]
     notes = {n: [*filter(None, [n.offload and f"on {n.offload}", remarks.get(n)])] for n in nodes}
     if width:
@@ -69,7 +92,10 @@ def _quoted(rows: list[tuple[str, Node]], remarks: Mapping[Node, str], width: in
 
         blocks = statements(nodes, width - len(f"{leads[0]} | "), notes)
     else:
-        blocks = [[node.text + "".join(map(line_comment, notes[node]))] for node in nodes]
+        said = {
+            node: [*filter(None, flow.composite_and_layer(node)), *notes[node]] for node in nodes
+        }
+        blocks = [[node.text + "".join(map(line_comment, said[node]))] for node in nodes]
     lines = []
     for lead, node, block in zip(leads, nodes, blocks, strict=True):
         block = [f"{node} is not shown"] if node.kind == "missing" else block

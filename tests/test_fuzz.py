@@ -11,8 +11,6 @@ import pytest
 from mutations import SEEDS, mutants
 
 import relayidx
-from relayidx.formats.c_header import as_c_header
-from relayidx.formats.index_table import as_json
 from relayidx.graph.flow import shown_operands
 from relayidx.matching.diff.snapshot_form import snapshot_text
 
@@ -30,8 +28,8 @@ JOBS = [
     lambda m: [(node.source, node.uses, node.parent, node.text) for node in m.walk()],
     lambda m: m.match("add(%a, %b)"),
     lambda m: pickle.loads(pickle.dumps(m)),
-    as_json,
-    as_c_header,
+    relayidx.export,
+    lambda module: relayidx.export(module, "c"),
 ]
 
 

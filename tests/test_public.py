@@ -14,8 +14,11 @@ from relayidx.cli.parser import build_parser
 # Each may import only from those before it.
 LAYERS = """limits words errors files archives tensors magic ir text ops graph interpret pretty excerpts edit matching formats
 runs.storage runs debug.verdicts debug.profiles debug passes debug.__init__ view live snapshot pytest_plugin cli __main__""".split()  # noqa: SIM905
-# The one exception: some methods of Module only forward to features that are built on it.
-FORWARDED = {"relayidx.interpret.inference", "relayidx.pretty", "relayidx.view"}
+# The one exception: some members of Module and Node only forward to features that are built on them.
+FORWARDED = {
+    "graph.module": "interpret.inference pretty view",
+    "graph.node": "interpret.inference graph.attributes graph.plan graph.quantization graph.scales graph.schedule",
+}
 # What a command may import besides the public API: ways to read and write, but no answers.
 PLUMBING = {"errors", "files", "words", "text.highlight", "runs.storage.files"}
 THIN = {"snapshot", "live", "pytest_plugin", "cli"}
@@ -66,8 +69,9 @@ def test_imports_point_one_way():
     users_of_the_package = {name.split(".")[1] for name in inner if "relayidx" in inner[name]}
     assert users_of_the_package <= THIN
     edges = {name: used - {"relayidx"} for name, used in inner.items()}
-    assert edges["relayidx.graph.module"] >= FORWARDED
-    edges["relayidx.graph.module"] -= FORWARDED
+    for name, features in FORWARDED.items():
+        for feature in features.split():
+            edges[f"relayidx.{name}"].remove(f"relayidx.{feature}")
     assert [(a, b) for a in edges for b in edges[a] if layer(b) > layer(a)] == []
     graphlib.TopologicalSorter(edges).prepare()  # Raises for a cycle.
 

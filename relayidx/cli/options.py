@@ -90,6 +90,7 @@ TOLERANCE = Group(
     Option("--rtol", type=float, help="a tolerance, instead of what rounding can do"),
     Option("--atol", type=float, help="the same, absolute"),
 )
+ALIGN = Option("--align", type=int, default=16, metavar="N", help="of the buffers; default: 16")
 DIM = Option(
     "--dim",
     metavar="N=2",

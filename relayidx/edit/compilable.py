@@ -9,10 +9,10 @@ from functools import cached_property
 from relayidx.edit.draft import keep_number_of_result, with_numbers
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
+from relayidx.graph.attributes import attributes_of
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.names import Key
 from relayidx.graph.node import Graph, Node, unwrap
-from relayidx.interpret.attributes import attributes_of
 from relayidx.interpret.inference import typed
 from relayidx.ir.edges import children
 from relayidx.ir.names import UniqueNames

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from string import Template
+from typing import Any
 
 from relayidx.errors import RelayIdxError
-from relayidx.formats.index_table import TABLE_VERSION, scalar_of, table_of
+from relayidx.formats.index_table import TABLE_VERSION, plan_of, scalar_of, table_of
 from relayidx.graph import flow
+from relayidx.graph.attributes import all_attributes
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node
+from relayidx.ops.arrays import Array
 from relayidx.words import shortened
 
 # C has no empty arrays, so each ends in one of these.
-_NO_NODE = "  {-1, NULL, NULL, NULL, NULL, 0, NULL, 0, NULL, NULL, -1, -1, -1, 0, NULL, 0, 0}"
-_NO_FUNCTION = "  {-1, NULL, NULL, NULL, -1, 0, NULL, 0, NULL}"
+_NO_NODE = "  {-1, NULL, NULL, NULL, NULL, 0, NULL, 0, NULL, NULL, -1, -1, -1, 0, NULL, 0, 0, "
+_NO_NODE += "-1, 0, NULL, 0, NULL, -1, 0, NULL, 0, NULL}"
+_NO_FUNCTION = "  {-1, NULL, NULL, NULL, -1, 0, NULL, 0, NULL, -1}"
+_NO_ATTRIBUTE = "  {NULL, NULL, 0, NULL}"
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 
 
-def as_c_header(module: Module, prefix: str = "relayidx") -> str:
+def as_c_header(module: Module, prefix: str, align: int) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", prefix, re.ASCII):
         raise RelayIdxError(f"the prefix `{shortened(prefix)}` is not a C identifier")
-    return _Header(module, prefix).text()
+    return _Header(module, prefix, align).text()
 
 
 class _Header:
-    def __init__(self, module: Module, prefix: str) -> None:
+    def __init__(self, module: Module, prefix: str, align: int) -> None:
         self._prefix = prefix
         self._table = table = table_of(module)
         for node in table.nodes:
@@ -37,7 +43,11 @@ class _Header:
         self._ids: dict[Node | None, int] = {node: i for i, node in enumerate(listed)}
         self._targets: dict[Node | None, int] = {f: i for i, f in enumerate(table.functions)}
         self._others = list(listed)[len(table.nodes) :]
-        self._links: list[int] = []
+        self._pools: dict[str, list[Any]] = {"links": [], "sizes": [], "reals": [], "attrs": []}
+        self._plans = {function: plan_of(function, align) for function in table.functions}
+        self._offsets: dict[Node, list[int]] = defaultdict(list)
+        for buffer in (each for plan in self._plans.values() if plan for each in plan.buffers):
+            self._offsets[buffer.node].append(buffer.offset)
         self._needs_math = False
 
     def text(self) -> str:
@@ -47,8 +57,7 @@ class _Header:
             "others": [*map(self._node, self._others), _NO_NODE],
             "functions": [*map(self._function, table.functions), _NO_FUNCTION],
         }
-        links = self._links
-        lines = [", ".join(map(str, links[at : at + 20])) + "," for at in range(0, len(links), 20)]
+        rows["attrs"] = [*self._pools["attrs"], _NO_ATTRIBUTE]
         template = files("relayidx.formats").joinpath("table.h.in").read_text(encoding="utf-8")
         return Template(template).substitute(
             {name: "\n".join(listed) for name, listed in rows.items()},
@@ -59,7 +68,7 @@ class _Header:
             node_count=len(table.nodes),
             other_count=len(self._others),
             function_count=len(table.functions),
-            links="\n  ".join(["", *lines, "-1"]) + "\n",
+            **{name: _numbers(self._pools[name]) for name in ("links", "sizes", "reals")},
         )
 
     def _node(self, node: Node) -> str:
@@ -76,7 +85,20 @@ class _Header:
             self._ids[node.source],
             self._list(map(self._ids.__getitem__, node.operands)) if is_known else "-1, NULL",
             self._value(scalar_of(node)),
+            -1 if node.nbytes is None else node.nbytes,
+            self._list(map(self._real, _items(node.scale)), "reals"),
+            self._list(_items(node.zero_point)),
+            -1 if node.channel_axis is None else node.channel_axis,
+            self._list(self._offsets.get(node, ()), "sizes"),
+            self._list([self._attribute(*each) for each in all_attributes(node).items()], "attrs"),
         )
+
+    def _attribute(self, name: str, value: Any) -> str:
+        """Numbers at any depth become one row of them, and anything else a text."""
+        items = [*_flat(value)]
+        if all(isinstance(each, int | float) for each in items):
+            return _row(_string(name), "NULL", self._list(map(self._real, items), "reals"))
+        return _row(_string(name), _string(None if value is None else str(value)), "0, NULL")
 
     def _function(self, function: Function) -> str:
         return _row(
@@ -85,19 +107,35 @@ class _Header:
             self._ids.get(function.result, -1),
             self._list(map(self._ids.__getitem__, function.params)),
             self._list(map(self._ids.__getitem__, function.calls)),
+            plan.size if (plan := self._plans[function]) else -1,
         )
 
-    def _list(self, numbers: Iterable[int]) -> str:
-        """A count and a pointer."""
-        start = len(self._links)
-        self._links += numbers
-        return f"{len(self._links) - start}, {self._prefix}_links + {start}"
+    def _list(self, items: Iterable[Any], pool: str = "links") -> str:
+        """A count, and a pointer into one of the header's arrays."""
+        start = len(self._pools[pool])
+        self._pools[pool] += items
+        return f"{len(self._pools[pool]) - start}, {self._prefix}_{pool} + {start}"
 
     def _value(self, value: float | None) -> str:
-        if value is not None and not math.isfinite(value):
-            self._needs_math = True
-            return f"1, {_NOT_FINITE[str(value)]}"
-        return "0, 0" if value is None or float(value) != value else f"1, {float(value)!r}"
+        is_held = value is not None and (float(value) == value or math.isnan(value))
+        return f"1, {self._real(value or 0)}" if is_held else "0, 0"
+
+    def _real(self, value: float) -> str:
+        self._needs_math |= not math.isfinite(value)
+        return _NOT_FINITE.get(str(value)) or repr(float(value))
+
+
+def _items(array: Array | None) -> list[Any]:
+    return [] if array is None else [*array.ravel().tolist()]
+
+
+def _flat(value: Any) -> Iterator[Any]:
+    yield from (e for item in value for e in _flat(item)) if isinstance(value, list) else [value]
+
+
+def _numbers(pool: list[Any]) -> str:
+    lines = [", ".join(map(str, pool[at : at + 20])) + "," for at in range(0, len(pool), 20)]
+    return "\n  ".join(["", *lines, "-1"]) + "\n"
 
 
 def _row(*cells: object) -> str:

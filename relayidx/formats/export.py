@@ -6,15 +6,19 @@ from relayidx.errors import RelayIdxError
 from relayidx.formats.c_header import as_c_header
 from relayidx.formats.index_table import as_json
 from relayidx.graph.module import Module
+from relayidx.graph.plan import require_alignment
 
 
-def export(module: Module, format: str = "json", *, prefix: str = "relayidx") -> str:
+def export(
+    module: Module, format: str = "json", *, prefix: str = "relayidx", align: int = 16
+) -> str:
     """Write the table of a module's nodes, with their arguments and inferred types.
 
     Args:
         module: The model.
         format: ``"json"``, or ``"c"`` for a header. docs/formats.md defines both.
         prefix: That of the names in the header.
+        align: That of the buffers' offsets, as for ``Function.plan``.
 
     Returns:
         The text of the file.
@@ -24,4 +28,6 @@ def export(module: Module, format: str = "json", *, prefix: str = "relayidx") ->
     """
     if format not in ("json", "c"):
         raise RelayIdxError(f"unknown format {format!r}; use json or c")
-    return as_c_header(module.typed(), prefix) if format == "c" else as_json(module.typed())
+    require_alignment(align)
+    typed = module.typed()
+    return as_c_header(typed, prefix, align) if format == "c" else as_json(typed, align)

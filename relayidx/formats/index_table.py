@@ -5,10 +5,15 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
+from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
+from relayidx.graph.attributes import all_attributes
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node
+from relayidx.graph.plan import Plan
+from relayidx.graph.ports import TensorRef
 from relayidx.graph.records import plain
+from relayidx.graph.scales import SCALE_KEYS, scale_keys
 from relayidx.ir.types import TensorType
 
 TABLE_VERSION = 1
@@ -40,14 +45,22 @@ def table_of(module: Module) -> Table:
     )
 
 
-def as_json(module: Module) -> str:
+def plan_of(function: Function, align: int) -> Plan | None:
+    """None for a function with a branch, or with a tensor of unknown size."""
+    try:
+        return function.plan(align=align)
+    except RelayIdxError:
+        return None
+
+
+def as_json(module: Module, align: int) -> str:
     table = table_of(module)
     document = {
         "format": "relayidx-table",
         "version": TABLE_VERSION,
         "nodes": [*map(node_record, table.nodes)],
         "unnumbered": [*map(node_record, table.unnumbered)],
-        "functions": [*map(_function_record, table.functions)],
+        "functions": [_function_record(each, align) for each in table.functions],
         "variables": [*map(_variable_record, table.variables)],
         "constants": _constant_records(table.constants),
     }
@@ -80,6 +93,7 @@ def node_record(node: Node) -> dict[str, Any]:
         "is_output": node.is_output,
         **_type_keys(node),
         "attrs": plain(node.attrs),
+        "all_attrs": plain(all_attributes(node)),
         "span": node.span,
         "function": node.function,
         "line": node.line,
@@ -90,7 +104,7 @@ def node_record(node: Node) -> dict[str, Any]:
     }
 
 
-def _function_record(function: Function) -> dict[str, Any]:
+def _function_record(function: Function, align: int) -> dict[str, Any]:
     return {
         "node": function.key,
         "symbol": function.symbol,
@@ -102,6 +116,7 @@ def _function_record(function: Function) -> dict[str, Any]:
         "result": _key(function.result),
         "calls": [call.key for call in function.calls],
         "callers": [call.key for call in function.callers],
+        "plan": plan_of(function, align),
     }
 
 
@@ -146,6 +161,8 @@ def _type_keys(node: Node) -> dict[str, Any]:
         "type": type_ and str(type_),
         "dtype": tensor and tensor.dtype,
         "shape": tensor and list(tensor.shape),
+        "nbytes": node.nbytes,
+        **(scale_keys(TensorRef(node)) if tensor else dict.fromkeys(SCALE_KEYS)),
     }
 
 

@@ -126,6 +126,23 @@ def only_call(function: Function) -> Node | None:
     return graph.node(call) if call else None
 
 
+def passed_for(param: Node) -> list[Node]:
+    """What each call of a function passes for one of its parameters; nothing for another node."""
+    function = param.parent
+    if param.kind != "var" or not function or param not in (params := function.params):
+        return []
+    position, given = params.index(param), (arguments_of(call) or [] for call in function.callers)
+    return [each for arguments in given for each in arguments[position : position + 1]]
+
+
+def composite_and_layer(call: Node) -> tuple[str | None, str | None]:
+    """The name of the composite that a call runs, and the last layer in that."""
+    if not (call.target and call.target.composite):
+        return None, None
+    spans = (each.span for each in (call, *reversed(call.target.calls)))
+    return call.target.composite, next(filter(None, spans), None)
+
+
 def enclosing(node: Node) -> Iterator[Node]:
     """The functions, branches and blocks around it, from the inside out."""
     while owner := node.owner:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from relayidx.errors import Note, RelayIdxError
@@ -128,9 +127,7 @@ class Module:
 
     def schedule(self) -> list[Step]:
         """A Step for each call of the main function, in the graph executor's order."""
-        from relayidx.graph.schedule import schedule
-
-        return [replace(step, node=self[step.node]) for step in schedule(self.typed().main)]
+        return self.main.schedule()
 
     # By index
 
@@ -188,17 +185,23 @@ class Module:
         return map(self._graph.node, self._graph.links.nodes)
 
     def calls_to(self, name: str) -> list[Node]:
-        """The calls of an operator, a global or a ``global_symbol``. The @ is optional."""
+        """The calls of an operator, a composite, a global or a symbol. The @ is optional."""
         wanted = name.removeprefix("@")
         return [node for node in self.find() if wanted in _names_of(node)]
 
     def find(
-        self, *, op: str | None = None, span: str | None = None, function: str | None = None
+        self,
+        *,
+        op: str | None = None,
+        span: str | None = None,
+        function: str | None = None,
+        host: bool = False,
     ) -> list[Node]:
         """The calls, tuples, fields and functions that match the globs given, in the text's order.
 
         ``op`` is for what is called, ``span`` for the layer, and ``function`` for the global
-        function around the node. An @ is optional.
+        function around the node. An @ is optional. ``host`` keeps only the calls of operators that
+        no partition runs.
         """
         written = (expr for expr in self._graph.listing.exprs if not isinstance(expr, ir.Leaf))
         found = self._graph.nodes(sorted(written, key=lambda expr: expr.pos))
@@ -208,6 +211,12 @@ class Module:
             found = [node for node in found if _matches([node.span], span)]
         if function is not None:
             found = [node for node in found if _matches([node.function], function)]
+        if host:
+            partitions: Iterable[Node] = (
+                node for node in self.walk() if isinstance(node, Function) and node.compiler
+            )
+            offloaded = set(postorder(partitions, lambda node: node.dependencies))
+            found = [node for node in found if _is_on_the_host(node) and node not in offloaded]
         return found
 
     def match(self, pattern: str) -> list[Match]:
@@ -284,7 +293,8 @@ class Module:
         """The same program with the same numbers, laid out for people.
 
         ``around`` keeps the nodes within ``depth`` steps of one. ``function`` and ``span`` are
-        globs, as for ``find``. With ``fold``, each partition or fused function is one line.
+        globs, as for ``find``. With ``fold``, each partition, composite or fused function is one
+        line, unless it is the one that was asked for.
         """
         from relayidx.pretty import pretty
 
@@ -358,8 +368,15 @@ def _names_of(node: Node) -> list[str]:
     if node.kind != "call":
         return []
     target = node.target
-    names = (node.op, node.symbol, target.function if target and not target.parent else None)
+    names = [node.op, node.symbol]
+    if target:
+        names += [target.composite, None if target.parent else target.function]
     return [name.removeprefix("@") for name in names if name]
+
+
+def _is_on_the_host(node: Node) -> bool:
+    """Whether it calls an operator, for which no report of ``tvmc`` names another target."""
+    return bool(node.op) and not (node.target or node.symbol) and node.offload in (None, "generic")
 
 
 def _matches(names: Iterable[str | None], pattern: str) -> bool:

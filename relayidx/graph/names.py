@@ -10,7 +10,7 @@ from relayidx.errors import RelayIdxError
 from relayidx.graph.links import Links
 from relayidx.ir.nodes import Constant, Expr, Function, Leaf, Missing, Var
 from relayidx.text.source import Source
-from relayidx.words import shortened
+from relayidx.words import label, shortened
 
 Key = int | str  # A node's name in results: 13, "result", "%x" or a constant's text.
 
@@ -90,6 +90,8 @@ class Names:
             if (result := self.main().body.result) is None:
                 raise RelayIdxError("the text stops before its result")
             return result
+        if name[:1] == ":" and name[1:].isdecimal() and len(name) <= limits.INDEX_DIGITS:
+            return self._on_line(int(name[1:]))
         found = self._by_name.get(name) or self._by_name.get(f"%{name}")
         if not found:
             raise RelayIdxError(f"there is no `{shortened(name)}`; {self._range()}")
@@ -98,6 +100,16 @@ class Names:
             raise RelayIdxError(f"{name} is declared more than once (lines {lines})")
         value = self._links.behind_let(found[0]) if isinstance(found[0], Var) else None
         return value or found[0]
+
+    def _on_line(self, line: int) -> Expr:
+        written = (expr for expr in self._links.exprs if not isinstance(expr, Leaf))
+        found = [expr for expr in written if self._source.line(expr.pos) == line]
+        if not found:
+            raise RelayIdxError(f"no node starts on line {line} of {self._source.name}")
+        if found[1:]:
+            names = shortened(", ".join(label(self.key(each)) for each in found), 200)
+            raise RelayIdxError(f"several nodes start on line {line}: {names}")
+        return found[0]
 
     @cached_property
     def _by_name(self) -> dict[str, list[Expr]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -12,12 +13,17 @@ from relayidx.graph.links import Links
 from relayidx.graph.names import Key, Names
 from relayidx.ir import nodes as ir
 from relayidx.ir.attributes import Attributes
-from relayidx.ir.types import Dim, TensorType, Type
+from relayidx.ir.types import Dim, TensorType, Type, byte_size
 from relayidx.ir.walk import postorder
 from relayidx.text.listing import Listing
 from relayidx.words import label, shortened
 
 if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from relayidx.graph.plan import Plan
+    from relayidx.graph.quantization import Quantization
+    from relayidx.graph.schedule import Step
     from relayidx.tensors import Array
 
 
@@ -102,9 +108,12 @@ class Node:
 
     @property
     def value(self) -> Array | None:
-        """A constant's array; None for other nodes, and if the text does not hold it."""
+        """A constant's array, read-only; None for other nodes, and if the text does not hold it."""
         expr = self._expr.args[0] if isinstance(self._expr, ir.Alias) else self._expr
-        return self._graph.listing.value_of(expr) if isinstance(expr, ir.Constant) else None
+        array = self._graph.listing.value_of(expr) if isinstance(expr, ir.Constant) else None
+        if array is not None:
+            array.setflags(write=False)  # Or a change would be lost without a word.
+        return array
 
     @property
     def type(self) -> Type | None:
@@ -122,8 +131,52 @@ class Node:
         return type_.dtype if isinstance(type_ := self.type, TensorType) else None
 
     @property
+    def nbytes(self) -> int | None:
+        """The size of its value; None if its type or one of its dims is not known."""
+        return byte_size(self.type)
+
+    @property
+    def scale(self) -> Array | None:
+        """The real size of one step of its integers: one float32, or one for each channel.
+
+        It is what the ``qnn`` calls that make or use the value state; None if they state no scale,
+        or two.
+        """
+        return found.arrays()[0] if (found := self._quantization) else None
+
+    @property
+    def zero_point(self) -> Array | None:
+        """The integer that stands for 0, as an int32 array; None as for ``scale``."""
+        return found.arrays()[1] if (found := self._quantization) else None
+
+    @property
+    def channel_axis(self) -> int | None:
+        """The axis along which its ``scale`` or ``zero_point`` varies; None if they do not."""
+        found = self._quantization
+        return found.axis if found and found.channels > 1 else None
+
+    @property
+    def _quantization(self) -> Quantization | None:
+        from relayidx.graph.scales import quantization_of_node
+
+        return quantization_of_node(self._typed)
+
+    @property
+    def _typed(self) -> Self:
+        """The same node with the types that can be inferred."""
+        from relayidx.interpret.inference import typed_graph
+
+        return cast("Self", typed_graph(self._graph).node(self._expr))
+
+    def attr(self, name: str) -> Any:
+        """An attribute as it is printed, or else the operator's default."""
+        from relayidx.graph.attributes import attribute
+
+        return attribute(self._typed, name)
+
+    @property
     def attrs(self) -> Attributes:
-        """A dict of the printed attributes; TVM leaves out those that have their default."""
+        """A read-only dict of the printed attributes. TVM leaves out those with their default."""
         return self._graph.listing.attrs_of(self._expr)
 
     @property
@@ -318,6 +371,22 @@ class Function(Node):
     def callers(self) -> list[Node]:
         """The calls that run it."""
         return self._graph.nodes(self._graph.calls.callers.get(self._expr, ()))
+
+    def schedule(self) -> list[Step]:
+        """A Step for each of its ``calls``, with the bytes that are live while it runs."""
+        from relayidx.graph.schedule import schedule
+
+        return [replace(step, node=self._own(step.node)) for step in schedule(self._typed)]
+
+    def plan(self, *, align: int = 16) -> Plan:
+        """An offset in one arena, a multiple of ``align``, for each tensor that its calls make."""
+        from relayidx.graph.plan import plan
+
+        made = plan(self._typed, align)
+        return replace(made, buffers=[replace(e, node=self._own(e.node)) for e in made.buffers])
+
+    def _own(self, typed: Node) -> Node:
+        return self._graph.node(unwrap(typed)[1])
 
     def _attribute(self, key: str) -> str | None:
         value = self.attrs.get(key)

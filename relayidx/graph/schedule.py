@@ -1,24 +1,27 @@
-"""The order in which a function's calls run, and how long each result must be kept."""
+"""The order in which a function's calls run, and how long each tensor must be kept."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from relayidx.errors import RelayIdxError
-from relayidx.graph.flow import error_at, through_tuples
+from relayidx.graph.flow import error_at, through_lets, through_tuples
 from relayidx.graph.node import Function, Node
-from relayidx.ir.types import byte_size
+from relayidx.ir.types import TupleType, byte_size, flattened
 from relayidx.ir.walk import postorder
+
+Part = tuple[Node, int | None]  # A whole value, or one field of the tuple that a call gives.
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One call of the main function. A size is None if a type or a dim is not known.
+    """One call of a function. A size is None if a type or a dim is not known.
 
     ``nbytes`` is the size of its result. ``last_use`` is the position of the last step that reads
-    that; None for an output. ``live_bytes`` is the size of all results that exist while it runs,
-    its own included; inputs and constants do not count.
+    any of that; None for an output. ``live_bytes`` is the size of all tensors that exist while it
+    runs, its own included; inputs and constants do not count.
     """
 
     node: Node
@@ -27,40 +30,80 @@ class Step:
     live_bytes: int | None
 
 
+class Lifetime(NamedTuple):
+    """The steps from the one that makes a tensor to the last that reads it.
+
+    An output is read after the last step.
+    """
+
+    node: Node
+    field: int | None
+    nbytes: int | None
+    first: int
+    last: int
+
+
 def schedule(function: Function) -> list[Step]:
-    calls = function.calls
-    last_uses = _last_uses(function, {call: position for position, call in enumerate(calls)})
+    count = len(function.calls)
+    made: dict[int, list[Lifetime]] = defaultdict(list)
+    freed: dict[int, list[Lifetime]] = defaultdict(list)
+    for each in lifetimes(function):
+        made[each.first].append(each)
+        freed[each.last].append(each)
     steps = []
-    freed: dict[int, list[int | None]] = defaultdict(list)
-    known = unknown = 0  # The bytes of the live results, and how many have no size.
-    for position, call in enumerate(calls):
-        nbytes, last_use = byte_size(call.type), max(last_uses.get(call, 0), position)
-        known, unknown = known + (nbytes or 0), unknown + (nbytes is None)
-        is_output = last_use == len(calls)
-        steps.append(
-            Step(call, nbytes, None if is_output else last_use, None if unknown else known)
-        )
-        freed[last_use].append(nbytes)
-        for size in freed.pop(position, ()):
-            known, unknown = known - (size or 0), unknown - (size is None)
+    known = unknown = 0  # The bytes of the live tensors, and how many have no size.
+    for position, call in enumerate(function.calls):
+        for each in made[position]:
+            known, unknown = known + (each.nbytes or 0), unknown + (each.nbytes is None)
+        last = max((each.last for each in made[position]), default=position)
+        live = None if unknown else known
+        steps.append(Step(call, byte_size(call.type), None if last == count else last, live))
+        for each in freed[position]:
+            known, unknown = known - (each.nbytes or 0), unknown - (each.nbytes is None)
     return steps
 
 
-def _last_uses(function: Function, positions: dict[Node, int]) -> dict[Node, int]:
+def lifetimes(function: Function) -> list[Lifetime]:
+    """One for each tensor that its calls make, in the order of execution."""
+    positions = {call: position for position, call in enumerate(function.calls)}
+    last_uses, found = _last_uses(function, positions), []
+    for call, first in positions.items():
+        last = max(last_uses.get((call, None), 0), first)
+        if not isinstance(call.type, TupleType):
+            found.append(Lifetime(call, None, byte_size(call.type), first, last))
+            continue
+        tensors = ((at, e) for at, field in enumerate(call.type.fields) for e in flattened(field))
+        for field, (at, tensor) in enumerate(tensors):
+            own = max(last_uses.get((call, at), 0), last)
+            found.append(Lifetime(call, field, byte_size(tensor), first, own))
+    return found
+
+
+def _last_uses(function: Function, positions: dict[Node, int]) -> dict[Part, int]:
     """Each step's position goes back to all that it reads. The result is read after the last."""
     if function.result is None:
         raise RelayIdxError("the text stops before its result, so lifetimes are not known")
-    last_uses = {function.result: len(positions)}
+    last_uses: dict[Part, int] = {(function.result, None): len(positions)}
     for node in reversed(list(postorder(function.dependencies, _held_by))):
         _require_fixed_order(function, node)
-        position = positions.get(node, last_uses.get(node, 0))
-        for held in _held_by(node):
-            last_uses[held] = max(last_uses.get(held, 0), position)
+        position = positions.get(node, last_uses.get((node, None), 0))
+        for part in _parts_read_by(node):
+            last_uses[part] = max(last_uses.get(part, 0), position)
     return last_uses
+
+
+def _parts_read_by(node: Node) -> list[Part]:
+    if node.kind == "getitem" and through_tuples(node) is node:
+        whole = through_tuples(through_lets(node.operands[0]))
+        if whole.kind == "call" and isinstance(whole.type, TupleType):
+            return [(whole, node.field)]
+    return [(each, None) for each in _held_by(node)]
 
 
 def _held_by(node: Node) -> list[Node]:
     """The values that a node reads or passes on. A closure holds all that its body reads."""
+    if isinstance(node, Function) and node.parent is None:  # A global one holds nothing.
+        return []
     if node.kind == "call":
         return [*node.operands, *node.dependencies[len(node.operands) :]]  # Raises if it is cut.
     source = through_tuples(node)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from relayidx.graph import flow
+from relayidx.graph.attributes import all_attributes
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
-from relayidx.interpret.attributes import attributes_of
 from relayidx.ir.walk import postorder
 from relayidx.ops import Fact, facts_of, record_of
 from relayidx.ops.hazards import DIVISIONS, SHIFTS
@@ -28,6 +28,8 @@ class Domain(NamedTuple):
 
 
 _POSITIVE, _UNIT, _ABOVE_ONE = Domain(0.1, 3), Domain(0.05, 0.95), Domain(1.1, 3)
+WIDE = Domain(-30, 30)  # Past the bounds of the usual clips, and short of where `exp` overflows.
+_HUGE = 1000  # Only a mask is multiplied by so much.
 _FLAG, _COUNT = Domain(0, 1), Domain(1, 9)
 _ARITHMETIC = Domain(-99, 99)  # Both signs, and products of four still fit in 32 bits.
 _OF_FUNCTIONS = {
@@ -44,7 +46,7 @@ def alternatives(leaf: Node) -> list[Domain]:
         return [Domain(1, 1), Domain(0, 0)]
     if "int" in (leaf.dtype or ""):
         return [_COUNT, _FLAG, Domain(1, 1), Domain(0, 0), Domain(-9, -1), Domain(10, 99)]
-    return [_UNIT, _ABOVE_ONE, Domain(0.001, 0.01), Domain(-3, -0.1), Domain(-30, 30)]
+    return [_UNIT, _ABOVE_ONE, Domain(0.001, 0.01), Domain(-3, -0.1), WIDE]
 
 
 def implied_domains(module: Module) -> dict[Node, Domain]:
@@ -55,8 +57,9 @@ def implied_domains(module: Module) -> dict[Node, Domain]:
         for operand, domain in _demands(call):
             for leaf in _leaves([operand]):
                 domains[leaf] = domains.get(leaf, domain).within(domain)
-        if call.op in _TAKING_INTEGERS and call.dtype in ("int16", "int32", "int64"):
-            counted.update(dict.fromkeys(_leaves(call.operands), _ARITHMETIC))
+        if call.op in _TAKING_INTEGERS or (call.op == "cast" and "float" in (call.dtype or "")):
+            wide = [each for each in call.operands if each.dtype in ("int16", "int32", "int64")]
+            counted.update(dict.fromkeys(_leaves(wide), _ARITHMETIC))
     return counted | domains
 
 
@@ -72,18 +75,27 @@ def _demands(call: Node) -> Iterator[tuple[Node, Domain]]:
         yield operands[1], _COUNT
     if op in SHIFTS:
         yield operands[1], Domain(0, 6)
-    if op == "cast" and "int" in (operands[0].dtype or "") and "int" not in (call.dtype or ""):
-        is_wide = operands[0].dtype in ("int32", "int64")
-        yield from [(operands[0], _FLAG)] if is_wide else []  # Nearly always, it is a mask.
+    if _takes_a_mask(call):
+        uncast = postorder(operands, lambda n: n.operands if n.op == "cast" else _same_values(n))
+        yield from ((each, _FLAG) for each in uncast if each.dtype in ("int32", "int64"))
     position = record_of(op).positions.get("indices")
     if position is not None and position < len(operands) and (rows := _rows(call)):
         yield operands[position], Domain(0, rows - 1)
 
 
+def _takes_a_mask(call: Node) -> bool:
+    """Whether it is such as ``1 - x``, ``x == 0``, ``x * -10000`` or a cast to bool."""
+    scalars = [each.value for each in call.operands if each.shape == () and each.value is not None]
+    if call.op == "multiply":
+        return any(abs(float(each)) >= _HUGE for each in scalars) and "float" in (call.dtype or "")
+    if call.op in ("subtract", "equal", "not_equal"):
+        return any(each in (0, 1) for each in scalars)
+    return call.op == "cast" and call.dtype == "bool"
+
+
 def _rows(call: Node) -> int | None:
     """How many places the indices of a call may point to."""
-    attrs = attributes_of(call, [each.type for each in call.operands])
-    given = {**record_of(call.op or "").defaults, **attrs}
+    given = all_attributes(call)
     shape, axis = call.operands[0].shape or (), given.get("axis")
     sizes = [dim for dim in shape if isinstance(dim, int)]
     if call.op == "one_hot":

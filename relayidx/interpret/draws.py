@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import named_shape
-from relayidx.interpret.domains import alternatives, implied_domains
+from relayidx.interpret.domains import WIDE, alternatives, implied_domains
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import Inference
 from relayidx.interpret.interpreter import Branch, interpret
@@ -23,23 +24,23 @@ from relayidx.interpret.values import Stopped
 from relayidx.ir.types import TensorType
 from relayidx.ir.walk import postorder
 from relayidx.ops import Fact, OpCall, facts_of, record_of
-from relayidx.ops.hazards import NAN, OUT_OF_RANGE, Hazard, hazard_of
+from relayidx.ops.hazards import NAN, OUT_OF_RANGE, Hazard, hazard_of, sides_met
 from relayidx.ops.narrow_sums import LostSums
 from relayidx.ops.registry import computed
 from relayidx.words import shortened
 
 _MOST_DRAWS = 8  # Every alternative domain of one input, and a few more for a branch.
 _MOST_SIZES = 4  # Of those that the types allow. Each try is a whole evaluation.
-_MOSTLY = 0.5  # With more NaN than this in one tensor, too little behind it is tested.
 
 
-@dataclass
+@dataclass(eq=False)
 class Draw:
     """One set of inputs, and what the model does with it."""
 
     feed: Feed
     hazards: dict[Node, Hazard] = field(default_factory=dict)
     branches: set[Branch] = field(default_factory=set)
+    sides: dict[Branch, bool] = field(default_factory=dict)  # Whether each clip's bound is met.
     lost_sums: LostSums = field(default_factory=LostSums)
     misfits: bool = False  # Whether some call does not accept the shapes of its operands.
 
@@ -84,11 +85,11 @@ class Draws:
         choices = [*islice(self._shapes(), 2)]
         if not choices[1:]:
             return choices[0]
-        return {str(param.name): shape for param, shape in self._first().feed.shapes.items()}
+        return {str(param.name): shape for param, shape in self.first.feed.shapes.items()}
 
     def best(self) -> Draw:
         """The first draw in which nothing is undefined, or else the one that comes nearest."""
-        tried = [self._first()]
+        tried = [self.first]
         while len(tried) < _MOST_DRAWS and tried[-1].hazards:
             if not (feed := self._changed(tried[-1].feed, tried[-1].to_blame())):
                 break
@@ -96,7 +97,7 @@ class Draws:
         return min(tried, key=_harm)
 
     def covering(self) -> list[Draw]:
-        """The best draw, and as many more as run other branches."""
+        """The best draw, and as many more as run other branches or reach other clips."""
         draws = [self.best()]
         feed = draws[0].feed
         for _ in range(_MOST_DRAWS):
@@ -107,7 +108,17 @@ class Draws:
             draw = self._tested(feed := changed)
             if not draw.fatal and draw.branches.difference(*(each.branches for each in draws)):
                 draws.append(draw)
-        return draws
+        return [*draws, *self._wider(draws)]
+
+    def _wider(self, draws: list[Draw]) -> Iterator[Draw]:
+        """A draw of larger inputs, if only that takes some clip or relu to its other side."""
+        met = {side for draw in draws for side, is_met in draw.sides.items() if is_met}
+        unmet, feed = draws[0].sides.keys() - met, draws[0].feed
+        inputs = [p for p in feed.params[:1] if p in self.made_up and p not in feed.domains]
+        if unmet and inputs and inputs[0].dtype in ("float32", "float64"):
+            draw = self._tested(replace(feed, domains={**feed.domains, inputs[0]: WIDE}))
+            if not draw.hazards and any(draw.sides.get(side) for side in unmet):
+                yield draw
 
     def notes(self, draw: Draw) -> list[str]:
         """What was made up, and the sums that a device would lose."""
@@ -119,7 +130,8 @@ class Draws:
             notes.append(f"took the shapes to be {shapes_text(shapes)}")
         return [*notes, *draw.lost_sums.notes()]
 
-    def _first(self) -> Draw:
+    @cached_property
+    def first(self) -> Draw:
         """The draw from the implied domains, with the first sizes that the model accepts."""
         domains = implied_domains(self._module) if self.made_up else {}
         tried = []
@@ -171,6 +183,7 @@ class Draws:
                 draw.hazards[node] = OUT_OF_RANGE
                 raise
             draw.lost_sums.watch(node, call, value)
+            draw.sides.update(((node, at), met) for at, met in enumerate(sides_met(call, value)))
             if hazard := hazard_of(call, value):
                 draw.hazards.setdefault(node, hazard)
             return value
@@ -209,11 +222,11 @@ class Draws:
 
 
 def undefined_lines(draw: Draw) -> list[str]:
-    """A line for each call that is undefined for a draw, or gives mostly NaN."""
+    """A line for each call that is undefined for a draw, or gives NaN."""
     return [
         f"{node} {hazard.what} for these inputs"
         for node, hazard in draw.hazards.items()
-        if hazard.is_fatal or (hazard.what == NAN and hazard.share > _MOSTLY)
+        if hazard.is_fatal or hazard.what == NAN
     ]
 
 
@@ -255,12 +268,7 @@ def _is_settled(condition: Node) -> bool:
 
 def _upstream(node: Node) -> list[Node]:
     """As ``flow.upstream``, but a parameter of a loop leads to what any call gives it."""
-    function = node.parent
-    if flow.upstream(node) or not function or node not in function.params:
-        return flow.upstream(node)
-    position = function.params.index(node)
-    given = (flow.arguments_of(call) or [] for call in function.callers)
-    return [each for arguments in given for each in arguments[position : position + 1]]
+    return flow.upstream(node) or flow.passed_for(node)
 
 
 def _is_open(node: Node) -> bool:

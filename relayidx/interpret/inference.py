@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 from relayidx import limits
 from relayidx.errors import Note, RelayIdxError, UserCodeError
 from relayidx.graph import flow
+from relayidx.graph.attributes import attributes_of
 from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.graph.node import Function, Graph, Node, unwrap
 from relayidx.graph.ports import named_shape
-from relayidx.interpret.attributes import attributes_of
 from relayidx.interpret.type_algebra import contradict, either, filled, parts, refined, with_width
 from relayidx.ir.dims import bound_shapes
 from relayidx.ir.nodes import Expr
@@ -86,6 +86,10 @@ def typed(module: Module, trust: Trust = "neither") -> Module:
     if known is None or known[1] != OPERATORS:
         known = _TYPED[graph][trust] = _with_types(module, trust), dict(OPERATORS)
     return known[0] or module
+
+
+def typed_graph(graph: Graph) -> Graph:
+    return graph_of(typed(Module(graph)))
 
 
 def _with_types(module: Module, trust: Trust) -> Module | None:

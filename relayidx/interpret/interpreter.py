@@ -11,8 +11,8 @@ import numpy as np
 from relayidx import limits
 from relayidx.errors import LimitError
 from relayidx.graph import flow
+from relayidx.graph.attributes import attributes_of
 from relayidx.graph.node import Function, Node, Scope
-from relayidx.interpret.attributes import attributes_of
 from relayidx.interpret.type_algebra import contradict
 from relayidx.interpret.values import (
     Cell,

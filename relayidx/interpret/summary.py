@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from relayidx.graph import flow
+from relayidx.graph.attributes import attributes_of
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node, Use
 from relayidx.graph.records import plain
-from relayidx.interpret.attributes import attributes_of
 from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.ir.types import TensorType, byte_size, flattened, short_text
 from relayidx.ir.walk import postorder
@@ -292,11 +292,7 @@ def _is_table(use: Use) -> bool:
 
 def _passed_for(node: Node) -> list[Node]:
     """What stands behind an operand: a tuple's fields, a let's value, a parameter's arguments."""
-    owner = node.owner if node.name is not None else None
-    if isinstance(owner, Function) and node in (params := owner.params):
-        passed = (flow.arguments_of(call) or [] for call in owner.callers)
-        return [each[params.index(node)] for each in passed if len(each) == len(params)]
-    return node.dependencies if node.kind in ("tuple", "var") else []
+    return flow.passed_for(node) or (node.dependencies if node.kind in ("tuple", "var") else [])
 
 
 def _receivers(node: Node) -> Iterator[Node]:

@@ -26,14 +26,16 @@ def _dynamic(static: str, arguments: str, attributes: str, rule: Rule) -> None:
     names = [set(each.split("|")) & set(attributes.split()) for each in arguments.split()]
 
     def function(call: OpCall, *_: Array) -> Any:
-        attrs, operands = Attributes(call.attrs), []
-        attrs.is_partial = call.attrs.is_partial
+        attrs, operands = call.attrs, []
         for position, keys in enumerate(names):
             value = call.value(position)
             operands += [] if keys else [value]
-            attrs.update(dict.fromkeys(keys, value.item() if keys & _SINGLE else value.tolist()))
+            if keys:
+                attrs = attrs.changed(
+                    dict.fromkeys(keys, value.item() if keys & _SINGLE else value.tolist())
+                )
         if static.startswith("nn.upsampling"):
-            attrs.update(_whole_scales(call, attrs))
+            attrs = attrs.changed(_whole_scales(call, attrs))
         return delegated(call, static, operands, attrs)
 
     OPERATORS[f"dyn.{static}"] = replace(

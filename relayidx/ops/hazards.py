@@ -56,6 +56,19 @@ def hazard_of(call: OpCall, result: Any) -> Hazard | None:
     return None
 
 
+def sides_met(call: OpCall, result: Any) -> list[bool]:
+    """For a clip or a relu of floats, whether any element is cut at each bound, and any passes."""
+    if call.op not in ("clip", "nn.relu") or not is_float(result.dtype):
+        return []
+    data = call.value(0)
+    has_top = call.op == "clip" and call["a_max"] < float(np.finfo("float16").max)
+    return [
+        (result == data).any(),
+        (result > data).any(),
+        *([(result < data).any()] if has_top else []),
+    ]
+
+
 def _not_finite(operands: list[Array], result: Array) -> Hazard | None:
     if np.isfinite(result).all():
         return None

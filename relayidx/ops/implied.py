@@ -27,11 +27,7 @@ def with_implied(
         implied = _old_batch_matmul(shapes[0], shapes[1], era)
     else:
         implied = {}
-    if not implied:
-        return attrs
-    merged = Attributes(attrs | implied)
-    merged.is_partial = attrs.is_partial
-    return merged
+    return attrs.changed(implied) if implied else attrs
 
 
 def _split(axis: int, result: Type | None) -> dict[str, Any]:

@@ -20,7 +20,6 @@ __all__ = ["WIDTH", "blocks", "listed", "pretty", "quoted", "statements"]
 
 _INDENT = "    "
 _NODES_LISTED = 12  # What a batch_norm becomes, which is the largest usual rewrite.
-_PARSED = "from_string"  # The span that TVM's parser gives every node, which names no layer.
 _NARROWEST = 40  # A weight's name alone takes 23 columns.
 
 
@@ -71,7 +70,7 @@ def statements(
         graph, expr = unwrap(node)
         entry = Writer(graph).alone(expr)
         entry.comments = [*entry.comments, *(remarks or {}).get(node, ())]
-        entry.heading, span = "" if node.span in (span, _PARSED) else entry.heading, node.span
+        entry.heading, span = "" if entry.heading == span else entry.heading, entry.heading
         entries.append(entry)
     return list(laid_out(entries, max(width, _NARROWEST)))
 

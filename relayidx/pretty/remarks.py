@@ -47,5 +47,12 @@ def _merged(ours: list[str], written: list[str]) -> list[str]:
     for count in range(1, len(written) + 1):  # Ours may have been wrapped.
         first, _, rest = " ".join(written[:count]).partition("  ")
         if first == ours[0] or from_short_text(first):
-            return [*ours, *filter(None, [rest]), *written[count:]]
+            return [*ours, *_without(ours[1:], [*filter(None, [rest]), *written[count:]])]
     return ours + written
+
+
+def _without(ours: list[str], written: list[str]) -> list[str]:
+    """The written comments, without a composite's name at their start."""
+    if ours and written and written[0].partition("  ")[0] == ours[0]:
+        return [*filter(None, [written[0].partition("  ")[2]]), *written[1:]]
+    return written

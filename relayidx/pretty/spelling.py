@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
+from relayidx.graph.attributes import attributes_of
 from relayidx.graph.node import Graph
-from relayidx.interpret.attributes import attributes_of
 from relayidx.ir.attributes import Era
 from relayidx.ir.nodes import Call, Constant, Expr
 from relayidx.ir.types import from_short_text, short_text

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import groupby
 
+from relayidx.graph import flow
 from relayidx.graph.node import Function as FunctionNode
 from relayidx.graph.node import Graph, Node, unwrap
 from relayidx.ir import nodes as ir
@@ -24,7 +25,8 @@ _FIELDS_SHOWN = 4  # A tuple's other fields have their types on the lines that t
 class Writer:
     """Writes only the nodes that are ``kept``, if those are given, and dots for the others.
 
-    With ``fold``, each partition, composite and fused function is one line.
+    With ``fold``, each partition, composite and fused function is one line. Of the global ones,
+    those that are ``kept`` stay open.
     """
 
     def __init__(
@@ -180,8 +182,11 @@ class Writer:
 
     def _function(self, function: ir.Function, indent: int, lead: str, tail: str) -> Steps:
         attrs = [each.text for each in split_attributes(function.attrs)] if function.attrs else []
-        if self._fold and any(
-            each.startswith(("Primitive=", "Compiler=", "Composite=")) for each in attrs
+        is_asked_for = self._kept is not None and not indent
+        if (
+            self._fold
+            and not is_asked_for
+            and any(each.startswith(("Primitive=", "Compiler=", "Composite=")) for each in attrs)
         ):
             self._folded(function, indent, lead, tail)
             return
@@ -251,9 +256,11 @@ class Writer:
         # A tuple's type only repeats those of its fields.
         type_ = None if isinstance(expr, ir.Tuple) else self._listing.type_of(expr)
         entry.owner, entry.comments = expr, [_type_comment(type_)] if type_ else ()
-        if remark := self._remarks.get(expr):
-            entry.comments = [*entry.comments, remark]
-        if (span := self._listing.span_of(expr)) != self._span:
+        composite, layer = flow.composite_and_layer(self._graph.node(expr))
+        entry.comments = [*entry.comments, *filter(None, [composite, self._remarks.get(expr)])]
+        if composite:  # It stays with its function, which is written just above.
+            entry.heading = self._span = layer or ""
+        elif (span := self._listing.span_of(expr)) != (self._span or None):
             before = self._entries[-1] if self._entries else None
             entry.heading, self._span = span or "", span
             entry.is_set_apart = before is not None and before.indent >= entry.indent

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from relayidx.errors import Note, RelayIdxError
-from relayidx.ir.attributes import Attributes, Era, Unknown
+from relayidx.ir.attributes import Attributes, Era, Items, Unknown
 from relayidx.ir.edges import all_exprs
 from relayidx.ir.nodes import Alias, Call, Constant, Expr, Function, Program, Var
 from relayidx.ir.numbering import Numbering
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from relayidx.ir.renumber import Order
     from relayidx.ir.rewrite import Rewrite
     from relayidx.tensors import Array
+
+_NO_LAYERS = ("", "from_string", "GeneratedSource")  # What TVM's parser and AnnotateSpans write.
 
 
 @dataclass(eq=False, repr=False)
@@ -141,7 +143,7 @@ class Listing:
 
     def _unboxed(self, value: Any) -> Any:
         if isinstance(value, list):
-            return [self._unboxed(item) for item in value]
+            return Items(map(self._unboxed, value))
         if isinstance(value, dict):
             return {key: self._unboxed(item) for key, item in value.items()}
         if isinstance(value, MetaRef) and self.metadata:
@@ -149,7 +151,8 @@ class Listing:
         return value
 
     def span_of(self, expr: Expr) -> str | None:
-        return split_comment(expr.comment).span_name or None
+        name = split_comment(expr.comment).span_name
+        return None if name in _NO_LAYERS else name
 
     # Constants
 

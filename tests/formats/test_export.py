@@ -123,3 +123,20 @@ def test_the_json_has_every_node_that_it_names(cli):
         ("-inff", "float32", "-inf", [["result of @npu_0", 1]]),
     ]
     assert {v["node"]: v["source"] for v in table["variables"]}["%q"] == "0.5f"
+
+
+@pytest.mark.parametrize("compiler", ["cc -std=c99", "c++ -x c++ -std=c++11"])
+def test_the_header_has_scales_attributes_and_offsets(compiler, cli, tmp_path):
+    text = """def @main(%x: Tensor[(1, 2, 4, 4), int8]) {
+        %0 = nn.max_pool2d(%x, pool_size=[2, 2]); %1 = clip(%0, a_min=-inff, a_max=9f);
+        qnn.dequantize(%1, 0.5f, -3) }"""
+    program = r"""#include "table.h"
+    #include <stdio.h>
+    int main(void) {
+      const relayidx_node *pool = relayidx_by_index(0), *clip = relayidx_by_index(1);
+      printf("%g %d %d %lld %lld %lld %g %s %g", pool->scales[0], pool->zero_points[0],
+             pool->channel_axis, clip->nbytes, pool->offsets[0] + clip->offsets[0],
+             relayidx_functions[0].arena_bytes, relayidx_attr(pool, "strides")->numbers[1],
+             relayidx_attr(pool, "layout")->text, relayidx_attr(clip, "a_min")->numbers[0]);
+    }"""
+    assert compiled(compiler, program, text, cli, tmp_path) == "0.5 -3 -1 18 80 112 1 NCHW -inf"

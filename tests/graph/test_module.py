@@ -46,11 +46,10 @@ def test_node(yolo):
     assert [each.index for each in yolo if each.is_output] == [16, 17]
 
 
-def test_attributes_are_python_values_that_can_be_changed():
+def test_attributes_are_python_values():
     node = relayidx.parse(
         r'%0 = f(%x, a=-inff, b=None, c="\xC3\xA9\"", d={"k"=[1e-05f, True]}, e=3i64);'
     )[0]
-    node.attrs["d"]["k"].clear()
     assert node.attrs == {"a": -np.inf, "b": None, "c": 'é"', "d": {"k": [1e-5, True]}, "e": 3}
 
 

@@ -27,7 +27,7 @@ def test_live_objects(pytester, monkeypatch):
     monkeypatch.setenv("WEIGHT", "3")
     result = pytester.runpytest_subprocess("-vv")
     result.assert_outcomes(failed=2)
-    result.stdout.fnmatch_lines(["E*operand 1 meta*Constant* has other values"])
+    result.stdout.fnmatch_lines(["E*: * meta*Constant* has other values"])
 
 
 THIRD = """

@@ -262,3 +262,15 @@ def test_tvm_reads_what_we_write_or_we_say_so(op):
             relay.fromtext(made.text)
     else:
         assert relay.fromtext(made.text)["main"].ret_type == module["main"].ret_type
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in BUILT_IN if "conv" in op or "pool" in op or "dense" in op]
+)
+def test_a_node_has_every_attribute_that_tvms_call_has(op):
+    made = MAKERS[op](op, Maker(0))
+    call = relayidx.parse(tvm.IRModule.from_expr(made).astext())["result"]
+    for field in tvm.ir.Attrs.list_field_info(made.attrs) if made.attrs is not None else ():
+        theirs = getattr(made.attrs, str(field.name))
+        theirs = [*map(int, theirs)] if isinstance(theirs, tvm.ir.Array) else theirs
+        assert call.attr(str(field.name)) == pytest.approx(getattr(theirs, "value", theirs))

@@ -20,9 +20,10 @@ from relayidx.cli.options import (
     "the nodes that match globs or a pattern",
     "model.relay --op 'nn.conv*'",
     JSON,
-    Option("--op", metavar="GLOB", help="the operator, global or symbol that is called"),
+    Option("--op", metavar="GLOB", help="the operator, composite, global or symbol that is called"),
     Option("--span", metavar="GLOB", help="the layer's name in its framework"),
     Option("--function", metavar="GLOB", help="the global function around the node"),
+    Option("--host", action="store_true", help="only the calls outside every partition"),
     Option("--pattern", metavar="RELAY", help="such as 'nn.relu(add(%%a, %%b))'"),
     PRETTY,
 )
@@ -30,7 +31,9 @@ def find(options: Namespace) -> None:
     module, width = inputs.load(options), console.pretty_width(options)
     if options.json or width:  # These state types. TVM's own line only quotes the text.
         module = inputs.typed(options, module)
-    nodes = module.find(op=options.op, span=options.span, function=options.function)
+    nodes = module.find(
+        op=options.op, span=options.span, function=options.function, host=options.host
+    )
     found: list[Node | Match] = [*nodes]
     if options.pattern is not None:
         matches = {match.root: match for match in module.match(options.pattern)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from relayidx import Module
 from relayidx.cli import console, inputs
 from relayidx.cli.options import (
     JSON,
@@ -14,4 +15,14 @@ from relayidx.cli.options import (
 
 @command("the indices of a node's users", "model.relay %4", JSON, NODE)
 def users(options: Namespace) -> None:
-    console.print_list(options, inputs.load_graph(options).users_of(options.node))
+    graph = inputs.load_graph(options)
+    console.print_list(options, graph.users_of(options.node))
+    if isinstance(graph, Module) and options.node in graph:
+        node = graph[options.node]
+        others = [
+            each.user for each in node.uses if each.position is not None and each.user.index is None
+        ]
+        if node.is_output:
+            console.tell(f"{node} is an output")
+        for user in dict.fromkeys(others):
+            console.tell(f"{node} {'also ' if node.users else ''}feeds {user}, which has no index")

@@ -11,7 +11,6 @@ import numpy as np
 from relayidx.debug.verdicts.tape import TapedCall, Traced, taped
 from relayidx.graph.layouts import BLOCKS
 from relayidx.graph.node import Node
-from relayidx.ir.attributes import Attributes
 from relayidx.ops import Fact, facts_of, family_of, record_of
 from relayidx.ops.arrays import Array, along, relaid
 from relayidx.ops.convolution import kernel_of
@@ -219,7 +218,7 @@ def _again(
 ) -> Any:
     """The value of the call with some other operands or attributes, or another operator."""
     given = [operands.get(position, each) for position, each in enumerate(entry.operands)]
-    return _called(entry, op or entry.call.op, given, Attributes({**entry.call.attrs, **attrs}))
+    return _called(entry, op or entry.call.op, given, entry.call.attrs.changed(attrs))
 
 
 def _called(entry: TapedCall, op: str, operands: Sequence[Any], attrs: Mapping[str, Any]) -> Any:

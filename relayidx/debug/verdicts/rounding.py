@@ -19,7 +19,6 @@ from relayidx.debug.verdicts.arithmetic import FLOAT16, Arithmetic, coarsest
 from relayidx.debug.verdicts.tape import Stretch, TapedCall, Traced, unrounded, value_of
 from relayidx.graph.digits import attribute_doubts, is_rounded
 from relayidx.interpret.values import leaves
-from relayidx.ir.attributes import Attributes
 from relayidx.ops import Fact, OpCall, facts_of, family_of, record_of
 from relayidx.ops.arrays import Array, mapped, wide
 from relayidx.ops.registry import ONE_ROUNDING
@@ -280,7 +279,7 @@ def _with_other_digits(call: OpCall, doubts: dict[str, float], directions: Direc
         key: call.attrs[key] + float(sign) * doubts[key]
         for key, sign in zip(doubts, signs, strict=True)
     }
-    return replace(call, attrs=Attributes(call.attrs | moved))
+    return replace(call, attrs=call.attrs.changed(moved))
 
 
 def _rounds_to_integers(entry: TapedCall) -> bool:

@@ -12,9 +12,8 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_of
-from relayidx.graph.quantization import quantization_of
+from relayidx.graph.scales import scale_keys
 from relayidx.ir.walk import postorder
-from relayidx.ops import record_of
 from relayidx.runs.storage.convention import Convention, Packing
 from relayidx.runs.storage.recorded import Recorded
 from relayidx.runs.storage.save import file_name, write_tensor
@@ -53,7 +52,7 @@ class Vectors:
         convention: Convention,
     ) -> Iterator[dict[str, Any]]:
         for position, (call, roles) in enumerate(self._roles.items()):
-            name, kernels = file_name(f"{position}_{call.symbol}"), _kernel_scales(call)
+            name = file_name(f"{position}_{call.symbol}")
             record: dict[str, Any] = {"node": call.key, "symbol": call.symbol}
             for role, refs in roles.items():
                 record[f"{role}s"] = []
@@ -63,7 +62,6 @@ class Vectors:
                     shape = tensor.saved.shape
                     packing = Packing(shape) if role == "weight" else convention.packing(ref, shape)
                     file = write_tensor(draft, f"{name}/{role}_{at}", format, tensor, packing)
-                    scale, zero_point = kernels.get(ref.node.source) or _scales(ref)
                     record[f"{role}s"].append(
                         {
                             "file": file,
@@ -73,8 +71,7 @@ class Vectors:
                             "shape": shape,
                             "layout": packing.device or None,
                             "stored_shape": packing.stored_shape,
-                            "scale": scale,
-                            "zero_point": zero_point,
+                            **scale_keys(ref),
                         }
                     )
             yield record
@@ -89,24 +86,4 @@ def _roles(call: Node) -> dict[str, list[TensorRef]]:
         "input": [ref for ref, _ in tensors_of(call.operands)],
         "weight": [TensorRef(node) for node in _inside(call) if flow.is_stored(node)],
         "output": tensors_in(call),
-    }
-
-
-Scales = tuple[list[float] | None, list[int] | None]
-
-
-def _scales(ref: TensorRef) -> Scales:
-    found = quantization_of(ref)
-    return (list(found.scale), [*map(int, found.zero_point)]) if found else (None, None)
-
-
-def _kernel_scales(call: Node) -> dict[Node, Scales]:
-    def numbers(layer: Node, operand: str) -> Any:
-        value = layer.operand(operand).source.value
-        return None if value is None else value.ravel().tolist()
-
-    return {
-        node.operands[1].source: (numbers(node, "kernel_scale"), numbers(node, "kernel_zero_point"))
-        for node in _inside(call)
-        if "kernel_scale" in record_of(node.op).positions
     }

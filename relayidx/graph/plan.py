@@ -1,0 +1,120 @@
+"""A place in one arena for every tensor that a function's calls make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from random import Random
+
+from relayidx import limits
+from relayidx.errors import LimitError, RelayIdxError
+from relayidx.graph.flow import error_at
+from relayidx.graph.node import Function, Node
+from relayidx.graph.schedule import Lifetime, lifetimes
+
+_GOOD_ENOUGH = 1.01  # Of the live bytes, below which no plan can be.
+_WORK = (
+    3_000_000  # The overlaps that the further orders may look at in all, about a second's worth.
+)
+_RESTART = 25  # Moving tensors to the front soon goes in circles. Each order has its turn.
+_MOST_ORDERS = 300  # More seldom help.
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """The bytes of one tensor: the result of a call, or the ``field``-th tensor of that.
+
+    They are in use from the step at position ``first`` to that at ``last``.
+    """
+
+    node: Node
+    field: int | None
+    offset: int
+    nbytes: int
+    first: int
+    last: int
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The ``buffers`` of a function, in the order of execution, in an arena of ``size`` bytes."""
+
+    size: int
+    buffers: list[Buffer]
+
+
+def require_alignment(align: int) -> None:
+    if not isinstance(align, int) or align < 1:
+        raise RelayIdxError(f"the alignment must be a positive whole number, not {align!r}")
+
+
+def plan(function: Function, align: int) -> Plan:
+    require_alignment(align)
+    lives, end = lifetimes(function), len(function.calls) - 1
+    if unsized := next((each.node for each in lives if each.nbytes is None), None):
+        raise error_at(unsized, f"{function} has no plan: the size of {unsized} is not known")
+    arena = _Arena(lives, [-(-(each.nbytes or 0) // align) * align for each in lives])
+    offsets = arena.best_offsets()
+    buffers = [
+        Buffer(each.node, each.field, offset, each.nbytes or 0, each.first, min(each.last, end))
+        for each, offset in zip(lives, offsets, strict=True)
+    ]
+    return Plan(arena.size(offsets), buffers)
+
+
+class _Arena:
+    """Tensors by their positions, with their padded sizes and those that they must not overlap."""
+
+    def __init__(self, lives: list[Lifetime], sizes: list[int]) -> None:
+        self._lives, self._sizes = lives, sizes
+        self._rivals: list[list[int]] = []
+        self._least = self._overlaps = 0
+        live: list[int] = []
+        for at, each in enumerate(lives):
+            live = [other for other in live if lives[other].last >= each.first]
+            self._rivals.append(live[:])
+            for other in live:
+                self._rivals[other].append(at)
+            live.append(at)
+            self._least = max(self._least, sum(sizes[other] for other in live))
+            self._overlaps += len(live)
+            if self._overlaps > limits.OVERLAPS:
+                raise LimitError(f"past the limit of {limits.OVERLAPS:,} pairs of live tensors")
+
+    def size(self, offsets: list[int]) -> int:
+        return max(map(sum, zip(offsets, self._sizes, strict=True)), default=0)
+
+    def best_offsets(self) -> list[int]:
+        best = next(attempts := self._attempts())
+        while self.size(best) > _GOOD_ENOUGH * self._least and (other := next(attempts, None)):
+            best = min(best, other, key=self.size)
+        return best
+
+    def _attempts(self) -> Iterator[list[int]]:
+        """Four greedy orders. Then, in each of them, what ended highest is placed first."""
+        sizes, spans = self._sizes, [each.last - each.first + 1 for each in self._lives]
+        areas = [size * span for size, span in zip(sizes, spans, strict=True)]
+        orders = [
+            sorted(range(len(sizes)), key=weights.__getitem__, reverse=True)
+            for weights in (sizes, areas, spans, [0] * len(sizes))
+        ]
+        random = Random(0)
+        for turn in range(len(orders) + min(_MOST_ORDERS, _WORK // (self._overlaps or 1))):
+            order = orders[turn % len(orders)]
+            yield (offsets := self._placed(order))
+            if turn % _RESTART == _RESTART - 1:
+                order.sort(key=lambda at: -sizes[at] * random.uniform(0.5, 1))
+            else:
+                order.sort(key=lambda at: offsets[at] + sizes[at] <= self._least)
+
+    def _placed(self, order: list[int]) -> list[int]:
+        """Each tensor in turn at the lowest offset where it fits."""
+        spans: dict[int, tuple[int, int]] = {}
+        for at in order:
+            offset = 0
+            for start, end in sorted(spans[other] for other in self._rivals[at] if other in spans):
+                if offset + self._sizes[at] <= start:
+                    break
+                offset = max(offset, end)
+            spans[at] = offset, offset + self._sizes[at]
+        return [spans[at][0] for at in range(len(order))]
