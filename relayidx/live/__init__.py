@@ -3,6 +3,8 @@
 from relayidx import RelayIdxError
 
 __all__ = [
+    "Miss",
+    "Misses",
     "Numbers",
     "Verification",
     "capture",
@@ -14,6 +16,7 @@ __all__ = [
     "run",
     "stamp",
     "verify",
+    "why_not",
 ]
 
 
@@ -36,3 +39,5 @@ else:
     from relayidx.live.text import exact_text, fused_text
     from relayidx.live.verify import verify
     from relayidx.live.verify.report import Verification
+    from relayidx.live.why_not import why_not
+    from relayidx.live.why_not.misses import Miss, Misses

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import tvm
 from tvm import relay
 
-from relayidx import Module, RelayIdxError, parse
+from relayidx import Key, Module, RelayIdxError, parse
 from relayidx.live.objects import as_module, copy_of, functions_of, lets_and_result, postorder
 from relayidx.live.text import exact_text
 
@@ -62,7 +63,13 @@ class Numbers:
 
 
 def marked(mod: Any) -> tuple[Module, dict[int | None, Any]]:
-    """The printed module, and the live object of each index.
+    """The printed module, and the live object of each index."""
+    printed, objects = marked_objects(mod)
+    return printed, {key: expr for key, expr in objects.items() if isinstance(key, int)}
+
+
+def marked_objects(mod: Any) -> tuple[Module, dict[Key, Any]]:
+    """The printed module, and the live object of each node that has a line, by its key.
 
     TVM's own printer tells which object is which, so this holds on any fork.
     """
@@ -75,7 +82,7 @@ def marked(mod: Any) -> tuple[Module, dict[int | None, Any]]:
         return f" /* span={len(objects) - 1}:0:0 */"
 
     printed = parse(mod.astext(show_meta_data=False, annotate=mark))
-    return printed, {node.index: objects[int(node.span or "")] for node in printed}
+    return printed, {node.key: objects[int(node.span)] for node in printed.find() if node.span}
 
 
 def number(mod: Any) -> Numbers:
@@ -135,23 +142,28 @@ def stamp(mod: Any) -> Any:
     >>> live.stamp(mod)["main"].body.args[0].span.source_name.name
     'idx0'
     """
-    numbers, whole = Numbers(mod), as_module(mod)
-    result = lets_and_result(whole["main"])[1] if "main" in functions_of(whole) else None
+    whole = as_module(mod)
+    names = {expr: f"idx{index}" for index, expr in marked(mod)[1].items()}
+    if "main" in functions_of(whole):
+        names.setdefault(lets_and_result(whole["main"])[1], "idxresult")
+    return with_spans(whole, names)
+
+
+def with_spans(mod: Any, names: Mapping[Any, str]) -> Any:
+    """A copy of a module in which these expressions have these names as their spans."""
 
     class Stamper(relay.ExprMutator):  # type: ignore[misc]
         def visit(self, expr: Any) -> Any:
             if expr not in self.memo_map:
-                index = numbers.index_of(expr)
-                name = f"idx{index}" if index is not None else "idxresult" if expr == result else ""
                 rebuilt = super().visit(expr)
-                self.memo_map[expr] = _with_span(rebuilt, name) if name else rebuilt
+                self.memo_map[expr] = _with_span(rebuilt, names[expr]) if expr in names else rebuilt
             return self.memo_map[expr]
 
     stamper = Stamper()
-    for expr in postorder(whole):  # Leaves first, or a deep model overflows Python's stack.
+    for expr in postorder(mod):  # Leaves first, or a deep model overflows Python's stack.
         stamper.visit(expr)
-    stamped = copy_of(whole)
-    for name, function in functions_of(whole).items():
+    stamped = copy_of(mod)
+    for name, function in functions_of(mod).items():
         stamped.update_func(stamped.get_global_var(name), stamper.visit(function))
     return stamped
 

@@ -1,5 +1,7 @@
 """relayidx.live on every TVM that has Relay. CI runs this file on a fork of 0.9 too."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -164,3 +166,33 @@ def test_a_log_has_each_weight_in_its_place_if_one_is_a_first_operand(tmp_path):
         mod = relay.transform.InferType()(mod)
     dump = relayidx.load(tmp_path / "log", nth=-1)
     assert tvm.ir.structural_equal(live.objects.from_text(dump.astext()), mod)
+
+
+def small_networks():
+    """In floats and in int8, each with layers that a vendor's table takes and some that it leaves."""
+    const, zero, half = relay.const, relay.const(0), relay.const(0.5)
+    x, q = relay.var("x", shape=(1, 8, 8, 4)), relay.var("q", shape=(1, 8, 8, 4), dtype="int8")
+    layout = {"data_layout": "NHWC", "kernel_layout": "HWIO", "channels": 4, "kernel_size": (1, 1)}
+    for dilation, bias_add in ((1, relay.add), (2, partial(relay.nn.bias_add, axis=3))):
+        x = relay.nn.conv2d(x, const(np.ones((1, 1, 4, 4), "float32")), **layout)
+        x = relay.nn.relu(bias_add(x, const(np.ones(4, "float32"))))
+        weight = const(np.ones((1, 1, 4, 4), "int8"))
+        q = relay.qnn.op.conv2d(
+            q, weight, zero, zero, half, half, dilation=(dilation,) * 2, **layout
+        )
+        q = relay.qnn.op.requantize(
+            bias_add(q, const(np.ones(4, "int32"))), const(0.25), zero, half, zero
+        )
+    return relay.transform.InferType()(tvm.IRModule.from_expr(relay.Tuple([relay.erf(x), q])))
+
+
+# The fork has the table of CMSIS-NN, and TVM 0.19's build that of the Arm Compute Library.
+@pytest.mark.parametrize(
+    "name", ["dnnl", "cmsis-nn" if hasattr(relay.op.contrib, "cmsisnn") else "arm_compute_lib"]
+)
+def test_why_not_agrees_with_merge_composite_on_tvms_own_tables(name):
+    mod, table = small_networks(), relay.op.contrib.get_pattern_table(name)
+    merged = relayidx.parse(relay.transform.MergeComposite(table)(mod).astext())
+    left = sorted(call.op for call in merged.main.calls if not call.target)
+    assert sorted(miss.node.op for miss in live.why_not(mod, name)) == left
+    assert "erf" in left

@@ -1,0 +1,85 @@
+"""Why ``MergeComposite`` leaves a call on the host, in the numbers of the user's own module."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import tvm
+from tvm import relay
+
+from relayidx import Node, RelayIdxError
+from relayidx.live.why_not.fits import Fit, Fitter
+from relayidx.live.why_not.misses import Miss, Misses
+from relayidx.live.why_not.stamped import Stamped
+from relayidx.words import shortened
+
+
+def why_not(mod: Any, table: Sequence[Any] | str) -> Misses:
+    """Explain each call that ``MergeComposite`` leaves outside every composite.
+
+    Args:
+        mod: The module of TVM that you give to ``MergeComposite``.
+        table: Your pattern table, with its predicates, or the name under which it is registered.
+
+    Returns:
+        A list with a Miss for each such call, whose ``report()`` groups those with one reason.
+
+    >>> is_op, wildcard = relay.dataflow_pattern.is_op, relay.dataflow_pattern.wildcard
+    >>> live.why_not(mod, [("npu.unit", is_op("exp")(is_op("abs")(wildcard())))])[0].reason
+    'result is negative, where the pattern wants exp'
+    """
+    stamped, stages = Stamped(mod), []
+    merged = stamped.mod
+    for name, pattern, predicate in _entries(table):
+        refused: list[Any] = []
+        watched = _noting_refusals(predicate, refused.append)
+        before, merged = merged, relay.transform.MergeComposite([(name, pattern, watched)])(merged)
+        stages.append((name, pattern, before, {*map(stamped.node, refused)}))
+    left = stamped.left_in(merged)
+    best: dict[Node, tuple[Fit, str]] = {}
+    for name, pattern, before, roots in stages:
+        for fit in Fitter(stamped, before, left, roots).fits(pattern):
+            for node in fit.covers:
+                if node not in best or fit.rank > best[node][0].rank:
+                    best[node] = fit, name
+    named: dict[str | None, dict[str, None]] = defaultdict(dict)  # The patterns of each operator.
+    for name, pattern, _, _ in stages:
+        for op in Fitter.operators_in(pattern):
+            named[op][name] = None
+    return Misses([_miss(node, best.get(node), named[node.op]) for node in left], stamped.module)
+
+
+def _miss(node: Node, best: tuple[Fit, str] | None, patterns: Collection[str]) -> Miss:
+    if best is None:
+        among = (
+            f"{node.op} is only in {shortened(', '.join(patterns))}, among other calls than here"
+        )
+        reason = among if patterns else f"no pattern has {node.op}"
+        return Miss(node, None, node, is_refused=False, reason=reason, _gist=reason)
+    (flaw, *_), name = best[0].flaws, best[1]
+    return Miss(node, name, flaw.at, flaw.is_refusal, flaw.reason, _gist=flaw.gist)
+
+
+def _entries(table: Sequence[Any] | str) -> Iterator[tuple[str, Any, Callable[[Any], Any] | None]]:
+    entries: Any = relay.op.contrib.get_pattern_table(table) if isinstance(table, str) else table
+    if entries is None:
+        raise RelayIdxError(f"TVM has no pattern table `{table}`; import the module that has it")
+    for position, entry in enumerate(entries):
+        is_entry = isinstance(entry, tuple | list) and len(entry) in (2, 3)
+        if not (is_entry and isinstance(entry[1], tvm.relay.dataflow_pattern.DFPattern)):
+            wanted = "a name, a pattern and perhaps a predicate"
+            raise RelayIdxError(f"entry {position} of the table is not {wanted}")
+        yield entry[0], entry[1], entry[2] if entry[2:] else None
+
+
+def _noting_refusals(
+    predicate: Callable[[Any], Any] | None, note: Callable[[Any], object]
+) -> Callable[[Any], bool]:
+    def watched(root: Any) -> bool:
+        if not (is_accepted := predicate is None or bool(predicate(root))):
+            note(root)
+        return is_accepted
+
+    return watched

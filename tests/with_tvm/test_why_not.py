@@ -1,0 +1,117 @@
+"""why_not explains exactly the calls that MergeComposite leaves, each by its real cause."""
+
+import numpy as np
+import pytest
+
+from relayidx import RelayIdxError
+
+tvm = pytest.importorskip("tvm")
+relay = pytest.importorskip("tvm.relay")
+live = pytest.importorskip("relayidx.live")
+dp = pytest.importorskip("tvm.relay.dataflow_pattern")
+
+X, B = relay.var("x", shape=(1, 4, 6, 6)), relay.const(np.ones((4, 1, 1), "float32"))
+CONV = relay.nn.conv2d(X, relay.const(np.ones((4, 4, 1, 1), "float32")), channels=4, kernel_size=1)
+
+
+def chain(*ops, **attrs):
+    pattern = dp.is_op("nn.conv2d")(dp.wildcard(), dp.is_constant())
+    pattern = pattern.has_attr(attrs) if attrs else pattern
+    for op in ops:
+        pattern = dp.is_op(op)(pattern, *([dp.is_constant()] if "add" in op else []))
+    return pattern
+
+
+def misses(body, *table):
+    return live.why_not(tvm.IRModule.from_expr(body), table)
+
+
+LAYER = relay.nn.relu(CONV + B)
+SAME = dp.wildcard()
+
+
+@pytest.mark.parametrize(
+    ("body", "pattern", "reason"),
+    [
+        (LAYER, chain("nn.bias_add", "nn.relu"), "%1 is add, where the pattern wants nn.bias_add"),
+        (LAYER, chain("add", "clip"), "result is nn.relu, where the pattern wants clip"),
+        (LAYER, chain("nn.relu"), "%1 is add, which the pattern does not have there"),
+        (relay.nn.relu(CONV), chain("add", "nn.relu"), "the pattern wants add after %0"),
+        (LAYER, chain("add", "nn.relu", groups=4), "%0 has groups=1, where the pattern wants 4"),
+        (
+            relay.exp(X),
+            dp.is_op("exp")(dp.wildcard().has_dtype("int8")),
+            "the data of result has the dtype float32, where the pattern wants int8",
+        ),
+        (
+            CONV + relay.var("b", shape=(4, 1, 1)),
+            chain("add"),
+            "the rhs of result is a variable, where the pattern wants a constant",
+        ),
+        (relay.Tuple([LAYER, CONV]), chain("add", "nn.relu"), "%0 is also used by result"),
+        (
+            X * relay.var("y", shape=(6,)),
+            dp.is_op("multiply")(SAME, SAME),
+            "each call fits, but the pattern needs one value in two places",
+        ),
+    ],
+)
+def test_each_call_of_a_layer_has_its_cause(body, pattern, reason):
+    assert {str(miss) for miss in misses(body, ("npu.layer", pattern))} == {f"npu.layer: {reason}"}
+
+
+def test_operands_of_an_add_may_be_either_way_round():
+    found = misses(relay.nn.relu(B + CONV), ("npu.layer", chain("add", "clip")))
+    assert {miss.reason for miss in found} == {"result is nn.relu, where the pattern wants clip"}
+
+
+def test_a_refusal_goes_before_a_near_miss():
+    table = ("npu.near", chain("add", "clip")), ("npu.layer", chain("add"), lambda _: False)
+    found = [(miss.pattern, miss.is_refused) for miss in misses(LAYER, *table)]
+    assert found == [("npu.layer", True), ("npu.layer", True), ("npu.near", False)]
+
+
+def test_a_shorter_pattern_that_comes_first():
+    (miss,) = misses(LAYER, ("npu.short", chain("add")), ("npu.long", chain("add", "nn.relu")))
+    assert (
+        str(miss)
+        == "npu.long: %1 is already in the composite npu.short, which comes earlier in the table"
+    )
+
+
+def test_a_lone_relu_is_no_near_miss_of_a_convolution():
+    found = misses(relay.nn.relu(relay.exp(X)), ("npu.layer", chain("nn.relu")))
+    assert [(miss.pattern, miss.reason) for miss in found] == [
+        (None, "no pattern has exp"),
+        (None, "nn.relu is only in npu.layer, among other calls than here"),
+    ]
+
+
+def test_the_report_leads_with_work_and_gaps():
+    def layer(x, size):
+        return relay.nn.conv2d(
+            x,
+            relay.const(np.ones((4, 4, size, size), "float32")),
+            padding=size // 2,
+            channels=4,
+            kernel_size=size,
+        )
+
+    body = relay.exp(layer(layer(relay.tanh(layer(relay.exp(X), 1)), 1), 5))
+    assert str(
+        misses(body, ("npu.conv", chain(), lambda call: call.attrs.kernel_size[0] == 1))
+    ).splitlines() == [
+        "npu.conv: it matched, but the predicate refused",
+        "    1 call, 92.6% of the work: %4",
+        "no pattern has tanh",
+        "    1 call, 1 gap between composites: %2",
+        "no pattern has exp",
+        "    2 calls: %0, result",
+        "4 calls left outside every composite",
+    ]
+
+
+@pytest.mark.parametrize(("table", "said"), [("acme", "no pattern table"), ([chain()], "entry 0")])
+def test_a_bad_table_is_an_error(table, said):
+    with pytest.raises(RelayIdxError, match=said):
+        live.why_not(tvm.IRModule.from_expr(LAYER), table)
