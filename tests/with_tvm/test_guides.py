@@ -1,7 +1,6 @@
 """The code of the two guides, which check their own results with `assert`."""
 
 import ctypes
-import doctest
 import os
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from examples import blocks, run_commands
-from support import ROOT, read
+from support import ROOT
 
 tvm = pytest.importorskip("tvm")
 
@@ -24,25 +23,26 @@ def run_guide(name):
 
 
 @pytest.fixture(scope="module")
-def codegen():
-    return run_guide("guide-codegen.md")
+def codegen(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("codegen")
+    (kernels,) = blocks(ROOT / "docs/guide-codegen.md", "c")
+    (folder / "kernels.h").write_text(kernels)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        return run_guide("guide-codegen.md") | {"folder": folder}
 
 
-def test_the_generated_c_gives_tvms_integers(codegen, tmp_path):
-    shown, kernel = blocks(ROOT / "docs/guide-codegen.md", "c")
-    assert codegen["text"] == read(ROOT / "samples/partitioned.relay")
-    assert doctest.OutputChecker().check_output(shown, codegen["source"], doctest.ELLIPSIS)
-    (tmp_path / "npu.c").write_text(kernel + codegen["source"])
-    subprocess.run(["cc", "-shared", "-fPIC", "npu.c", "-lm"], cwd=tmp_path, check=True)
-    theirs = tvm.relay.create_executor("graph", codegen["model"]).evaluate()
-    for data in np.random.default_rng(1).integers(-128, 128, (20, 1, 8), "int8"):
-        ours = np.zeros((1, 4), "int8")
-        ctypes.CDLL(tmp_path / "a.out").tvmgen_default_npu_main_0(data.ctypes, ours.ctypes)
-        np.testing.assert_array_equal(ours * 0.5, theirs(data / np.float32(16)).numpy())
+def test_the_generated_c_passes_the_check(codegen, monkeypatch, capsys):
+    guide = ROOT / "docs/guide-codegen.md"
+    assert [codegen["report"] + "\n"] == blocks(guide, "text")
+    monkeypatch.chdir(codegen["folder"])
+    run_commands(blocks(guide, "transcript"), capsys)
 
 
 def test_indices_in_a_cpp_code_generator(codegen, tmp_path):
-    assert "npu_dense(input" in "".join(m.get_source() for m in codegen["lib"].lib.imported_modules)
+    assert "npu_conv((tensor){input" in "".join(
+        m.get_source() for m in codegen["lib"].lib.imported_modules
+    )
     (code,) = blocks(ROOT / "docs/guide-codegen.md", "cpp")
     (tmp_path / "codegen.cc").write_text(
         f'{code}\nextern "C" long count(const char* s) {{ return ArgumentIndices(s).size(); }}'
