@@ -10,7 +10,7 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.matching.diff.attributes import attribute_changes
-from relayidx.matching.diff.changes import operand_change
+from relayidx.matching.diff.changes import operand_change, role_of
 from relayidx.matching.diff.moves import enclosing_functions, move_text, place_of
 from relayidx.matching.structure.dataflow import Inlined
 from relayidx.matching.structure.pairs import Pairs
@@ -101,9 +101,9 @@ class Succession:
             ours, theirs = x.parts[position], y.parts[position]
             if self._is_rewired(p, q):
                 was = self._paired.get(q) if isinstance(q, Vertex) else None
-                yield f"operand {position} {operand_change(p, ours, q, theirs, was)}"
+                yield f"{role_of(x, position)} {operand_change(p, ours, q, theirs, was)}"
             elif flow.are_other_weights(ours, theirs):
-                yield f"operand {position} has other values"
+                yield f"{role_of(x, position)} has other values"
         old, new = self._a.type_text(x.node), self._b.type_text(y.node)
         if old and new and old != new:
             yield f"type {old} -> {new}"

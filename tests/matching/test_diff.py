@@ -113,9 +113,9 @@ def test_an_inserted_weight_shifts_labels_but_is_one_line(form, new):
         (
             "%0 = exp(%x); subtract(%0, %x)",
             "%0 = exp(%x); subtract(%x, %0)",
-            "~ result: operand 0 %0 -> %x",
+            "~ result: lhs %0 -> %x",
         ),
-        ("let %a = add(%x, 1); %a", "let %b = add(%x, 2); %b", "~ %a (now %b): operand 1 1 -> 2"),
+        ("let %a = add(%x, 1); %a", "let %b = add(%x, 2); %b", "~ %a (now %b): rhs 1 -> 2"),
         (
             "let %a = f(%x); let %b = g(%x); %x",
             "let %b = g(%x); let %a = f(%x); %x",

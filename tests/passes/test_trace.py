@@ -85,7 +85,7 @@ def test_identical_blocks_are_told_apart():
     [
         (
             "%0 = abs(%x); %1 = add(%0, 2f); %2 = abs(%x); subtract(%1, %2)",
-            ("add: operand 1 1f -> 2f", [1]),
+            ("add: rhs 1f -> 2f", [1]),
         ),
         ("%0 = abs(%x); %1 = abs(%x); subtract(%0, %1)", ("add was removed", [])),
     ],
@@ -157,7 +157,8 @@ def test_a_diff_sums_up():
     assert (found.removed, found.changed, len(found.moved)) == ([], [], 8)
     assert str(found).splitlines()[:-1] == [
         "> nn.conv2d, multiply, add, nn.relu moved into a fused function, 2 times: "
-        "%0 to %3, %4 to %6 and result"
+        "%0 to %3, %4 to %6 and result",
+        "+ 2 functions, 8 variables, 2 calls around the calls that moved",
     ]
 
 
@@ -167,7 +168,7 @@ def test_an_edit_that_comes_with_a_move_is_still_shown():
     after = relayidx.parse(main(f"%1 = {function}; %2 = %1(%x, 2f); abs(%2)"))
     found = relayidx.diff(before, after)
     assert str(found).startswith("> %0 to %1 moved into npu.op\n")
-    assert found.reasons == {0: ["operand 1 1f -> 2f"]}
+    assert found.reasons == {0: ["rhs 1f -> 2f"]}
 
 
 def test_a_call_is_not_taken_for_another_that_only_has_its_place_in_the_order():
@@ -202,4 +203,4 @@ def test_a_pass_that_finished_inside_another_counts():
 def test_a_rewired_call_is_still_the_same_call():
     before = "%0 = exp(%x); %1 = sin(%x); %2 = abs(%0); (%2, %0, %1)"
     after = before.replace("abs(%0)", "abs(%1)")
-    assert told(log(("A", before), ("B", after)), 2) == [("B", "abs: operand 0 %0 -> new:%1", [2])]
+    assert told(log(("A", before), ("B", after)), 2) == [("B", "abs: data %0 -> new:%1", [2])]

@@ -192,7 +192,7 @@ class Changes:
         for position, ((p, old), (q, new)) in enumerate(zip(xs, ys, strict=True)):
             if self._is_same_operand(p, q) or _are_one_scalar(p, q, x, y):
                 continue
-            role = _role(x, position)
+            role = role_of(x, position)
             if isinstance(q, Vertex) and q not in self.paired:
                 q, new = self.b.source_of(q), new.source
             if all(isinstance(each, Literal) and each.is_weight for each in (p, q)):
@@ -204,7 +204,7 @@ class Changes:
                 yield Reason(text, gist, self._is_unpaired(p, q))
         for position, old, new in self._weight_pairs(x):
             before, after = self.a.type_text(old), self.b.type_text(new)
-            role = _role(x, position)
+            role = role_of(x, position)
             if before and after and before != after:
                 yield Reason(f"{role} constant {before} -> {after}", f"type of {role}")
             elif self.weights.get(old) is not new:
@@ -315,11 +315,17 @@ def _in_text_order(vertices: Iterable[Vertex]) -> list[Vertex]:
     return sorted(vertices, key=lambda vertex: flow.position(vertex.node) if vertex.node else -1)
 
 
-def _role(vertex: Vertex, position: int) -> str:
+def role_of(vertex: Vertex, position: int) -> str:
+    """What to call one of its operands, such as ``weight``."""
     node = vertex.node
     if node and node.kind == "call" and not node.op:
         return f"operand {position - 1}" if position else "callee"
-    return f"operand {position}" if node and position < len(flow.shown_operands(node)) else "value"
+    if not (node and position < len(flow.shown_operands(node))):
+        return "value"
+    from relayidx.ops import record_of  # It takes long to load, and most diffs find nothing.
+
+    names = record_of(node.op).arguments
+    return names[position].rpartition("|")[2] if position < len(names) else f"operand {position}"
 
 
 def _are_one_scalar(p: Vertex | Literal, q: Vertex | Literal, x: Vertex, y: Vertex) -> bool:

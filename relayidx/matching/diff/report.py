@@ -18,6 +18,7 @@ from relayidx.words import counted, label, shortened
 
 _WIDTH = 200
 _PLACES_SHOWN = 5
+_NOUNS = {"var": "variable", "getitem": "projection"}
 _MOST_SPELT_OUT = 4  # Repeats are summed up if they would take more lines than this.
 
 
@@ -109,8 +110,12 @@ class _Summary:
             for node in (x.node, changes.paired[x].node)
             for function in (enclosing_functions(node) if node else ())
         }
-        unpaired = (*changes.added, *changes.removed)
-        self.told.update(v for v in unpaired if v.node and _is_plumbing(v.node, homes))
+        for mark, side in (("-", changes.removed), ("+", changes.added)):
+            if plumbing := [v for v in side if v.node and _is_plumbing(v.node, homes)]:
+                kinds = Counter(_NOUNS.get(str(each.kind), str(each.kind)) for each in plumbing)
+                listed = ", ".join(counted(count, kind) for kind, count in kinds.items())
+                self.lines.append(f"{mark} {listed} around the calls that moved")
+                self.told.update(plumbing)
 
     def _tell_rewrites(self) -> None:
         changes = self._changes
