@@ -23,16 +23,20 @@ from relayidx.runs.run import Run
 
 _PICKS = {"argmax", "argmin", "argsort", "topk"}
 _KEEPING_THE_ORDER = {"nn.softmax", "nn.log_softmax", "sigmoid"}  # A pass may well drop these.
+_COMPARISONS = {"greater", "greater_equal", "less", "less_equal"}
+
+# The position of an output and, if it is a comparison, its threshold and data type.
+Pick = tuple[int, str]
 
 
 class Outcome(NamedTuple):
-    """The ``outputs``, and the ``scores`` behind each that is an index, by its position.
+    """The ``outputs``, and the ``scores`` behind each that is an index or a comparison.
 
-    An index stays the same under most errors, so it alone would clear a wrong pass.
+    That stays the same under most errors, so it alone would clear a wrong pass.
     """
 
     outputs: list[Array]
-    scores: dict[int, Array]
+    scores: dict[Pick, Array]
 
     def differs_from(self, other: Outcome) -> bool:
         outputs = differing_outputs(self.outputs, other.outputs)
@@ -63,7 +67,7 @@ def differing_outputs(ours: list[Array], theirs: list[Array]) -> list[int]:
     return [at for at, pair in enumerate(zip_longest(ours, theirs)) if differ(*pair)]
 
 
-def scorers(module: Module) -> dict[int, Node]:
+def scorers(module: Module) -> dict[Pick, Node]:
     """The node whose values each output is picked by, for the outputs that are picked."""
 
     def passes_on(node: Node) -> bool:
@@ -74,25 +78,30 @@ def scorers(module: Module) -> dict[int, Node]:
     for position, (ref, _) in enumerate(output_tensors(module.main) or ()):
         makers = (node for node in first_operands(ref) if not passes_on(node))
         pick, scorer = next(makers, None), next(makers, None)
-        if pick and pick.op in _PICKS and scorer and flow.has_line(scorer):
-            found[position] = scorer
+        if not (pick and scorer and flow.has_line(scorer)):
+            continue
+        if pick.op in _PICKS:
+            found[position, ""] = scorer
+        elif pick.op in _COMPARISONS and (threshold := pick.operands[-1].source).shape == ():
+            found[position, f"{threshold.value} {scorer.dtype}"] = scorer
     return found
 
 
-def scores_of(run: Run) -> dict[int, Array]:
-    """The scores in a form that no right pass changes: sorted, centred and of a standard size."""
+def scores_of(run: Run) -> dict[Pick, Array]:
+    """The scores in a form that no right pass changes: sorted and, for an index, standardised."""
     found = {}
-    for position, node in scorers(run.module).items():
-        if isinstance(value := run.get(node.key), np.ndarray):
-            finite = np.sort(value[np.isfinite(value)].astype("float64"))
-            found[position] = (
-                (finite - finite.mean()) / (finite.std() or 1) if finite.size else finite
-            )
+    for pick, node in scorers(run.module).items():
+        if isinstance(value := run.get(node.key), np.ndarray) and np.isfinite(value).any():
+            scores = np.sort(value[np.isfinite(value)].astype("float64"))
+            found[pick] = scores if pick[1] else (scores - scores.mean()) / (scores.std() or 1)
     return found
 
 
-def score_errors(ours: Mapping[int, Array], theirs: Mapping[int, Array]) -> dict[int, float]:
-    """The largest error of the scores of each output, where that may be more than rounding."""
+def score_errors(ours: Mapping[Pick, Array], theirs: Mapping[Pick, Array]) -> dict[Pick, float]:
+    """The largest relative error of each output's scores, where that may be more than rounding."""
     alike = (at for at in ours if at in theirs and ours[at].shape == theirs[at].shape)
-    errors = {at: float(np.abs(ours[at] - theirs[at]).max(initial=0)) for at in alike}
+    errors = {
+        at: float(np.abs(ours[at] - theirs[at]).max() / (np.abs(ours[at]).mean() or 1))
+        for at in alike
+    }
     return {at: error for at, error in errors.items() if error > SURELY_ROUNDING}

@@ -62,8 +62,13 @@ def test_an_index_that_is_out_of_range_is_drawn_again(offset):
     assert 0 <= run[0].min() < run[0].max() < 1000
 
 
-def test_a_mask_has_zeros_and_ones():
-    assert set(made_up('cast(%x, dtype="float32")', INTS)["%x"].flat) == {0, 1}
+@pytest.mark.parametrize("use", ["subtract(1f, %0)", "multiply(%0, -10000f)"])
+def test_a_mask_has_zeros_and_ones(use):
+    assert set(made_up(f'%0 = cast(%x, dtype="float32"); {use}', INTS)["%x"].flat) == {0, 1}
+
+
+def test_another_integer_that_becomes_a_float_is_no_mask():
+    assert made_up('cast(%x, dtype="float32")', INTS)["%x"].max() > 9
 
 
 def test_what_no_input_mends_is_said():
@@ -131,3 +136,29 @@ def test_a_pass_may_drop_what_keeps_the_order_of_the_scores(instead):
 def test_an_integer_sum_that_wraps_is_pointed_out():
     run = made_up("nn.avg_pool2d(%x, pool_size=[3, 3])", "%x: Tensor[(1, 1, 4, 4), uint8]")
     assert run.notes == ["the sum of result (nn.avg_pool2d) wraps, as TVM sums it in uint8"]
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new"),
+    [
+        ("clip(%x, a_min=0f, a_max=6f)", "6f", "99f"),
+        (
+            "%0 = tanh(%x); %1 = multiply(%0, %x); %2 = subtract(%1, 5f); nn.relu(%2)",
+            "tanh",
+            "sigmoid",
+        ),
+        ("%0 = tanh(%x); %1 = sum(%0); greater(%1, 999f)", "tanh", "sigmoid"),
+    ],
+)
+def test_a_clip_or_a_threshold_hides_no_pass(before, old, new):
+    assert passes(before, before.replace(old, new), FLOATS).culprit.title == "Edit"
+
+
+def test_a_pass_may_move_a_factor_into_a_threshold():
+    before = "%0 = tanh(%x); %1 = multiply(%0, 2f); greater(%1, 1f)"
+    assert passes(before, "%0 = tanh(%x); greater(%0, 0.5f)", FLOATS).ok
+
+
+def test_some_nan_keeps_a_result_from_being_ok():
+    x = np.where(np.arange(512).reshape(8, 64) == 3, -1, 1)
+    assert passes("sqrt(%x)", "power(%x, 0.5f)", FLOATS, x=x).status == "unknown"

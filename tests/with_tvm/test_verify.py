@@ -413,3 +413,26 @@ def test_a_report_has_the_users_build_and_was_run_once(imports, said, tmp_path, 
     notes = cli("verify", tmp_path / "m.relay", *words, status=1).err
     assert said in script(tmp_path / "bug").stderr
     assert ("fails here for another reason" in notes) == bool(imports)
+
+
+def test_a_few_ids_are_disguised_too(tmp_path):
+    ids = np.int64([7592, 2026, 3001, 18442])
+    mod = module(relay.abs(relay.var("ids", shape=(4,), dtype="int64")))
+    live.verify(mod, {"ids": ids}, build=replacing("abs", lambda call: -call)).save(tmp_path)
+    assert numbers_in(tmp_path).isdisjoint(ids)
+
+
+def test_a_reduction_keeps_to_the_operator_that_a_crash_blames():
+    def refuse(call):
+        raise tvm.TVMError(f"{'no ' * 30} kernel for {call.op.name}")
+
+    both = tvm.transform.Sequential(
+        [replacing("exp", refuse), replacing("tanh", refuse), replacing("abs", refuse)]
+    )
+    assert [node.op for node in live.verify(PLAIN, build=both).nodes] == ["exp"]
+
+
+def test_a_hang_in_the_users_own_code_is_not_tvms():
+    found = live.verify(PLAIN, build=lambda _: signal.pause(), timeout=1.5)
+    assert found.status == "unknown"
+    assert found.advice.startswith("your build hung outside any pass")

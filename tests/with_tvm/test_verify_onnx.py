@@ -160,3 +160,20 @@ def test_what_is_missing_is_named(missing, advice, monkeypatch):
     monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(RelayIdxError, match=advice):
         live.verify(ROOT / "samples/mlp.onnx")
+
+
+def test_an_import_that_overflows_is_wrong_even_if_other_inputs_would_not(model):
+    path = model("(float[64] x) => (float[] y) <float c = {90}> { a = Mul(x, c) y = Softplus(a) }")
+    found = live.verify(path)
+    assert (found.stage, "exp" in [node.op for node in found.nodes]) == ("import", True)
+
+
+def test_the_order_of_an_unsorted_top_k_is_no_fault(model):
+    text = "(float[4,30] x) => (float[] v, int64[] i) <int64[1] k = {10}> { v, i = TopK <sorted = 0> (x, k) }"
+    assert live.verify(model(text)).ok
+
+
+def test_shapes_that_the_importer_folds_do_not_count_as_unjudged(model):
+    text = """(float[2,3,4] x) => (float[] y) <int64[1] zero = {0}, int64[1] rest = {-1}> {
+        s = Shape(x) n = Gather(s, zero) m = Identity(n) t = Concat <axis = 0> (m, rest) y = Reshape(x, t) }"""
+    assert live.verify(model(text)).ok

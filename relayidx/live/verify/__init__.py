@@ -109,9 +109,12 @@ def _fault_of(
     record.leave_unjudged(*unexercised(draws))
     values: list[Inputs] = [draw.inputs() for draw in draws]
     if onnx := source.onnx:
-        findings = (onnx.judged(module, inputs, trial.isolated, record) for inputs in values)
-        if found := next((e for e in findings if e and not _is_undefined(e, draws[0])), None):
-            return OnnxReproduction(onnx, module, found, trial)
+        # What made the first draw useless may have been the importer's own doing.
+        rejected = [] if drawing.first in draws else [(drawing.first, Record())]
+        for draw, own in [*((each, record) for each in draws), *rejected]:
+            found = onnx.judged(module, draw.inputs(), trial.isolated, own)
+            if found and not _is_undefined(found, draw):
+                return OnnxReproduction(onnx, module, found, trial)
     finding = (
         reference.judged(source.shown or module, module, values[0], record) if reference else None
     )

@@ -21,6 +21,7 @@ from relayidx.words import shortened
 
 _TEMPLATE = Path(__file__).with_name("reproduce.py.in")
 _SCRIPT, _BUILD = "reproduce.py", "own_build.py"
+_NO_SCRIPT = "the folder has no script, as only your own call of the importer can show this fault"
 _NO_DATA = (
     "only your own weights or inputs show the fault, so the folder has neither, and its script "
     "cannot run; --real-data adds them"
@@ -36,15 +37,18 @@ def write_report(
         exhibit, recipe = shown or fault.real(), fault.trial.recipe
         if exhibit.onnx:  # The user's build has no part in it.
             recipe = Recipe(recipe.target, recipe.opt_level, None)
-        files = {_SCRIPT: _script(exhibit, recipe), **_build_file(recipe.build)}
-        notes = list(fault.notes)
+        has_script = bool(exhibit.onnx) or fault.finding.stage != "import"
+        files = (
+            {_SCRIPT: _script(exhibit, recipe), **_build_file(recipe.build)} if has_script else {}
+        )
+        notes = [*fault.notes, *([] if has_script else [_NO_SCRIPT])]
         if disguise and not shown:
-            notes.append(_NO_DATA)
+            notes.append(_NO_DATA if has_script else "--real-data adds your weights and inputs")
             if exhibit.module:
                 files["reduced.relay"] = exhibit.module.astext(metadata=False)
         else:
             files |= dict(_data(exhibit))
-            notes += _doubts(files, fault, recipe)
+            notes += _doubts(files, fault, recipe) if has_script else []
         for name, content in (files | {"report.txt": "\n".join([report, *notes, ""])}).items():
             draft.write(name, content)
     return notes

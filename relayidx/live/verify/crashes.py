@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 import tvm
 
 from relayidx.errors import RelayIdxError
+from relayidx.ops import OPERATORS
 from relayidx.words import shortened
 
 _NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
@@ -46,8 +47,11 @@ class Crash(NamedTuple):
 
     @property
     def kind(self) -> str:
-        """Without numbers, which change as a model is reduced."""
-        return re.sub(r"0x\w+|\d+", "", self.message)[:80]
+        """What stays of it as a model is reduced: its first words, and the operators it blames."""
+        words = re.findall(r"[\w.]*\w(?![\w(])", self.message)
+        return " ".join(
+            [re.sub(r"0x\w+|\d+", "", self.message)[:80], *filter(OPERATORS.get, words)]
+        )
 
 
 def ended_by(status: int) -> Crash:

@@ -114,6 +114,7 @@ def prepared(
     model = _loaded(path)
     _name_every_node(model.graph)
     _set_weights(model.graph, inputs, params)
+    _sort_every_top_k(model.graph)
     sized = _sized(model, inputs, dims, isolated)
     if not (random := [node for node in model.graph.node if node.op_type.startswith(_RANDOM)]):
         return sized
@@ -187,6 +188,13 @@ def _set_weights(graph: Any, inputs: Inputs, params: Inputs) -> None:
         array = as_array(params[name], name).astype(_dtype_of(ports[name]))
         graph.initializer.append(onnx.numpy_helper.from_array(array, name))
         graph.input.remove(ports[name])
+
+
+def _sort_every_top_k(graph: Any) -> None:
+    """An unsorted TopK may give any order, and the sorted one is as right as ONNX Runtime's."""
+    for node in (each for each in graph.node if each.op_type == "TopK"):
+        for attribute in (each for each in node.attribute if each.name == "sorted"):
+            attribute.i = 1
 
 
 def _name_every_node(graph: Any) -> None:

@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
+
+import numpy as np
 
 from relayidx import Module, Node, RelayIdxError, Run
 from relayidx.debug.result import tensor_name
-from relayidx.debug.verdicts.faults import evidence
+from relayidx.debug.verdicts.faults import Fault, evidence, workers_first
+from relayidx.debug.verdicts.metrics import divergence
+from relayidx.debug.verdicts.tape import Stretch, Traced, taped
 from relayidx.files import PathLike
 from relayidx.graph import flow
 from relayidx.graph.ports import TensorRef
 from relayidx.interpret.feed import Feed
+from relayidx.interpret.values import leaves
 from relayidx.ir.types import admits
 from relayidx.ir.walk import postorder
 from relayidx.live.verify.findings import Finding, Inputs, Record
+from relayidx.ops.arrays import wide
 from relayidx.passes.fates import Succession
+from relayidx.runs.replay import Replay
 from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.keys import Keys
 from relayidx.runs.storage.reader import Stored
-from relayidx.tensors import is_float, numpy_dtype
+from relayidx.runs.storage.recorded import loaded
+from relayidx.tensors import float_info, is_float, numpy_dtype
 from relayidx.words import shortened
 
 
@@ -62,10 +70,13 @@ def judge_import(
     if finding := _wrong_type(model, golden, framework):
         return replace(finding, inputs=inputs)
     reading = golden.read(model, Convention())
-    run = Run(model, reading.tensors, untied=reading.untied, notes=reading.notes)
-    if (found := record.faults_of(run, inputs, "the import")) is None:
-        return None
-    error = found.errors[0]
+    # An importer folds constants and shapes, and the calls that remain are all covered anyway.
+    untied, notes = ([], []) if golden.onnx else (reading.untied, reading.notes)
+    run = Run(model, [each for each in reading.tensors if each.node], untied=untied, notes=notes)
+    if not (error := _overflow(run, inputs)):
+        if (found := record.faults_of(run, inputs, "the import")) is None:
+            return None
+        error = found.errors[0]
     name = tensor_name(error.node, error.field)
     wrong = next(
         t for t in run.tensors if t.node and (t.node.key, t.field) == (error.node, error.field)
@@ -80,6 +91,35 @@ def judge_import(
         golden=run[error.node],
         tensor=wrong.saved.key,
     )
+
+
+def _overflow(run: Run, inputs: Inputs) -> Fault | None:
+    """The first tensor where the Relay has NaN or infinity, and the framework a usual number.
+
+    A device may do anything there, but an importer that brings that about is wrong.
+    """
+    for node, pairs in Replay(run, inputs, taped):
+        for tensor, expected in pairs:
+            if not (isinstance(expected, np.ndarray) and is_float(expected.dtype)):
+                continue
+            stretch, actual = Stretch(expected), loaded(tensor)
+            if actual.shape != expected.shape:
+                continue
+            is_ordinary = np.abs(wide(actual)) < float(float_info(actual.dtype).max) / 2
+            if (wrong := is_ordinary & ~np.isfinite(stretch.expected)).any() and _is_from_finite(
+                stretch
+            ):
+                covers = workers_first([*(entry.node for entry in stretch.entries), node])
+                error = divergence(
+                    node.key, tensor.field, stretch.expected, actual, wrong, np.zeros(())
+                )
+                return Fault(**asdict(error), covers=covers)
+    return None
+
+
+def _is_from_finite(stretch: Stretch) -> bool:
+    given = (each for entry in stretch.entries for each in leaves(tuple(entry.operands)))
+    return all(np.isfinite(each).all() for each in given if not isinstance(each, Traced))
 
 
 def _wrong_type(model: Module, golden: Stored, framework: str) -> Finding | None:

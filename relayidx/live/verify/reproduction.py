@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -25,12 +24,11 @@ from relayidx.interpret.values import leaves
 from relayidx.live.objects import from_text
 from relayidx.live.verify import onnx_pieces
 from relayidx.live.verify.crashes import Crash
+from relayidx.live.verify.disguise import Disguise
 from relayidx.live.verify.findings import Finding, Inputs, Record
 from relayidx.live.verify.onnx_import import OnnxImport
 from relayidx.live.verify.sources import Source
 from relayidx.live.verify.stages import Trial
-
-Disguise = Callable[[Any], Any]
 
 
 class Exhibit(NamedTuple):
@@ -72,8 +70,8 @@ class RelayReproduction:
         if self.finding.stage == "import":  # The reference has only run the real ones.
             return None
         real = self._reduced
-        inputs = {name: disguise(value) for name, value in (real.inputs or {}).items()}
-        small = Candidate(with_weights(real.module, disguise), inputs)
+        inputs = disguise.inputs(real.inputs or {})
+        small = Candidate(with_weights(real.module, disguise.weight), inputs)
         is_defined = not Draws(small.typed, inputs).best().fatal
         return self._exhibit(small) if is_defined and self._shows_it(small) else None
 
@@ -146,9 +144,9 @@ class OnnxReproduction:
 
     def disguised(self, disguise: Disguise) -> Exhibit | None:
         real = self._reduced
-        inputs = {name: disguise(value) for name, value in real.inputs.items()}
+        inputs = disguise.inputs(real.inputs)
         assert real.onnx
-        return self._shown_by(onnx_pieces.with_weights(real.onnx, disguise), inputs)
+        return self._shown_by(onnx_pieces.with_weights(real.onnx, disguise.weight), inputs)
 
     @cached_property
     def _reduced(self) -> Exhibit:

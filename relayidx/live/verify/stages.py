@@ -51,7 +51,8 @@ class Trial:
             )
             dumps = load_all(path) if path.exists() and path.stat().st_size else []
             if isinstance(failure, Crash) and not (folder / build.BUILT).exists():
-                return replace(self._in_the_build(failure, dumps), inputs=draws[0])
+                finding = self._in_the_build(failure, dumps, record)
+                return finding and replace(finding, inputs=draws[0])
             for position, inputs in enumerate(draws):
                 own = record if position == len(draws) - 1 else replace(record, covered=[])
                 built = _Built(model, dumps, self._search(dumps, inputs), inputs, own)
@@ -70,9 +71,12 @@ class Trial:
         ran = {OUTSIDE, *(dump.title for dump in dumps)}
         return Search(dumps, inputs, [title for title in self.allow if title in ran])
 
-    def _in_the_build(self, crash: Crash, dumps: list[Module]) -> Finding:
+    def _in_the_build(self, crash: Crash, dumps: list[Module], record: Record) -> Finding | None:
         title = log.unfinished_pass(dumps) if dumps else None
-        if self.recipe.build and not (title or crash.is_hang):
+        if self.recipe.build and not title:
+            if crash.is_hang:
+                record.leave_unjudged(f"your build hung outside any pass: {crash.message}")
+                return None
             if crash.users_line:
                 raise RelayIdxError(f"your build failed at {crash.users_line}: {crash.message}")
             other = self.isolated("building", self.recipe.build_a_trifle)
