@@ -115,3 +115,38 @@ def test_the_report_leads_with_work_and_gaps():
 def test_a_bad_table_is_an_error(table, said):
     with pytest.raises(RelayIdxError, match=said):
         live.why_not(tvm.IRModule.from_expr(LAYER), table)
+
+
+def reasons(body, *table):
+    return {str(miss) for miss in misses(body, *table)}
+
+
+def test_a_last_call_that_another_composite_has_is_not_called_missing():
+    table = ("npu.relu", dp.is_op("nn.relu")(dp.wildcard())), ("npu.layer", chain("add", "nn.relu"))
+    assert reasons(LAYER, *table) == {"npu.layer: result is already in the composite npu.relu"}
+
+
+def test_operands_that_tvm_does_not_exchange():
+    pattern = dp.is_op("subtract")(chain(), dp.wildcard())
+    assert reasons(X - CONV, ("npu.sub", pattern)) == {
+        "npu.sub: result has its first two operands the other way round"
+    }
+
+
+def test_a_forgotten_activation_is_laid_at_the_layer_before_it():
+    other = dp.is_op("nn.relu")(dp.is_op("exp")(dp.wildcard()))
+    assert reasons(LAYER, ("npu.layer", chain("add")), ("npu.other", other)) == {
+        "npu.layer: it ends at %1, and has no nn.relu after that"
+    }
+
+
+def test_of_two_patterns_the_one_with_more_right_attributes_is_nearer():
+    table = ("npu.3x3", chain(kernel_size=[3, 3])), ("npu.1x1", chain(kernel_size=[1, 1], groups=4))
+    assert reasons(CONV, *table) == {"npu.1x1: result has groups=1, where the pattern wants 4"}
+
+
+def test_a_wrong_constant_is_named_with_its_value():
+    pattern = dp.is_op("power")(dp.wildcard(), dp.is_expr(relay.const(2.0)))
+    assert reasons(relay.power(X, relay.const(3.0)), ("npu.square", pattern)) == {
+        "npu.square: the rhs of result is 3, where the pattern wants the constant 2.0"
+    }

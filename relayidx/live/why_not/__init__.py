@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import tvm
@@ -12,7 +12,9 @@ from tvm import relay
 from relayidx import Node, RelayIdxError
 from relayidx.live.why_not.fits import Fit, Fitter
 from relayidx.live.why_not.misses import Miss, Misses
+from relayidx.live.why_not.patterns import operators_in
 from relayidx.live.why_not.stamped import Stamped
+from relayidx.ops import Fact, facts_of
 from relayidx.words import shortened
 
 
@@ -37,28 +39,42 @@ def why_not(mod: Any, table: Sequence[Any] | str) -> Misses:
         watched = _noting_refusals(predicate, refused.append)
         before, merged = merged, relay.transform.MergeComposite([(name, pattern, watched)])(merged)
         stages.append((name, pattern, before, {*map(stamped.node, refused)}))
-    left = stamped.left_in(merged)
+    homes = stamped.homes_in(merged)
     best: dict[Node, tuple[Fit, str]] = {}
     for name, pattern, before, roots in stages:
-        for fit in Fitter(stamped, before, left, roots).fits(pattern):
+        for fit in Fitter(stamped, before, homes, roots).fits(pattern):
             for node in fit.covers:
                 if node not in best or fit.rank > best[node][0].rank:
                     best[node] = fit, name
     named: dict[str | None, dict[str, None]] = defaultdict(dict)  # The patterns of each operator.
     for name, pattern, _, _ in stages:
-        for op in Fitter.operators_in(pattern):
+        for op in operators_in(pattern):
             named[op][name] = None
-    return Misses([_miss(node, best.get(node), named[node.op]) for node in left], stamped.module)
+    left = (node for node, composite in homes.items() if composite is None)
+    misses = (
+        _near_miss(node, *best[node]) if node in best else _far_miss(node, homes, named[node.op])
+        for node in left
+    )
+    return Misses(misses, stamped.module)
 
 
-def _miss(node: Node, best: tuple[Fit, str] | None, patterns: Collection[str]) -> Miss:
-    if best is None:
-        among = (
-            f"{node.op} is only in {shortened(', '.join(patterns))}, among other calls than here"
-        )
-        reason = among if patterns else f"no pattern has {node.op}"
-        return Miss(node, None, node, is_refused=False, reason=reason, _gist=reason)
-    (flaw, *_), name = best[0].flaws, best[1]
+def _far_miss(node: Node, homes: Mapping[Node, str | None], patterns: Collection[str]) -> Miss:
+    """For a call that no pattern comes near. An activation is missing from the layer before it."""
+    before = node.operands[0] if node.operands else node
+    if (
+        Fact.CLIPS in facts_of(node.op)
+        and node.type == before.type
+        and (composite := homes.get(before))
+    ):
+        reason = f"it ends at {before}, and has no {node.op} after that"
+        return Miss(node, composite, node, is_refused=False, reason=reason, _gist=str(node.op))
+    among = f"{node.op} is only in {shortened(', '.join(patterns))}, among other calls than here"
+    reason = among if patterns else f"no pattern has {node.op}"
+    return Miss(node, None, node, is_refused=False, reason=reason, _gist=reason)
+
+
+def _near_miss(node: Node, fit: Fit, name: str) -> Miss:
+    flaw = fit.flaws[0]
     return Miss(node, name, flaw.at, flaw.is_refusal, flaw.reason, _gist=flaw.gist)
 
 

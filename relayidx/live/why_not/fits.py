@@ -6,16 +6,16 @@ replaced, missing or too many. TVM still decides every test of an attribute or a
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import tvm
 from tvm import relay
 from tvm.relay import dataflow_pattern as dp
 
 from relayidx import Node, RelayIdxError
 from relayidx.graph import flow
 from relayidx.live.objects import postorder
+from relayidx.live.why_not.patterns import is_callee, matches_leaf, operators_in, wanted_by
 from relayidx.live.why_not.stamped import Stamped, composite_of
 from relayidx.ops import Fact, facts_of, record_of
 
@@ -32,6 +32,7 @@ class Flaw(NamedTuple):
     gist: str
     is_refusal: bool = False
     is_taken: bool = False  # The call is right, but an earlier pattern of the table has it.
+    is_beside: bool = False  # The call is wrong, and another pattern has it.
 
 
 class Fit(NamedTuple):
@@ -55,15 +56,21 @@ class Fitter:
     """The fits in a module as one pattern found it. Its predicate has ``refused`` some roots."""
 
     def __init__(
-        self, stamped: Stamped, mod: Any, left: Collection[Node], refused: Collection[Node | None]
+        self,
+        stamped: Stamped,
+        mod: Any,
+        homes: Mapping[Node, str | None],
+        refused: Collection[Node | None],
     ) -> None:
-        self._node, self._mod, self._left, self._refused = stamped.node, mod, left, refused
+        self._node, self._mod, self._homes, self._refused = stamped.node, mod, homes, refused
+        self._left = {node for node, composite in homes.items() if composite is None}
+        self._positions: dict[tuple[Node, Any], int] = {}  # Of each operand in its user.
         self._operators = stamped.operators
         self._known: dict[tuple[Any, Any, Node], Fit] = {}
 
     def fits(self, pattern: Any) -> Iterator[Fit]:
         """The fit at each place where the pattern has a call that is left, with its flaws."""
-        named = set(self.operators_in(pattern))
+        named = operators_in(pattern)
         products = {op for op in named if Fact.MULTIPLIES in facts_of(op)}
         is_apart = "*" not in named and named.isdisjoint(node.op for node in self._left)
         if is_apart or (products and products.isdisjoint(self._operators)):
@@ -79,25 +86,6 @@ class Fitter:
                 yield fit._replace(flaws=(self._why_not_merged(pattern, root, node, fit),))
             elif _is_telling(fit, fitting, products):
                 yield fit
-
-    @staticmethod
-    def operators_in(pattern: Any) -> Iterator[str]:
-        """Those that it names, and ``*`` where it takes any."""
-        pending, seen = [pattern], {pattern}
-        while pending:
-            if isinstance(each := pending.pop(), dp.CallPattern):
-                yield from _operators(each.op) or ["*"]
-            parts = (
-                getattr(each, name, None) for name in ("left", "right", "pattern", "tuple", "child")
-            )
-            lists = (getattr(each, name, None) or () for name in ("args", "fields"))
-            fresh = {
-                part
-                for part in (*parts, *(e for listed in lists for e in listed))
-                if part is not None
-            } - seen
-            pending += fresh
-            seen |= fresh
 
     def _is_near(self, node: Node) -> bool:
         """Whether it is left, or reads what is. Any other root would cover no call that is left."""
@@ -135,11 +123,7 @@ class Fitter:
         elif isinstance(pattern, _TESTS):
             inner = self._fit(pattern.pattern, expr, user)
             is_there = expr in inner.fitting or not inner.flaws
-            yield (
-                inner.plus(next(self._failed_tests(pattern, expr, user), Fit()))
-                if is_there
-                else inner
-            )
+            yield inner.plus(self._tested(pattern, expr, user)) if is_there else inner
         elif isinstance(pattern, dp.CallPattern):
             yield from self._calls(pattern, expr, user)
         elif isinstance(pattern, dp.DominatorPattern) and pattern.match(expr):
@@ -152,32 +136,48 @@ class Fitter:
             and pattern.index in (-1, expr.index)
         ):
             yield self._operands([pattern.tuple], expr, [expr.tuple_value], node)
-        elif isinstance(pattern, dp.WildcardPattern) or _matches_leaf(pattern, expr):
+        elif isinstance(pattern, dp.WildcardPattern) or matches_leaf(pattern, expr):
             yield Fit()
         else:
-            yield self._unlike(expr, user, _wanted(pattern))
+            yield self._unlike(expr, user, wanted_by(pattern))
 
     def _calls(self, pattern: Any, expr: Any, user: Node) -> Iterator[Fit]:
-        node, wanted = self._node(expr) or user, _wanted(pattern)
+        node, wanted = self._node(expr) or user, wanted_by(pattern)
         first = pattern.args[0] if pattern.args else None
         is_call = isinstance(expr, relay.Call) and not composite_of(expr)
-        if is_call and _is_callee(pattern.op, expr.op):
+        if is_call and is_callee(pattern.op, expr.op):
             yield self._operands(pattern.args, expr, expr.args, node)
-            if pattern.args and wanted in ("add", "multiply"):  # TVM tries these both ways round.
-                yield self._operands([*pattern.args][::-1], expr, expr.args, node)
+            yield from self._swapped(pattern, expr, node)
             return
         yield (unlike := self._unlike(expr, user, wanted))
         if not is_call or first is None:
             return
-        reason = f"the pattern wants {wanted} after {node}"
-        gap = self._flawed(node, reason, f"the pattern wants {wanted} after {node.op}", _DETOUR)
-        yield from self._before(gap, first, expr, user)
+        yield from self._before(self._gap(node, wanted, is_last=node is user), first, expr, user)
         if node in self._left and expr.args and _is_light(node, pattern):
-            yield from self._before(unlike._replace(covers=(node,)), first, expr.args[0], node)
+            if Fact.SUMS not in facts_of(wanted):
+                yield from self._before(unlike._replace(covers=(node,)), first, expr.args[0], node)
             if node is not user:  # Behind the pattern's last call, it would be in nobody's way.
                 reason = f"{node} is {node.op}, which the pattern does not have there"
                 extra = self._flawed(node, reason, f"a {node.op} comes between", _DETOUR)
                 yield from self._before(extra._replace(covers=(node,)), pattern, expr.args[0], node)
+
+    def _swapped(self, pattern: Any, expr: Any, node: Node) -> Iterator[Fit]:
+        """The fit with the first two operands exchanged. TVM tries that for two operators only."""
+        if pattern.args and len(pattern.args) > 1:
+            first, second, *others = pattern.args
+            fit = self._operands([second, first, *others], expr, expr.args, node)
+            rest = "has its first two operands the other way round"
+            flaw = self._flawed(node, f"{node} {rest}", f"{node.op} {rest}")
+            yield fit if node.op in ("add", "multiply") else fit.plus(flaw)
+
+    def _gap(self, node: Node, wanted: str, *, is_last: bool) -> Fit:
+        """A call of the pattern that does not come after a node, or that is no longer free."""
+        users = (each for each in flow.consumers(node) if each.op in wanted.split(" or "))
+        if (user := next(users, None)) and (composite := self._homes.get(user)) and is_last:
+            reason = f"is already in the composite {composite}"
+            return self._flawed(user, f"{user} {reason}", f"its {user.op} {reason}", _DETOUR)
+        gist = f"the pattern wants {wanted} after {node.op}"
+        return self._flawed(node, f"the pattern wants {wanted} after {node}", gist, _DETOUR)
 
     def _before(self, flawed: Fit, pattern: Any, expr: Any, user: Node) -> Iterator[Fit]:
         """A flaw with what comes before it, if the pattern goes on right there."""
@@ -192,7 +192,8 @@ class Fitter:
         if len(patterns) != len(operands):
             count = f"{len(operands)} operands, where the pattern has {len(patterns)}"
             return fit.plus(self._flawed(node, f"{node} has {count}", f"{node.op} has {count}"))
-        for pattern, operand in zip(patterns, operands, strict=True):
+        for position, (pattern, operand) in enumerate(zip(patterns, operands, strict=True)):
+            self._positions.setdefault((node, operand), position)
             fit = fit.plus(self._fit(pattern, operand, node))
         return fit
 
@@ -204,23 +205,27 @@ class Fitter:
             if node and node.op in wanted.split(" or "):
                 reason = f"is already {what}, which comes earlier in the table"
                 return Fit(-_FLAW, flaws=(Flaw(node, f"{node} {reason}", reason, is_taken=True),))
+            return Fit(-_FLAW, flaws=(Flaw(node or user, what, what, is_beside=True),))
         elif node:
             what = node.op or f"a {node.kind}"
         else:
-            what = "a constant" if isinstance(expr, relay.Constant) else "a variable"
+            what = "a variable" if isinstance(expr, relay.Var) else _constant(expr)
         rest = f"is {what}, where the pattern wants {wanted}"
         if node and wanted != "a constant":
             return self._flawed(node, f"{node} {rest}", f"a call {rest}")
-        role = _role(user, node, expr)
+        role = self._role(user, expr)
         return self._flawed(node or user, f"{role} of {user} {rest}", f"{role} of {user.op} {rest}")
 
-    def _failed_tests(self, pattern: Any, expr: Any, user: Node) -> Iterator[Fit]:
-        node, anything = self._node(expr), dp.wildcard()
-        name, kind = (
-            (str(node), node.op)
-            if node
-            else (f"{_role(user, None, expr)} of {user}", f"{_role(user, None, expr)} of {user.op}")
-        )
+    def _role(self, user: Node, operand: Any) -> str:
+        """Such as ``the weight``."""
+        names, position = record_of(user.op).arguments, self._positions.get((user, operand))
+        is_named = position is not None and position < len(names)
+        return f"the {names[position or 0].rpartition('|')[2]}" if is_named else "an operand"
+
+    def _tested(self, pattern: Any, expr: Any, user: Node) -> Fit:
+        """The flaw of the first test of an attribute or a type that fails, if one does."""
+        node, anything, role = self._node(expr), dp.wildcard(), self._role(user, expr)
+        name, kind = (str(node), node.op) if node else (f"{role} of {user}", f"{role} of {user.op}")
         if isinstance(pattern, dp.AttrPattern):
             tests = [
                 (anything.has_attr({str(key): value}), f"{key}={_attribute(node, str(key))}", value)
@@ -233,10 +238,12 @@ class Fitter:
             wanted = getattr(pattern, field)
             own = expr.checked_type if field == "type" else getattr(expr.checked_type, field, None)
             tests = [(getattr(anything, f"has_{field}")(wanted), f"the {field} {own}", wanted)]
-        for test, own, wanted in tests:
-            if not test.match(expr):
-                rest = f"has {own}, where the pattern wants {wanted}"
-                yield self._flawed(node or user, f"{name} {rest}", f"{kind} {rest}")
+        if not (failed := [(own, wanted) for test, own, wanted in tests if not test.match(expr)]):
+            return Fit()
+        rest = "has {}, where the pattern wants {}".format(*failed[0])
+        # An attribute that holds shows that the pattern is meant for this kind of layer.
+        more = _DETOUR * (len(failed) / len(tests) - 1)
+        return self._flawed(node or user, f"{name} {rest}", f"{kind} {rest}", more)
 
     @staticmethod
     def _flawed(at: Node, reason: str, gist: str, more: float = 0) -> Fit:
@@ -248,6 +255,8 @@ def _is_telling(fit: Fit, fitting: list[Node], products: set[str]) -> bool:
 
     Any relu is a part of some pattern for a convolution, which says nothing of why it is left.
     """
+    if fit.flaws[0].is_beside:
+        return False
     has_product = not products or any(node.op in products for node in fitting)
     return len({flaw.gist for flaw in fit.flaws}) == 1 and (has_product or fit.flaws[0].is_taken)
 
@@ -260,65 +269,9 @@ def _is_light(call: Node, pattern: Any) -> bool:
     return keeps_elements and Fact.SUMS not in facts and len(data) <= len(free)
 
 
-def _matches_leaf(pattern: Any, expr: Any) -> bool:
-    """TVM's matcher first indexes all that comes before, which a constant does not need."""
-    if isinstance(pattern, dp.ConstantPattern):
-        return isinstance(expr, relay.Constant)
-    return bool(pattern.match(expr))
-
-
-def _is_callee(pattern: Any, callee: Any) -> bool:
-    return (
-        pattern.expr.same_as(callee)
-        if isinstance(pattern, dp.ExprPattern)
-        else bool(pattern.match(callee))
-    )
-
-
-def _operators(pattern: Any) -> list[str]:
-    """The operators that the callee of a pattern names; none if it may be any."""
-    if isinstance(pattern, dp.AltPattern):
-        sides = [_operators(pattern.left), _operators(pattern.right)]
-        return sides[0] + sides[1] if all(sides) else []
-    if isinstance(pattern, dp.AttrPattern):
-        return _operators(pattern.pattern)
-    is_operator = isinstance(pattern, dp.ExprPattern) and isinstance(pattern.expr, tvm.ir.Op)
-    return [str(pattern.expr.name)] if is_operator else []
-
-
-def _wanted(pattern: Any) -> str:
-    if isinstance(pattern, dp.CallPattern):
-        return " or ".join(_operators(pattern.op)) or "another call"
-    if isinstance(pattern, dp.ExprPattern) and isinstance(pattern.expr, relay.Constant):
-        return f"the constant {pattern.expr.data.numpy()}"
-    kinds = {
-        dp.ConstantPattern: "a constant",
-        dp.VarPattern: "a variable",
-        dp.TuplePattern: "a tuple",
-    }
-    if isinstance(pattern, dp.TupleGetItemPattern):
-        return f"field {pattern.index} of a tuple"
-    return kinds.get(type(pattern), "something else")
-
-
-def _role(user: Node, node: Node | None, expr: Any) -> str:
-    """Such as ``the weight``, if only one operand of the user can be this expression."""
-    kind = "constant" if isinstance(expr, relay.Constant) else "var"
-    names = record_of(user.op).arguments
-    places = [
-        at
-        for at, each in enumerate(flow.shown_operands(user)[: len(names)])
-        if (
-            each is node
-            if node
-            else each.kind == kind and (kind != "var" or _is_called(each, expr))
-        )
-    ]
-    return f"the {names[places[0]].rpartition('|')[2]}" if len(places) == 1 else "an operand"
-
-
-def _is_called(variable: Node, expr: Any) -> bool:
-    return variable.name in (expr.name_hint, f"v{expr.name_hint}")
+def _constant(expr: Any) -> str:
+    is_scalar = isinstance(expr, relay.Constant) and not expr.data.shape
+    return f"{expr.data.numpy().item():g}" if is_scalar else "a constant"
 
 
 def _attribute(node: Node | None, key: str) -> object:

@@ -36,14 +36,16 @@ class Stamped:
         name = getattr(getattr(getattr(expr, "span", None), "source_name", None), "name", "")
         return self._nodes[int(name.removeprefix(_PREFIX))] if name.startswith(_PREFIX) else None
 
-    def left_in(self, merged: Any) -> dict[Node, None]:
-        """The calls of operators that are in no composite and no partition, in the text's order."""
+    def homes_in(self, merged: Any) -> dict[Node, str | None]:
+        """The composite that has each call of an operator, or None; partitions are left out."""
         exprs = postorder(merged)
-        wrapped = (each for each in exprs if isinstance(each, relay.Function) and _composite(each))
-        taken = {inner for function in wrapped for inner in postorder(function)}
-        calls = (self._stamp(e) for e in exprs if isinstance(e, relay.Call) and e not in taken)
+        functions = (
+            each for each in exprs if isinstance(each, relay.Function) and _composite(each)
+        )
+        names = {inner: _composite(each) for each in functions for inner in postorder(each)}
+        calls = {self._stamp(e): names.get(e) for e in exprs if isinstance(e, relay.Call)}
         own = (node for node in calls if node and node.op and not (node.target or node.symbol))
-        return dict.fromkeys(flow.in_text_order(node for node in own if not _is_offloaded(node)))
+        return {node: calls[node] for node in flow.in_text_order(own) if not _is_offloaded(node)}
 
 
 def composite_of(call: Any) -> str | None:

@@ -1,0 +1,70 @@
+"""What one of TVM's dataflow patterns asks for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tvm
+from tvm import relay
+from tvm.relay import dataflow_pattern as dp
+
+from relayidx.ir.walk import postorder
+
+
+def operators_in(pattern: Any) -> set[str]:
+    """Those that it names, and ``*`` if it has a call of any operator."""
+    calls = (each for each in postorder([pattern], _parts) if isinstance(each, dp.CallPattern))
+    return {op for call in calls for op in _operators(call.op) or ["*"]}
+
+
+def _parts(pattern: Any) -> list[Any]:
+    single = (
+        getattr(pattern, name, None) for name in ("left", "right", "pattern", "tuple", "child")
+    )
+    lists = (getattr(pattern, name, None) or () for name in ("args", "fields"))
+    return [
+        *(each for each in single if each is not None),
+        *(e for listed in lists for e in listed),
+    ]
+
+
+def matches_leaf(pattern: Any, expr: Any) -> bool:
+    """TVM's matcher first indexes all that comes before, which a constant does not need."""
+    if isinstance(pattern, dp.ConstantPattern):
+        return isinstance(expr, relay.Constant)
+    return bool(pattern.match(expr))
+
+
+def is_callee(pattern: Any, callee: Any) -> bool:
+    return (
+        pattern.expr.same_as(callee)
+        if isinstance(pattern, dp.ExprPattern)
+        else bool(pattern.match(callee))
+    )
+
+
+def _operators(pattern: Any) -> list[str]:
+    """The operators that the callee of a pattern names; none if it may be any."""
+    if isinstance(pattern, dp.AltPattern):
+        sides = [_operators(pattern.left), _operators(pattern.right)]
+        return sides[0] + sides[1] if all(sides) else []
+    if isinstance(pattern, dp.AttrPattern):
+        return _operators(pattern.pattern)
+    is_operator = isinstance(pattern, dp.ExprPattern) and isinstance(pattern.expr, tvm.ir.Op)
+    return [str(pattern.expr.name)] if is_operator else []
+
+
+def wanted_by(pattern: Any) -> str:
+    """Such as ``nn.relu or clip``, or ``a constant``."""
+    if isinstance(pattern, dp.CallPattern):
+        return " or ".join(_operators(pattern.op)) or "another call"
+    if isinstance(pattern, dp.ExprPattern) and isinstance(pattern.expr, relay.Constant):
+        return f"the constant {pattern.expr.data.numpy()}"
+    kinds = {
+        dp.ConstantPattern: "a constant",
+        dp.VarPattern: "a variable",
+        dp.TuplePattern: "a tuple",
+    }
+    if isinstance(pattern, dp.TupleGetItemPattern):
+        return f"field {pattern.index} of a tuple"
+    return kinds.get(type(pattern), "something else")
