@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from relayidx.errors import RelayIdxError
-from relayidx.graph import flow
 from relayidx.graph.node import Graph, Node, unwrap
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_of
 from relayidx.graph.quantization import Quantization, is_integer, of_operands, of_result
@@ -69,23 +69,30 @@ class _Claims:
             for ref, stated in of_operands(call):
                 self._stated[ref.source].insert(0, stated)  # These have the text's own digits.
             self._stated[own] += filter(None, [of_result(call)])
+        elif _adds_a_bias(call):
+            total, bias = (TensorRef(each).source for each in call.operands)
+            self._link(total, own, keeps_axes=True)
+            self._sums[bias] = own
         elif Fact.KEEPS_SCALE in record.facts and call.operands:
             keeps_axes = not record.facts & (Fact.COPIES | Fact.CHANGES_AXES)
-            operands = [ref.source for ref, _ in tensors_of(call.operands[:1])]
-            for a, b in ((a, b) for a in operands for b in tensors_in(call)):
-                for table in (self._alike, self._aligned) if keeps_axes else (self._alike,):
-                    if is_integer(a) and is_integer(b):
-                        table[a].append(b)
-                        table[b].append(a)
-            if call.op == "nn.bias_add":
-                self._sums[TensorRef(flow.shown_operands(call)[-1]).source] = own
+            for (operand, _), result in product(tensors_of(call.operands[:1]), tensors_in(call)):
+                self._link(operand.source, result, keeps_axes=keeps_axes)
+
+    def _link(self, a: TensorRef, b: TensorRef, *, keeps_axes: bool) -> None:
+        if is_integer(a) and is_integer(b):
+            for table in (self._alike, self._aligned) if keeps_axes else (self._alike,):
+                table[a].append(b)
+                table[b].append(a)
 
     def of(self, ref: TensorRef) -> Quantization | None:
         if ref not in self._agreed:
             self._settle([*postorder([ref], lambda each: self._alike.get(each, ()))])
         if self._agreed[ref] is None and ref in self._sums and not self._stated.get(ref):
             total = self.of(self._sums[ref]) if self._sums[ref] not in self._sums else None
-            return total and _fitted(replace(total, zero_point=(0,), axis=0), ref)
+            rank = len(self._sums[ref].node.shape or ())
+            is_vector = len(ref.node.shape or ()) == 1  # Else it is broadcast from the last axis.
+            axis = 0 if is_vector or not total else total.axis - rank
+            return total and _fitted(replace(total, zero_point=(0,), axis=axis), ref)
         return self._agreed[ref]
 
     def _settle(self, members: list[TensorRef]) -> None:
@@ -106,6 +113,15 @@ class _Claims:
     def _per_channel(self, group: list[TensorRef]) -> Iterator[Quantization | None]:
         for ref in group:
             yield from (_fitted(e, ref) for e in self._stated.get(ref, ()) if e.channels > 1)
+
+
+def _adds_a_bias(call: Node) -> bool:
+    """Importers also write that as an ``add`` to a quantized product."""
+    if call.op not in ("add", "nn.bias_add") or len(call.operands) != 2:
+        return False
+    maker = record_of(call.operands[0].source.op)
+    is_product = maker.first_scale is not None and Fact.MULTIPLIES in maker.facts
+    return call.op == "nn.bias_add" or (is_product and call.operands[1].source.kind == "constant")
 
 
 def _fitted(stated: Quantization, ref: TensorRef) -> Quantization | None:

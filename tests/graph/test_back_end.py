@@ -188,3 +188,12 @@ def test_users_says_that_a_node_feeds_the_result(cli):
 
 def test_the_span_of_tvms_parser_is_no_layer():
     assert relayidx.parse("exp(%x) /* span=from_string:3:5 */")["result"].span is None
+
+
+def test_a_bias_that_is_joined_with_add_has_the_scale_of_its_sum():
+    body = """%0 = qnn.dense(%x, %w, 0, 0, 0.5f, 0.25f, units=3, out_dtype="int32");
+        add(%0, meta[relay.Constant][0] /* ty=Tensor[(1, 3), int32] */)"""
+    total = relayidx.parse(main(body, "%x: Tensor[(1, 2), int8], %w: Tensor[(3, 2), int8]"))[
+        "result"
+    ]
+    assert units(total) == units(total.operands[1]) == (0.125, 0)
