@@ -19,7 +19,7 @@ from relayidx.words import counted, shortened
 
 @command(
     "the order of a function's calls, with their sizes, lifetimes and offsets",
-    "partitioned.relay --function npu_main_0",
+    "partitioned.relay --function '*npu_main_0'",
     JSON,
     Option("--function", metavar="F", help="a function, a call of it or a glob; default: main"),
     ALIGN,
@@ -63,7 +63,7 @@ def schedule(options: Namespace) -> None:
 
 
 def _function(module: Module, name: str) -> Function:
-    nodes = [module[name]] if name in module else module.find(op=name) or module.find(op=f"*{name}")
+    nodes = [module[name]] if name in module else module.find(op=name)
     named = dict.fromkeys(node.target or node for node in nodes)
     functions = [each for each in named if isinstance(each, Function)]
     if len(functions) != 1:

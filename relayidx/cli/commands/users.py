@@ -24,5 +24,8 @@ def users(options: Namespace) -> None:
         ]
         if node.is_output:
             console.tell(f"{node} is an output")
+        elif node.parent and node.parent.result is node:
+            calls = ", ".join(map(str, node.parent.callers)) or "nothing"
+            console.tell(f"it is the result of {node.parent}, which {calls} calls")
         for user in dict.fromkeys(others):
             console.tell(f"{node} {'also ' if node.users else ''}feeds {user}, which has no index")
