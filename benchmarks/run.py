@@ -101,7 +101,7 @@ def processes(files: dict[str, Path]) -> None:
 
 def scaling(small: Path, large: Path) -> None:
     table("Command", "10,000 bindings", "100,000 bindings")
-    for name, *rest in (["args", "%13"], ["fmt"], ["fmt", "--renumber"], ["schedule"], ["diff"]):
+    for name, *rest in (["args", "%13"], ["fmt"], ["fmt", "--renumber"], ["diff"]):
         cells = []
         for path in (small, large):
             edited = path.with_suffix(".edited")
@@ -157,6 +157,16 @@ def in_process(name: str, path: Path, rounds: int) -> None:
         f"{ours * 1000:.0f} ms",
         *(f"{time * 1000:.0f} ms ({time / ours:.1f}x)" for time in theirs),
     )
+
+
+def edits(path: Path) -> None:
+    import relayidx
+
+    module = relayidx.load(path)
+    changes = {node.index: f"add({node}, 1f)" for node in module}
+    table("10,000 bindings, in one process", "Time")
+    row("`plan`", f"{fastest(module.main.plan, 3):.2f} s")
+    row("`replace` of every one", f"{fastest(lambda: relayidx.replace(module, changes), 1):.2f} s")
 
 
 def values() -> None:
@@ -313,6 +323,7 @@ def main() -> None:
         )
         in_process("Inception-v3, 415 bindings", model, 15)
         in_process("10,000 bindings", small, 3)
+        edits(small)
     values()
     full_size()
 

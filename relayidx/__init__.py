@@ -51,6 +51,9 @@ __all__ = [
     "parse",
     "parse_all",
     "register_op",
+    "replace",
+    "resize",
+    "rewrite",
     "show",
     "show_all",
     "signature",
@@ -60,6 +63,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "edit.replace": ("replace", "rewrite"),
+    "edit.resize": ("resize",),
     "errors": ("LimitError", "Note", "ParseError", "RelayIdxError", "UserCodeError"),
     "excerpts": ("show", "show_all"),
     "formats.export": ("export",),
@@ -90,6 +95,8 @@ _HOMES = {
 if TYPE_CHECKING:
     from relayidx import debug as debug
     from relayidx import live as live
+    from relayidx.edit.replace import replace, rewrite
+    from relayidx.edit.resize import resize
     from relayidx.errors import LimitError, Note, ParseError, RelayIdxError, UserCodeError
     from relayidx.excerpts import show, show_all
     from relayidx.formats.export import export

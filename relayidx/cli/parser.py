@@ -13,6 +13,7 @@ _COMMANDS = {
     "write a code generator": ("partitions", "schedule", "export"),
     "find the faulty layer": ("check", "run", "compare", "annotate", "tap", "extract", "split"),
     "find the faulty pass": ("verify", "bisect", "diff", "textconv", "passes", "trace", "reduce"),
+    "change a model": ("edit",),
     "learn what a model is": ("io", "summary"),
 }
 _EXIT_STATUS = """Exit status: 0; 1 if a difference or a fault was found;

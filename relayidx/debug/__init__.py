@@ -14,7 +14,7 @@ from relayidx.debug.verdicts.faults import Fault
 from relayidx.debug.verdicts.metrics import Divergence
 from relayidx.debug.verdicts.symptoms import Symptom
 from relayidx.edit.splitting import Cut, cuts, split
-from relayidx.edit.tap import Tapped, extract, tap
+from relayidx.edit.tap import Tapped, extract, for_tvm, tap
 from relayidx.runs.device import Device
 from relayidx.runs.load_run import load_inputs, load_run, load_runs
 from relayidx.runs.write_run import Written, write_run, write_vectors
@@ -44,6 +44,7 @@ __all__ = [
     "compare_models",
     "cuts",
     "extract",
+    "for_tvm",
     "load_inputs",
     "load_run",
     "load_runs",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from relayidx.edit.draft import keep_number_of_result, with_numbers
+from relayidx.edit.draft import Draft
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.attributes import attributes_of
@@ -17,13 +17,12 @@ from relayidx.interpret.inference import typed
 from relayidx.ir.edges import children
 from relayidx.ir.names import UniqueNames
 from relayidx.ir.nodes import Call, Constant, Definition, Expr, Function, Name, Program, Scope, Var
-from relayidx.ir.renumber import in_printed_order, number
-from relayidx.ir.rewrite import Rewrite
+from relayidx.ir.renumber import in_printed_order
 from relayidx.ir.walk import postorder
 from relayidx.ops.implied import IMPLYING
 from relayidx.text import tvm_parser
 from relayidx.text.comments import Info
-from relayidx.text.listing import Listing
+from relayidx.text.headings import NO_HEADING
 from relayidx.text.metadata import Metadata
 from relayidx.text.printer import VERSION, Printer
 from relayidx.words import counted, shortened
@@ -138,27 +137,28 @@ class _Assembly:
         return {var: unique.fresh(tvm_parser.legal_name(var.text)) for var in variables}
 
     def edited(self, number_result: bool) -> Edited:
-        graph, rewrite = self._graph, self._rewritten()
-        rewrite.program.functions["@main"].params += tuple(self._cuts.values())
+        graph, draft = self._graph, self._draft()
+        module, nodes = draft.finished(number_result=number_result)
+        listing = graph_of(module).listing
+        listing.metadata = self._metadata_for(Printer(listing).write().text(metadata=False))
+        listing.notes, listing.heading, listing.stored_as = [], NO_HEADING, None
 
-        written = rewrite.carried(self._listing.numbering.index)
-        numbering = with_numbers(number(rewrite.program), written, graph)
-        if number_result:
-            keep_number_of_result(rewrite.program.functions["@main"].body, numbering, written)
-        listing = Listing(rewrite.program, numbering, self._listing.source)
-        listing.metadata = self._metadata_for(Printer(listing).write().text())
-
-        made, inputs = Graph(listing), [var.first for var in self._main.params]
-        kept = (expr for expr in graph.links.nodes if expr in rewrite.nodes)
+        inputs = [var.first for var in self._main.params]
+        reached = {*self._needed, *self._cuts, *self._in_main()}
+        copies = {
+            e: draft.resolved(draft.copy_of(e))
+            for e in graph.links.nodes
+            if e in reached and draft.has(e)
+        }
         return Edited(
-            Module(made),
-            {graph.node(expr): made.node(rewrite.nodes[expr]) for expr in kept},
+            module,
+            {graph.node(old): nodes[new] for old, new in copies.items() if new in nodes},
             {v.name: self._names[v][1:] for v in inputs if self._names[v] != v.text},
             {graph.names.key(expr): var.name for expr, var in self._cuts.items()},
             self._notes,
         )
 
-    def _rewritten(self) -> Rewrite:
+    def _draft(self) -> Draft:
         program, needed = self._listing.program, set(self._needed)
         called = [each for each in program.definitions if each.value in needed]
         unique = UniqueNames(["@main"])
@@ -167,9 +167,16 @@ class _Assembly:
         definitions += [each for each in program.definitions if each.is_data_type]
         definitions.append(Definition("@main", self._main))
 
+        is_whole = (
+            self._main.body is self._graph.links.main.body if self._graph.links.main else False
+        )
+        whole = Program(in_printed_order(definitions), header=VERSION, bracketed=True)
+        draft = Draft(
+            Module(self._graph), replace(whole, remarks=program.remarks if is_whole else ())
+        )
         implied, widths = self._implied_attrs(), self._widths()
-
-        def edit(old: Expr, new: Expr) -> Expr:
+        for old in self._needed:
+            new = draft.copy_of(old)
             if isinstance(old, Var) and isinstance(new, Var):
                 new.text = self._names[old.first]
             elif isinstance(new, Name) and new.is_global:
@@ -178,13 +185,18 @@ class _Assembly:
                 new.attrs = implied[old]
             elif old in widths:
                 new.comment = str(Info(type=widths[old]))
-            return tvm_parser.respelled(new)
-
-        whole = Program(in_printed_order(definitions), header=VERSION, bracketed=True)
-        # A weight is written anew at each use, and each of those is replaced.
+            if (respelled := tvm_parser.respelled(new)) is not new:
+                draft.substitute(new, respelled)
+        # A weight is written anew at each use, and only those in the main function are replaced.
         inputs = {expr: var for expr in self._in_main() if (var := self._cut(expr))}
         others = {e: var for e, var in self._cuts.items() if not isinstance(e, Constant)}
-        return Rewrite(whole, edit, inputs | others)
+        for old, var in (inputs | others).items():
+            if draft.has(old):
+                draft.substitute(draft.copy_of(old), var)
+        main = draft.copy_of(self._main)
+        assert isinstance(main, Function)
+        main.params += tuple(self._cuts.values())
+        return draft
 
     def _implied_attrs(self) -> dict[Expr, str]:
         """New attributes for calls that rely on an old default, or on metadata that is absent."""

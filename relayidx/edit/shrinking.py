@@ -115,7 +115,7 @@ def _short_cut(node: Node) -> Node | None:
 def _bypassed(module: Module, nodes: Collection[Node]) -> Edited:
     draft = Draft(module)
     for node in nodes:
-        draft.bypass(node, _short_cut(node) or node)
+        draft.put(node, draft.written(_short_cut(node) or node))
     return whole(draft.finished()[0])
 
 

@@ -129,6 +129,27 @@ def extract(
     return _extracted(flat, flat.module.main, wanted, starts)
 
 
+def for_tvm(module: Module) -> Tapped:
+    """Spell a whole model so that TVM's parser accepts it, with the same numbers.
+
+    Args:
+        module: The model, such as an edited one.
+
+    Returns:
+        A Tapped model with the same inputs and outputs, whose ``text`` is for ``relay.fromtext``.
+
+    >>> debug.for_tvm(relayidx.parse("fn (%input.1: Tensor[(2), int8]) { abs(%input.1) }")).renamed
+    {'input.1': 'input_1'}
+    """
+    main = module.main
+    if main.result is None:
+        raise RelayIdxError("the text stops before its result, so it cannot be compiled")
+    own, function = _expr(main), main_function(main, main.params, None, _expr(main.result))
+    assert isinstance(own, ir.Function)
+    function.body, function.attrs = own.body, own.attrs
+    return _Flat(module, typed(module), [], []).tapped(function, {}, {}, [], number_result=True)
+
+
 def stage(module: Module, with_types: Module, wanted: list[Node], starts: list[Node]) -> Tapped:
     """As ``extract``, for nodes at the top level. A lone output keeps its number."""
     return _extracted(

@@ -8,7 +8,8 @@ from relayidx.graph import flow
 from relayidx.graph.node import Node, unwrap
 from relayidx.ir.attributes import Attributes, Items
 from relayidx.ir.types import Type
-from relayidx.ops import Fact, record_of
+from relayidx.ops import record_of
+from relayidx.ops.attribute_names import unset_attributes
 from relayidx.ops.implied import with_implied
 from relayidx.words import shortened
 
@@ -21,7 +22,11 @@ def attributes_of(call: Node, operand_types: list[Type | None]) -> Attributes:
 def all_attributes(call: Node) -> dict[str, Any]:
     """Those that the text gives or implies, and the defaults of the others, as far as it tells."""
     attrs = attributes_of(call, [each.type for each in flow.shown_operands(call)])
-    defaults = {} if attrs.is_partial else {**_unset(call.op or ""), **record_of(call.op).defaults}
+    defaults = (
+        {}
+        if attrs.is_partial
+        else {**unset_attributes(call.op or ""), **record_of(call.op).defaults}
+    )
     known = {key: value for key, value in attrs.items() if attrs.is_known(key)}
     unwritten = {key: value for key, value in defaults.items() if key not in attrs}
     return known | {key: Items(e) if isinstance(e, list) else e for key, e in unwritten.items()}
@@ -35,15 +40,3 @@ def attribute(call: Node, name: str) -> Any:
         raise flow.error_at(call, f"the text does not give the {shortened(name)} of {call}; {why}")
     choices = f"it has {shortened(', '.join(known), 300)}" if known else "it has none"
     raise flow.error_at(call, f"{call} has no attribute `{shortened(name)}`; {choices}")
-
-
-def _unset(op: str) -> dict[str, Any]:
-    """The attributes that TVM prints only if they are set, with their values until then."""
-    record, unset = record_of(op), dict[str, Any]()
-    if "kernel_layout" in record.defaults:
-        unset |= {"channels": None, "kernel_size": None, "out_layout": ""}
-    if "pool" in op and op.startswith(("nn.", "qnn.")) and "layout" in record.defaults:
-        unset["out_layout"] = ""
-    if Fact.MULTIPLIES in record.facts or "resize" in op:
-        unset["out_dtype"] = ""
-    return unset

@@ -60,7 +60,11 @@ def infer_types(
     if afresh or listing.is_checked:
         listing = replace(listing, inferred={}, is_checked=False)
         module = Module(Graph(without_derived_types(listing) if afresh else listing))
-    inference = Inference(module, dims)
+    return with_types_of(module, Inference(module, dims))
+
+
+def with_types_of(module: Module, inference: Inference) -> Module:
+    """The module with these types written into it. A conflict among them is an error."""
     if inference.conflicts:
         raise flow.error_at(*next(iter(inference.conflicts.items())))
     listing = replace(
@@ -314,8 +318,13 @@ class Inference:
                 return type_
             why = f"the text does not say enough about {call.op}"
         is_inherited = has_rule and None in known and not flow.is_cut(call)
-        if not (call.type or is_inherited or call in self.conflicts):
+        assumed = None if call in self.conflicts else self._without_a_rule(call, known)
+        if not (assumed or call.type or is_inherited or call in self.conflicts):
             self._untyped_calls[why].append(call)
+        return assumed
+
+    def _without_a_rule(self, call: Node, known: list[Type | None]) -> Type | None:
+        """The type of an operator's call for which no rule tells, if it is known otherwise."""
         return None
 
     def _passes_fitting(self, call: Node, target: Function) -> bool:

@@ -45,3 +45,5 @@ __all__ = [
     "register_op",
     "run_op",
 ]
+
+BUILT_IN = frozenset(OPERATORS)  # Those of TVM, before a user registers any.

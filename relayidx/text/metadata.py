@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -181,6 +182,27 @@ class Metadata:
                 tensors[slot] = _PLACEHOLDER
         section = json.dumps({**self._document, "b64ndarrays": tensors}, indent=1)
         return Metadata(section, self._weights)
+
+    def with_constants(self, arrays: Mapping[str, Array]) -> Metadata:
+        """The same table with other values for some references. The others are not read."""
+        import json
+        from base64 import b64encode
+
+        from relayidx.tensors import encoded_tensor
+
+        if not arrays:
+            return self
+        nodes, tensors = list(self._nodes), list(self._document["b64ndarrays"])
+        readers = Counter(n["attrs"]["data"] for n in nodes if n.get("type_key") == _CONSTANT)
+        for reference, array in arrays.items():
+            old = self._constant(reference)
+            if readers[slot := old["attrs"]["data"]] > 1:  # Two constants may share a tensor.
+                slot = str(len(tensors))
+            tensors[int(slot) : int(slot) + 1] = [b64encode(encoded_tensor(array)).decode()]
+            attrs = {**old["attrs"], "data": slot, "_checked_type_": "0"}
+            nodes[self._position(reference) or 0] = {**old, "attrs": attrs}
+        document = {**self._document, "nodes": nodes, "b64ndarrays": tensors}
+        return Metadata(json.dumps(document, indent=1), self._weights)
 
     def with_tensors(self, change: Callable[[Array], Array]) -> Metadata:
         """The same table, with each of its tensors changed."""

@@ -1,0 +1,87 @@
+"""The types of an edited program, worked out again from its inputs and constants."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from relayidx.edit.draft import Draft
+from relayidx.errors import RelayIdxError
+from relayidx.graph import flow
+from relayidx.graph.module import Module
+from relayidx.graph.node import Function, Node, unwrap
+from relayidx.interpret.inference import Inference, type_conflicts, typed, with_types_of
+from relayidx.ir import nodes as ir
+from relayidx.ir.types import TensorType, Type, flattened
+from relayidx.ir.walk import postorder
+from relayidx.text.comments import split_comment
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+def require_sound(module: Module) -> None:
+    """An edit must not be blamed for what the text had before, nor mend that without a word."""
+    if conflicts := type_conflicts(typed(module)):
+        raise RelayIdxError(f"{module.name} cannot be edited: {conflicts[0]}")
+    if module.main.result is None or any(node.kind == "missing" for node in module.walk()):
+        raise RelayIdxError(f"{module.name} cannot be edited, as a part of it is not shown")
+
+
+def retyped(original: Module, draft: Draft) -> Module:
+    """The finished draft. A conflict is an error that names its node."""
+    return with_types_of(*Retyping.of(original, draft))
+
+
+class Retyping(Inference):
+    """The types of an edited module, whose nodes have their ``formers`` in the typed original.
+
+    A call for which no rule tells keeps its type for as long as its operands keep theirs.
+    """
+
+    def __init__(self, module: Module, formers: dict[Node, Node]) -> None:
+        self.formers = formers
+        super().__init__(module)
+
+    @classmethod
+    def of(cls, original: Module, draft: Draft) -> tuple[Module, Self]:
+        before = typed(original)
+        _forget_types(before, draft)
+        module, nodes = draft.finished()
+        origins = ((new, draft.origin(expr)) for expr, new in nodes.items())
+        return module, cls(module, {new: before[old] for new, old in origins if old})
+
+    def _without_a_rule(self, call: Node, known: list[Type | None]) -> Type | None:
+        former = self.formers.get(call)
+        if former and [each.type for each in former.operands] == known:
+            return former.type if call.attrs == former.attrs else None
+        return None
+
+
+def _forget_types(module: Module, draft: Draft) -> None:
+    """All but those of the inputs, of generic functions, and of parameters with open dims."""
+
+    def needs(node: Node) -> list[Node]:
+        if not isinstance(node, Function):
+            return node.dependencies
+        return [] if node.type_params else [*node.params, *node.dependencies]
+
+    starts: list[Node] = [module.main]
+    for node in postorder(starts, needs):
+        if not draft.has(unwrap(node)[1]):  # The function that stands for a bare expression.
+            continue
+        expr = draft.written(node)
+        is_generic = isinstance(node, Function) and node.type_params
+        if isinstance(expr, ir.Constant) or is_generic or draft.is_input(node):
+            continue
+        expr.comment = str(split_comment(expr.comment)._replace(type=""))
+        if isinstance(expr, ir.Function):
+            expr.returns = ""
+        elif isinstance(expr, ir.Var) and _follows_from_its_value(node):
+            expr.annotation = ""
+
+
+def _follows_from_its_value(variable: Node) -> bool:
+    """A loop's parameter with open dims says more than its first argument does."""
+    tensors = flattened(variable.type)
+    is_fixed = all(isinstance(each, TensorType) and None not in each.shape for each in tensors)
+    return bool(flow.let_value(variable) or (flow.passed_for(variable) and is_fixed))

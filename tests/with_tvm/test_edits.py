@@ -1,0 +1,88 @@
+"""Random edits to random programs, against the same edits to TVM's own objects."""
+
+import random
+
+import numpy as np
+import pytest
+
+import relayidx
+from relayidx import debug
+from relayidx.ops import OPERATORS
+from relayidx.ops.attribute_names import attribute_names
+
+tvm = pytest.importorskip("tvm")
+relay = pytest.importorskip("tvm.relay")
+live = pytest.importorskip("relayidx.live")
+makers = pytest.importorskip("makers")
+
+UNARY = {"tanh": relay.tanh, "abs": relay.abs, "negative": relay.negative, "sin": relay.sin}
+
+
+def random_body(rng, pool, depth):
+    """Every value has the input's type, so any of them can stand for any other."""
+    for _ in range(rng.randint(2, 6)):
+        a, b, kind = pool[-1], rng.choice(pool), rng.random()
+        if kind < 0.2 and depth:
+            param = relay.var("p", shape=(2, 3))
+            made = relay.Function([param], random_body(rng, [param], depth - 1))(a)
+        elif kind < 0.3 and depth:
+            branches = (random_body(rng, [relay.cos(each)], depth - 1) for each in (a, a))
+            made = relay.If(relay.less(relay.sum(b), relay.const(0.0)), *branches)
+        elif kind < 0.6:
+            made = a + rng.choice([b, relay.const(np.full((2, 3), rng.random(), "float32"))])
+        else:
+            made = rng.choice([*UNARY.values()])(a)
+        pool = [*pool, made]
+    return pool[-1]
+
+
+def edited(mod, edits):
+    """`edits` has a function for each of some calls, which gets that call with its new operands."""
+
+    class Editor(relay.ExprMutator):
+        def visit_call(self, call):
+            return edits.get(call, lambda same: same)(super().visit_call(call))
+
+    return relay.transform.InferType()(tvm.IRModule.from_expr(Editor().visit(mod["main"])))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_an_edited_text_is_the_program_that_tvm_gets_from_the_same_edits(seed):
+    rng, x = random.Random(seed), relay.var("x", shape=(2, 3))
+    mod = relay.transform.InferType()(tvm.IRModule.from_expr(relay.exp(random_body(rng, [x], 2))))
+    numbers = live.number(mod)
+    calls = [node for node in numbers.module if node.op and node.shape == (2, 3)]
+    changes, edits = {}, {}
+    for node in rng.sample(calls, min(len(calls), 4)):
+        op, first = rng.choice([*UNARY]), node.operands[0]
+        changes[node], edits[numbers.expr(node.index)] = rng.choice(
+            [
+                (f"{op}({node})", UNARY[op]),
+                (f"{op}({first})", lambda call, op=op: UNARY[op](call.args[0])),
+                (str(first), lambda call: call.args[0]),
+            ]
+        )
+    new = relayidx.replace(numbers.module, changes)
+    theirs = edited(mod, edits)
+    read_back = relay.transform.InferType()(relay.fromtext(debug.for_tvm(new).text))
+    assert tvm.ir.structural_equal(read_back["main"], theirs["main"])
+    kept = [node for node in new if node.index in numbers.module and node.op]
+    assert all(
+        n.op == numbers.module[n.index].op for n in kept if numbers.module[n.index] not in changes
+    )
+
+
+@pytest.mark.parametrize("op", sorted(OPERATORS.keys() & makers.MAKERS.keys()))
+def test_the_names_of_attributes_are_tvms(op):
+    attrs = getattr(makers.MAKERS[op](op, makers.Maker(0)), "attrs", None)
+    fields = [] if attrs is None else tvm.ir.Attrs.list_field_info(attrs)
+    assert {str(field.name) for field in fields} <= set(attribute_names(op))
+
+
+def test_tvm_reads_a_new_weight():
+    x, weight = relay.var("x", shape=(3,)), np.float32([1, 2, 3])
+    module = relayidx.parse(tvm.IRModule.from_expr(x * relay.const(weight)).astext())
+    new = relayidx.replace(module, {module["result"].operands[1]: weight[:, None]})
+    mod = relay.transform.InferType()(relay.fromtext(debug.for_tvm(new).text))
+    assert mod["main"].body.args[1].data.numpy().tolist() == [[1], [2], [3]]
+    assert [*mod["main"].ret_type.shape] == [3, 3]
