@@ -9,7 +9,7 @@ from typing import Any
 from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import VOID, Dim, TensorType, TupleType, Type
 from relayidx.ops.arrays import quotient
-from relayidx.ops.dims import Shape
+from relayidx.ops.dims import Shape, axis_in
 
 
 class UnknownError(Exception):
@@ -124,6 +124,11 @@ class OpCall:
 
 
 def like_first(call: OpCall) -> Type:
+    return call.tensor()
+
+
+def like_first_with_axis(call: OpCall) -> Type:
+    axis_in(call["axis"], len(call.shape()))
     return call.tensor()
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from relayidx.ir.types import TensorType, Type
 from relayidx.ops.arrays import Array, along, quotient
-from relayidx.ops.calls import OpCall, like_first
-from relayidx.ops.dims import applied, axis_in, broadcast, with_dim
+from relayidx.ops.calls import OpCall, like_first, like_first_with_axis
+from relayidx.ops.dims import agreed, applied, axis_in, broadcast, with_dim
 from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
 
@@ -86,7 +86,16 @@ def _coordinates(indices: Array, axis: int) -> tuple[Array, ...]:
     return tuple(places)
 
 
-@operator("gather", "data indices", lambda call: call.reshaped(call.shape(1)), Fact.MOVES)
+def _gather_type(call: OpCall) -> Type:
+    indices = call.shape(1, rank=len(call.shape()))
+    for ours, theirs in zip(
+        *(with_dim(each, call["axis"]) for each in (call.shape(), indices)), strict=True
+    ):
+        agreed(ours, theirs, "the other dims of data and indices")
+    return call.reshaped(indices)
+
+
+@operator("gather", "data indices", _gather_type, Fact.MOVES)
 def _gather(call: OpCall, data: Array, indices: Array) -> Any:
     return data[_coordinates(indices, call["axis"])]
 
@@ -178,7 +187,7 @@ def _sparse_to_dense(call: OpCall, indices: Array, values: Array, default: Array
     return _scattered(np.full(call.out_shape, default), places, values, "update")
 
 
-@operator("reverse", "data", like_first, Fact.MOVES)
+@operator("reverse", "data", like_first_with_axis, Fact.MOVES)
 def _reverse(call: OpCall, data: Array) -> Any:
     return np.flip(data, call["axis"])
 

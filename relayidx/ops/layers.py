@@ -8,7 +8,7 @@ import numpy as np
 
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops.arrays import Array, along, matmul, padded, relaid
-from relayidx.ops.calls import OpCall, UnknownError, like_first
+from relayidx.ops.calls import OpCall, UnknownError, like_first, like_first_with_axis
 from relayidx.ops.dims import (
     agreed,
     applied,
@@ -160,7 +160,7 @@ def _bias_add(call: OpCall, data: Array, bias: Array) -> Any:
     return data + along(bias, call["axis"], data.ndim)
 
 
-@operator("nn.prelu", "data alpha", like_first, axis=1)
+@operator("nn.prelu", "data alpha", _per_channel_type, axis=1)
 def _prelu(call: OpCall, data: Array, alpha: Array) -> Any:
     return np.where(data > 0, data, data * along(alpha, call["axis"], data.ndim))
 
@@ -202,7 +202,7 @@ def _batch_norm(
 @operator(
     "nn.layer_norm",
     "data gamma beta",
-    like_first,
+    _per_channel_type,
     Fact.NORMALISES | Fact.STANDARDISES,
     addends=_axis_size,
     axis=-1,
@@ -215,7 +215,7 @@ def _layer_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
 @operator(
     "nn.instance_norm",
     "data gamma beta",
-    like_first,
+    _per_channel_type,
     Fact.NORMALISES | Fact.STANDARDISES,
     addends=_image_size,
     axis=1,
@@ -229,7 +229,7 @@ def _instance_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
 @operator(
     "nn.group_norm",
     "data gamma beta",
-    like_first,
+    _per_channel_type,
     Fact.NORMALISES | Fact.STANDARDISES,
     addends=_group_size,
     axis=1,
@@ -276,7 +276,12 @@ def _local_response_norm(call: OpCall, data: Array) -> Any:
     axis=-1,
 )
 @operator(
-    "nn.softmax nn.log_softmax", "data", like_first, Fact.NORMALISES, addends=_axis_size, axis=-1
+    "nn.softmax nn.log_softmax",
+    "data",
+    like_first_with_axis,
+    Fact.NORMALISES,
+    addends=_axis_size,
+    axis=-1,
 )
 def _softmax(call: OpCall, data: Array) -> Any:
     shifted = data - data.max(call["axis"], keepdims=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops.arrays import Array, quotient
-from relayidx.ops.calls import OpCall, like_first
+from relayidx.ops.calls import OpCall, like_first_with_axis
 from relayidx.ops.dims import applied, axis_in, product, with_dim
 from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
@@ -143,7 +143,7 @@ def _argsort(call: OpCall, data: Array) -> Array:
     return sorting_order(data, call["axis"], ascending=call["is_ascend"])
 
 
-@operator("sort", "data", like_first, Fact.MOVES, axis=-1, is_ascend=True)
+@operator("sort", "data", like_first_with_axis, Fact.MOVES, axis=-1, is_ascend=True)
 def _sort(call: OpCall, data: Array) -> Any:
     return np.take_along_axis(data, _argsort(call, data), call["axis"])
 

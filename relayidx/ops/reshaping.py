@@ -67,9 +67,9 @@ def _reshape_type(call: OpCall) -> Type:
 def _reshape_like_type(call: OpCall) -> Type:
     old, like = call.shape(), call.shape(1)
     middle = like[call["rhs_begin"] : call.get("rhs_end")]
-    return call.reshaped(
-        [*old[: call["lhs_begin"]], *middle, *old[call.get("lhs_end", len(old)) :]]
-    )
+    new = [*old[: call["lhs_begin"]], *middle, *old[call.get("lhs_end", len(old)) :]]
+    agreed(product(old), product(new), "the sizes before and after")
+    return call.reshaped(new)
 
 
 def _squeeze_type(call: OpCall) -> Type:
