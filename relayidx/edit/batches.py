@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from relayidx.interpret.draws import Draws
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, leaves
-from relayidx.ir.types import TensorType
+from relayidx.ir.types import Dim, TensorType
 from relayidx.ops.arrays import Array, wide
 
 # A larger product may sum in another order, and a quantized value then flips by a step.
@@ -50,16 +50,18 @@ def require_independent_samples(
     return new
 
 
-def _batch_axes(old: Module, new: Module) -> dict[Node, int]:
-    """The axis of each input that changed, if all of those look like a batch.
+def batch_axis(shape: Sequence[Dim]) -> int:
+    """The first axis, or the second where it is 1 in a sequence of vectors, as for an LSTM."""
+    return int(len(shape) == 3 and shape[1] == 1 != shape[0])
 
-    That is the first axis, or the second where it is 1 in a sequence of vectors, as for an LSTM.
-    """
+
+def _batch_axes(old: Module, new: Module) -> dict[Node, int]:
+    """The axis of each input that changed, if all of those look like a batch."""
     axes = {}
     for param, other in zip(old.main.params, new.main.params, strict=True):
         before, after = param.shape or (), other.shape or ()
         changed = [at for at, size in enumerate(before) if size != after[at]]
-        batch = 1 if len(before) == 3 and before[1] == 1 != before[0] else 0
+        batch = batch_axis(before)
         if changed and (changed != [batch] or not isinstance(before[batch], int)):
             return {}
         axes.update(dict.fromkeys([param] if changed else [], batch))

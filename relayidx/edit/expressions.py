@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any
 
-import numpy as np
-
+from relayidx.edit.attribute_text import completed
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.module import Module
@@ -39,11 +36,13 @@ class Expression:
         if any(each.is_cut for each in exprs):
             raise RelayIdxError(f"`{shortened(text)}` has dots, which stand for nothing here")
 
-    def at(self, position: int, meaning: Callable[[str], ir.Expr]) -> ir.Expr:
+    def at(self, place: Node, meaning: Callable[[str], ir.Expr]) -> ir.Expr:
         """A copy for one place in the text, with the ``meaning`` of each name in it."""
 
         def moved(_: ir.Expr, new: ir.Expr) -> ir.Expr:
-            new.pos = position
+            new.pos = flow.position(place)
+            if isinstance(new, ir.Call) and new.op:
+                new.attrs = completed(new.op, new.attrs or "", place)
             return new
 
         given = {each: meaning(each.text) for each in self._names if isinstance(each, ir.Leaf)}
@@ -69,11 +68,22 @@ def named(module: Module, name: str, place: Node) -> Node:
     for scope in () if is_index else scopes:
         for variable in (*scope.params, *(variable for variable, _ in scope.lets)):
             if str(variable) == name:
-                return variable
-    node = module[name]
+                return _within_reach(variable, place)
+    return _within_reach(module[name], place)
+
+
+def _within_reach(node: Node, place: Node) -> Node:
     if node.kind != "constant" and node.function != place.function:
         raise flow.error_at(place, f"{node} is in {node.function}, and so out of scope at {place}")
+    kernel = _kernel_of(place)
+    if kernel and node.kind != "constant" and kernel not in flow.enclosing(node):
+        raise flow.error_at(place, f"{node} is outside {kernel}, and so out of scope at {place}")
     return node
+
+
+def _kernel_of(node: Node) -> Node | None:
+    """The composite or fused function around a node. It can be built only if it stands alone."""
+    return next((each for each in flow.enclosing(node) if each.attrs), None)
 
 
 class Vocabulary:
@@ -107,29 +117,3 @@ class Vocabulary:
 
 def _advice(word: str, known: list[str], otherwise: str) -> str:
     return next((f"did you mean {each}?" for each in get_close_matches(word, known, 1)), otherwise)
-
-
-def with_attributes(call: Node, values: Mapping[str, Any]) -> str:
-    """The text of a call's attributes, with these ones set."""
-    written = {text.partition("=")[0]: text for text in flow.written_attributes(call)}
-    if call.attrs.is_partial:
-        raise flow.error_at(call, f"the text does not give all the attributes of {call}")
-    if not written.keys() <= call.attrs.keys():  # TVM has printed them as one reference.
-        written, values = {}, {**call.attrs, **values}
-    changed = {key: f"{key}={spelled(value)}" for key, value in values.items()}
-    return ", ".join((written | changed).values())
-
-
-def spelled(value: Any) -> str:
-    """The Relay for an attribute's value."""
-    if isinstance(value, np.ndarray | np.generic):
-        return spelled(value.tolist())
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(spelled, value))}]"
-    if isinstance(value, str):
-        return '"{}"'.format(value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n"))
-    if isinstance(value, float):
-        return f"{value!r}".removesuffix(".0") + "f" if not math.isnan(value) else "nanf"
-    if value is None or isinstance(value, int):
-        return str(value)
-    raise RelayIdxError(f"an attribute cannot be a {type(value).__name__}")

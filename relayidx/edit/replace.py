@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from relayidx.edit.attribute_text import spelled, with_attributes
 from relayidx.edit.draft import Draft
-from relayidx.edit.expressions import Expression, Vocabulary, named, spelled, with_attributes
+from relayidx.edit.expressions import Expression, Vocabulary, named
 from relayidx.edit.retyping import require_sound, retyped
 from relayidx.edit.scopes import require_in_scope
 from relayidx.errors import RelayIdxError
@@ -50,7 +51,11 @@ def replace(module: Module, changes: Mapping[Reference, Any]) -> Module:
             editor.set(node, change)
         else:
             editor.fill(node, as_array(change, f"the new value of {node}"))
-    return editor.finished()
+    new = editor.finished()
+    for node, change in zip(nodes, changes.values(), strict=True):
+        if isinstance(change, Mapping) and node.index is not None and node.index not in new:
+            raise flow.error_at(node, f"{node} gets attributes, but another change drops it")
+    return new
 
 
 def rewrite(module: Module, pattern: str, replacement: str) -> Module:
@@ -106,7 +111,7 @@ class _Editor:
             )
             return self._draft.former(node) if meant is node else self._draft.written(meant)
 
-        root = expression.at(flow.position(node), meaning)
+        root = expression.at(node, meaning)
         if self._draft.is_new(root) and node.span:
             old = split_comment(self._draft.written(node).comment)
             root.comment = str(Info(span=old.span))
@@ -142,7 +147,9 @@ def _like(constant: Node, array: Any) -> Any:
     """The array in the constant's data type, if it only has other floats or wider integers."""
     if constant.dtype is None or tvm_dtype(array.dtype) == constant.dtype:
         return array
-    cast = array.astype(dtype := numpy_dtype(constant.dtype))
-    if is_float(dtype) or np.array_equal(cast, array):
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype := numpy_dtype(constant.dtype))
+    is_in_range = np.array_equal(np.isfinite(cast), np.isfinite(array))
+    if is_in_range if is_float(dtype) else np.array_equal(cast, array):
         return cast
     raise flow.error_at(constant, f"{constant} is {constant.dtype}, which cannot hold these values")

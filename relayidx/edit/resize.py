@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from relayidx.edit.batches import require_independent_samples
+from relayidx.edit.attribute_text import with_attributes
+from relayidx.edit.batches import batch_axis, require_independent_samples
 from relayidx.edit.draft import Draft
-from relayidx.edit.expressions import with_attributes
 from relayidx.edit.retyping import Retyping, require_sound, retyped
-from relayidx.edit.spelled_sizes import Shape, Sizes
+from relayidx.edit.spelled_sizes import FIXED_PLACES, Factor, Shape, Sizes
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.attributes import attributes_of
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.interpret.feed import Feed
-from relayidx.ir.types import TensorType, TupleType, Type
+from relayidx.ir.types import TensorType, TupleType, Type, flattened
 from relayidx.ops import UnknownError, record_of
 from relayidx.ops.registry import MISFITS, op_call
 from relayidx.words import shortened
@@ -72,6 +73,7 @@ def _resized(module: Module, types: Mapping[Node, TensorType]) -> Module:
         trial.set_type(param, type_)
         final.set_type(param, type_)
     _, following = _Following.of(module, trial)
+    following.require_no_old_size()
     for call, values in following.attributes.items():
         if changed := {key: value for key, value in values.items() if call.attrs.get(key) != value}:
             final.set_attributes(call, with_attributes(call, changed))
@@ -89,8 +91,22 @@ class _Following(Retyping):
     def __init__(self, module: Module, formers: dict[Node, Node]) -> None:
         self.attributes: dict[Node, dict[str, Any]] = {}
         self.weights: dict[Node, Any] = {}
-        self._sizes = Sizes()
+        shapes = [(formers[each].shape, each.shape) for each in module.main.params]
+        inputs = [[*map(Factor, old, new)] for old, new in shapes if old and new]  # type: ignore[arg-type]
+        self._old_sizes = {old for axes in inputs for old, new in axes if old not in (1, new)}
+        self._sizes = Sizes(axes[batch_axis([each.old for each in axes])] for axes in inputs)
         super().__init__(module, formers)
+
+    def require_no_old_size(self) -> None:
+        """A value that is spread to an input's old size, and that nothing has stretched since."""
+        for call, former in self.formers.items():
+            if former.op in ("broadcast_to", "tile") and not flow.is_constant(former):
+                shapes = (former.operands[0].shape, former.shape, _fixed(self.types.get(call)))
+                axes = zip_longest(*(reversed(each or ()) for each in shapes), fillvalue=1)
+                for own, old, new in axes:
+                    if own != old == new and old in self._old_sizes:
+                        why = f"it repeats its operand to {old}, which may mean an input's old size"
+                        raise flow.error_at(former, f"cannot resize {former}: {why}")
 
     def _applied(self, call: Node, known: list[Type | None]) -> Type | None:
         former = self.formers[call]
@@ -98,17 +114,27 @@ class _Following(Retyping):
             _fixed(former.operands[0].type if known else None),
             _fixed(next(iter(known), None)),
         )
-        if old is not None and new is not None and old != new and _fixed(former.type) is not None:
+        if old is not None and new is not None and None not in map(_fixed, flattened(former.type)):
             try:
                 self.attributes[former] = self._sizes.followed(former, new)
             except ValueError as error:
                 raise flow.error_at(former, f"cannot resize {former}: {error}") from None
+        if former.op == "adv_index":
+            self._require_no_fixed_places(call)
         with suppress(*MISFITS, UnknownError):
             return self._by_rule(call, known)
         self._stretch_fillers(call)
         with suppress(*MISFITS, UnknownError):
             return self._by_rule(call, [self._type_now(each) for each in call.operands])
         return None  # The second inference says why.
+
+    def _require_no_fixed_places(self, call: Node) -> None:
+        data, *indices = flow.through_lets(call.operands[0]).operands
+        shapes = (_fixed(self.formers[data].type) or (), _fixed(self.types.get(data)) or ())
+        for index, old, new in zip(indices, *shapes, strict=False):
+            if old != new and flow.is_constant(index):
+                former, why = self.formers[call], FIXED_PLACES.format(old, new)
+                raise flow.error_at(former, f"cannot resize {former}: {why}")
 
     def _by_rule(self, call: Node, known: list[Type | None]) -> Type | None:
         rule = record_of(call.op).type_rule

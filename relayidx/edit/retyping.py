@@ -10,6 +10,7 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.interpret.inference import Inference, type_conflicts, typed, with_types_of
+from relayidx.interpret.type_algebra import contradict, either
 from relayidx.ir import nodes as ir
 from relayidx.ir.types import TensorType, Type, flattened
 from relayidx.ir.walk import postorder
@@ -17,6 +18,8 @@ from relayidx.text.comments import split_comment
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+_BOOLEAN = TensorType((), "bool")
 
 
 def require_sound(module: Module) -> None:
@@ -40,7 +43,10 @@ class Retyping(Inference):
 
     def __init__(self, module: Module, formers: dict[Node, Node]) -> None:
         self.formers = formers
+        self._misfits: dict[Node, str] = {}
         super().__init__(module)
+        for node, why in self._misfits.items():
+            self._conflict(node, why)
 
     @classmethod
     def of(cls, original: Module, draft: Draft) -> tuple[Module, Self]:
@@ -49,6 +55,19 @@ class Retyping(Inference):
         module, nodes = draft.finished()
         origins = ((new, draft.origin(expr)) for expr, new in nodes.items())
         return module, cls(module, {new: before[old] for new, old in origins if old})
+
+    def _computed(self, node: Node) -> Type | None:
+        """Inference makes do with what a text has, but TVM refuses these, so an edit must."""
+        if node.kind == "if" and contradict(given := self.types.get(node.operands[0]), _BOOLEAN):
+            self._misfits[node] = f"its condition is {given}, not one bool"
+        if node.target and node.target in flow.enclosing(node):
+            for param, argument in zip(
+                node.target.params, flow.arguments_of(node) or (), strict=False
+            ):
+                wanted, given = self.types.get(param), self.types.get(argument)
+                if contradict(wanted, given) and not either(wanted, given):
+                    self._misfits[node] = f"{param} is {wanted}, but it gets {given}"
+        return super()._computed(node)
 
     def _without_a_rule(self, call: Node, known: list[Type | None]) -> Type | None:
         former = self.formers.get(call)

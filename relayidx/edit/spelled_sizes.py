@@ -6,13 +6,21 @@ Each function gives the attributes to set. It raises ValueError where those are 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from relayidx.graph import flow
+from relayidx.graph.attributes import all_attributes
 from relayidx.graph.node import Node
 from relayidx.ops.dims import layout_axes
 
 Shape = tuple[int, ...]
+
+FIXED_PLACES = "it has fixed places in an axis of {}, which may be others in {}"
+_RESIZES = ("image.resize1d", "image.resize2d", "image.resize3d")
+# Pooling layers have windows of 2 or 3, which may cover a small image by chance.
+_USUAL_WINDOW = 3
 
 
 class Factor(NamedTuple):
@@ -23,17 +31,44 @@ class Factor(NamedTuple):
 
 
 class Sizes:
-    """The new attributes of each call in turn. It remembers the dims that reshapes have merged."""
+    """The new attributes of each call in turn.
 
-    def __init__(self) -> None:
+    It remembers the dims that reshapes have merged, and what has become of each size of image.
+    """
+
+    def __init__(self, batches: Iterable[Factor]) -> None:
+        self._batches = set(batches)
         self._merged: dict[Factor, list[Factor]] = {}
+        self._images: dict[Shape, set[Shape]] = defaultdict(set)
 
     def followed(self, call: Node, new: Shape) -> dict[str, Any]:
         """For a typed call of the original, whose first operand now has this shape."""
         axes = [*map(Factor, call.operands[0].shape or (), new)]  # type: ignore[arg-type]
+        for image in (axes[2:], axes[1:-1]):  # With the channels first, or last.
+            if any(old != new for old, new in image):
+                self._images[tuple(e.old for e in image)].add(tuple(e.new for e in image))
+        if call.op in _RESIZES:
+            return self._resize(call, axes)
+        if all(old == new for old, new in axes):
+            return {}
         if call.op == "reshape":
             return self._reshape(call, axes)
+        if call.op == "strided_slice":
+            return _slice(call, axes, self._batches)
         return _RULES[call.op](call, axes) if call.op in _RULES else {}
+
+    def _resize(self, call: Node, axes: list[Factor]) -> dict[str, Any]:
+        """Importers turn a factor into a size. A decoder's is that of some earlier image."""
+        size, spatial = tuple(call.attr("size")), _spatial(call, axes)
+        meant, before = self._images.get(size, set()), tuple(each.old for each in spatial)
+        if len(meant) == 1 and size != before:
+            return {"size": [*next(iter(meant))]}
+        if meant or any(old != new for old, new in spatial):
+            raise ValueError(
+                f"it resizes {[*before]} to {[*size]}, which may be a size or a factor; "
+                "for a factor, replace it with nn.upsampling"
+            )
+        return {}
 
     def _reshape(self, call: Node, axes: list[Factor]) -> dict[str, Any]:
         spelled, shape = list(call.attr("newshape")), [*map(int, call.shape or ())]  # type: ignore[arg-type]
@@ -98,7 +133,7 @@ def _parted(
     )
 
 
-def _slice(call: Node, axes: list[Factor]) -> dict[str, Any]:
+def _slice(call: Node, axes: list[Factor], batches: set[Factor]) -> dict[str, Any]:
     """A slice follows if it runs to the end, counts from the back, or takes a first element."""
     begins, ends = list(call.attr("begin")), list(call.attr("end"))
     sliced = call.attrs.get("axes") or range(len(begins))
@@ -111,8 +146,9 @@ def _slice(call: Node, axes: list[Factor]) -> dict[str, Any]:
             or begin < 0 > end
         ):
             continue
+        is_first_or_all = end == old == 1 and axes[axis] not in batches
         # With more left out at the front, it may as well count from the back.
-        if not is_open_ended or (begin > 0 and 2 * begin >= old):
+        if not is_open_ended or (begin > 0 and 2 * begin >= old) or is_first_or_all:
             raise ValueError(
                 f"it takes {begin} to {end} of {old}, which may mean other parts of {new}"
             )
@@ -140,33 +176,46 @@ def _spatial(call: Node, axes: list[Factor]) -> list[Factor]:
     return [axis for (letter, _), axis in zip(letters, axes, strict=True) if letter in "DHW"]
 
 
-def _resize(call: Node, axes: list[Factor]) -> dict[str, Any]:
-    """It scales by a whole factor, as the same layer does for any size."""
-    sizes, spatial = list(call.attr("size")), _spatial(call, axes)
-    for at, (old, new) in enumerate(spatial):
-        if old != new and ((sizes[at] % old and old % sizes[at]) or sizes[at] * new % old):
-            raise ValueError(f"it resizes {old} to {sizes[at]}, which may be a size or a factor")
-        sizes[at] = sizes[at] * new // old
-    return {"size": sizes}
-
-
 def _pool(call: Node, axes: list[Factor]) -> dict[str, Any]:
-    """TensorFlow writes a global pooling as a window of the whole input."""
-    spatial = _spatial(call, axes)
-    is_global = [*call.attr("pool_size")] == [each.old for each in spatial] and not any(
-        call.attr("padding")
-    )
-    return (
-        {"pool_size": [each.new for each in spatial]}
-        if is_global and "avg" in (call.op or "")
-        else {}
-    )
+    """Frameworks write a global pooling as a window of the whole input."""
+    window, spatial = [*call.attr("pool_size")], _spatial(call, axes)
+    covered = [size == old != new for size, (old, new) in zip(window, spatial, strict=True)]
+    if not any(covered) or any(call.attr("padding")):
+        return {}
+    if window != [each.old for each in spatial] or max(window) <= _USUAL_WINDOW:
+        raise ValueError(f"its window of {window} may be fixed, or mean the whole input")
+    return {"pool_size": [each.new for each in spatial]}
+
+
+def _split(call: Node, axes: list[Factor]) -> dict[str, Any]:
+    how, (old, new) = call.attr("indices_or_sections"), axes[call.attr("axis")]
+    if old != new and (isinstance(how, list) or how == old):
+        raise ValueError(f"it splits an axis of {old}, and nothing tells how to split {new}")
+    return {}
+
+
+def _picking(call: Node, axes: list[Factor]) -> dict[str, Any]:
+    """Constant indices stay only if they mean the first element, or count from the back."""
+    indices = flow.through_lets(call.operands[1])
+    if call.op in ("gather_nd", "scatter_nd"):
+        picked = axes[: call.attrs.get("batch_dims", 0) + int((indices.shape or (0,))[0] or 0)]
+    else:
+        axis = all_attributes(call).get("axis")
+        picked = axes if axis is None else [axes[axis]]
+    old, new = next((each for each in picked if each.old != each.new), (0, 0))
+    if old == new or not flow.is_constant(indices):
+        return {}
+    places = indices.value if call.op == "take" else None
+    if places is None or old == 1 or (places > 0).any():
+        raise ValueError(FIXED_PLACES.format(old, new))
+    return {}
 
 
 _RULES: dict[str | None, Callable[[Node, list[Factor]], dict[str, Any]]] = {
-    "strided_slice": _slice,
     "broadcast_to": _broadcast,
     "squeeze": _squeeze,
-    **dict.fromkeys(["image.resize1d", "image.resize2d", "image.resize3d"], _resize),
-    **dict.fromkeys(["nn.avg_pool1d", "nn.avg_pool2d", "nn.avg_pool3d", "qnn.avg_pool2d"], _pool),
+    "split": _split,
+    "qnn.avg_pool2d": _pool,
+    **{f"nn.{kind}_pool{rank}d": _pool for kind in ("avg", "max") for rank in (1, 2, 3)},
+    **dict.fromkeys(["take", "gather", "gather_nd", "scatter_elements", "scatter_nd"], _picking),
 }

@@ -160,6 +160,12 @@ def upstream(node: Node) -> list[Node]:
     return node.dependencies or ([] if node.source is node else [node.source])
 
 
+def is_constant(node: Node) -> bool:
+    """Whether it is a constant, or is computed from constants alone, which a build folds."""
+    ends = (each for each in postorder([node], upstream) if not upstream(each))
+    return all(each.kind == "constant" for each in ends)
+
+
 def earliest(affected: set[Node]) -> list[Node]:
     """The affected nodes that no affected node leads to, in the order of the text."""
     downstream: set[Node] = set()

@@ -23,7 +23,6 @@ from relayidx.interpret.values import (
     first_stopped,
     is_operand,
 )
-from relayidx.ir.walk import postorder
 from relayidx.ops import OPERATORS, OpCall, UnknownError
 from relayidx.ops.arrays import type_of
 from relayidx.ops.registry import MISFITS, computed, misfit_text, ready_call
@@ -239,7 +238,7 @@ def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
         ready = ready_call(op, operands, attributes_of(call, [*types]))
         if contradict(call.type, ready.type):
             return Stopped(call, f"our {op} gives {ready.type}, but the text has {call.type}")
-        ready.is_constant = lambda position: _is_constant(call.operands[position])
+        ready.is_constant = lambda position: flow.is_constant(call.operands[position])
         return apply(call, ready)
     except UnknownError as error:
         return Stopped(call, f"the text does not give the {str(error) or 'attributes'} of {op}")
@@ -253,9 +252,3 @@ def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
 
 def out_of_memory(node: Node) -> LimitError:
     return LimitError(f"out of memory at {node} ({node.op}) on line {node.line}", node.line)
-
-
-def _is_constant(node: Node) -> bool:
-    """Whether it is a constant, or is computed from constants alone, which a build folds."""
-    ends = (each for each in postorder([node], flow.upstream) if not flow.upstream(each))
-    return all(each.kind == "constant" for each in ends)

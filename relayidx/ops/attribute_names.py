@@ -1,7 +1,8 @@
-"""The names of an operator's attributes, with which an edit that misspells one is refused."""
+"""An operator's attributes, as far as an edit must know them to write what TVM reads."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from relayidx.ops.facts import Fact
@@ -71,6 +72,32 @@ _OTHERS = {
     "kind sign rounding": "relay.op.annotation.simulated_quantize",
 }
 _BY_OPERATOR = {op: names.split() for names, ops in _OTHERS.items() for op in ops.split()}
+# TVM's parser can do without these, except in the operators that are named.
+_OPTIONAL = {
+    "axis": ("expand_dims", "nn.l2_normalize", "gather", "repeat", "reverse"),
+    "dtype": ("annotation.cast_hint", "arange", "cast", "reinterpret"),
+    "out_dtype": ("qnn.quantize", "qnn.dequantize", "qnn.simulated_dequantize"),
+    **dict.fromkeys(["output_size", "index_rank", "mode", "lhs_end", "rhs_end"], ()),
+    **dict.fromkeys(["sign", "rounding", "constrain_result", "constrain_body"], ()),
+}
+_LISTS = ("axes", "begin", "end", "strides", "newshape", "shape", "reps", "output_shape")
+
+
+def without_a_default(op: str) -> list[str]:
+    """The attributes that TVM's parser must find in a call."""
+    return [key for key in _BY_OPERATOR.get(op, ()) if op in _OPTIONAL.get(key, [op])]
+
+
+def list_length(op: str, key: str) -> int:
+    """How long a list of one number stands for; 0 if the attribute is no list."""
+    if isinstance(default := record_of(op).defaults.get(key), list):
+        return len(default)
+    if key in ("pool_size", "kernel_size", "output_size", "size") and (
+        rank := re.search("([123])d", op)
+    ):
+        return int(rank[1])
+    lists_axes = "keepdims" in record_of(op).defaults or op in ("squeeze", "nn.l2_normalize")
+    return int(lists_axes if key == "axis" else key in _LISTS and key in _BY_OPERATOR.get(op, ()))
 
 
 def unset_attributes(op: str) -> dict[str, Any]:

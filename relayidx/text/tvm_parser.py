@@ -77,7 +77,7 @@ def respelled(expr: Expr) -> Expr:
         return Call(expr.pos, Name(expr.pos, "cast"), (infinity,), f'dtype="float{found[2]}"')
     elif isinstance(expr, Constant) and (literal := scalar(expr.text)):
         return _scalar(expr, literal[0], info.type or literal[1])
-    elif isinstance(expr, Call) and expr.attrs and not expr.attrs.startswith("meta["):
+    elif isinstance(expr, Call) and not (expr.attrs or "").startswith("meta["):
         return _call(expr)
     elif isinstance(expr, Name):
         expr.text = expr.text.partition("(")[0]  # A constructor, without its types.
@@ -92,7 +92,8 @@ def respelled(expr: Expr) -> Expr:
 def _call(call: Call) -> Expr:
     attrs = {item.key: item.text for item in split_attributes(call.attrs or "")}
     if call.op in _ATTRS_CLASSES and "attrs_type_key" not in attrs:
-        call.attrs = f'{call.attrs}, attrs_type_key="relay.attrs.{_ATTRS_CLASSES[call.op]}Attrs"'
+        named = f'attrs_type_key="relay.attrs.{_ATTRS_CLASSES[call.op]}Attrs"'
+        call.attrs = ", ".join([*attrs.values(), named])
     elif call.op == "nn.contrib_dense_pack" and "weight_layout" in attrs and len(call.args) == 2:
         # It takes these for the attributes of nn.dense, which has no layout.
         layouts = attrs.pop("weight_layout").replace("weight", "src", 1) + ', dst_layout="NC"'

@@ -21,6 +21,12 @@ FLOW = relayidx.parse(
         X,
     )
 )
+LOOP = relayidx.parse(
+    main(
+        "let %f = fn (%y) { %0 = all(greater(%y, %y)); if (%0) { %1 = abs(%y); %f(%1) } else { %y } }; %f(%x)",
+        X,
+    )
+)
 
 
 def lines(module):
@@ -70,6 +76,12 @@ def test_it_works_inside_functions_branches_and_lets(node, expression):
         (CHAIN, {5: "tanh(%0, %0)"}, "takes 1 operand, not 2"),
         (CHAIN, {5: "nn.softmax(%0, axes=1)"}, "no attribute `axes`; did you mean axis"),
         (CHAIN, {5: {"axis": 1}}, "abs has no attribute `axis`"),
+        (CHAIN, {5: "clip(%0, a_min=0f)"}, "at %5, clip needs the attribute `a_max`"),
+        (CHAIN, {5: "nn.softmax(%0, axis=5)"}, "axis 5 is outside"),
+        (relayidx.load(CNN), {14: "%11", 12: {"strides": 1}}, "another change drops it"),
+        (FLOW, {1: "%0"}, "its condition is float32"),
+        (LOOP, {1: "sum(%y)"}, "%y is Tensor.*, but it gets float32"),
+        (relayidx.load(PARTITIONED), {5: "add(%5, %npu_0_i0)"}, "%npu_0_i0 is outside"),
         (CHAIN, {5: "tanh(%9)"}, "there is no %9"),
         (CHAIN, {5: "tanh(...)"}, "has dots"),
         (CHAIN, {5: "%0", "%5": "%0"}, "changed twice"),
@@ -103,6 +115,8 @@ def test_a_weight_and_a_scale_take_arrays():
     assert again.operand("kernel_scale").value == np.float32(1 / 3)
     with pytest.raises(RelayIdxError, match="int8, which cannot hold"):
         relayidx.replace(module, {weight: weight.value + 0.5})
+    with pytest.raises(RelayIdxError, match="float32, which cannot hold"):
+        relayidx.replace(module, {scale: np.array(1e300)})
 
 
 def test_a_rewrite_reaches_matches_that_feed_each_other():

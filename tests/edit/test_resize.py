@@ -22,6 +22,9 @@ HEADS = """%0 = reshape(%x, newshape=[8, 6]); %1 = reshape(%0, newshape=[1, 8, 2
     reshape(%3, newshape=[1, 2, 8, 3])"""
 PADDED = '%0 = zeros(shape=[1, 2], dtype="float32"); %1 = (%x, %0); concatenate(%1, axis=1)'
 UP = 'image.resize2d(%x, size=[8, 8], roi=[0f, 0f, 0f, 0f], rounding_method="")'
+DOWN_AND_UP = "%0 = nn.max_pool2d(%x, pool_size=[2, 2], strides=[2, 2]); " + UP.replace("%x", "%0")
+POOLED_AND_UP = "%0 = nn.global_avg_pool2d(%x); " + UP.replace("%x", "%0")
+SPREAD = "%0 = mean(%x, axis=[1], keepdims=True); %1 = broadcast_to(%0, shape=[1, 8]); "
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,15 @@ UP = 'image.resize2d(%x, size=[8, 8], roi=[0f, 0f, 0f, 0f], rounding_method="")'
         ("broadcast_to(%x, shape=[1, 5, 8])", (1, 1, 8), (2, 1, 9), (2, 5, 9)),
         (PADDED, (1, 8), (3, 8), (3, 10)),
         ("squeeze(%x)", (2, 1, 8), (1, 1, 8), (1, 8)),
-        (UP, (1, 2, 4, 4), (1, 2, 6, 5), (1, 2, 12, 10)),
+        (DOWN_AND_UP, (1, 2, 8, 8), (1, 2, 12, 9), (1, 2, 12, 9)),
+        (POOLED_AND_UP, (1, 2, 8, 8), (1, 2, 12, 9), (1, 2, 12, 9)),
+        (UP, (1, 2, 4, 4), (3, 2, 4, 4), (3, 2, 8, 8)),
+        (SPREAD + "add(%1, %x)", (1, 8), (1, 12), (1, 12)),
+        ("take(%x, 0, axis=1)", (1, 8), (1, 12), (1,)),
+        ('take(%x, -1, axis=1, mode="wrap")', (1, 8), (1, 12), (1,)),
+        ("%0 = argmax(%x, axis=[1]); take(%x, %0, axis=1)", (1, 8), (1, 12), (1, 1)),
+        ("%0 = split(%x, indices_or_sections=2, axis=1); %0.1", (1, 8), (1, 12), (1, 6)),
+        ("nn.max_pool2d(%x, pool_size=[4, 4])", (1, 2, 4, 4), (1, 2, 6, 5), (1, 2, 1, 1)),
         ("nn.avg_pool2d(%x, pool_size=[4, 4])", (1, 2, 4, 4), (1, 2, 6, 5), (1, 2, 1, 1)),
         ("%0 = fn (%p: Tensor[(1, 8), float32]) { reshape(%p, newshape=[1, 2, 4]) }; %0(%x)", (1, 8), (3, 8), (3, 2, 4)),
     ],
@@ -57,7 +68,17 @@ def test_a_size_follows(body, old, new, expected):
         ("reshape(%x, newshape=[1, 2, 4])", (1, 8), (1, 12), "result: it splits an axis of 8"),
         (sliced(0, 4), (1, 8), (1, 12), "it takes 0 to 4 of 8"),
         (sliced(7, 8), (1, 8), (1, 12), "it takes 7 to 8 of 8"),
-        (UP, (1, 2, 5, 5), (1, 2, 6, 6), "may be a size or a factor"),
+        (sliced(0, 1), (1, 1), (1, 12), "it takes 0 to 1 of 1"),
+        (UP, (1, 2, 4, 4), (1, 2, 6, 6), "may be a size or a factor"),
+        (UP, (1, 2, 8, 8), (1, 2, 6, 6), "may be a size or a factor"),
+        (SPREAD + "abs(%1)", (1, 8), (1, 12), "%1: it repeats its operand to 8"),
+        ("take(%x, 7, axis=1)", (1, 8), (1, 12), "fixed places in an axis of 8"),
+        ('%0 = full(3, shape=[1, 8], dtype="int32"); gather(%x, %0, axis=1)', (1, 8), (1, 12), "fixed places"),
+        ("%0 = (%x, 0, 7); adv_index(%0)", (1, 8), (1, 12), "fixed places"),
+        ("split(%x, indices_or_sections=[4], axis=1)", (1, 8), (1, 12), "it splits an axis of 8"),
+        ("split(%x, indices_or_sections=4, axis=1)", (1, 4), (1, 12), "it splits an axis of 4"),
+        ("nn.avg_pool2d(%x, pool_size=[3, 3])", (1, 2, 3, 3), (1, 2, 6, 6), "may be fixed"),
+        ("nn.avg_pool2d(%x, pool_size=[4, 1])", (1, 2, 4, 4), (1, 2, 6, 6), "may be fixed"),
         ("%0 = nn.softmax(%x, axis=0); abs(%0)", (1, 8), (2, 8), "%0 would give a sample other values"),
         ("sum(%x)", (1, 8), (2, 8), "result would give a sample other values"),
         ("abs(%x)", (1, 8), (8,), "has no 1 axes"),

@@ -1,12 +1,14 @@
 """Random edits to random programs, against the same edits to TVM's own objects."""
 
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import relayidx
 from relayidx import debug
+from relayidx.graph import flow
 from relayidx.ops import OPERATORS
 from relayidx.ops.attribute_names import attribute_names
 
@@ -77,6 +79,44 @@ def test_the_names_of_attributes_are_tvms(op):
     attrs = getattr(makers.MAKERS[op](op, makers.Maker(0)), "attrs", None)
     fields = [] if attrs is None else tvm.ir.Attrs.list_field_info(attrs)
     assert {str(field.name) for field in fields} <= set(attribute_names(op))
+
+
+@pytest.mark.parametrize("op", sorted(OPERATORS.keys() & makers.MAKERS.keys()))
+def test_a_call_that_lacks_a_required_attribute_is_refused_or_completed(op):
+    made = makers.MAKERS[op](op, makers.Maker(0))
+    module = relayidx.parse(tvm.IRModule.from_expr(made).astext())
+    call, fields = module["result"], tvm.ir.Attrs.list_field_info(made.attrs) if made.attrs else []
+    for lacking in (str(each.name) for each in fields if "default" not in each.type_info):
+        kept = [e for e in flow.written_attributes(call) if not e.startswith(f"{lacking}=")]
+        text = f"{call.op}({', '.join([*map(str, call.operands), *kept])})"
+        with suppress(relayidx.RelayIdxError):
+            new = debug.for_tvm(relayidx.replace(module, {"result": text}))
+            assert lacking in new.module["result"].attrs
+            relay.fromtext(new.text)
+
+
+@pytest.mark.parametrize(
+    ("change", "wanted"),
+    [
+        ("nn.leaky_relu(%x, alpha=0.5)", lambda x: relay.nn.leaky_relu(x, 0.5)),
+        ("clip(%x, a_min=-1e-1, a_max=2.)", lambda x: relay.clip(x, -0.1, 2)),
+        ("sum(%x, axis=1)", lambda x: relay.sum(x, 1)),
+        ("transpose(%x)", relay.transpose),
+        ("cumsum(%x)", relay.cumsum),
+        (
+            "image.resize2d(%x, size=7)",
+            lambda x: relay.image.resize2d(x, (7, 7), None, rounding_method="round"),
+        ),
+        ("strided_slice(%x, begin=0, end=1)", lambda x: relay.strided_slice(x, [0], [1])),
+        ({"pool_size": 3, "strides": [2]}, lambda x: relay.nn.max_pool2d(x, (3, 3), (2, 2))),
+    ],
+)
+def test_attributes_may_be_written_as_in_python(change, wanted):
+    x = relay.var("x", shape=(1, 2, 5, 5))
+    module = relayidx.parse(tvm.IRModule.from_expr(relay.nn.max_pool2d(x)).astext())
+    new = relay.fromtext(debug.for_tvm(relayidx.replace(module, {"result": change})).text)
+    theirs = relay.transform.InferType()(tvm.IRModule.from_expr(wanted(x)))
+    assert tvm.ir.structural_equal(new["main"], theirs["main"])
 
 
 def test_tvm_reads_a_new_weight():

@@ -35,8 +35,10 @@ def edit(options: Namespace) -> None:
     if not (options.replace or options.set or options.rewrite or options.shape):
         raise RelayIdxError("give --replace, --set, --rewrite or --shape")
     old = new = inputs.load(options)
-    if options.shape:
-        new = relayidx.resize(new, dict(map(_shape, options.shape)))
+    if shapes := dict(map(_shape, options.shape)):
+        if len(shapes) < len(options.shape):
+            raise RelayIdxError("--shape is given twice for one input")
+        new = relayidx.resize(new, shapes)
     if options.replace or options.set:
         new = relayidx.replace(new, _changes(options, new))
     for pattern, replacement in options.rewrite:
