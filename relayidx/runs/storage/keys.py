@@ -48,7 +48,7 @@ class Keys:
 
         A name may stand for several tensors, and then means the only one that its array ``fits``.
         """
-        found = self._outputs(keys)
+        found = self._outputs(keys) | self._named_outputs(keys)
         for key in keys:
             if ref := found.get(key) or self._exact(key):
                 found[key] = ref
@@ -96,6 +96,20 @@ class Keys:
             why = f"it has {counted(len(numbered), 'output')} and the text has {own}"
             raise MisfitError(f"{why}; after a tap, give the tapped text")
         return {f"output_{position}": ref for position, ref in enumerate(refs)}
+
+    def _named_outputs(self, keys: list[str]) -> dict[str, TensorRef]:
+        """By the text's ``output_tensor_names``. A number is an index, if other keys are too."""
+        main = main_of(self._module)
+        if self._onnx or not (main and "output_tensor_names" in main.attrs):
+            return {}
+        pairs = zip(self._module.outputs or (), output_tensors(main) or (), strict=True)
+        named = {port.name: ref for port, (ref, _) in pairs if port.name}
+        has_indices = any(key.isdecimal() and key not in named for key in keys)
+        return {
+            key: named[key]
+            for key in keys
+            if key in named and not (has_indices and key.isdecimal())
+        }
 
     def _exact(self, key: str) -> TensorRef | None:
         """The tensor of a key that cannot mean another: an index, ``result`` or a variable."""
