@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -214,8 +215,20 @@ def full_size() -> None:
         }
         ratios("ResNet-50", jobs)
         faulty_runs(runs[0], inputs, folder / "device")
+        exported(load("model"), inputs, folder / "model.onnx", options)
         planners(folder)
         verification(resnet.imported(folder / "model.onnx"), inputs)
+
+
+def exported(module: Any, inputs: dict[str, Any], source: Path, options: Any) -> None:
+    import onnxruntime
+
+    import relayidx
+
+    models = {"Its source": source, "The export": relayidx.to_onnx(module).SerializeToString()}
+    sessions = {name: onnxruntime.InferenceSession(each, options) for name, each in models.items()}
+    jobs = {name: partial(each.run, None, inputs) for name, each in sessions.items()}
+    ratios("ResNet-50 in ONNX Runtime", {**jobs}, 9)
 
 
 def faulty_runs(run: Any, inputs: dict[str, Any], folder: Path) -> None:

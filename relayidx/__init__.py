@@ -54,11 +54,13 @@ __all__ = [
     "replace",
     "resize",
     "rewrite",
+    "save_onnx",
     "show",
     "show_all",
     "signature",
     "snapshot_text",
     "summary",
+    "to_onnx",
     "trace",
 ]
 
@@ -68,6 +70,7 @@ _HOMES = {
     "errors": ("LimitError", "Note", "ParseError", "RelayIdxError", "UserCodeError"),
     "excerpts": ("show", "show_all"),
     "formats.export": ("export",),
+    "formats.onnx_export": ("save_onnx", "to_onnx"),
     "formats.foreign": ("load_graph",),
     "formats.index_table": ("node_record",),
     "formats.signature": ("Signature", "signature"),
@@ -102,6 +105,7 @@ if TYPE_CHECKING:
     from relayidx.formats.export import export
     from relayidx.formats.foreign import load_graph
     from relayidx.formats.index_table import node_record
+    from relayidx.formats.onnx_export import save_onnx, to_onnx
     from relayidx.formats.signature import Signature, signature
     from relayidx.graph.module import Module, Reference
     from relayidx.graph.names import Key

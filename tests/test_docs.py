@@ -73,7 +73,9 @@ def test_the_table_of_operators_is_that_of_the_records():
     rows = {heading: [] for heading in HEADINGS.values()}
     for op, record in sorted(OPERATORS.items()):
         if record.function:
-            rows[next(h for fact, h in HEADINGS.items() if fact in record.facts)].append(f"`{op}`")
+            rows[next(h for fact, h in HEADINGS.items() if fact in record.facts)].append(
+                f"`{op}`" + "†" * (not record.onnx)
+            )
     table = "".join(f"| {heading} | {', '.join(ops)} |\n" for heading, ops in rows.items())
     page = ROOT / "docs/operators.md"
     written = re.sub(r"(?<=Operators \|\n\| --- \| --- \|\n)(\|.*\n)*", table, read(page))

@@ -13,11 +13,11 @@ class UniqueNames:
         self._taken = set(taken)
         self._last: Counter[str] = Counter()
 
-    def fresh(self, wanted: str) -> str:
+    def fresh(self, wanted: str, joint: str = "") -> str:
         name = wanted
         while name in self._taken:
             self._last[wanted] += 1
-            name = f"{wanted}{self._last[wanted]}"
+            name = f"{wanted}{joint}{self._last[wanted]}"
         self._taken.add(name)
         return name
 

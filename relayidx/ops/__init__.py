@@ -19,6 +19,8 @@ from relayidx.ops import (  # noqa: F401
     resampling,
     reshaping,
 )
+
+from relayidx.ops import converters  # noqa: F401  # isort: skip  # They need the records.
 from relayidx.ops.calls import OpCall, UnknownError
 from relayidx.ops.custom import register_op
 from relayidx.ops.facts import Fact

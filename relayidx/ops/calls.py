@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from relayidx.ir.attributes import Attributes
@@ -35,6 +35,7 @@ class OpCall:
     type: Type | None = None  # That of the result, once the rule has given it.
     rounds: bool = True
     is_constant: Callable[[int], bool] = lambda position: False  # Whether TVM knows it in advance.
+    consulted: set[str] = field(default_factory=set)  # The attributes that have been read.
 
     # Operands
 
@@ -62,7 +63,7 @@ class OpCall:
         type_ = self.known(0)
         if not isinstance(type_, TupleType) or not type_.fields:
             raise ValueError(f"it needs a tuple of tensors, not {type_}")
-        return [_as_tensor(field) for field in type_.fields]
+        return [_as_tensor(each) for each in type_.fields]
 
     def shape(self, position: int = 0, *, rank: int | None = None, least: int = 0) -> Shape:
         """An operand's shape, which must have ``rank`` axes, or at ``least`` so many."""
@@ -80,6 +81,7 @@ class OpCall:
 
     def get(self, key: str, otherwise: Any = None) -> Any:
         """An attribute, or its default; ``otherwise`` if that is None or empty."""
+        self.consulted.add(key)
         if not self.attrs.is_known(key):
             raise UnknownError(key)
         value = self.attrs.get(key)

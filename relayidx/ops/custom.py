@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import UserDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -20,6 +21,7 @@ from relayidx.tensors import as_array
 
 UserRule = Callable[[list[Type], dict[str, Any]], Type | None]
 UserFunction = Callable[[list[Any], dict[str, Any]], Any]
+UserConverter = Callable[[Any, list[Any], Mapping[str, Any]], Any]
 UserCount = Callable[[list[Type], dict[str, Any]], int]
 UserFact = Literal["exact", "moves", "rounds", "sums", "picks", "keeps_scale"]
 
@@ -46,6 +48,7 @@ def register_op(
     defaults: Mapping[str, Any] | None = None,
     facts: Iterable[UserFact] | None = None,
     addends: UserCount | None = None,
+    onnx: UserConverter | str | None = None,
 ) -> None:
     """Teach relayidx an operator, or replace parts of one that it knows.
 
@@ -60,6 +63,8 @@ def register_op(
         defaults: The attributes that a call has unless it gives others.
         facts: What a correct device may do with it, for ``check``.
         addends: For one that sums, ``addends(operand_types, attrs)`` counts an element's terms.
+        onnx: The ONNX operator that takes the same operands, or ``onnx(g, operands, attrs)``,
+            which gives the result from nodes such as ``g.Mul(operands[0], 2)``.
 
     >>> relayidx.register_op("npu.twice", evaluate=lambda operands, attrs: 2 * operands[0])
     >>> relayidx.evaluate(relayidx.parse("npu.twice(%x)"), {"x": [1, 2]})["result"]
@@ -87,6 +92,15 @@ def register_op(
             raise RelayIdxError(f"your addends for {op} returned {terms!r}, not a number")
         return int(float(terms))
 
+    def converter(g: Any, call: OpCall, *operands: Any) -> Any:
+        if isinstance(onnx, str):
+            return getattr(g, onnx)(*operands)
+
+        def theirs(given: list[Any], attrs: dict[str, Any]) -> Any:
+            return onnx and onnx(g, given, _Consulted(call, attrs))
+
+        return _called(theirs, "converter", call, [*operands], ValueError)
+
     old = record_of(op)
     known = old.facts if op in OPERATORS else _UNSEEN_FORMULA
     known = known if facts is None else _facts(op, facts)
@@ -101,7 +115,23 @@ def register_op(
         facts=known,
         addends=count if addends else old.addends,
         slack=_SLACK if evaluate else old.slack,
+        # With another function it means something else, for which our converter does not stand.
+        onnx=converter if onnx else None if evaluate else old.onnx,
     )
+
+
+class _Consulted(UserDict[str, Any]):
+    """The attributes that a user's converter gets. The call learns which of them it has read."""
+
+    def __init__(self, call: OpCall, attrs: dict[str, Any]) -> None:
+        super().__init__(attrs)
+        self._call = call
+
+    def __getitem__(self, key: str) -> Any:
+        self._call.consulted.add(key)
+        if not self._call.attrs.is_known(key):
+            raise ValueError(f"the text does not give its {key}")
+        return super().__getitem__(key)
 
 
 def _facts(op: str, names: Iterable[UserFact]) -> Fact:

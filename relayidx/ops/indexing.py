@@ -14,7 +14,7 @@ from relayidx.ops.facts import Fact
 from relayidx.ops.registry import operator
 
 
-def _slices(call: OpCall) -> list[slice]:
+def slices_of(call: OpCall) -> list[slice]:
     rank = len(call.shape())
     slices = [slice(None)] * rank
     begins, ends, strides = call["begin"], call["end"], call.get("strides", [])
@@ -36,13 +36,13 @@ def _strided_slice_type(call: OpCall) -> Type:
     }
     return call.reshaped(
         len(range(dim)[part]) if isinstance(dim, int) else None if axis in sliced else dim
-        for axis, (dim, part) in enumerate(zip(call.shape(), _slices(call), strict=True))
+        for axis, (dim, part) in enumerate(zip(call.shape(), slices_of(call), strict=True))
     )
 
 
 @operator("strided_slice", "data", _strided_slice_type, Fact.MOVES, slice_mode="end")
 def _strided_slice(call: OpCall, data: Array) -> Any:
-    return data[tuple(_slices(call))]
+    return data[tuple(slices_of(call))]
 
 
 def _slice_like_type(call: OpCall) -> Type:

@@ -36,7 +36,7 @@ def in_own_layout(call: OpCall, x: Array) -> Array:
     return relaid(x, "NC" + spatial_axes(call), call["layout"])
 
 
-def _windows(call: OpCall, *, overhanging: bool = True) -> list[Window]:
+def pool_windows(call: OpCall, *, overhanging: bool = True) -> list[Window]:
     """With ``ceil_mode``, the last window may hang over the padding."""
     windows = windows_of(call, call.per_axis("pool_size", len(spatial_axes(call))))
     if not (overhanging and call["ceil_mode"]):
@@ -46,7 +46,7 @@ def _windows(call: OpCall, *, overhanging: bool = True) -> list[Window]:
 
 def pooling_type(call: OpCall) -> Type:
     sizes = by_letter(call.shape(), call["layout"])
-    return resized_type(call, [each.steps(sizes[each.letter]) for each in _windows(call)])
+    return resized_type(call, [each.steps(sizes[each.letter]) for each in pool_windows(call)])
 
 
 def _folded(x: Array, windows: list[Window], combine: Any, fill: Any = 0) -> Any:
@@ -57,15 +57,15 @@ def _folded(x: Array, windows: list[Window], combine: Any, fill: Any = 0) -> Any
 def _max_pool(call: OpCall, data: Array) -> Any:
     lowest = np.iinfo(data.dtype).min if is_integer(data) else np.finfo(data.dtype).min
     return in_own_layout(
-        call, _folded(channels_first(call, data), _windows(call), np.maximum, lowest)
+        call, _folded(channels_first(call, data), pool_windows(call), np.maximum, lowest)
     )
 
 
 def average_pool(call: OpCall, data: Array) -> Any:
-    x, windows = channels_first(call, call.summable(data)), _windows(call)
+    x, windows = channels_first(call, call.summable(data)), pool_windows(call)
     counted, counting = np.ones((1, 1, *x.shape[2:]), "int32"), windows
     if call["count_include_pad"]:
-        pads = [(each.before, each.after) for each in _windows(call, overhanging=False)]
+        pads = [(each.before, each.after) for each in pool_windows(call, overhanging=False)]
         counted = padded(counted, [(0, 0), (0, 0), *pads], value=1)
         pairs = zip(windows, pads, strict=True)
         counting = [each._replace(before=0, after=each.after - pad[1]) for each, pad in pairs]
@@ -97,7 +97,7 @@ def _adaptive_pool(call: OpCall, data: Array) -> Any:
 
 
 def window_size(call: OpCall) -> Dim:
-    return product(window.size for window in _windows(call))
+    return product(window.size for window in pool_windows(call))
 
 
 def _bin_size(call: OpCall) -> Dim:

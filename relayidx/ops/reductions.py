@@ -17,7 +17,7 @@ from relayidx.tensors import numpy_dtype
 _REDUCING: dict[str, Any] = {"keepdims": False, "exclude": False}
 
 
-def _axes(call: OpCall) -> tuple[int, ...]:
+def reduced_axes(call: OpCall) -> tuple[int, ...]:
     rank, listed = len(call.shape()), call.get("axis")
     if listed is None:
         return tuple(range(rank))
@@ -26,21 +26,21 @@ def _axes(call: OpCall) -> tuple[int, ...]:
 
 
 def _reduced_type(call: OpCall) -> TensorType:
-    axes, dims = _axes(call), enumerate(call.shape())
+    axes, dims = reduced_axes(call), enumerate(call.shape())
     if call["keepdims"]:
         return call.reshaped(1 if axis in axes else dim for axis, dim in dims)
     return call.reshaped(dim for axis, dim in dims if axis not in axes)
 
 
 def _count(call: OpCall) -> Any:
-    return product(call.shape()[axis] for axis in _axes(call))
+    return product(call.shape()[axis] for axis in reduced_axes(call))
 
 
 @operator("all any max min", "data", _reduced_type, Fact.REARRANGES, **_REDUCING)
 @operator("prod", "data", _reduced_type, Fact.SUMS | Fact.CHANGES_AXES, addends=_count, **_REDUCING)
 @operator("sum", "data", _reduced_type, Fact.TOTAL | Fact.CHANGES_AXES, addends=_count, **_REDUCING)
 def _reduce(call: OpCall, data: Array) -> Any:
-    return getattr(np, call.op)(data, _axes(call)).reshape(call.out_shape)
+    return getattr(np, call.op)(data, reduced_axes(call)).reshape(call.out_shape)
 
 
 @operator(
@@ -48,7 +48,9 @@ def _reduce(call: OpCall, data: Array) -> Any:
 )
 def _mean(call: OpCall, data: Array) -> Any:
     data = call.summable(data)
-    return call.average(data.sum(_axes(call), data.dtype), _count(call)).reshape(call.out_shape)
+    return call.average(data.sum(reduced_axes(call), data.dtype), _count(call)).reshape(
+        call.out_shape
+    )
 
 
 @operator(
@@ -61,7 +63,7 @@ def _mean(call: OpCall, data: Array) -> Any:
     unbiased=False,
 )
 def _variance(call: OpCall, data: Array, mean: Array) -> Any:
-    squares = np.square(data - mean).sum(_axes(call))
+    squares = np.square(data - mean).sum(reduced_axes(call))
     return quotient(squares, _count(call) - call["unbiased"]).reshape(call.out_shape)
 
 
@@ -79,7 +81,7 @@ def _index_type(call: OpCall) -> Type:
 )
 def _arg_extreme(call: OpCall, data: Array) -> Any:
     """Over several axes, the index counts through all of them."""
-    axes, count = _axes(call), _count(call)
+    axes, count = reduced_axes(call), _count(call)
     rows = np.moveaxis(data, axes, range(-len(axes), 0)).reshape(*call.out_shape, count)
     find = getattr(np, call.op)
     return count - 1 - find(rows[..., ::-1], -1) if call["select_last_index"] else find(rows, -1)

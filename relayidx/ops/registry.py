@@ -35,7 +35,7 @@ class Operator:
 
     ``family`` is the plain operator of which it is a packed, quantized or dynamic form. If it sums,
     ``addends`` counts the terms of one element. If it rounds, its integers may be ``slack`` steps
-    from the real result.
+    from the real result. ``onnx`` is its converter.
     """
 
     arguments: tuple[str, ...] = ()
@@ -46,6 +46,7 @@ class Operator:
     family: str = ""
     addends: Callable[[OpCall], Dim] | None = None
     slack: float = ONE_ROUNDING
+    onnx: Function | None = None
 
     @cached_property
     def positions(self) -> dict[str, int]:

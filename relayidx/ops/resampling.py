@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import TensorType, Type
 from relayidx.ops.arrays import Array, along, relaid, rounded
 from relayidx.ops.calls import OpCall, UnknownError
@@ -72,7 +73,7 @@ def sampled(x: Array, taps: Taps, axis: int) -> Any:
     )
 
 
-def _places(mode: str, old: int, new: int, start: float = 0, end: float = 1) -> Array:
+def places_of(mode: str, old: int, new: int, start: float = 0, end: float = 1) -> Array:
     """Where each new pixel lies among the old, in float32 as TVM has it."""
     steps, scale = np.arange(new, dtype="float32"), np.float32(old) / np.float32(new)
     spacing = np.float32(old - 1) / np.float32(max(new - 1, 1))
@@ -88,7 +89,7 @@ def _places(mode: str, old: int, new: int, start: float = 0, end: float = 1) -> 
     return np.asarray(places[mode], "float32")
 
 
-def _taps(call: OpCall, at: Array, old: int) -> Taps:
+def taps_of(call: OpCall, at: Array, old: int) -> Taps:
     method, mode = (
         call["method"].removeprefix("bi").removeprefix("tri"),
         call["coordinate_transformation_mode"],
@@ -120,8 +121,8 @@ def _resize(call: OpCall, data: Array) -> Any:
     region = call["roi"] if mode == "tf_crop_and_resize" else [0] * rank + [1] * rank
     for axis, new in enumerate(call.per_axis("size", rank)):
         old = x.shape[axis + 2]
-        at = _places(mode, old, new, region[axis], region[rank + axis])
-        x = sampled(x, _taps(call, at, old), axis + 2)
+        at = places_of(mode, old, new, region[axis], region[rank + axis])
+        x = sampled(x, taps_of(call, at, old), axis + 2)
         if mode == "tf_crop_and_resize":
             is_outside = along((at < 0) | (at > old - 1), axis + 2, x.ndim)
             x = np.where(is_outside, call["extrapolation_value"], x)
@@ -176,15 +177,22 @@ def _upsampling_type(call: OpCall) -> Type:
     coordinate_transformation_mode="half_pixel",
 )
 def _upsampling(call: OpCall, data: Array) -> Any:
-    axes, sizes = spatial_axes(call), by_letter(call.out_shape, call["layout"])
+    op, attrs = as_resize(call)
+    return delegated(call, op, [data], attrs)
+
+
+def as_resize(call: OpCall) -> tuple[str, Attributes]:
+    """The operator and the attributes that do the work of a typed upsampling."""
+    assert isinstance(call.type, TensorType)
+    axes, sizes = spatial_axes(call), by_letter(call.type.shape, call["layout"])
     corners = "align_corners" if call.get("align_corners") else "asymmetric"
-    attrs = {
-        "size": [sizes[letter] for letter in axes],
-        "coordinate_transformation_mode": call.get("coordinate_transformation_mode", corners),
-        "rounding_method": "",
-    }
-    attrs |= {key: call[key] for key in ("layout", "method")}
-    return delegated(call, f"image.resize{len(axes)}d", [data], attrs)
+    return f"image.resize{len(axes)}d", Attributes(
+        size=[sizes[letter] for letter in axes],
+        coordinate_transformation_mode=call.get("coordinate_transformation_mode", corners),
+        rounding_method="",
+        layout=call["layout"],
+        method=call["method"],
+    )
 
 
 def regions_type(call: OpCall, key: str) -> Type:

@@ -105,7 +105,7 @@ def test_an_output_may_be_thrown_away(small, cli):
 @pytest.mark.parametrize(
     "words",
     [
-        "extract 0 -o x.onnx",
+        "extract 0 -o x.tflite",
         "fmt -o x.json",
         "fmt -o x.log.weights",
         "run --random 0 -o x.npy",

@@ -11,6 +11,7 @@ from relayidx.cli.options import (
     JSON,
     NODE_HELP,
     OUTPUT,
+    PARAMS,
     Option,
     command,
     node_list,
@@ -18,10 +19,11 @@ from relayidx.cli.options import (
 
 
 @command(
-    "text for TVM that computes only some nodes",
+    "the part that computes some nodes, as text for TVM or as ONNX",
     "model.relay %12 --from %8",
     JSON,
     OUTPUT,
+    PARAMS,
     Option("nodes", metavar="NODE", nargs="+", help=NODE_HELP),
     node_list("--from", "nodes that become inputs", dest="start", default=[]),
 )

@@ -6,10 +6,12 @@ from argparse import Namespace
 
 from relayidx import RelayIdxError, debug
 from relayidx.cli import console, inputs
+from relayidx.cli.commands.export import deliver_onnx, wants_onnx
 from relayidx.cli.options import (
     JSON,
     NODE_HELP,
     OUTPUT,
+    PARAMS,
     Option,
     command,
     switch,
@@ -18,10 +20,11 @@ from relayidx.words import label
 
 
 @command(
-    "text for TVM with more outputs",
+    "a model with more outputs, as text for TVM or as ONNX",
     "model.relay %4 %12 -o tapped.relay",
     JSON,
     OUTPUT,
+    PARAMS,
     Option("nodes", metavar="NODE", nargs="*", help=NODE_HELP),
     switch("--all", "tap every top-level tensor"),
 )
@@ -33,6 +36,11 @@ def tap(options: Namespace) -> None:
 
 def deliver(options: Namespace, made: debug.Tapped) -> None:
     """Write a model with new inputs or outputs, and tell which those are."""
+    if wants_onnx(options) and not options.json:
+        deliver_onnx(options, made)
+        return
+    if options.params:
+        raise RelayIdxError("--params is for ONNX; give -o model.onnx")
     if options.json:
         if options.output:
             console.deliver(options, made.text)

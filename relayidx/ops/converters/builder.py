@@ -1,0 +1,156 @@
+"""The ONNX nodes that converters write. Only an export loads this, as it needs the onnx extra."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from relayidx.ops.arrays import Array
+from relayidx.tensors import numpy_dtype, tvm_dtype
+
+OPSET = 21
+# A constant up to this size may be a shape, a scale or a few indices, which other nodes go by.
+SMALL = 4096
+_REJECTIONS = (
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+    onnx.defs.SchemaError,
+)
+
+
+class Builder:
+    """A list of nodes, which ``g.Add(x, 1)`` and the like extend. ONNX types each one at once.
+
+    Among a node's inputs, an array is a constant, a list is one of int64, and a Python number has
+    the data type of the last tensor. ``outputs`` counts the results, and other keywords are
+    attributes.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: list[ir.Node] = []
+        self.initializers: list[ir.Value] = []
+        self.known: dict[ir.Value, Array] = {}  # The values that are settled before a run.
+        self._literals: dict[tuple[Any, ...], ir.Value] = {}
+        self._counts = Counter[str]()
+
+    def __getattr__(self, op: str) -> Callable[..., Any]:
+        if not op[0].isupper():
+            raise AttributeError(op)
+        return partial(self._node, op)
+
+    def _node(self, op: str, *operands: Any, outputs: int | None = None, **attrs: Any) -> Any:
+        like = next((each for each in reversed(operands) if isinstance(each, ir.Value)), None)
+        inputs = [None if each is None else self.value(each, like) for each in operands]
+        made = [ir.Value(name=self._fresh(op)) for _ in range(outputs or 1)]
+        self._infer(node := ir.node(op, inputs, attrs, outputs=made))
+        self.nodes.append(node)
+        return made[0] if outputs is None else tuple(made)
+
+    def _infer(self, node: ir.Node) -> None:
+        inputs = [each for each in node.inputs if each is not None]
+        types = {each.name: ir.serde.serialize_value(each).type for each in inputs}
+        data = {
+            each.name: onnx.numpy_helper.from_array(self.known[each])
+            for each in inputs
+            if each in self.known and self.known[each].size <= SMALL
+        }
+        try:
+            schema = onnx.defs.get_schema(node.op_type, OPSET)
+            found = onnx.shape_inference.infer_node_outputs(schema, ir.to_proto(node), types, data)
+        except _REJECTIONS as error:
+            raise ValueError(f"ONNX's {node.op_type} says: {str(error).splitlines()[0]}") from None
+        for value in node.outputs:
+            value.type = ir.serde.deserialize_type_proto_for_type(found[value.name])
+            value.shape = ir.serde.deserialize_type_proto_for_shape(found[value.name])
+
+    def _fresh(self, stem: str) -> str:
+        self._counts[stem] += 1
+        return f"{stem}:{self._counts[stem]}"  # No name in Relay has a colon.
+
+    # Constants
+
+    def value(self, given: Any, like: Any = None) -> Any:
+        """A number, a list or an array as a constant; a value as it is."""
+        if isinstance(given, ir.Value):
+            return given
+        is_number = type(given) in (bool, int, float) and like is not None
+        dtype = like.dtype.numpy() if is_number else "int64" if isinstance(given, list) else None
+        array = np.asarray(given, dtype)
+        key = (array.dtype, array.shape, array.tobytes())
+        if key not in self._literals:
+            self._literals[key] = self.initializer(array, self._fresh("constant"))
+        return self._literals[key]
+
+    def initializer(self, array: Array, name: str) -> Any:
+        tensor = ir.tensor(array, name=name)
+        self.initializers.append(
+            value := ir.val(name, tensor.dtype, array.shape, const_value=tensor)
+        )
+        self.known[value] = array
+        return value
+
+    def constant(self, value: Any, what: str) -> Array:
+        if value not in self.known:
+            raise ValueError(f"its {what} must be constant")
+        return self.known[value]
+
+    # Data types
+
+    def dtype(self, x: Any) -> str:
+        return tvm_dtype(x.dtype.numpy())
+
+    def is_float(self, x: Any) -> bool:
+        return "float" in self.dtype(x)
+
+    def cast(self, x: Any, dtype: str) -> Any:
+        to = ir.DataType.from_numpy(np.dtype(numpy_dtype(dtype)))
+        return x if x.dtype == to else self.Cast(x, to=int(to))
+
+    def wide(self, x: Any) -> Any:
+        """In a type for which runtimes have every kernel. An integer wraps when it is cast back."""
+        if self.is_float(x):
+            return self.cast(x, "float32") if self.dtype(x) == "bfloat16" else x
+        return self.cast(
+            x, "int32" if x.dtype.itemsize < 4 or self.dtype(x) == "int32" else "int64"
+        )
+
+    def single(self, x: Any) -> Any:
+        """As float32, unless it is float64."""
+        return x if self.dtype(x) == "float64" else self.cast(x, "float32")
+
+    # Shapes
+
+    def scalar(self, x: Any) -> Any:
+        return x if x.shape is not None and not len(x.shape) else self.Reshape(x, [])
+
+    def dim(self, x: Any, axis: int) -> Any:
+        """The size of an axis, as a scalar."""
+        if x.shape is not None and isinstance(x.shape[axis], int):
+            return self.value(np.int64(x.shape[axis]))
+        return self.Gather(self.Shape(x), np.int64(axis))
+
+    def vector(self, *sizes: Any) -> Any:
+        """A shape of numbers and scalars."""
+        parts = (self.Reshape(e, [1]) if isinstance(e, ir.Value) else [e] for e in sizes)
+        return self.Concat(*parts, axis=0)
+
+    def permuted(self, x: Any, order: Sequence[int]) -> Any:
+        return x if list(order) == sorted(order) else self.Transpose(x, perm=[*map(int, order)])
+
+    def moved(self, x: Any, source: int, target: int, rank: int) -> Any:
+        """With one axis in another place."""
+        order = [axis for axis in range(rank) if axis != source % rank]
+        order.insert(target % rank, source % rank)
+        return self.permuted(x, order)
+
+    def along(self, x: Any, axis: int, rank: int) -> Any:
+        """One value, or one for each channel, shaped to broadcast along ``axis``."""
+        if x.shape is not None and all(dim == 1 for dim in x.shape):
+            return self.scalar(x)
+        return self.Reshape(x, [-1] + [1] * (rank - 1 - axis % rank))

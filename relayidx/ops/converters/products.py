@@ -1,0 +1,71 @@
+"""Sums of products, for convolutions and matrices alike. Those of integers stay exact."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from relayidx.ops.calls import OpCall
+from relayidx.ops.converters.common import Tensor, filled, result
+
+if TYPE_CHECKING:
+    from relayidx.ops.converters.builder import Builder
+
+Product = Callable[..., Tensor]
+# A tensor of integers is the sum of such terms: a factor, times bytes less their zero point.
+Term = tuple[int, Tensor, Tensor]
+
+
+def product_of(
+    g: Builder,
+    call: OpCall,
+    data: Tensor,
+    weight: Tensor,
+    zero_points: Sequence[Tensor],
+    of_floats: Product,
+    of_bytes: Product,
+    channels: tuple[int, int] = (-1, 1),
+) -> Tensor:
+    """``of_bytes`` takes two zero points. ``channels`` has their axis and the result's rank."""
+    if g.is_float(data):
+        dtype = "float32" if result(call).dtype == "float32" != g.dtype(data) else g.dtype(data)
+        return of_floats(g.wide(g.cast(data, dtype)), g.wide(g.cast(weight, dtype)))
+    zeros = [g.constant(each, "zero points") for each in zero_points] or [np.zeros((), int)] * 2
+    if np.ptp(zeros[0]):
+        raise ValueError("its data has a zero point for each channel")
+    terms = _terms(g, data, int(zeros[0].flat[0]))
+    shared = int(zeros[1].flat[0])
+    parts = [
+        _scaled(g, of_bytes(a, b, a_zero, b_zero), a_factor * b_factor)
+        for b_factor, b, b_zero in _terms(g, weight, shared)
+        for a_factor, a, a_zero in terms
+    ]
+    if np.ptp(zeros[1]):  # ONNX Runtime takes one zero point for a whole weight.
+        ones, own = filled(g, 1, "uint8", g.Shape(weight)), g.value(np.int32(shared - zeros[1]))
+        sums = (_scaled(g, of_bytes(a, ones, zero), factor) for factor, a, zero in terms)
+        parts.append(g.Mul(reduce(g.Add, sums), g.along(own, *channels)))
+    return reduce(g.Add, parts)
+
+
+def _scaled(g: Builder, x: Tensor, factor: int) -> Tensor:
+    return x if factor == 1 else g.Mul(x, factor)
+
+
+def _terms(g: Builder, x: Tensor, zero: int) -> list[Term]:
+    """All in uint8, since ONNX Runtime's products of signed bytes saturate on many processors."""
+    dtype = g.dtype(x)
+    if dtype not in ("int8", "uint8", "int16", "uint16"):
+        raise ValueError(f"ONNX has no such product of {dtype}")
+    limits = np.iinfo(dtype)
+    if not limits.min <= zero <= limits.max:
+        raise ValueError(f"its zero point {zero} is no {dtype}")
+    if dtype == "uint8":
+        return [(1, x, np.uint8(zero))]
+    x, zero = g.Sub(g.cast(x, "int32"), int(limits.min)), zero - int(limits.min)
+    low = (1, g.cast(x if limits.bits == 8 else g.Mod(x, 256), "uint8"), np.uint8(zero % 256))
+    if limits.bits == 8:
+        return [low]
+    return [low, (256, g.cast(g.Div(x, 256), "uint8"), np.uint8(zero // 256))]
