@@ -216,7 +216,7 @@ class _Export:
                 error if isinstance(error, ValueError) else "its attributes do not fit its operands"
             )
             return self._refused(node, f"{op}: {why}")
-        for each in g.nodes[first:]:
+        for each in reversed(g.nodes[first:]):  # The last one gets the plain name.
             each.name = self._layer_names.fresh(node.span or op, ":")
         self._fold(call, operands, value)
         return value

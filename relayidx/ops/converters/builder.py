@@ -153,4 +153,7 @@ class Builder:
         """One value, or one for each channel, shaped to broadcast along ``axis``."""
         if x.shape is not None and all(dim == 1 for dim in x.shape):
             return self.scalar(x)
-        return self.Reshape(x, [-1] + [1] * (rank - 1 - axis % rank))
+        shape = [-1] + [1] * (rank - 1 - axis % rank)
+        # A node for each bias would double the boxes in a viewer.
+        is_weight = x.const_value is not None
+        return self.value(self.known[x].reshape(shape)) if is_weight else self.Reshape(x, shape)
