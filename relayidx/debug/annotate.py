@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from relayidx.debug.profiles.times import KernelTime, kernel_times
+from relayidx.debug.profiles.times import KernelTime, kernel_times, time_remarks
 from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
 from relayidx.graph import flow
@@ -108,9 +108,8 @@ def annotate(
             remarks[ref.node].append(
                 each.text(with_shape=not (width and ref.type), with_time=not times) + was
             )
-    for timed in times:
-        for node, text in timed.remarks().items():
-            remarks[node].append(text)
+    for node, text in time_remarks(times):
+        remarks[node].append(text)
     if culprit:
         remarks[culprit].append("<-- the first NaN")
         notes = [*notes, f"the first NaN is in {culprit}, on line {culprit.line}"]

@@ -170,3 +170,26 @@ def test_the_vms_text_takes_its_profile(name, annotated):
 def test_what_is_no_profile_of_the_text(text, message, annotated):
     with pytest.raises(RelayIdxError, match=message):
         annotated(text)
+
+
+def test_a_partition_that_is_one_external_kernel_has_its_own_time():
+    here = HERE / "external"
+    module = relayidx.load(here / "model.relay")
+    found = debug.annotate(module, profile=here / "report.csv", fused=here / "fused.relay")
+    assert [time.covers for time in found.times] == [[0], [1], ["result"]]
+    assert re.search(r"%1 = @tvmgen.*// 1.0 us .* in tvmgen_default_ccompiler_main_0\n", found.text)
+
+
+@pytest.mark.parametrize("name", ["model", "partitioned"])
+def test_an_int8_kernel_ends_with_its_cast_and_a_partition_has_the_sum_inside(name):
+    here = HERE / "int8"
+    module = relayidx.load(here / f"{name}.relay")
+    found = debug.annotate(module, profile=here / "profile.csv", fused=here / "fused.relay")
+    kernels = [[module[key].op for key in time.covers] for time in found.times]
+    assert kernels[1] == ["qnn.conv2d", "nn.bias_add", "qnn.requantize", "clip", "cast"]
+    assert kernels[3][2:] == ["qnn.requantize", "clip", "cast", "qnn.add", "clip", "cast"]
+    assert kernels[4] == ["nn.adaptive_avg_pool2d", "cast"]
+    partitions = re.findall(r"= @tvmgen.*// (.*)", found.text)
+    assert [each.endswith("in 1 kernel inside") for each in partitions] == [True] * 2 * (
+        name != "model"
+    )

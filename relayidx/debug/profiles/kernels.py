@@ -29,8 +29,14 @@ def tied(fused: Module, rows: list[Row], path: str) -> tuple[Tied, list[str]]:
         require_fused(fused, "a profile")
         calls = kernel_calls(fused)
     by_hash = any(row.hash for row in rows)
-    ours = [flow.kernel_hash(call) if by_hash else _look_of_call(call) for call in calls]
+    ours = [
+        (flow.kernel_hash(call) or call.symbol) if by_hash else _look_of_call(call)
+        for call in calls
+    ]
     theirs = [row.hash or None if by_hash else _look_of_row(row) for row in rows]
+    if by_hash:  # The profiler gives an external kernel no hash, but its symbol as its name.
+        hashes = {call.symbol: key for call, key in zip(calls, ours, strict=True) if call.symbol}
+        theirs = [key or hashes.get(row.kernel) for row, key in zip(rows, theirs, strict=True)]
     strangers = [row for row, key in zip(rows, theirs, strict=True) if key and key not in {*ours}]
     if strangers or not any(theirs):
         why = (

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from relayidx.debug.profiles.covers import covered
 from relayidx.debug.profiles.kernels import tied
 from relayidx.debug.profiles.rows import read_rows
 from relayidx.debug.verdicts.faults import workers_first
@@ -15,10 +18,8 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.names import Key
 from relayidx.graph.node import Node
-from relayidx.graph.ports import tensors_in, tensors_of
 from relayidx.ir.walk import postorder
 from relayidx.matching.values.ties import Ties
-from relayidx.ops import Fact, facts_of
 from relayidx.runs.run import Run
 from relayidx.runs.storage.recorded import loaders
 from relayidx.words import counted, share_text, shortened
@@ -45,14 +46,6 @@ class Timed(NamedTuple):
     time: KernelTime
     nodes: list[Node]
 
-    def remarks(self) -> dict[Node, str]:
-        """What to say beside each of the nodes."""
-        if not self.nodes:
-            return {}
-        return {self.nodes[0]: str(self)} | dict.fromkeys(
-            self.nodes[1:], f"in the kernel of {self.nodes[0]}"
-        )
-
     def __str__(self) -> str:
         name = shortened(re.sub(r"^\w+?_(?=fused_)", "", self.time.kernel))
         others = shortened(", ".join(map(str, self.nodes[1:])))
@@ -74,8 +67,10 @@ def kernel_times(
     rows, notes = tied(ties.built if ties else module, read_rows(path), path)
     notes = [*own_notes, *notes]
     total, found = sum(row.microseconds for row, _ in rows) or 1, []
+    kernels = [call for _, call in rows if call]
+    computed = covered(module, kernels, ties) if ties else {call: [call] for call in kernels}
     for row, call in rows:
-        nodes = _originals(call, ties) if call and ties else [call] if call else []
+        nodes = computed[call] if call else []
         by_key = {node.key: node for node in nodes}
         covers = workers_first(nodes) if nodes else []
         last = nodes[-1].key if nodes else None
@@ -84,27 +79,27 @@ def kernel_times(
     return found, [*notes, *_untied([each.time for each in found])]
 
 
-def _originals(kernel: Node, ties: Ties) -> list[Node]:
-    """The nodes of the original that a kernel computes, in the order of execution."""
-    calls = [*(kernel.target.calls if kernel.target else ()), kernel]
-    refs = (ref for call in calls for ref in tensors_in(call))
-    originals = [original.node for original in map(ties.original_of, refs) if original]
-    operands = (ref for ref, _ in tensors_of(kernel.operands) if ref.source.node.kind != "constant")
-    inputs = [ties.original_of(ref) for ref in operands]
-    starts = {each.source.node for each in inputs if each} | {each.node for each in inputs if each}
-    own = [node for node in originals if node not in starts]
-    if own and None not in inputs:
-        # Between the tied nodes lie others, such as one that was folded.
-        between = postorder(own, lambda node: () if node in starts else flow.upstream(node))
-        reached = set(starts)
-        for node in between:
-            if not reached.isdisjoint(flow.upstream(node)):
-                reached.add(node)
-        own = [*flow.in_text_order(reached - starts - {own[-1]}), own[-1]]
-    if not any(Fact.RESHAPES in facts_of(call.op) for call in calls):
-        # A reshape has its operand's value, so a tie may lead to either side of one.
-        own = [node for node in own if Fact.RESHAPES not in facts_of(node.op)]
-    return [*dict.fromkeys(filter(flow.has_line, own))] or originals[-1:]
+def time_remarks(times: list[Timed]) -> Iterator[tuple[Node, str]]:
+    """What to say beside the nodes. The call of a function has the sum of the kernels in it."""
+    inside: dict[Node, list[KernelTime]] = defaultdict(list)
+    for timed in (each for each in times if each.nodes):
+        leader, *others = timed.nodes
+        yield leader, str(timed)
+        yield from ((node, f"in the kernel of {leader}") for node in others)
+        for call in postorder([leader], _call_around):
+            inside[call] += [] if call is leader else [timed.time]
+    for call, held in inside.items():
+        if held:
+            total, share = sum(e.microseconds for e in held), sum(e.share for e in held)
+            yield (
+                call,
+                f"{total:.1f} us ({share_text(share)}) in {counted(len(held), 'kernel')} inside",
+            )
+
+
+def _call_around(node: Node) -> list[Node]:
+    call = node.parent and flow.only_call(node.parent)
+    return [call] if call else []
 
 
 def _untied(times: list[KernelTime]) -> list[str]:
