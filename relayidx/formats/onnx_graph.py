@@ -14,6 +14,7 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from relayidx import limits
 from relayidx.edit.tap import Tapped
 from relayidx.errors import LimitError, RelayIdxError
+from relayidx.formats.onnx_names import Names, names_in
 from relayidx.graph import flow
 from relayidx.graph.attributes import attributes_of
 from relayidx.graph.digits import digit_notes
@@ -31,7 +32,7 @@ from relayidx.ops.arrays import mapped
 from relayidx.ops.converters.builder import OPSET, SMALL, Builder
 from relayidx.ops.registry import MISFITS
 from relayidx.tensors import numpy_dtype
-from relayidx.words import counted, label, shortened
+from relayidx.words import counted, shortened
 
 _IR_VERSION = 10  # The one that came with the opset.
 _MOST_NODES = 2_000_000  # Functions that call each other twice grow exponentially when inlined.
@@ -45,15 +46,21 @@ def converted(model: Module | Tapped, params: Mapping[str, Any]) -> Any:
         raise RelayIdxError(f"{module.name} cannot be exported: {conflicts[0]}")
     if module.main.result is None or module.outputs is None:
         raise RelayIdxError(f"{module.name} cannot be exported, as its result is not shown")
-    export = _Export(module, params, *_names(model, module))
+    renamed = model.renamed if isinstance(model, Tapped) else {}
+    feed = Feed(module.main, {renamed.get(key, key): array for key, array in params.items()})
+    strays = feed.given.keys() - {feed.key_of(each) for each in module.walk()}
+    if params and len(strays) == len(params) and not isinstance(model, Tapped):
+        raise RelayIdxError(f"the model has no input called {shortened(', '.join(params), 200)}")
+    export = _Export(module, feed, names_in(model, module))
     if export.obstacles:
         raise RelayIdxError(f"{module.name} cannot be exported to ONNX:{_listed(export.obstacles)}")
-    notes = model.notes if isinstance(model, Tapped) else digit_notes(module)
+    notes = [*(model.notes if isinstance(model, Tapped) else digit_notes(module)), *export.notes]
     if lifted := [each.name for each in export.inputs if "meta[" in each.name]:
-        notes = [
-            *notes,
-            f"the text has no metadata, so {counted(len(lifted), 'constant')} became inputs",
-        ]
+        notes.append(
+            f"the text has no metadata, so {counted(len(lifted), 'constant')} became inputs"
+        )
+    if strays and not isinstance(model, Tapped):
+        notes.append(f"the model has no input called {shortened(', '.join(sorted(strays)), 200)}")
     g = export.builder
     graph = ir.Graph(
         export.inputs,
@@ -69,31 +76,6 @@ def converted(model: Module | Tapped, params: Mapping[str, Any]) -> Any:
     return ir.to_proto(RemoveUnusedNodesPass()(made).model)
 
 
-def _names(model: Module | Tapped, module: Module) -> tuple[dict[Node, str], list[str]]:
-    """Those of the nodes and of the outputs. A piece has the ones of the whole model."""
-    nodes = model.nodes if isinstance(model, Tapped) else {each: each for each in module.walk()}
-    inputs = {*module.main.params}
-    names = {
-        module[new]: old.name if old.name and module[new] in inputs else str(old)
-        for old, new in nodes.items()
-        if module[new] in inputs or old.index is not None or _is_a_named_value(old)
-    }
-    if isinstance(model, Tapped):
-        by_name = {each.name: each for each in inputs}
-        names |= {by_name[name]: label(key) for key, name in model.new_inputs.items()}
-    outputs, keys = [], {module[new]: str(old) for old, new in nodes.items()}
-    for port in module.outputs or ():
-        name = keys.get(node := module[port.index or 0], str(node))
-        outputs.append(port.name or (name if port.field is None else f"{name}.{port.field}"))
-    return names, outputs
-
-
-def _is_a_named_value(node: Node) -> bool:
-    """A let's value goes by its variable, in a function that has that name to itself."""
-    is_bound = any(flow.let_value(use.user) is node for use in node.uses)
-    return is_bound and flow.has_line(node) and node.owner is not None and not node.owner.owner
-
-
 def _listed(obstacles: Mapping[str, list[Node]]) -> str:
     return "".join(
         f"\n  {shortened(', '.join(map(str, dict.fromkeys(nodes))), 200)}: {why}"
@@ -104,27 +86,31 @@ def _listed(obstacles: Mapping[str, list[Node]]) -> str:
 class _Export:
     """A builder's nodes with their ``inputs`` and ``outputs``, or else the ``obstacles``."""
 
-    def __init__(
-        self, module: Module, params: Mapping[str, Any], names: dict[Node, str], outputs: list[str]
-    ) -> None:
+    def __init__(self, module: Module, feed: Feed, names: Names) -> None:
         self.builder, self.obstacles = Builder(), defaultdict[str, list[Node]](list)
         self.inputs: list[Any] = []
-        self._feed, self._names = Feed(module.main, params), names
+        self._feed, self._names = feed, names.nodes
         self._tensor_names, self._layer_names = UniqueNames(), UniqueNames()
         self._named: set[Any] = set()
         self._weights: Values = {}
         self._running: list[Function] = []
         values = {param: self._leaf(param) for param in module.main.params}
-        taken = {self._feed.key_of(each) for each in (*values, *module.walk())}
-        if params and not taken & params.keys():
-            raise RelayIdxError(
-                f"the model has no input called {shortened(', '.join(params), 200)}"
-            )
         result = self._result_of(module.main, ChainMap(values))
         self.outputs: list[Any] = []
-        for value, name in () if self.obstacles else zip(leaves(result), outputs, strict=True):
-            is_ready = value.name == name and value not in (*self.inputs, *self.outputs)
-            self.outputs.append(value if is_ready else self._with_name(value, name))
+        self.notes: list[str] = []
+        if not self.obstacles:
+            self._add_outputs([*leaves(result)], names)
+
+    def _add_outputs(self, values: list[Any], names: Names) -> None:
+        given = set[str]()
+        for position, (value, name) in enumerate(zip(values, names.outputs, strict=True)):
+            if position >= names.own and name in given:  # The model gives this tap by itself.
+                continue
+            is_ready = value.name == name and name not in given and value.producer() is not None
+            self.outputs.append(output := value if is_ready else self._with_name(value, name))
+            given.add(name)
+            if output.name != name:
+                self.notes.append(f"output {position} is called {output.name}, as {name} is taken")
 
     def _result_of(self, function: Function, values: ChainMap[Node, Any]) -> Any:
         def needs(node: Node) -> list[Node]:

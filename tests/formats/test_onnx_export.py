@@ -97,6 +97,11 @@ ZEROS = '%0 = arange(3, 7, 2, dtype="int32"); '
         ("nn.adaptive_avg_pool2d(%x, output_size=[2, 3])", IMAGE, "int8"),
         ("nn.max_pool2d(%x, pool_size=[2, 2], strides=[2, 2], padding=[1, 1], ceil_mode=True)", IMAGE, "uint8"),
         ("mean(%x, axis=[1])", (4, 5), "int8"),
+        ("sum(%x, axis=[1])", (4, 5), "int32"),
+        ("sum(%x, axis=[1])", (4, 5), "int64"),
+        ("%0 = sign(%x); %1 = multiply(%0, -9223372036854775807i64); floor_divide(%1, 7i64)", (9,), "int64"),
+        ("nn.max_pool2d(%x, pool_size=[2, 2], strides=[2, 2], padding=[1, 1], ceil_mode=True)", IMAGE, "float16"),
+        ("%0 = abs(%x); (%0, 1f)", (2,), "float32"),
         ("image.resize2d(%x, size=[21, 21])", IMAGE, "uint8"),
         ("clip(%x, a_min=-1e+09f, a_max=9f)", (9,), "int8"),
         ("clip(%x, a_min=1f, a_max=-1f)", (9,), "float32"),
@@ -218,3 +223,25 @@ def test_large_weights_go_to_a_file_of_their_own(tmp_path, monkeypatch):
     assert (tmp_path / "m.onnx").stat().st_size < len(before) - 1000
     weights = onnx.load(tmp_path / "m.onnx").graph.initializer
     assert [e.raw_data for e in weights] == [e.raw_data for e in model.graph.initializer]
+
+
+def test_a_tap_keeps_the_names_of_outputs_and_params_and_repeats_no_output():
+    params = f'{X}, %fc.weight: Tensor[(3), float32], output_tensor_names=["b", "a"]'
+    module = relayidx.parse(main("%0 = add(%x, %fc.weight); %1 = exp(%0); (%1, %0)", params))
+    graph = relayidx.to_onnx(debug.tap(module), {"fc.weight": np.ones(3)}).graph
+    assert (names(graph.input), names(graph.output)) == (["x"], ["b", "a", "%0", "%1"])
+    plain = relayidx.parse(main("%0 = abs(%x); %1 = exp(%0); (%1, %0)", X))
+    assert names(relayidx.to_onnx(debug.tap(plain)).graph.output) == ["%1", "%0"]
+
+
+def test_an_output_that_cannot_have_its_name_is_noted():
+    module = relayidx.parse(main("abs(%x)", f'{X}, output_tensor_names=["x"]'))
+    assert relayidx.to_onnx(module).doc_string == "output 0 is called x:1, as x is taken"
+
+
+def test_a_runtime_may_hand_on_more_bits_than_it_records():
+    params = ", ".join(tensor(name, (2000,), "float16") for name in "xyz")
+    module = relayidx.parse(main("%0 = multiply(%x, %y); add(%0, %z)", params))
+    x, y, z = np.random.default_rng(0).standard_normal((3, 2000)).astype("float16")
+    values = {"%0": x * y, "result": (x.astype("float32") * y + z).astype("float16")}
+    assert debug.check(debug.load_run(module, values), {"x": x, "y": y, "z": z}).ok

@@ -33,6 +33,14 @@ def _mod(g: Builder, _: OpCall, a: Tensor, b: Tensor) -> Tensor:
     return g.Mod(a, b, fmod=1) if g.is_float(a) else g.Sub(a, g.Mul(g.Div(a, b), b))
 
 
+def _floor_divide(g: Builder, _: OpCall, a: Tensor, b: Tensor) -> Tensor:
+    quotient = g.Div(a, b)
+    if g.is_float(a):
+        return g.Floor(quotient)
+    was_rounded_up = g.Not(g.Equal(g.Mod(a, b), g.Sub(a, g.Mul(quotient, b))))
+    return g.Sub(quotient, g.cast(was_rounded_up, g.dtype(a)))
+
+
 def _floor_mod(g: Builder, _: OpCall, a: Tensor, b: Tensor) -> Tensor:
     if not g.is_float(a):
         return g.Mod(a, b)
@@ -81,9 +89,7 @@ convert_each(
         "trunc_divide": lambda g, _, a, b: (
             truncated(g, g.Div(a, b)) if g.is_float(a) else g.Div(a, b)
         ),
-        "floor_divide": lambda g, _, a, b: (
-            g.Floor(g.Div(a, b)) if g.is_float(a) else g.Div(g.Sub(a, g.Mod(a, b)), b)
-        ),
+        "floor_divide": _floor_divide,
         "mod trunc_mod": _mod,
         "floor_mod": _floor_mod,
         "left_shift": lambda g, _, a, by: _shifted(g, a, by, "LEFT"),

@@ -106,6 +106,8 @@ def _l2_normalize(g: Builder, call: OpCall, x: Tensor) -> Tensor:
 
 @converts("nn.lrn", wide=True)
 def _local_response_norm(g: Builder, call: OpCall, x: Tensor) -> Tensor:
+    if call["size"] % 2 == 0:
+        raise ValueError("its size must be odd")
     attrs = {key: float(call[key]) for key in ("alpha", "beta", "bias")}
     y = g.LRN(g.moved(x, call["axis"], 1, rank(call)), size=call["size"], **attrs)
     return g.moved(y, 1, call["axis"], rank(call))

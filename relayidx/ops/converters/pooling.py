@@ -15,6 +15,7 @@ from relayidx.ops.converters.layers import padded
 from relayidx.ops.dims import Shape, by_letter, in_layout
 from relayidx.ops.pooling import pool_windows
 from relayidx.ops.windows import SPATIAL, Window, spatial_axes
+from relayidx.tensors import float_info, numpy_dtype
 
 if TYPE_CHECKING:
     from relayidx.ops.converters.builder import Builder
@@ -63,7 +64,9 @@ def _max_pool(g: Builder, call: OpCall, data: Tensor) -> Tensor:
     x, dtype = channels_first(g, call, data), g.dtype(data)
     if (attrs := _own_attributes(call)) and (g.is_float(x) or dtype in ("int8", "uint8")):
         return in_own_layout(g, call, g.MaxPool(g.wide(x) if g.is_float(x) else x, **attrs))
-    lowest = float(np.finfo(g.dtype(g.wide(x))).min) if g.is_float(x) else int(np.iinfo(dtype).min)
+    lowest = (
+        float(float_info(numpy_dtype(dtype)).min) if g.is_float(x) else int(np.iinfo(dtype).min)
+    )
     return in_own_layout(g, call, _folded(g, g.wide(x), pool_windows(call), g.Max, lowest))
 
 

@@ -21,20 +21,31 @@ def _reduced(g: Builder, call: OpCall, x: Tensor, how: str) -> Tensor:
     return getattr(g, f"Reduce{how}")(x, axes, keepdims=keeps) if axes else x
 
 
+def _total(g: Builder, call: OpCall, x: Tensor) -> Tensor:
+    """ONNX Runtime sums integers as float64 and saturates, so each 32 bits are summed apart."""
+    if g.is_float(x):
+        return _reduced(g, call, x, "Sum")
+    if g.dtype(x) == "int32":
+        return _reduced(g, call, g.cast(x, "int64"), "Sum")
+    low = g.BitwiseAnd(x, 2**32 - 1)
+    high = _reduced(g, call, g.Div(g.Sub(x, low), 2**32), "Sum")
+    return g.Add(g.Mul(high, 2**32), _reduced(g, call, low, "Sum"))
+
+
 def _count(g: Builder, call: OpCall, x: Tensor) -> Tensor:
     return g.cast(g.ReduceProd(g.Gather(g.Shape(x), [*reduced_axes(call)]), keepdims=0), g.dtype(x))
 
 
 @converts(" ".join(_REDUCTIONS), wide=True, ignores="exclude")
 def _reduce(g: Builder, call: OpCall, x: Tensor) -> Tensor:
-    return _reduced(g, call, x, _REDUCTIONS[call.op])
+    return _total(g, call, x) if call.op == "sum" else _reduced(g, call, x, _REDUCTIONS[call.op])
 
 
 @converts("mean", wide=True, ignores="exclude")
 def _mean(g: Builder, call: OpCall, x: Tensor) -> Tensor:
     if g.is_float(x):
         return _reduced(g, call, x, "Mean")
-    wrapped = g.cast(_reduced(g, call, x, "Sum"), result(call).dtype)
+    wrapped = g.cast(_total(g, call, x), result(call).dtype)
     return g.Div(g.wide(wrapped), _count(g, call, x))
 
 
