@@ -8,7 +8,8 @@ from typing import Any
 from relayidx.ir.attributes import Attributes, Era, Unknown
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
 
-IMPLYING = ("split", "nn.contrib_dense_pack", "nn.batch_matmul")
+_REDUCTIONS = ("sum", "prod", "mean", "max", "min", "all", "any")
+IMPLYING = ("split", "nn.contrib_dense_pack", "nn.batch_matmul", *_REDUCTIONS)
 
 
 def with_implied(
@@ -25,6 +26,9 @@ def with_implied(
         return _packed_dense(attrs, shapes[1], result)
     elif op == "nn.batch_matmul" and len(shapes) == 2 and not attrs and not attrs.is_partial:
         implied = _old_batch_matmul(shapes[0], shapes[1], era)
+    elif op in _REDUCTIONS and attrs.get("axis") == [] and shapes and result == operands[0]:
+        # An empty list now means every axis, but to TVM 0.8 it meant none.
+        implied = {"axis": [*range(len(shapes[0]))], "exclude": True} if result else {}
     else:
         implied = {}
     return attrs.changed(implied) if implied else attrs

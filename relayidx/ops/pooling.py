@@ -15,6 +15,7 @@ from relayidx.ops.dims import applied, by_letter, in_layout, product
 from relayidx.ops.facts import Fact
 from relayidx.ops.registry import Rule, operator
 from relayidx.ops.windows import SPATIAL, Window, patches, spatial_axes, window_defaults, windows_of
+from relayidx.tensors import float_info
 
 
 def pooling_defaults(rank: int) -> dict[str, Any]:
@@ -55,7 +56,9 @@ def _folded(x: Array, windows: list[Window], combine: Any, fill: Any = 0) -> Any
 
 
 def _max_pool(call: OpCall, data: Array) -> Any:
-    lowest = np.iinfo(data.dtype).min if is_integer(data) else np.finfo(data.dtype).min
+    lowest = (
+        np.iinfo(data.dtype).min if is_integer(data) else float(float_info(call.value(0).dtype).min)
+    )
     return in_own_layout(
         call, _folded(channels_first(call, data), pool_windows(call), np.maximum, lowest)
     )

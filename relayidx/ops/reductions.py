@@ -19,7 +19,7 @@ _REDUCING: dict[str, Any] = {"keepdims": False, "exclude": False}
 
 def reduced_axes(call: OpCall) -> tuple[int, ...]:
     rank, listed = len(call.shape()), call.get("axis")
-    if listed is None:
+    if listed in (None, []):
         return tuple(range(rank))
     chosen = {axis_in(axis, rank) for axis in (listed if isinstance(listed, list) else [listed])}
     return tuple(axis for axis in range(rank) if (axis in chosen) != bool(call["exclude"]))

@@ -187,6 +187,7 @@ def corner_cases():
         "a scalar's reciprocal": (lambda x: relay.cast(x / const(41.0), "int32"), steps * np.float32(41)),
         "a folded scalar's reciprocal": (lambda x: x / relay.sqrt(const(41.0**2)), grid),
         "quantize at ties": (lambda x: qnn.quantize(x, const(0.026), const(0)), steps * np.float32(0.013)),
+        "a window of padding": (lambda x: relay.nn.max_pool2d(x, 2, 2, padding=1, ceil_mode=True), grid.astype("float16")),
         "a mean that wraps": (lambda x: relay.mean(x, 1), np.full((1, 4), 200, "uint8")),
         "requantize of int64": (lambda x: qnn.requantize(x, const(0.5), const(1), const(1.0), const(0), out_dtype="int32"), np.int64([2**33 + 8])),
         "a clip to 24 bits": (lambda x: relay.clip(x, -8388608, 8388607), np.int32([2**30, -(2**30)])),
