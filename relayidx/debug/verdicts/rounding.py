@@ -17,6 +17,7 @@ import numpy as np
 from relayidx.debug.verdicts import sorts, sums
 from relayidx.debug.verdicts.arithmetic import FLOAT16, Arithmetic, coarsest
 from relayidx.debug.verdicts.tape import Stretch, TapedCall, Traced, unrounded, value_of
+from relayidx.graph import flow
 from relayidx.graph.digits import attribute_doubts, is_rounded
 from relayidx.interpret.values import leaves
 from relayidx.ops import Fact, OpCall, facts_of, family_of, record_of
@@ -35,6 +36,7 @@ _TRUNCATION = 0.5  # A device that truncates loses this share of a last bit, on 
 # Integers that a sum goes on to mix are moved by this many steps, three times a real rounding's
 # typical error. Then a few samples reach as far as the worst of a million real elements.
 _MIXED_STEPS = 1.0
+_NARROW = ("float16", "bfloat16")
 
 
 class Directions:
@@ -140,6 +142,13 @@ class Roundings:
         if self._arithmetic.precision is not None:
             given = enumerate(entry.operands[: record.first_scale])
             shaken |= {at for at, operand in given if _has_given_floats(operand)}
+        elif Fact.EXACT not in record.facts:
+            # A device may record a narrow float, and yet hand the next call all of its bits.
+            nodes = enumerate(entry.node.operands[: len(entry.operands)])
+            narrow = (
+                at for at, node in nodes if node.dtype in _NARROW and flow.has_line(node.source)
+            )
+            shaken |= {at for at in narrow if _has_given_floats(entry.operands[at])}
         return shaken
 
     def _redo(self, directions: Directions, entry: TapedCall, call: OpCall) -> Any:
