@@ -61,16 +61,27 @@ class Blame:
         self._mistakes: dict[TensorRef, list[Symptom]] = {}
         self._tied = {each.ref: each for each in tied if flow.has_line(each.ref.node)}
         given = [each for each in reference.tensors if each.node and not flow.has_line(each.node)]
+        self._inputs: dict[str, Recorded] = {}  # Those of the second run, unless it converts them.
         for ref, (other, *_) in theirs.items():
             if not (flow.has_line(ref.node) or flow.has_line(other.ref.node)):
-                given += _as_recorded(ref, other)
+                given += (own := _as_recorded(ref, other))
+                if (
+                    own
+                    and ref.node.name
+                    and other.ref.node.type == ref.node.type
+                    and ref.field is None
+                ):
+                    self._inputs[ref.node.name] = own[0]
         self._given = [each for each in given if not each.is_computed]
 
-    def _replay(self, of_reference: bool, apply: Apply = plainly) -> Replay:
+    def _replay(
+        self, of_reference: bool, apply: Apply = plainly, inputs: Mapping[str, Any] | None = None
+    ) -> Replay:
         tensors = list(self._given)
         for ref, saved, other in self._tied.values():
             tensors += [Recorded(saved, *ref)] if of_reference else _as_recorded(ref, other)
-        return Replay(Run(self._reference.module, tensors), self._reference.params, apply)
+        run = Run(self._reference.module, tensors)
+        return Replay(run, {**self._reference.params, **(inputs or {})}, apply)
 
     def explained(self, judge: Judge, far: set[Node], close: set[Node]) -> Explanation:
         """Judge the nodes that are ``far`` apart, and those that are ``close`` but not the same.
@@ -154,15 +165,20 @@ class Blame:
             before = (own.get(each, inherited.get(each, 0)) for each in flow.upstream(node))
             inherited[node] = max(before, default=0)
         added = {n: own[n] - inherited[n] if own[n] > inherited[n] else 0.0 for n in own}
-        differing = {ref.node for ref, error in errors.items() if error.differing} & own.keys()
-        if later := differing.difference(flow.earliest(differing)):
+        apart = (ref.node for ref, error in errors.items() if error.differing)
+        differing = {node for node in apart if node in own or node.name is not None}
+        if later := differing.difference(flow.earliest(differing)) & own.keys():
             with suppress(LimitError):
-                added.update(self._by_themselves(later))
+                names = (node.name for node in differing if node.name in self._inputs)
+                inputs = {f"%{name}": loaded(self._inputs[name]) for name in names if name}
+                added.update(self._by_themselves(later, inputs))
         return added
 
-    def _by_themselves(self, nodes: set[Node]) -> Iterator[tuple[Node, float]]:
+    def _by_themselves(
+        self, nodes: set[Node], inputs: Mapping[str, Any]
+    ) -> Iterator[tuple[Node, float]]:
         """The relative error of each node against what the second run's own inputs give."""
-        for node, pairs in self._replay(of_reference=False):
+        for node, pairs in self._replay(of_reference=False, inputs=inputs):
             if node in nodes and all(isinstance(expected, np.ndarray) for _, expected in pairs):
                 errors = []
                 for tensor, expected in pairs:

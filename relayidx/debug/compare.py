@@ -95,7 +95,10 @@ class Comparer:
         computed = list(filter(flow.has_line, differing))
         earliest, added = flow.earliest(set(computed)), blame.added_errors(errors)
         least = self._judge.tolerance.rtol or SURELY_ROUNDING
-        suspects = [*earliest, *(node for node in computed if added[node] > least)]
+        inputs = [node for node in differing if node.name is not None]
+        # What only hands on the difference of an input is not to blame for it.
+        fed = {*postorder(inputs, lambda node: [use.user for use in node.uses])}
+        suspects = [n for n in earliest if n not in fed] + [n for n in computed if added[n] > least]
         suspects.sort(key=lambda node: -added[node])
         stretches, explained = _Stretches(self._worst), {*earliest[:1], *suspects[:SUSPECTS_SHOWN]}
         unseen, last_agreeing = stretches.before(earliest[0]) if earliest else ([], [])
@@ -105,7 +108,7 @@ class Comparer:
             first=earliest[0].key if earliest else None,
             diverging=_keys(computed),
             weights=_keys(n for n in differing if n.kind == "constant" and n.index is None),
-            inputs=_keys(node for node in differing if node.name is not None),
+            inputs=_keys(inputs),
             errors=[
                 self._fault(ref, stretches, ref.node in explained, watch)
                 for ref in errors

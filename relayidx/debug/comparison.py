@@ -32,8 +32,8 @@ class Comparison(NodeResult):
 
     ``first`` differs though no computed value before it does. If ``unseen`` nodes lead to it that
     were not compared, the fault may lie in those: after the ones in ``last_agreeing``.
-    ``suspects`` are the nodes that add error, the worst first. ``weights`` (constants) and
-    ``inputs`` (parameters) that differ are listed apart.
+    ``suspects`` are the nodes that add error, the worst first; to read an input that differs adds
+    none. ``weights`` (constants) and ``inputs`` (parameters) that differ are listed apart.
 
     ``pairs`` has the metrics of all that was ``compared``, and ``errors`` of what differs;
     those of ``first`` and the five worst suspects have their symptoms and worst elements.
@@ -70,8 +70,8 @@ class Comparison(NodeResult):
     def _lines(self, width: int, full: bool = False) -> list[str]:
         if self.misread:
             return []
-        lines = []
-        if error := next((each for each in self.errors if each.node == self.first), None):
+        lines, first = differing_inputs(self), self.first if self.first in self.suspects else None
+        if error := next((each for each in self.errors if each.node == first), None):
             lines += [f"first to differ: {label(error.node)}, where {error}"]
             lines += [*details(error), *self._quoted(leader(error), width)]
         lines += [*gap(self), *self._suspects()]
@@ -112,9 +112,15 @@ class Comparison(NodeResult):
         return [f"{title}:", *table(shown, "    ", right=3)] if len(rows) > 1 else []
 
 
+def differing_inputs(found: Comparison) -> list[str]:
+    """The line that must come first if the two runs were not given the same values."""
+    names = shortened(", ".join(map(label, found.inputs)), 100)
+    return [f"the inputs differ ({names}), and so does all that follows from them"] if names else []
+
+
 def gap(found: Comparison) -> list[str]:
     """The line that says between which nodes the fault lies, if calls there were not compared."""
-    if found.first is None or not found.unseen:
+    if found.first not in found.suspects or not found.unseen:
         return []
     after = shortened(", ".join(map(label, found.last_agreeing))) or "the inputs"
     unseen = counted(len(found.unseen), "call")

@@ -293,3 +293,12 @@ def test_behind_a_difference_a_call_is_tied_to_itself_and_not_to_a_nearer_neighb
     found = debug.compare_models(a, b, [{"x": X, "w": W}])
     assert [(pair.node, pair.other) for pair in found.pairs if pair.node != pair.other] == []
     assert found.suspects == [0]
+
+
+def test_other_inputs_are_said_first_and_blame_no_layer():
+    module = relayidx.parse("%0 = exp(%x); %1 = nn.relu(%0); negative(%1)")
+    x = np.linspace(-1, 1, 50, dtype="float32")
+    found = debug.compare(*(relayidx.evaluate(module, {"x": x * factor}) for factor in (1, 1.5)))
+    assert (found.inputs, found.suspects) == (["%x"], [])
+    assert found.report().startswith("the inputs differ (%x)")
+    assert "first to differ" not in found.report()
