@@ -21,22 +21,26 @@ function toggleTheme() {
 
 function step(among, by) {
   const at = among.indexOf(chosen);
-  go(among.at(at < 0 ? Math.min(by, 0) : (at + by) % among.length));
+  walkTo(among.at(at < 0 ? Math.min(by, 0) : (at + by) % among.length));
 }
 
+// Along the main graph, an open body gives way to that of the next call.
+const walkTo = (node) => go(node, { opens: node?.frame === "main" && !byId("inside").hidden && chosen?.frame === "main" });
+
 function follow(side) {
-  const reached = chosen ? linked(chosen[side]) : nodes.slice(0, 1);
+  // The main function has no box, and in a text without a result it comes first.
+  const reached = chosen?.boxes.length ? linked(chosen[side]) : nodes.filter((node) => node.boxes.length).slice(0, 1);
   if (!reached.length) return;
   siblings = reached;
   const opener = openers.get(chosen?.frame); // Out of a function, the way leads through that call.
   const passed = chosen?.op ? [] : linked(opener?.args ?? []);
   const through = reached.find((node) => (side === "args" ? passed.includes(node) : node === opener));
-  go(through ?? reached.find((node) => node.boxes[0] === node.id) ?? reached[0]);
+  walkTo(through ?? reached.find((node) => node.boxes[0] === node.id) ?? reached[0]);
 }
 
-function closeBody(call) {
-  byId("inside").hidden = true;
-  go(call);
+function enter(event) {
+  if (hits.length > 1 && hits.includes(chosen)) stepHits(event.shiftKey ? -1 : 1);
+  else go(linked(chosen?.result ?? [])[0] ?? chosen);
 }
 
 function leave() {
@@ -44,7 +48,7 @@ function leave() {
     byId("search").value = "";
     search();
   } else if (!byId("inside").hidden) {
-    closeBody(boxesAround(chosen)[chosen?.frame === "main" ? 0 : 1]);
+    go(boxesAround(chosen)[chosen?.frame === "main" ? 0 : 1]);
   }
   byId("search").blur();
 }
@@ -57,10 +61,10 @@ function switchText() {
   byId("form").ariaPressed = byId("form").ariaPressed !== "true";
   parts = findParts();
   markHits();
-  choose(chosen, { closely: false });
+  choose(chosen, { closely: false, opens: byId("body").contains(drawings.get(chosen?.opens) ?? null) && !byId("inside").hidden });
 }
 
-const closeAll = () => closeBody(boxesAround(chosen).at(-1));
+const closeAll = () => go(boxesAround(chosen).at(-1));
 const showKeys = () => byId("help").showModal();
 
 function stepFindings(by) {
@@ -69,14 +73,14 @@ function stepFindings(by) {
 }
 
 const fit = () => cameras().forEach((camera) => camera.fit());
-const zoom = (factor) => (chosen && chosen.frame !== "main" ? body : graph).zoom(factor);
+const zoom = (factor) => Camera.active.zoom(factor);
 const keys = {
   "/": () => byId("search").select(),
   ArrowUp: () => follow("args"),
   ArrowDown: () => follow("users"),
   ArrowLeft: (event) => step(event.shiftKey ? siblings : nodes, -1),
   ArrowRight: (event) => step(event.shiftKey ? siblings : nodes, 1),
-  Enter: () => go(linked(chosen?.result ?? [])[0] ?? chosen),
+  Enter: enter,
   Escape: leave,
   n: () => stepFindings(1),
   p: () => stepFindings(-1),
@@ -90,7 +94,7 @@ const keys = {
 };
 
 addEventListener("keydown", (event) => {
-  if (byId("help").open) return;
+  if (document.querySelector("dialog[open]")) return;
   const isTaken = event.target === byId("search") || (event.key === "Enter" && event.target.matches("a, button"));
   if (!keys[event.key] || (isTaken && event.key !== "Escape") || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
@@ -101,11 +105,22 @@ for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("c
 // A control that the mouse has used must not keep Enter to itself. A key's click has no `detail`.
 addEventListener("click", (event) => event.detail && event.target.closest("a, button")?.blur(), { capture: true });
 
-const resizing = new ResizeObserver(() => cameras().forEach((camera) => {
-  if (camera.isFitted) camera.fit();
-  boxesAround(chosen).forEach((box) => camera.reveal(box.id, false));
-}));
-[graph, body].forEach((camera) => resizing.observe(camera.pane));
+const reframe = () => cameras().forEach((camera) => frame(camera, false));
+addEventListener("resize", reframe);
+
+// `share` gives the part of the main area that lies left of the pointer, or below it.
+function makeDraggable(id, property, share) {
+  byId(id).addEventListener("pointerdown", (event) => byId(id).setPointerCapture(event.pointerId));
+  byId(id).addEventListener("pointermove", (event) => {
+    if (!byId(id).hasPointerCapture(event.pointerId)) return;
+    const area = document.querySelector("main");
+    area.style.setProperty(property, `${Math.min(Math.max(share(event, area.getBoundingClientRect()), 0.1), 0.9) * 100}%`);
+    reframe();
+  });
+}
+
+makeDraggable("column-divider", "--left", (event, area) => (event.clientX - area.left) / area.width);
+makeDraggable("row-divider", "--bottom", (event, area) => (area.bottom - event.clientY) / area.height);
 
 const isDark = matchMedia("(prefers-color-scheme: dark)").matches;
 setTheme(remembered((storage) => storage.getItem("relayidx-theme")) ?? (isDark ? "dark" : "light"));

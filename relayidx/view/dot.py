@@ -6,7 +6,6 @@ import html
 import textwrap
 from collections.abc import Iterator
 
-from relayidx.graph import flow
 from relayidx.graph.node import Node
 from relayidx.ir.walk import postorder
 from relayidx.view.labels import operator_of, operators_in, shape_of
@@ -75,10 +74,11 @@ class Dot:
 
     def _box(self, node: Node) -> str:
         picture, mark = self._picture, self._picture.marks.get(node)
-        css, fill = ("plain", "#ffffff") if flow.has_line(node) else ("input", _INPUT_FILL)
+        css, fill = ("plain", "#ffffff") if operator_of(node) else ("input", _INPUT_FILL)
         css, fill = (mark.css, mark.fill) if mark else (css, fill)
         links = picture.folded_into(node) if node.name is None else []
-        folded = ", ".join(link.written.replace("meta[relay.Constant]", "const") for link in links)
+        names = (picture.name_of(link.node) for link in links)
+        folded = ", ".join(names).replace("meta[relay.Constant]", "const")
         passed = ", ".join(picture.name_of(link.node) for link in picture.arguments[node])
         details = [
             *textwrap.wrap(", ".join(operators_in(node)), _WIDTH, max_lines=3, placeholder=" ..."),
@@ -90,7 +90,7 @@ class Dot:
         small = "".join(
             f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text
         )
-        title = f"<b>{_cell(picture.name_of(node))}</b>  {_cell(operator_of(node))}"
+        title = f"<b>{_cell(picture.name_of(node))}</b>  {_cell(picture.operator_of(node))}"
         style = ' style="rounded,filled,dashed"' if mark is Mark.UNRECORDED else ""
         style += " peripheries=2" if picture.body_of(node) else ""
         label = f"{mark.sign + ' ' if mark else ''}{title}{small}"

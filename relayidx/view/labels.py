@@ -22,11 +22,13 @@ def operator_of(node: Node) -> str:
         return f"field {node.field}"
     if node.kind == "missing":
         return "not shown"
+    if node.kind == "var" and node.owner and node.owner.kind == "match":
+        return "pattern variable"
     return node.kind if flow.has_line(node) else ""
 
 
 def operators_in(node: Node) -> list[str]:
-    """Those that a function or its call runs, each once with a count; the layers first."""
+    """Those that a function or its call runs, in the order of their first use, with counts."""
 
     def calls(each: Node) -> list[Node]:
         function = flow.function_of(each)
@@ -34,7 +36,7 @@ def operators_in(node: Node) -> list[str]:
         return function.calls if function and is_entered else []
 
     leaves = (each for each in postorder([node], calls) if each is not node and not calls(each))
-    counts = Counter(sorted(map(operator_of, leaves), key=lambda op: "nn." not in op))
+    counts = Counter(map(operator_of, leaves))
     return [op if count == 1 else f"{op} x{count}" for op, count in counts.items()]
 
 

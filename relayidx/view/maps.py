@@ -15,7 +15,7 @@ from relayidx.ops.arrays import Array
 from relayidx.ops.dims import layout_axes
 
 _MOST_CELLS = 56  # Along one side of a map. ResNet's first stage has as many pixels.
-_NOT_FINITE = 255  # The other bytes are shades.
+_FLAT, _NOT_FINITE = 254, 255  # The other bytes are shades.
 
 
 def maps_of(ref: TensorRef, expected: Array, actual: Array) -> list[dict[str, Any]]:
@@ -28,7 +28,7 @@ def maps_of(ref: TensorRef, expected: Array, actual: Array) -> list[dict[str, An
         is_same = (x == y) | (np.isnan(x) & np.isnan(y))
         tensors = np.abs(x), np.abs(y), np.where(is_same, 0, np.abs(x - y))
         return [
-            _maps(title, axes, *tensors)
+            _maps(title, axes, tensors, _is_flat(y, axes) & ~_is_flat(x, axes))
             for title, axes in _views(ref, x.shape).items()
             if any(x.shape[axis] > 1 for group in axes for axis in group)
         ]
@@ -46,7 +46,9 @@ def _views(ref: TensorRef, shape: tuple[int, ...]) -> dict[str, list[list[int]]]
     return {**plane, f"by axis {line}": [[line]]}
 
 
-def _maps(title: str, axes: list[list[int]], *tensors: Array) -> dict[str, Any]:
+def _maps(
+    title: str, axes: list[list[int]], tensors: tuple[Array, ...], is_dead: Array
+) -> dict[str, Any]:
     expected, actual, error = (
         _cells(tensor, axes, pool)
         for tensor, pool in zip(tensors, (np.mean, np.mean, np.max), strict=True)
@@ -59,9 +61,14 @@ def _maps(title: str, axes: list[list[int]], *tensors: Array) -> dict[str, Any]:
         "most": most,
         "worst": worst,
         "expected": _shades(expected, most),
-        "actual": _shades(actual, most),
+        "actual": _shades(actual, most, is_dead),
         "error": _shades(error, worst),
     }
+
+
+def _is_flat(tensor: Array, axes: list[list[int]]) -> Array:
+    """Whether each cell has one value throughout. An unwritten int8 is far from its zero point."""
+    return np.asarray(_cells(tensor, axes, np.min) == _cells(tensor, axes, np.max))
 
 
 def _step(shape: tuple[int, ...], group: list[int], sides: int) -> int:
@@ -85,8 +92,12 @@ def _largest(cells: Array) -> float:
     return float(cells[np.isfinite(cells)].max(initial=0))
 
 
-def _shades(cells: Array, most: float) -> str:
+def _shades(cells: Array, most: float, is_flat: Any = False) -> str:
     """One byte for each cell. Only a cell that is exactly 0 gets 0."""
-    shades = np.ceil(cells / (most or 1) * (_NOT_FINITE - 1)).clip(0, _NOT_FINITE - 1)
-    data = np.where(np.isfinite(cells), shades, _NOT_FINITE).astype("uint8").tobytes()
+    shades = np.ceil(cells / (most or 1) * (_FLAT - 1)).clip(0, _FLAT - 1)
+    data = (
+        np.where(np.isfinite(cells), np.where(is_flat, _FLAT, shades), _NOT_FINITE)
+        .astype("uint8")
+        .tobytes()
+    )
     return base64.b64encode(data).decode()

@@ -19,6 +19,7 @@ class Mark(Enum):
     ADDED = "+", "added", "#cdf2d4"
     CHANGED = "~", "changed", "#ffeaa7"
     MOVED = "»", "moved", "#e9defa"
+    RETYPED = "↻", "has another type", "#e9defa"
     SLOW = "★", "slow", "#ffd199"
     SKIPPED = "?", "skipped", "#ffffff"
     AGREES = "✓", "agrees", "#e2f5e6"

@@ -11,10 +11,11 @@ from relayidx.files import PathLike
 from relayidx.graph import flow
 from relayidx.graph.module import Module, main_of, mentioned
 from relayidx.graph.names import Key
-from relayidx.graph.node import Node
+from relayidx.graph.node import Function, Node
 from relayidx.graph.ports import TensorRef
 from relayidx.matching.diff.changes import changes_between
 from relayidx.matching.diff.moves import move_text, place_of
+from relayidx.view.labels import shape_of
 from relayidx.view.marks import Mark
 from relayidx.view.wiring import value_of
 from relayidx.words import Progress, counted, label, shortened
@@ -29,6 +30,8 @@ if TYPE_CHECKING:  # A plain picture needs no numpy.
 _MOST_MAPPED = 100  # A tensor's maps take up to 25 kB, and a page should stay at a few megabytes.
 _SLOW_SHARE = 0.05  # At most twenty kernels stand out.
 _ERROR = "relative error"
+# These lists have the gravest first, and the others go in the order of execution.
+RANKED = ("Faults", "Suspects", "Time", "NaN or infinity")
 
 
 class ListItem(NamedTuple):
@@ -135,9 +138,10 @@ class Overlay:
         self.notes += found.notes
         for key in found.checked:
             self._mark(self._at(key), Mark.AGREES)
+        faults = sorted(found.errors, key=size_of, reverse=True)
         self.lists["Faults"] = [
             ListItem(self._mark(self._at(each.node), Mark.FAULTY, str(each)), _gist(each))
-            for each in found.errors
+            for each in faults
         ]
         skipped = ((self._at(key), why) for key, why in found.skipped.items())
         self.lists["Skipped"] = [
@@ -148,30 +152,34 @@ class Overlay:
         errors.update((self._at(each.node), size_of(each)) for each in found.errors)
         self.plots.append(Plot(_ERROR, errors))
         self.headlines += [*_no_verdict(found), tally_line(found)]
-        self._show_evidence(found.errors)
+        self._show_evidence(faults)
 
     def show_comparison(self, a: Run, b: Run, **settings: Any) -> None:
         from relayidx.debug.compare import compare
-        from relayidx.debug.comparison import SUSPECTS_SHOWN, coverage, gap
+        from relayidx.debug.comparison import SUSPECTS_SHOWN, coverage, differing_inputs, gap
         from relayidx.debug.verdicts.metrics import percent, size_of
 
         found = compare(a, b, watch=self._keep_maps, **settings)
         self.notes += found.notes
         differing, errors = [], dict[Node, float]()
-        worst = next(iter(found.suspects), found.first)
-        first_mark = Mark.FIRST if worst == found.first else Mark.EARLIEST
+        worst = next(iter(found.suspects), None)
+        first = found.first if found.first in found.suspects else None
+        first_mark = Mark.FIRST if worst == first else Mark.EARLIEST
         for pair in found.pairs:
             node = self._at(pair.node)
             errors[node] = max(errors.get(node, 0), size_of(pair))
             if pair.differing:
-                mark = first_mark if pair.node == found.first else Mark.DIFFERS
+                is_cause = pair.node in found.inputs and first is None
+                mark = (
+                    Mark.FIRST if is_cause else first_mark if pair.node == first else Mark.DIFFERS
+                )
                 differing.append(ListItem(self._mark(node, mark, str(pair)), str(pair)))
             elif flow.has_line(node):
                 self._mark(node, Mark.AGREES)
         added = {pair.node: percent(pair.added_error) for pair in found.pairs}
         self.lists["Suspects"] = [ListItem(self._at(k), f"adds {added[k]}") for k in found.suspects]
         for rank, key in enumerate(found.suspects[:SUSPECTS_SHOWN], 1):
-            is_worst = key == worst != found.first
+            is_worst = key == worst != first
             node = self._mark(self._at(key), Mark.WORST if is_worst else Mark.SUSPECT)
             self.remarks[node].insert(0, f"suspect {rank}: adds {added[key]}")
         self.lists["Differ"] = differing
@@ -180,16 +188,19 @@ class Overlay:
         self._mark_unrecorded(errors)
         computed = {node: error for node, error in errors.items() if flow.has_line(node)}
         self.plots.append(Plot(_ERROR, computed))
-        if worst is not None and worst != found.first:
-            self.headlines.append(f"{label(worst)} adds the most error: {added[worst]}")
-        first = [] if found.first is None else [f"first to differ: {label(found.first)}"]
-        self.headlines += [*_no_verdict(found), *first, *gap(found), *coverage(found)]
+        self.headlines += differing_inputs(found)
+        if worst not in (None, first):
+            self.headlines.append(
+                f"{label(found.suspects[0])} adds the most error: {added[found.suspects[0]]}"
+            )
+        start = [] if first is None else [f"first to differ: {label(first)}"]
+        self.headlines += [*_no_verdict(found), *start, *gap(found), *coverage(found)]
         ranks = {key: rank for rank, key in enumerate(found.suspects)}
         wrong = (each for each in found.errors if each.node in found.diverging)
         self._show_evidence(sorted(wrong, key=lambda each: ranks.get(each.node, len(ranks))))
 
     def show_times(self, profile: PathLike, fused: Module | None, run: Run | None) -> None:
-        from relayidx.debug.profiles.times import kernel_times
+        from relayidx.debug.profiles.times import kernel_times, time_remarks
 
         times, notes = kernel_times(self.module, profile, fused, run)
         totals: dict[Node, float] = defaultdict(float)
@@ -199,10 +210,12 @@ class Overlay:
             self.lists["Time"].append(ListItem(leader, str(timed)))
             if leader:
                 totals[leader] += timed.time.microseconds
-            for node, text in timed.remarks().items():
-                self.remarks[value_of(node)].append(text)
-                if timed.time.share >= _SLOW_SHARE:
+            # A composite must not look slow for a call that another one's kernel has taken in.
+            for node in timed.nodes if timed.time.share >= _SLOW_SHARE else ():
+                if node.parent in (timed.nodes[0].parent, self.module.main):
                     self._mark(node, Mark.SLOW)
+        for node, text in time_remarks(times):
+            self.remarks[value_of(node)].append(text)
         self.plots.append(Plot("microseconds", totals))
         total = sum(each.time.microseconds for each in times)
         self.headlines += [f"{counted(len(times), 'kernel')} take {total:,.1f} us", *notes]
@@ -231,6 +244,13 @@ class Overlay:
         self.lists["Changed"] = [
             entry(x, Mark.CHANGED, *(each.text for each in reasons))
             for x, reasons in changes.reasons.items()
+        ]
+        self.lists["Retyped"] = [
+            entry(x, Mark.RETYPED, f"now {shape_of(new)}")
+            for x in changes.matched
+            if (old := x.node) and (new := paired[x].node) and not isinstance(old, Function)
+            if old.type and new.type and shape_of(old) != shape_of(new)
+            if not any(each.gist == "type" for each in changes.reasons.get(x, ()))
         ]
         self.lists["Removed"] = [entry(x, Mark.REMOVED) for x in changes.removed]
         self.lists["Moved"] = [entry(x, Mark.MOVED, move(x)) for x in changes.moved]

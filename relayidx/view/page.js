@@ -36,58 +36,89 @@ function pinsOf(ids) {
     const isHit = hitBoxes.has(node.id);
     const isMarked = node.mark && !node.mark.is_quiet;
     const short = `${node.mark ? `${node.mark.sign} ` : ""}${node.name}`;
-    const operators = (node.operators.length ? node.operators : [node.op]).map((op) => op.replace(/^(nn\.)?(contrib_)?/, ""));
+    const all = node.operators.length ? node.operators : [node.op];
+    const layer = Math.max(all.findIndex((op) => op.includes("nn.")), 0); // It says more than a cast before it.
+    const operators = all.slice(layer).map((op) => op.replace(/^(nn\.)?(contrib_)?/, ""));
     return {
       id: node.id,
       rank: isChosen ? 4 : isHit ? 3 : isMarked ? 2 + 1 / (2 + node.mark.rank) : node.op ? 1 : 0,
       classes: [node.mark?.css ?? (node.op ? "" : "input"), isHit ? "hit" : "", isChosen ? "chosen" : ""].join(" "),
       least: isMarked ? node.mark.sign : "",
       short,
-      longer: [3, 2, 1].map((count) => `${short} ${operators.slice(0, count).join(", ")}${operators.length > count ? " …" : ""}`.trim()),
+      longer: [3, 2, 1].map((count) => `${short} ${layer ? "… " : ""}${operators.slice(0, count).join(", ")}${operators.length > count ? " …" : ""}`.trim()),
     };
   });
   return pins.sort((a, b) => b.rank - a.rank);
 }
 
-const clicked = (id) => visit(nodeWithId.get(id), { opens: true, closely: false });
+// One click opens a body beside the main graph. Inside a body, where the next would replace it, it takes two.
+function clicked(id, event, camera) {
+  const isSecond = event.detail > 1;
+  if (isSecond && camera === graph) return;
+  const isSignpost = event.target.matches(".signpost");
+  if (byId("inside").hidden) {
+    const pane = graph.pane.getBoundingClientRect();
+    byId("pictures").classList.toggle("body-above", event.clientY > pane.top + pane.height / 2);
+  }
+  visit(nodeWithId.get(id), { opens: camera === graph || isSecond, closely: false, held: !isSignpost && !isSecond && camera });
+}
+
 const graph = new Camera(byId("graph"), pinsOf, clicked);
 const body = new Camera(byId("body"), pinsOf, clicked);
 const cameras = () => (byId("inside").hidden ? [graph] : [graph, body]);
 
 // The second pane has the body that holds the node, or else the one that its box opens.
 function showBody(node, opens) {
-  const isOpened = node?.opens && (opens || node.boxes[0] !== node.id || (node.frame === "main" && !byId("inside").hidden));
-  const frame = isOpened ? node.opens : node?.frame;
-  const owner = nodeWithId.get(frame);
+  const isOpened = node?.opens && (opens || node.boxes[0] !== node.id);
+  const owner = nodeWithId.get(isOpened ? node.opens : node?.frame);
   byId("inside").hidden = !owner;
+  Camera.active = owner ? body : graph;
   if (!owner) return;
   const calls = boxesAround(owner).reverse();
   byId("trail").replaceChildren("Inside ", ...calls.flatMap((call) => [linkTo(call), ` ${call.op} › `]), linkTo(owner));
-  body.show(drawings.get(frame));
+  body.show(drawings.get(owner.id));
 }
 
-function choose(node, { opens = false, closely = true } = {}) {
+// `held` is the camera under the pointer, whose drawing must not move.
+function choose(node, { opens = false, closely = true, held = null } = {}) {
   chosen = node ?? null;
   const isOuterCall = node?.opens && node.boxes[0] === node.id && !boxesAround(node).some((box) => box.frame === node.opens);
   if (isOuterCall) openers.set(node.opens, node);
   const boxes = boxesAround(node).map((box) => box.id);
-  const args = linked(node?.args ?? []);
   const near = node ? linked([...node.args, ...node.users]) : [];
   setClass("chosen", node ? partsOf(node) : []);
   setClass("holder", boxes.filter((id) => id !== node.id));
   setClass("near", [...near.flatMap(partsOf), ...(node?.arrows ?? [])]);
   showDetails(node);
-  showBody(node, opens);
+  if (held) held.holdStill(() => showBody(node, opens));
+  else showBody(node, opens);
   for (const camera of cameras()) {
-    if (camera.isFitted) camera.fit(); // Its pane may have grown or shrunk.
-    boxes.forEach((id) => camera.reveal(id, closely, id === node.id ? args.map((arg) => arg.id) : []));
+    camera.neighbours = near.map((each) => each.id);
+    if (camera !== held) frame(camera, closely);
     camera.drawPins();
+    camera.drawSignposts();
   }
   for (const each of document.querySelectorAll("[data-node]")) {
     each.classList.toggle("current", each.dataset.node === node?.id);
   }
-  const line = node && [node.id, ...boxes, node.frame].map((id) => parts.get(`line-${id}`)).find(Boolean);
-  if (line) showLines(line, args.map((arg) => parts.get(`line-${arg.id}`)).filter(Boolean));
+  showText(node, boxes);
+}
+
+function frame(camera, closely) {
+  if (camera.isFitted) camera.fit(); // Its pane may have grown or shrunk.
+  boxesAround(chosen).forEach((box) => camera.reveal(box.id, closely));
+}
+
+// A variable has no line, and is shown where it is declared.
+function showText(node, boxes) {
+  byId("text").querySelector("span.chosen")?.classList.remove("chosen");
+  if (!node) return;
+  const lineOf = (id) => parts.get(`line-${id}`);
+  const words = lineOf(node.id) ? [] : lineOf(node.declared_in)?.querySelectorAll(".variable") ?? [];
+  const word = [...words].find((each) => each.textContent === node.name);
+  word?.classList.add("chosen");
+  const line = word ?? [node.id, ...boxes, node.frame].map(lineOf).find(Boolean);
+  if (line) showLines(line, linked(node.args).map((arg) => lineOf(arg.id)).filter(Boolean));
 }
 
 // The lines of the arguments come into view too, if the pane can hold them with it.
@@ -98,79 +129,3 @@ function showLines(line, others) {
   const top = Math.min(topOf(line), ...others.map(topOf).filter((each) => bottom - each <= text.clientHeight));
   if (top < 0 || bottom > text.clientHeight) text.scrollTo(0, text.scrollTop + (top + bottom - text.clientHeight) / 2);
 }
-
-// The address. A click or a finished search adds an entry to the history, and a key does not.
-
-function go(node, options, write = "replaceState") {
-  if (!node) return;
-  choose(node, options);
-  if (location.hash !== addressOf(node)) history[write](null, "", addressOf(node));
-  if (!byId("search").value) byId("hits").textContent = "";
-}
-
-const visit = (node, options) => go(node, options, "pushState");
-
-function followAddress() {
-  const typed = location.hash.slice(1);
-  let node = nodeAtAnchor.get(typed.replace(/^%/, ""));
-  try {
-    node ??= nodeAtAnchor.get(decodeURIComponent(typed).replace("%", ""));
-  } catch {
-    // It is not an address that we wrote.
-  }
-  choose(node);
-  byId("hits").textContent = typed && !node ? `no match for #${typed}` : "";
-}
-
-addEventListener("hashchange", followAddress);
-addEventListener("click", (event) => {
-  const link = event.target.closest("a[href]");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault(); // The browser would do nothing for the address that it already has.
-  visit(nodeAtAnchor.get(decodeURIComponent(link.hash.slice(1))));
-});
-byId("text").addEventListener("click", (event) => {
-  const owner = nodeWithId.get(event.target.closest("div")?.id.replace("line-", ""));
-  const word = event.target.matches(".index, .variable, .number") ? event.target.textContent : "";
-  const links = owner ? [...owner.args, ...owner.runs, ...owner.params] : [];
-  const [mentioned] = linked(links.filter((link) => link.written === word));
-  const numbered = event.target.matches(".index") && !owner?.is_added && nodeAtAnchor.get(word.slice(1));
-  visit(mentioned || numbered || owner);
-});
-
-// Search
-
-let isSearchFinished = false;
-
-const markHits = () => setClass("hit", hits.flatMap((node) => [...node.boxes, `line-${node.id}`]));
-
-function search() {
-  const wanted = byId("search").value.trim().toLowerCase();
-  const mentions = (node) => [node.name, node.op, node.span].some((text) => text?.toLowerCase().includes(wanted));
-  const names = data.anchors.filter(([anchor]) => anchor.toLowerCase() === wanted.replace("%", ""));
-  const exact = linked(names.map(([, id]) => ({ id })));
-  const isIndex = /^%\d+$/.test(wanted) || (/^\d+$/.test(wanted) && exact.length);
-  const rank = (node) => (exact.includes(node) ? 0 : node.op ? 1 : 2); // Weights come last.
-  hits = wanted && !isIndex ? nodes.filter((node) => mentions(node) || exact.includes(node)) : exact;
-  hits.sort((a, b) => rank(a) - rank(b));
-  isSearchFinished = false;
-  markHits();
-  if (wanted) showHit(0);
-  else followAddress();
-}
-
-function showHit(position) {
-  const at = (position + hits.length) % hits.length;
-  byId("hits").textContent = hits.length ? `${at + 1} of ${hits.length}` : "no match";
-  choose(hits[at], { closely: hits.length === 1 || isSearchFinished });
-}
-
-byId("search").addEventListener("input", search);
-byId("search").addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && byId("search").value.trim()) {
-    const by = event.shiftKey ? -1 : Number(isSearchFinished);
-    isSearchFinished = true;
-    showHit(Math.max(hits.indexOf(chosen), 0) + by);
-    visit(chosen);
-  }
-});

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import json
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -15,18 +16,27 @@ from relayidx.graph import flow
 from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Function, Node
 from relayidx.graph.records import plain
-from relayidx.pretty import WIDTH, blocks
+from relayidx.pretty import blocks
 from relayidx.text.highlight import tokens
 from relayidx.text.printer import Printer
 from relayidx.view.dot import Dot
-from relayidx.view.labels import operator_of, operators_in
+from relayidx.view.labels import operators_in
 from relayidx.view.layout import effort_for, laid_out
 from relayidx.view.marks import Mark
-from relayidx.view.overlays import Evidence
+from relayidx.view.overlays import RANKED, Evidence, ListItem
 from relayidx.view.picture import Picture
 from relayidx.view.wiring import Link, result_of, value_of
 
-_SCRIPTS = ("camera.js", "evidence.js", "panels.js", "page.js", "controls.js")
+_SCRIPTS = (
+    "camera.js",
+    "evidence.js",
+    "panels.js",
+    "page.js",
+    "address.js",
+    "search.js",
+    "controls.js",
+)
+_COLUMNS = 88  # What the text pane holds in a window of 1280 pixels.
 Blocks = Iterable[tuple[Node | None, list[str]]]
 
 
@@ -75,7 +85,11 @@ class _Page:
             yield f'<span class="key {mark.css}">{mark.sign} {mark.meaning}</span>'
 
     def data(self) -> dict[str, Any]:
-        lists = {title: entries for title, entries in self._overlay.lists.items() if entries}
+        lists = {
+            title: entries if title in RANKED else sorted(entries, key=self._place)
+            for title, entries in self._overlay.lists.items()
+            if entries
+        }
         return {
             "nodes": [*map(self._record, self._ids)],
             "anchors": self._anchors(),
@@ -91,6 +105,9 @@ class _Page:
                 for title, values in self._overlay.plots
             ],
         }
+
+    def _place(self, item: ListItem) -> float:
+        return self._picture.order.get(item.node, math.inf) if item.node else math.inf
 
     def _entry(self, node: Node | None, text: str) -> dict[str, Any]:
         name = self._picture.name_of(node) if node else ""
@@ -117,7 +134,7 @@ class _Page:
         return {
             "id": self._ids[node],
             "name": picture.name_of(node),
-            "op": operator_of(node),
+            "op": picture.operator_of(node),
             "operators": operators_in(node),
             "type": str(node.type or ""),
             "span": node.span,
@@ -136,7 +153,10 @@ class _Page:
             "remarks": self._overlay.remarks.get(node, []),
             "inside": self._plain_links(picture.findings_inside.get(node, ())),
             "evidence": [*map(self._evidence, self._overlay.evidence.get(node, ()))],
-            "now": now and now.text,
+            "now": now and picture.in_our_names(now.text),
+            "declared_in": self._ids.get(node.owner)
+            if node.name is not None and node.owner
+            else None,
             "mark": mark
             and {"css": mark.css, "sign": mark.sign, "is_quiet": mark.is_quiet, "rank": mark.rank},
         }
@@ -144,7 +164,10 @@ class _Page:
     def _evidence(self, evidence: Evidence) -> dict[str, Any]:
         return {
             "field": evidence.fault.field,
-            "symptoms": [*map(str, evidence.fault.symptoms)],
+            "symptoms": [
+                ("mistake" if each.mistake else "symptom", str(each))
+                for each in evidence.fault.symptoms
+            ],
             "worst": [*map(str, evidence.fault.worst)],
             "covers": self._plain_links(evidence.covers),
             "maps": evidence.maps,
@@ -168,10 +191,16 @@ class _Page:
     def listing(self, blocks_of: Callable[[Module], Blocks]) -> Iterator[str]:
         yield from self._lines(blocks_of(self._picture.module), self._picture.centre is None)
         other = self._overlay.other
-        if other and (added := [*self._lines(blocks_of(other), is_whole=False)]):
+        if other and (
+            added := [*self._lines(self._in_our_names(blocks_of(other)), is_whole=False)]
+        ):
             name = html.escape(os.path.basename(other.name))
-            yield f"<h2>The added lines of {name}, with that file's numbers</h2>"
+            yield f"<h2>The added lines of {name}</h2>"
             yield from added
+
+    def _in_our_names(self, pieces: Blocks) -> Blocks:
+        added = (piece for piece in pieces if piece[0] in self._ids)
+        return ((node, [*map(self._picture.in_our_names, lines)]) for node, lines in added)
 
     def _lines(self, pieces: Blocks, is_whole: bool) -> Iterator[str]:
         for node, lines in pieces:
@@ -185,7 +214,7 @@ class _Page:
 
 
 def _pretty_blocks(module: Module) -> Blocks:
-    return blocks(module, WIDTH)
+    return blocks(module, _COLUMNS)
 
 
 def _tvm_blocks(module: Module) -> Blocks:
@@ -197,6 +226,5 @@ def _tvm_blocks(module: Module) -> Blocks:
 
 def _coloured(line: str) -> str:
     words = ((style, html.escape(word)) for _, style, word in tokens(line))
-    return "".join(
-        w if style == "plain" else f'<span class="{style}">{w}</span>' for style, w in words
-    )
+    spans = (w if style == "plain" else f'<span class="{style}">{w}</span>' for style, w in words)
+    return "".join(spans).replace('new:<span class="index">', '<span class="index">new:')

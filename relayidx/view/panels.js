@@ -16,12 +16,15 @@ function linkTo(link) {
   return node ? element("a", { href: addressOf(node) }, text) : element("span", {}, text);
 }
 
+const signOf = (link) => nodeWithId.get(link.id)?.mark?.sign ?? "";
+const signedLinkTo = (link) => element("span", {}, `${signOf(link)} `, linkTo(link));
+
 function showDetails(node) {
   byId("details").scrollTop = 0;
   if (!node) return byId("details").replaceChildren(element("p", {}, "Choose a node in the graph or the text. ", element("kbd", {}, "?"), " lists the keys."));
   const rows = [
     ...node.remarks.map((remark) => ["note", [remark]]),
-    ["look inside at", node.inside.map(linkTo)],
+    ["look inside at", node.inside.map(signedLinkTo)],
     ...node.evidence.flatMap(evidenceRows),
     ["now", [node.now]],
     ["type", [node.type]],
@@ -43,10 +46,11 @@ function plotOf({ title, values }) {
   const bars = Object.entries(values).map(([id, value]) => [nodeWithId.get(id), Number(value)]);
   const most = Math.max(0, ...bars.map(([, value]) => value).filter(Number.isFinite));
   const spelt = (value) => (Number.isFinite(value) ? Number(value.toPrecision(3)) : "not finite");
-  const links = bars.map(([node, value]) => {
+  const links = bars.map(([node, value], at) => {
     const bar = element("a", { href: addressOf(node), title: `${node.name}: ${spelt(value)}` });
     const height = Number.isFinite(value) ? value && Math.max(value / most, 0.03) : 1;
-    bar.style.setProperty("--height", `${height * 100}%`);
+    // Where bars are too many to stand side by side, the higher one is in front.
+    bar.style.cssText = `--height: ${height * 100}%; --at: ${at}; --count: ${bars.length}; z-index: ${Math.ceil(height * 1000)}`;
     bar.dataset.node = node.id;
     return bar;
   });
@@ -58,11 +62,13 @@ function listOf({ title, entries }) {
   const items = entries.map((entry) => {
     const op = nodeWithId.get(entry.id)?.op;
     const words = [op !== entry.name && op, entry.text].filter(Boolean);
-    const item = element("li", {}, linkTo(entry), ` ${words.join(": ")}`);
+    const item = element("li", {}, signedLinkTo(entry), ` ${words.join(": ")}`);
     item.dataset.node = entry.id;
     return item;
   });
-  return [element("h2", {}, `${title} (${entries.length})`), element("ol", {}, ...items)];
+  const heading = element("h2", {}, `${title} (${entries.length})`);
+  byId("lists").append(element("button", { onclick: () => heading.scrollIntoView() }, heading.textContent));
+  return [heading, element("ol", {}, ...items)];
 }
 
 byId("findings").append(...data.plots.filter((plot) => Object.values(plot.values).some(Boolean)).map(plotOf), ...data.lists.flatMap(listOf));

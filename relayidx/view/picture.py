@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,11 +15,13 @@ from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node
 from relayidx.ir.types import TensorType
 from relayidx.ir.walk import postorder
+from relayidx.view.labels import operator_of
 from relayidx.view.marks import Mark
 from relayidx.view.overlays import Overlay
 from relayidx.view.wiring import Link, Wiring, result_of, value_of
 
 Frame = Node | None  # A function, or None for the main one.
+_NUMBERED = re.compile(r"%\d+\b|meta\[relay\.Constant\]\[\d+\]")
 
 
 class Arrow(NamedTuple):
@@ -60,14 +63,15 @@ class Picture:
             self.wiring.merge(Wiring(overlay.other), overlay.paired.get)
         self.arguments, self.users = self.wiring.arguments, self.wiring.users()
         self.nodes = [n for n in self.arguments if not (n.kind == "constant" and self.is_added(n))]
-        self.ids = {node: f"n{n}" for n, node in enumerate(self.nodes)}  # Never the user's text.
+        self.order = {node: n for n, node in enumerate(self.nodes)}  # That of execution.
+        self.ids = {node: f"n{n}" for node, n in self.order.items()}  # Never the user's text.
         self.centre: Node | None = None
         weights = self._likely_weights()
         self.hosts = {node: self._host(node, weights) for node in self.nodes}
 
     @cached_property
     def findings_inside(self) -> dict[Node, list[Node]]:
-        """For each box that holds or opens them, the nodes with a mark worth a look."""
+        """For each box that holds or opens them, the nodes worth a look, the gravest first."""
         holders: dict[Frame, list[Node]] = defaultdict(list)
         for box in (node for node in self.nodes if self.hosts[node] is node):
             if body := self.body_of(box):
@@ -79,8 +83,9 @@ class Picture:
                 return holders.get(node) or ([host] if host else [])
             return holders.get(self.wiring.frames[node], [])
 
-        inside = defaultdict(list)
-        for node in (node for node, mark in self.overlay.marks.items() if not mark.is_quiet):
+        inside, marks = defaultdict(list), self.overlay.marks
+        marked = (node for node in self.order if node in marks and not marks[node].is_quiet)
+        for node in sorted(marked, key=lambda each: marks[each].rank):
             for box in (each for each in postorder([node], around) if each is not node):
                 inside[box].append(node)
         return dict(inside)
@@ -100,6 +105,19 @@ class Picture:
 
     def name_of(self, node: Node) -> str:
         return f"new:{node}" if self.is_added(node) else str(node)
+
+    def in_our_names(self, text: str) -> str:
+        """A text of the other file, in which no number can pass for one of this file."""
+
+        def ours(found: re.Match[str]) -> str:
+            other, name = self.overlay.other, found[0]
+            own = self.overlay.paired.get(other[name]) if other and name in other else None
+            return str(own) if own and own.index is not None else f"new:{name}"
+
+        return _NUMBERED.sub(ours, text)
+
+    def operator_of(self, node: Node) -> str:
+        return self.in_our_names(operator_of(node)) if self.is_added(node) else operator_of(node)
 
     def body_of(self, node: Node) -> Node | None:
         """The frame that its box opens."""

@@ -41,6 +41,9 @@ class Wiring:
             params = call.target.params if call.target else ()
             for param, argument in zip(params, flow.arguments_of(call) or (), strict=False):
                 self._passed[param].append(argument)
+        for match in (node for node in module.walk() if node.kind == "match"):
+            for variable in (each for scope in match.scopes for each in scope.params):
+                self._passed[variable] += flow.shown_operands(match)
         starts = [*filter(None, [self.main]), *map(value_of, module.walk())]
         for node in filter(is_shown, postorder(starts, self._runs_after)):
             self.arguments[node] = [Link(value_of(each), str(each)) for each in self._read_by(node)]

@@ -24,7 +24,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, cli, tmp_path):
-    tab, trouble = browser.new_page(), []
+    tab, trouble = browser.new_page(viewport={"width": 1280, "height": 800}), []
     tab.on("pageerror", lambda error: trouble.append(error))
     tab.on(
         "request", lambda request: request.url.startswith("file:") or trouble.append(request.url)
@@ -284,8 +284,8 @@ def test_a_diff_shows_all_that_it_counts(page, tmp_path):
     (tmp_path / "new.relay").write_text(new)
     tab = page("-", "--diff", tmp_path / "new.relay", stdin=old, at="#new:2")
     assert "in new.relay: 1 added, 1 removed, 2 changed" in tab.inner_text("#legend")
-    assert tab.locator("#findings li a").all_inner_texts() == ["@f", "%w", "%1", "new:%2"]
-    assert tab.inner_text("#text .chosen").strip().startswith("%2 = sin(%1)")
+    assert tab.locator("#findings li a").all_inner_texts() == ["%w", "@f", "%1", "new:%2"]
+    assert tab.inner_text("#text .chosen").strip().startswith("new:%2 = sin(%2)")
     assert edges(tab, ".new") == {("%0", "%2"), ("%2", "new:%2"), ("new:%2", "result")}
     assert edges(tab, ".old") == {("%0", "%1"), ("%1", "%2"), ("%2", "result")}
     assert press(tab, "ArrowUp", "ArrowDown", "Shift+ArrowRight") == ["%2", "result", "new:%2"]
@@ -304,11 +304,18 @@ def faulty_page(page, tmp_path, change):
     return page(CNN / "model.relay", "--run", tmp_path / "run.npz", "--check")
 
 
+FLAT = (255, 170, 0)
+
+
 def inked(tab, row, name):
     """Which cells of a map are not white."""
+    return cells(tab, row, name).min(axis=2) < 255
+
+
+def cells(tab, row, name):
     script = "map => [map.width, [...map.getContext('2d').getImageData(0, 0, map.width, map.height).data]]"
     width, data = tab.eval_on_selector(f"#details dt:text-is('{row}') + dd canvas.{name}", script)
-    return np.array(data).reshape(-1, width, 4)[..., :3].min(axis=2) < 255
+    return np.array(data).reshape(-1, width, 4)[..., :3]
 
 
 def test_a_dead_channel_is_seen(page, tmp_path):
@@ -316,7 +323,10 @@ def test_a_dead_channel_is_seen(page, tmp_path):
     assert "channel 2 is not written" in tab.inner_text("#details strong")
     assert tab.inner_text("#details .element").startswith("[0, 2, ")
     assert inked(tab, "by channel", "expected").all()
-    assert np.flatnonzero(~inked(tab, "by channel", "actual")).tolist() == [2]
+    assert np.flatnonzero((cells(tab, "by channel", "actual") == FLAT).all(2)).tolist() == [2]
+    assert "one value throughout" in tab.inner_text("#details dt:text-is('by channel') + dd")
+    tab.click("#details .maps")
+    assert tab.locator("#large canvas").first.bounding_box()["width"] > 300
 
 
 def test_a_wrong_border_is_seen(page, tmp_path):
@@ -349,7 +359,7 @@ def test_a_call_with_a_fault_inside_has_one_mark_and_leads_there(page, tmp_path)
         == tab.locator("#text .chosen.faulty").count()
         == 1
     )
-    assert tab.inner_text("#details dt:text-is('look inside at') + dd") == f"%{inner}"
+    assert tab.inner_text("#details dt:text-is('look inside at') + dd") == f"✗ %{inner}"
 
 
 TWICE = "def @f(%a) { %9 = abs(%a); sin(%9) }\n" + main(
@@ -403,11 +413,11 @@ def in_sight(tab, selector):
 
 def test_the_arguments_come_into_view(page):
     tab = page(YOLO)
-    tab.set_viewport_size({"width": 1280, "height": 420})
-    tab.evaluate("graph.zoom(3)")
     tab.click("#text .index:text-is('%13')")
-    assert in_sight(tab, ".chosen")
-    assert in_sight(tab, ":has(text:text-is('%4'))")
+    assert all(in_sight(tab, f":has(text:text-is('%{n}'))") for n in (12, 13, 14))
+    tab.keyboard.type("++")
+    tab.click("#graph .signpost:text-is('↑ %4')")
+    assert (chosen(tab), in_sight(tab, ".chosen")) == ("%4", True)
 
 
 def test_close_needs_one_click_during_a_search(page):
@@ -445,3 +455,135 @@ def test_search_puts_operators_before_weights(page):
     tab = page("-", stdin=main("%0 = nn.dense(%x, %dense_weight);\nexp(%0)", "%x, %dense_weight"))
     tab.fill("#search", "dense")
     assert (tab.evaluate("chosen.name"), tab.inner_text("#hits")) == ("%0", "1 of 2")
+
+
+FUSED, INCEPTION = (
+    DATA / "printed/passes/resnet_fused.relay",
+    DATA / "printed/models/inception_v3.relay",
+)
+
+
+def test_a_typed_search_ends_in_the_view_of_its_address(page):
+    view = "[graph.x, graph.y, graph.scale, byId('inside').hidden, chosen.name]"
+    tab = page(YOLO)
+    tab.keyboard.type("/%13\n")
+    typed = tab.evaluate(view)
+    tab.reload()
+    assert typed == pytest.approx(tab.evaluate(view))
+
+
+def test_hits_keep_the_scale_share_one_entry_and_leave_the_keys_free(page):
+    tab = page(INCEPTION)
+    entries = tab.evaluate("history.length")
+    tab.keyboard.type("/conv2d" + "\n" * 20)
+    assert tab.inner_text("#hits").startswith("20 of")
+    assert tab.evaluate("[graph.scale, history.length]") == [0.7, entries + 1]
+    tab.keyboard.type("+" + "\n" * 9)
+    assert tab.evaluate("graph.scale") == pytest.approx(0.7 * 1.25)
+    assert (tab.input_value("#search"), in_sight(tab, ".chosen")) == ("conv2d", True)
+
+
+@pytest.mark.parametrize("height", [0.1, 0.5, 0.9])
+def test_a_click_leaves_its_box_under_the_pointer(height, page):
+    tab = page(FUSED)
+    pane, pins = tab.locator("#graph").bounding_box(), tab.locator("#graph .pin:has-text('conv2d')")
+    boxes = {pin.inner_text().split()[0]: pin.bounding_box() for pin in pins.all()}
+    name = min(boxes, key=lambda each: abs(boxes[each]["y"] - pane["y"] - height * pane["height"]))
+    x, y = boxes[name]["x"] + boxes[name]["width"] / 2, boxes[name]["y"] + 7
+    tab.mouse.dblclick(x, y, delay=50)
+    under = tab.evaluate(f"document.elementFromPoint({x}, {y}).textContent").split()[0]
+    assert (under, tab.evaluate("chosen.name"), tab.is_visible("#inside")) == (name, name, True)
+    scales = tab.evaluate("[graph.scale, body.scale * 1.25]")
+    tab.click("#zoom-in")
+    assert tab.evaluate("[graph.scale, body.scale]") == pytest.approx(scales)
+
+
+def test_an_address_remembers_the_call(page):
+    tab = page("-", stdin=TWICE, at="#2")
+    press(tab, "Enter", "ArrowUp")
+    tab.reload()
+    assert (tab.url.endswith("#9&in=2"), tab.inner_text("#trail").split()[1]) == (True, "%2")
+
+
+def test_the_text_follows_an_input(page):
+    tab = page(INCEPTION, at="#300")
+    tab.keyboard.type("/%data\n")
+    word, pane = (tab.locator(each).bounding_box() for each in ("#text span.chosen", "#text"))
+    assert pane["y"] <= word["y"] < pane["y"] + pane["height"]
+
+
+def test_a_matchs_variable_is_no_input(page):
+    text = "type Box { Full(int32) }\n" + main("match (%x) { Full(%v) => abs(%v) }", "%x: Box[]")
+    tab = page("-", stdin=text, at="#v")
+    assert tab.inner_text("#details h2").endswith("pattern variable")
+    assert (tab.locator(".node.chosen.input").count(), press(tab, "ArrowUp")) == (0, ["%x"])
+
+
+def test_the_text_fits_and_its_dividers_can_be_dragged(page):
+    tab = page(CNN / "model.relay")
+    assert tab.evaluate("byId('text').scrollWidth <= byId('text').clientWidth")
+    for divider, (x, y) in {"column": (300, 400), "row": (900, 300)}.items():
+        tab.hover(f"#{divider}-divider")
+        tab.mouse.down()
+        tab.mouse.move(x, y)
+        tab.mouse.up()
+    box = tab.locator("#text").bounding_box()
+    assert (box["x"], box["y"] + box["height"]) == pytest.approx((300, 300), abs=2)
+
+
+def test_down_starts_in_a_cut_fragment(page):
+    tab = page("-", stdin="%8 = abs(%7);\n%9 = sin(%8);\n")
+    assert press(tab, *["ArrowDown"] * 3) == ["%7", "%8", "%9"]
+
+
+def test_a_diff_speaks_in_this_files_numbers_and_shows_new_types(page, tmp_path):
+    x = "%x: Tensor[(2), float32]"
+    new = main(
+        '%40 = cast(%x, dtype="int8"); %41 = abs(%40); %42 = sum(%41, axis=[-1]); abs(%42)', x
+    )
+    (tmp_path / "new.relay").write_text(new)
+    old = main("%0 = abs(%x); %1 = sum(%0, axis=[0]); abs(%1)", x)
+    tab = page("-", "--diff", tmp_path / "new.relay", stdin=old, at="#1")
+    assert tab.inner_text("#details dt:text-is('now') + dd").startswith("%1 = sum(%0, axis=[-1])")
+    assert "now (2) int8" in tab.text_content("#graph .node.retyped >> nth=0")
+    tab.click("#text .index:text-is('new:%40')")
+    assert tab.evaluate("chosen.name") == "new:%40"
+
+
+def test_other_inputs_lead_the_headline(page, tmp_path):
+    module = relayidx.load(CNN / "model.relay")
+    for seed in (0, 1):
+        data = np.random.default_rng(seed).random(module.inputs[0].shape, "float32")
+        relayidx.evaluate(module, {module.inputs[0].name: data}).save(tmp_path / f"{seed}.npz")
+    tab = page(CNN / "model.relay", "--run", tmp_path / "0.npz", tmp_path / "1.npz")
+    assert tab.inner_text("#legend").startswith("the inputs differ")
+    assert tab.locator("#graph .first").all_text_contents()[0].split()[1] == "%data"
+
+
+def test_no_bar_is_lost_and_the_headline_leads_to_each_list(page, tmp_path):
+    text = main(
+        "".join(f"%{n + 1} = negative(%{n});" for n in range(600)).replace("(%0)", "(%x)")
+        + "abs(%600)"
+    )
+    values = {
+        str(n): np.float32([1, 2]) * (-1) ** n * (1 + (n >= 20) + 8 * (n >= 590))
+        for n in range(1, 601)
+    }
+    np.savez(tmp_path / "run.npz", **values)
+    tab = page("-", "--run", tmp_path / "run.npz", "--check", stdin=text)
+    assert [each.split()[:2] for each in tab.locator("#findings li").all_inner_texts()[:2]] == [
+        ["✗", "%590"],
+        ["✗", "%20"],
+    ]
+    plot, bar = (tab.locator(each).bounding_box() for each in (".plot", ".plot a.current"))
+    assert (bar["x"] + bar["width"] <= plot["x"] + plot["width"], bar["width"]) == (True, 2)
+    tab.set_viewport_size({"width": 1280, "height": 400})
+    tab.click("#lists button:text-is('Skipped (1)')")
+    assert tab.evaluate("byId('findings').scrollTop") > 0
+
+
+def test_a_mistake_is_named(page, tmp_path):
+    values = dict(np.load(CNN / "values.npz"))
+    np.savez(tmp_path / "run.npz", **{"2": values["2"], "3": values["2"]})
+    tab = page(CNN / "model.relay", "--run", tmp_path / "run.npz", "--check")
+    assert "right values" in tab.inner_text("#details dt:text-is('mistake') + dd")

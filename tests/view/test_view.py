@@ -100,7 +100,7 @@ def test_a_large_tensors_maps_are_small_and_hide_no_error():
         base64.b64decode(each["error"]) for each in maps_of(ref, expected, actual)
     )
     assert (len(by_position), np.flatnonzero([*by_position]).tolist()) == (56 * 50, [55 * 50 + 1])
-    assert [*by_channel] == [0, 254, 0]
+    assert [*by_channel] == [0, 253, 0]
 
 
 def test_only_so_many_tensors_have_maps(cli, tmp_path, monkeypatch):
@@ -111,3 +111,21 @@ def test_only_so_many_tensors_have_maps(cli, tmp_path, monkeypatch):
     ).out
     assert page.count('"maps": [{') == 2
     assert "only 2 of 8 wrong tensors have maps" in page
+
+
+def test_a_fused_box_lists_its_operators_as_they_run():
+    module = relayidx.parse(
+        "%2 = fn (%a) { %0 = nn.conv2d(%a, %a); %1 = add(%0, %a); nn.relu(%1) }; %2(%x)"
+    )
+    assert "nn.conv2d, add, nn.relu" in relayidx.draw(module, "dot").text
+
+
+def test_an_unwritten_int8_channel_is_not_shaded_as_a_large_one():
+    ref = TensorRef(
+        relayidx.parse(
+            '%0 = nn.conv2d(%x, %w); %1 = qnn.quantize(%0, 1f, -128, out_dtype="int8"); abs(%1)'
+        )[1]
+    )
+    expected = np.arange(-128, -116, dtype="int8").reshape(1, 3, 2, 2)
+    actual = expected * np.int8([1, 0, 1])[:, None, None]
+    assert base64.b64decode(maps_of(ref, expected, actual)[1]["actual"])[1] == 254
