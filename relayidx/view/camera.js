@@ -119,7 +119,12 @@ class Camera {
     }
     const scale = Math.max(Math.min(this.scale, area.scale), least);
     if (scale === this.scale && this.isInSight(area)) return;
-    const [x, y] = [this.pane.clientWidth / 2 - area.x * scale, this.pane.clientHeight / 2 - area.y * scale];
+    // The area goes to the middle, unless that leaves one side empty while the other is cut off.
+    const start = (room, middle, size) => {
+      const spare = room - size * scale;
+      return spare > 0 ? spare / 2 : Math.min(Math.max(room / 2 - middle * scale, spare - PIN_HEIGHT), PIN_HEIGHT);
+    };
+    const [x, y] = [start(this.pane.clientWidth, area.x, this.size.width), start(this.pane.clientHeight, area.y, this.size.height)];
     this.view = { scale, x, y, isScaleSet: this.isScaleSet };
   }
 

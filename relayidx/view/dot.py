@@ -85,7 +85,7 @@ class Dot:
             f"from {passed}" if passed and node.name is not None else "",
             shape_of(node),
             folded,
-            *picture.overlay.remarks.get(node, [])[:3],
+            *map(_brief, picture.overlay.remarks.get(node, [])[:3]),
         ]
         small = "".join(
             f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text
@@ -108,6 +108,11 @@ def _trunk(drawing: Drawing) -> dict[Node, Node | None]:
     return {
         box: before.get(box) for box in postorder(last, lambda b: filter(None, [before.get(b)]))
     }
+
+
+def _brief(remark: str) -> str:
+    """It is cut between words, since half of a number reads as another one."""
+    return textwrap.shorten(remark, _WIDTH + 8, placeholder=" ...", break_long_words=False)
 
 
 def _cell(text: str) -> str:

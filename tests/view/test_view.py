@@ -129,3 +129,9 @@ def test_an_unwritten_int8_channel_is_not_shaded_as_a_large_one():
     expected = np.arange(-128, -116, dtype="int8").reshape(1, 3, 2, 2)
     actual = expected * np.int8([1, 0, 1])[:, None, None]
     assert base64.b64decode(maps_of(ref, expected, actual)[1]["actual"])[1] == 254
+
+
+def test_a_remark_is_not_cut_inside_a_number(cli):
+    cnn = ROOT / "samples/cnn"
+    dot = cli("view", cnn / "model.relay", "--run", cnn / "good.npz", cnn / "bad.npz").out
+    assert "with a relative error of ..." in dot
