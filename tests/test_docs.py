@@ -53,8 +53,15 @@ def test_snapshot_examples(page, pytester):
 
 @each("page", PAGES)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", re.sub(r"(?s)```.*?```|`[^`]*`", "", read(page)))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(
+        r"\]\(([^)#]*)#?([^)]*)", re.sub(r"(?s)```.*?```|`[^`]*`", "", read(page))
+    ):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        headings = re.findall(r"(?m)^#+ (.*)", read(target)) if anchor else [""]
+        assert anchor in [
+            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+        ], name
 
 
 HEADINGS = {

@@ -9,12 +9,13 @@ from typing import Any
 from relayidx.cli.options import READING, Command, Option, switch
 
 _COMMANDS = {
-    "look up indices": ("args", "users", "show", "find", "pretty", "fmt", "view"),
+    "look up indices": ("args", "users", "show", "find"),
+    "read a model": ("pretty", "fmt", "view", "summary", "io"),
     "write a code generator": ("partitions", "schedule", "export"),
-    "find the faulty layer": ("check", "run", "compare", "annotate", "tap", "extract", "split"),
-    "find the faulty pass": ("verify", "bisect", "diff", "textconv", "passes", "trace", "reduce"),
-    "change a model": ("edit",),
-    "learn what a model is": ("io", "summary"),
+    "find the faulty layer": ("annotate", "check", "compare", "run"),
+    "see what changed": ("diff", "textconv"),
+    "find the faulty pass": ("verify", "bisect", "passes", "trace", "reduce"),
+    "change a model": ("edit", "tap", "extract", "split"),
 }
 _EXIT_STATUS = """Exit status: 0; 1 if a difference or a fault was found;
 2 for bad input or usage, or if too little could be judged."""
