@@ -193,3 +193,14 @@ def test_an_int8_kernel_ends_with_its_cast_and_a_partition_has_the_sum_inside(na
     assert [each.endswith("in 1 kernel inside") for each in partitions] == [True] * 2 * (
         name != "model"
     )
+
+
+def test_no_node_of_a_composite_is_in_two_kernels():
+    here = HERE / "composites"
+    module = relayidx.load(here / "partitioned.relay")
+    found = debug.annotate(module, profile=here / "profile.csv", fused=here / "fused.relay")
+    inner = [
+        key for time in found.times for key in time.covers if module[key].parent != module.main
+    ]
+    assert len(inner) == len(set(inner)) > 20
+    assert re.search(r"%26 = .*// no kernel of its own", found.text)

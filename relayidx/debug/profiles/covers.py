@@ -90,4 +90,6 @@ def _tied(kernel: Node, ties: Ties) -> list[Node]:
         # A reshape has its operand's value, so a tie may lead to either side of one.
         own = [node for node in own if Fact.RESHAPES not in facts_of(node.op)]
     made = (node.source if node.target else node for node in own if not isinstance(node, Function))
-    return [*dict.fromkeys(filter(flow.has_line, made))] or originals[-1:]
+    return [*dict.fromkeys(n for n in made if flow.has_line(n) and n not in starts)] or originals[
+        -1:
+    ]

@@ -86,15 +86,14 @@ def time_remarks(times: list[Timed]) -> Iterator[tuple[Node, str]]:
         leader, *others = timed.nodes
         yield leader, str(timed)
         yield from ((node, f"in the kernel of {leader}") for node in others)
-        for call in postorder([leader], _call_around):
-            inside[call] += [] if call is leader else [timed.time]
+        for call in (
+            each for each in postorder(timed.nodes, _call_around) if each not in timed.nodes
+        ):
+            inside[call] += [timed.time] if call in postorder([leader], _call_around) else []
     for call, held in inside.items():
-        if held:
-            total, share = sum(e.microseconds for e in held), sum(e.share for e in held)
-            yield (
-                call,
-                f"{total:.1f} us ({share_text(share)}) in {counted(len(held), 'kernel')} inside",
-            )
+        total, share = sum(e.microseconds for e in held), sum(e.share for e in held)
+        said = f"{total:.1f} us ({share_text(share)}) in {counted(len(held), 'kernel')} inside"
+        yield call, said if held else "no kernel of its own"
 
 
 def _call_around(node: Node) -> list[Node]:
