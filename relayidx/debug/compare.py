@@ -97,8 +97,8 @@ class Comparer:
         least = self._judge.tolerance.rtol or SURELY_ROUNDING
         inputs = [node for node in differing if node.name is not None]
         # What only hands on the difference of an input is not to blame for it.
-        fed = {*postorder(inputs, lambda node: [use.user for use in node.uses])}
-        suspects = [n for n in earliest if n not in fed] + [n for n in computed if added[n] > least]
+        unfed = {*flow.earliest({*computed, *inputs})}
+        suspects = [n for n in earliest if n in unfed] + [n for n in computed if added[n] > least]
         suspects.sort(key=lambda node: -added[node])
         stretches, explained = _Stretches(self._worst), {*earliest[:1], *suspects[:SUSPECTS_SHOWN]}
         unseen, last_agreeing = stretches.before(earliest[0]) if earliest else ([], [])

@@ -113,9 +113,11 @@ class Comparison(NodeResult):
 
 
 def differing_inputs(found: Comparison) -> list[str]:
-    """The line that must come first if the two runs were not given the same values."""
-    names = shortened(", ".join(map(label, found.inputs)), 100)
-    return [f"the inputs differ ({names}), and so does all that follows from them"] if names else []
+    """The line that must come first if the two runs had other inputs, or may have had."""
+    if names := shortened(", ".join(map(label, found.inputs)), 100):
+        return [f"the inputs differ ({names}), and so does all that follows from them"]
+    is_open = found.first is not None and not found.last_agreeing
+    return ["the inputs are not in both runs, so they may differ"] if is_open else []
 
 
 def gap(found: Comparison) -> list[str]:

@@ -295,10 +295,19 @@ def test_behind_a_difference_a_call_is_tied_to_itself_and_not_to_a_nearer_neighb
     assert found.suspects == [0]
 
 
-def test_other_inputs_are_said_first_and_blame_no_layer():
-    module = relayidx.parse("%0 = exp(%x); %1 = nn.relu(%0); negative(%1)")
+@pytest.mark.parametrize(
+    "first", ["%0 = exp(%x);", "%3 = fn (%p) { %2 = exp(%p); abs(%2) }; %0 = %3(%x);"]
+)
+def test_other_inputs_are_said_first_and_blame_no_layer(first):
+    module = relayidx.parse(f"{first} %1 = nn.relu(%0); negative(%1)")
     x = np.linspace(-1, 1, 50, dtype="float32")
     found = debug.compare(*(relayidx.evaluate(module, {"x": x * factor}) for factor in (1, 1.5)))
     assert (found.inputs, found.suspects) == (["%x"], [])
     assert found.report().startswith("the inputs differ (%x)")
     assert "first to differ" not in found.report()
+
+
+def test_it_says_if_the_inputs_may_differ():
+    module = relayidx.parse("%0 = exp(%x); negative(%0)")
+    runs = (debug.load_run(module, {0: np.full(3, each)}) for each in (1.0, 2.0))
+    assert debug.compare(*runs).report().startswith("the inputs are not in both runs")
