@@ -128,6 +128,12 @@ class Camera {
     this.view = { scale, x, y, isScaleSet: this.isScaleSet };
   }
 
+  // Where the first of these boxes that is in sight lies in the pane; nothing if none is.
+  placeOf(ids) {
+    const box = ids.map((id) => this.boxes.get(id)).find((each) => each && this.isInSight(each));
+    return box ? [this.x + box.x * this.scale, this.y + box.y * this.scale] : [];
+  }
+
   isInSight({ x, y, width, height }) {
     const fits = (centre, size, room) => Math.abs(2 * centre - room) + size * this.scale <= room;
     return fits(this.x + x * this.scale, width, this.pane.clientWidth) && fits(this.y + y * this.scale, height, this.pane.clientHeight);

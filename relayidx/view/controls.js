@@ -73,7 +73,7 @@ function stepFindings(by) {
 }
 
 const fit = () => cameras().forEach((camera) => camera.fit());
-const zoom = (factor) => Camera.active.zoom(factor);
+const zoom = (factor) => Camera.active.zoom(factor, ...Camera.active.placeOf(boxesAround(chosen).map((box) => box.id)));
 const keys = {
   "/": () => byId("search").select(),
   ArrowUp: () => follow("args"),
@@ -105,7 +105,11 @@ for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("c
 // A control that the mouse has used must not keep Enter to itself. A key's click has no `detail`.
 addEventListener("click", (event) => event.detail && event.target.closest("a, button")?.blur(), { capture: true });
 
-const reframe = () => cameras().forEach((camera) => frame(camera, false));
+function reframe() {
+  cameras().forEach((camera) => frame(camera, false));
+  showText(chosen, boxesAround(chosen).map((box) => box.id));
+}
+
 addEventListener("resize", reframe);
 
 // `share` gives the part of the main area that lies left of the pointer, or below it.

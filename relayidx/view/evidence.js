@@ -37,7 +37,7 @@ function keyOf(map) {
     swatch.style.background = `linear-gradient(to right, ${[colours[0], colours.at(-1)].map((each) => `rgb(${each})`)})`;
     return element("span", {}, swatch, text);
   };
-  const ramp = (what, name, most) => entry(`${what}, 0 to ${Number(Number(most).toPrecision(2))}`, colourOf(0, INKS[name]), INKS[name]);
+  const ramp = (what, name, most) => entry(most ? `${what}, 0 to ${Number(Number(most).toPrecision(3))}` : what, colourOf(0, INKS[name]), INKS[name]);
   const used = new Set(Object.keys(INKS).flatMap((name) => [...shadesOf(map, name)]));
   const specials = [[FLAT, "one value throughout"], [NOT_FINITE, "NaN or infinity"]].filter(([shade]) => used.has(shade));
   const entries = specials.map(([shade, text]) => entry(text, SPECIAL_INKS[shade]));

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -30,6 +31,7 @@ if TYPE_CHECKING:  # A plain picture needs no numpy.
 _MOST_MAPPED = 100  # A tensor's maps take up to 25 kB, and a page should stay at a few megabytes.
 _SLOW_SHARE = 0.05  # At most twenty kernels stand out.
 _ERROR = "relative error"
+_NEW_NAME = re.compile(r"new:(%\d+)(?: \(was [^)]*\))?")
 # These lists have the gravest first, and the others go in the order of execution.
 RANKED = ("Faults", "Suspects", "Time", "NaN or infinity")
 
@@ -236,13 +238,17 @@ class Overlay:
                 return ListItem(node, "; ".join(remarks))
             return ListItem(None, " ".join([label(vertex.key), *remarks]))
 
+        def our_name(found: re.Match[str]) -> str:
+            """On the page, only an added node goes by its number in the other file."""
+            return str(self.paired.get(other[found[1]], found[0]))
+
         def move(x: Vertex) -> str:
             old, new = x.node, paired[x].node
             assert old and new
             return move_text(place_of(old), place_of(new))
 
         self.lists["Changed"] = [
-            entry(x, Mark.CHANGED, *(each.text for each in reasons))
+            entry(x, Mark.CHANGED, *(_NEW_NAME.sub(our_name, each.text) for each in reasons))
             for x, reasons in changes.reasons.items()
         ]
         self.lists["Retyped"] = [
@@ -257,6 +263,7 @@ class Overlay:
         self.lists["Added"] = [entry(y, Mark.ADDED) for y in changes.added]
         name = shortened(os.path.basename(other.name), 100)
         self.headlines += [f"in {name}: {changes.tally()}", "its own nodes are called new:%N"]
+        self.headlines += [f"could not compare {each}" for each in changes.uncompared()]
 
 
 def _no_verdict(found: Result) -> list[str]:

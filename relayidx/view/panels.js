@@ -54,7 +54,7 @@ function plotOf({ title, values }) {
     bar.dataset.node = node.id;
     return bar;
   });
-  const caption = element("figcaption", {}, `${title}, up to ${spelt(most)}, in the order of execution`);
+  const caption = element("figcaption", {}, `${title}${most ? `, up to ${spelt(most)}` : ""}, in the order of execution`);
   return element("figure", {}, caption, element("div", { className: "plot" }, ...links));
 }
 

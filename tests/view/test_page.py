@@ -393,7 +393,7 @@ def test_the_worst_layer_leads_and_not_the_first_difference(page, tmp_path):
     bad["0"] = bad["0"] * np.float32(1.001)
     np.savez(tmp_path / "bad.npz", **bad)
     tab = page(CNN / "model.relay", "--run", CNN / "values.npz", tmp_path / "bad.npz")
-    assert tab.inner_text("#legend span").startswith("%12 adds the most error")
+    assert tab.inner_text("#legend span >> nth=1").startswith("%12 adds the most error")
     assert (chosen(tab), tab.get_attribute("#text .chosen", "data-sign")) == ("%12", "▲")
     assert tab.locator("#details .element").count() == 5
 
@@ -587,3 +587,9 @@ def test_a_mistake_is_named(page, tmp_path):
     np.savez(tmp_path / "run.npz", **{"2": values["2"], "3": values["2"]})
     tab = page(CNN / "model.relay", "--run", tmp_path / "run.npz", "--check")
     assert "right values" in tab.inner_text("#details dt:text-is('mistake') + dd")
+
+
+def test_zooming_keeps_the_chosen_box_in_its_place(page):
+    tab = page(ROOT / "samples/partitioned.relay", at="#0")
+    tab.keyboard.type("+++")
+    assert in_sight(tab, ".chosen")
