@@ -44,6 +44,7 @@ def test_a_public_function_has_its_arguments_and_an_example(function, workplace)
 
 
 @each("page", [ROOT / "README.md", ROOT / "docs/snapshots.md"])
+@pytest.mark.slow
 def test_snapshot_examples(page, pytester):
     (pytester.path / "samples").symlink_to(ROOT / "samples")
     pytester.makepyfile("\n".join(blocks(page, "python")))

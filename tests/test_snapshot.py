@@ -54,6 +54,7 @@ def test_life_of_a_snapshot(run, pytester):
     assert [path.name for path in stored.iterdir()] == ["test_ir.relay"]
 
 
+@pytest.mark.slow
 def test_a_mark_keeps_spans(run):
     text, mark = printed("language/spans"), "@pytest.mark.relay_snapshot(spans=True)"
     run(text, "--snapshot-update", mark=mark)

@@ -47,6 +47,7 @@ EDITS = {
 
 
 @given(st.sampled_from(EDITABLE), st.sampled_from(sorted(EDITS)), st.integers())
+@pytest.mark.slow
 def test_any_single_edit_is_reported_at_its_node(path, edit, seed):
     text = read(path)
     calls = list(CALL.finditer(text))

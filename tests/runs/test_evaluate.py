@@ -118,6 +118,7 @@ def test_narrow_floats(cli, tmp_path):
     assert debug.check(debug.load_run(run.module, tmp_path / "v.npz")).checked == [0, 1, "result"]
 
 
+@pytest.mark.slow
 def test_random_values_are_seeded_and_stay_finite():
     module = relayidx.parse(printed("passes/resnet_fused"))
     a, b, c = (relayidx.evaluate(module, random=seed, keep=["result"]) for seed in (1, 1, 2))
