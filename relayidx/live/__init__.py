@@ -1,4 +1,6 @@
-"""Indices of TVM's live objects. This package alone needs TVM: any version or fork with Relay."""
+"""Indices and names of TVM's live objects. This package alone needs TVM, in any version or fork."""
+
+from contextlib import suppress
 
 from relayidx import RelayIdxError
 
@@ -26,11 +28,11 @@ class _NeedsTvmError(RelayIdxError, ImportError):
 
 
 try:
-    from tvm import relay  # noqa: F401
+    import tvm  # noqa: F401
 except ImportError as error:
     raise _NeedsTvmError(
-        f"relayidx.live needs a TVM that has Relay ({error}). Install your vendor's, or build "
-        "Apache TVM's tag v0.19.0; later ones have no Relay. "
+        f"relayidx.live needs TVM ({error}). Install your vendor's, or apache-tvm for Relax. "
+        "For Relay, build Apache TVM's tag v0.19.0, the last that has it. "
         "The rest of relayidx works from printed text."
     ) from error
 else:
@@ -39,5 +41,7 @@ else:
     from relayidx.live.record import record
     from relayidx.live.run import capture, run
     from relayidx.live.text import exact_text, fused_text
-    from relayidx.live.verify import Verification, verify
     from relayidx.live.why_not import Miss, Misses, why_not
+
+    with suppress(ImportError):
+        from relayidx.live.verify import Verification, verify

@@ -16,6 +16,8 @@ from unittest.mock import patch
 import tvm
 from tvm.ir.instrument import PassInstrument
 
+from relayidx.live.objects import TvmError
+
 
 @contextmanager
 def attached(instrument: Any, is_wanted: Callable[[], bool]) -> Iterator[None]:
@@ -59,7 +61,7 @@ def _in_a_copy(instrument: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        with _without_stderr(), suppress(_StoppedError, tvm.TVMError):
+        with _without_stderr(), suppress(_StoppedError, TvmError):
             inner.__exit__(None, None, None)
 
 

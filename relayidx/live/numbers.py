@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import tvm
-from tvm import relay
 
 from relayidx import Key, Module, RelayIdxError, parse
 from relayidx.live.objects import (
@@ -17,15 +16,13 @@ from relayidx.live.objects import (
     functions_of,
     lets_and_result,
     postorder,
+    relay,
     require_live,
     with_functions,
 )
 from relayidx.live.text import exact_text
 
-_NUMBERED = (
-    *(relay.Call, relay.Tuple, relay.TupleGetItem, relay.Function, relay.If, relay.Let),
-    *(relay.Match, relay.RefCreate, relay.RefRead, relay.RefWrite),
-)
+_NUMBERED = "Call Tuple TupleGetItem Function If Let Match RefCreate RefRead RefWrite"
 
 
 class Numbers:
@@ -74,7 +71,8 @@ def marked(mod: Any) -> tuple[Module, dict[Key, Any]]:
     TVM's own printer tells which object is which, so this holds on any fork.
     """
     require_live(mod)
-    text, objects = annotated(mod, _NUMBERED, " /* span={}:0:0 */")
+    kinds = tuple(getattr(relay, name) for name in _NUMBERED.split())
+    text, objects = annotated(mod, kinds, " /* span={}:0:0 */")
     printed = parse(text)
     return printed, {node.key: objects[int(node.span)] for node in printed.find() if node.span}
 

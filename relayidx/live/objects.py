@@ -2,14 +2,40 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import tvm
-from tvm import relay
 
 from relayidx import Module, Node, RelayIdxError
+
+
+class _Lacking:
+    """What stands for a language that this TVM does not have. It is false, and any use fails."""
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # Tools such as doctest look for these in any object.
+            raise AttributeError(name)
+        raise RelayIdxError(f"this needs {self._language}, which TVM {tvm.__version__} lacks")
+
+
+def _imported(language: str, part: str = "") -> Any:
+    name = f"tvm.{language.lower()}"
+    return importlib.import_module(name + part) if find_spec(name) else _Lacking(language)
+
+
+relay, relax = _imported("Relay"), _imported("Relax")
+dp = _imported("Relay", ".dataflow_pattern")
+TvmError: type[Exception] = getattr(tvm, "TVMError", RuntimeError)
 
 
 def require_live(mod: Any) -> None:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import tvm
-from tvm import relay
 
 from relayidx import Module, Node, RelayIdxError, debug
 from relayidx.ir.walk import postorder
 from relayidx.live.numbers import marked, with_spans
-from relayidx.live.objects import from_text
+from relayidx.live.objects import TvmError, from_text, relay
 from relayidx.words import comma_list
 
 
@@ -35,7 +34,7 @@ def to_tvm(module: Module) -> Any:
         )
     try:
         mod = from_text(made.text)
-    except tvm.TVMError as error:
+    except TvmError as error:
         known = {*map(str, tvm.get_global_func("ir.ListOpNames")())}
         calls = (node for node in made.main.all_calls if node.op and not node.target)
         unknown = sorted({str(call.op) for call in calls} - known)

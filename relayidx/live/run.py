@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import tvm
-from tvm import relay
 
 from relayidx import Module, Reference, RelayIdxError, Run, debug, parse
 from relayidx.graph.module import several
@@ -18,6 +17,7 @@ from relayidx.live.objects import (
     device_of,
     lets_and_result,
     needs_the_vm,
+    relay,
     with_functions,
 )
 from relayidx.live.text import exact_text

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 import tvm
-from tvm import relay
 
 from relayidx import RelayIdxError
 from relayidx.graph.digits import looks_rounded
-from relayidx.live.objects import annotated, postorder, require_live
+from relayidx.live.objects import TvmError, annotated, postorder, relay, require_live
 
 # Comments and strings, which are passed over; a float; and the mark after a scalar or a call.
 _FLOAT = r'/\*.*?\*/|"[^"\n]*"|(?<![\w.%@])(-?[\d.]+(?:e[-+]\d+)?)f(64)?\b'
@@ -110,6 +109,6 @@ def fused_text(lib: Any) -> str:
     """
     try:
         (function,) = lib.function_metadata["__tvm_main__"].relay_primfuncs.values()
-    except (AttributeError, KeyError, ValueError, tvm.TVMError):
+    except (AttributeError, KeyError, ValueError, TvmError):
         raise RelayIdxError("expected what relay.build returns for the graph executor") from None
     return exact_text(tvm.IRModule({"main": function}), show_meta_data=False)

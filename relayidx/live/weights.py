@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import tvm
-from tvm import relay
 
-from relayidx.live.objects import annotated, postorder
+from relayidx.live.objects import annotated, postorder, relay
 from relayidx.live.text import exact_text
 from relayidx.text.metadata import MARKER, REFERENCE
 from relayidx.text.store import StoreWriter

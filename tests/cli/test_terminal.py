@@ -19,6 +19,6 @@ def test_progress_shows_on_a_terminal(capsys, monkeypatch):
 def test_live_says_what_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "tvm", None)
     monkeypatch.delitem(sys.modules, "relayidx.live", raising=False)
-    with pytest.raises(ImportError, match="needs a TVM that has Relay") as caught:
+    with pytest.raises(ImportError, match="needs TVM") as caught:
         __import__("relayidx.live")
     assert isinstance(caught.value, RelayIdxError)

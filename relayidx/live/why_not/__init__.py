@@ -9,15 +9,13 @@ from functools import partial
 from textwrap import fill, indent
 from typing import Any
 
-from tvm import relay
-
 from relayidx import Module, Node, RelayIdxError, parse
 from relayidx.graph import flow
 from relayidx.graph.records import plain
 from relayidx.interpret.summary import macs_by_call
 from relayidx.ir.walk import postorder
 from relayidx.live.numbers import marked
-from relayidx.live.objects import as_module, lets_and_result
+from relayidx.live.objects import as_module, lets_and_result, relay
 from relayidx.live.text import exact_text
 from relayidx.live.why_not.fits import Fit, Fitter
 from relayidx.live.why_not.patterns import operators_in

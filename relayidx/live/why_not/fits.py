@@ -9,11 +9,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tvm import relay
-from tvm.relay import dataflow_pattern as dp
-
 from relayidx import Node, RelayIdxError
 from relayidx.graph import flow
+from relayidx.live.objects import dp, relay
 from relayidx.live.why_not.patterns import (
     described,
     is_callee,
@@ -27,7 +25,7 @@ from relayidx.ops import Fact, facts_of, record_of
 
 _FLAW = 0.6  # Less than a call that fits, so that a longer pattern with one flaw is the nearer.
 _UNLIKELY = 0.1  # A missing or a further call is a less likely story than a replaced one.
-_TYPE_TESTS = {dp.DataTypePattern: "dtype", dp.ShapePattern: "shape", dp.TypePattern: "type"}
+_TYPE_TESTS = {"DataTypePattern": "dtype", "ShapePattern": "shape", "TypePattern": "type"}
 
 
 class Flaw(NamedTuple):
@@ -145,7 +143,7 @@ class Fitter:
             yield from self._behind_a_let(pattern, expr, user)
         if isinstance(pattern, dp.AltPattern):
             yield from (self._fit(each, expr, user) for each in (pattern.left, pattern.right))
-        elif isinstance(pattern, dp.AttrPattern) or type(pattern) in _TYPE_TESTS:
+        elif isinstance(pattern, dp.AttrPattern) or type(pattern).__name__ in _TYPE_TESTS:
             inner = self._fit(pattern.pattern, expr, user)
             is_there = expr in inner.fitting or not inner.flaws
             yield inner.plus(self._tested(pattern, expr, user)) if is_there else inner
@@ -304,7 +302,7 @@ class Fitter:
                 for key, value in pattern.attrs.items()
             ]
         else:
-            field = _TYPE_TESTS[type(pattern)]
+            field = _TYPE_TESTS[type(pattern).__name__]
             wanted = getattr(pattern, field)
             own = expr.checked_type if field == "type" else getattr(expr.checked_type, field, None)
             tests = [(getattr(anything, f"has_{field}")(wanted), f"the {field} {own}", wanted)]

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import tvm
-from tvm import relay
-from tvm.relay import dataflow_pattern as dp
 
 from relayidx.ir.walk import postorder
+from relayidx.live.objects import dp, relay
 
 _KINDS = {
     "ConstantPattern": "a constant",

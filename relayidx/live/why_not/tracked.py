@@ -5,24 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tvm import relay
-
 from relayidx import Function, Node
 from relayidx.graph import flow
-from relayidx.live.objects import functions_of, postorder
+from relayidx.live.objects import functions_of, postorder, relay
 
 _PARTS = {
-    relay.Call: "op args",
-    relay.Tuple: "fields",
-    relay.TupleGetItem: "tuple_value",
-    relay.Function: "body",
-    relay.Let: "value body",
-    relay.If: "cond true_branch false_branch",
-    relay.Match: "data clauses",
-    relay.Clause: "rhs",
-    relay.RefCreate: "value",
-    relay.RefRead: "ref",
-    relay.RefWrite: "ref value",
+    "Call": "op args",
+    "Tuple": "fields",
+    "TupleGetItem": "tuple_value",
+    "Function": "body",
+    "Let": "value body",
+    "If": "cond true_branch false_branch",
+    "Match": "data clauses",
+    "Clause": "rhs",
+    "RefCreate": "value",
+    "RefRead": "ref",
+    "RefWrite": "ref value",
 }
 
 
@@ -69,7 +67,7 @@ class Tracked:
 
 
 def _parts(expr: Any) -> Iterator[Any]:
-    for name in _PARTS.get(type(expr), "").split():
+    for name in _PARTS.get(type(expr).__name__, "").split():
         part = getattr(expr, name)
         yield from part if name in ("args", "fields", "clauses") else [part]
 
