@@ -136,6 +136,8 @@ BOTH = [
     *_each("full_like", "a, R.const(1.5)", "i, R.const(2)"),
     *_each("arange", '1, 8, 3, "int64"', '-2, 3, 2, dtype="float32"'),
     *_each("mod floor_mod", "i, j", "a, b"),
+    *_each("nn.gelu nn.gelu_tanh nn.silu", "x2"),
+    *_each("nn.rms_norm", "a, b", "t, b, 2, 0.5", "u, p, [0, 1]", "x1, g, axes=[1]"),
 ]
 NEWEST = [
     "trunc(a)",
@@ -153,11 +155,13 @@ NEWEST = [
     "squeeze(t, [0, 1])",
     *_each("stack", "(a, p)", "(a, p), axis=-1"),
     *_each("take", 'c, j, 0, mode="clip"', 'c, j, 0, mode="wrap"'),
+    *_each("nn.selu nn.softplus", "x2"),
+    "nn.softplus(x2, beta=2.0, threshold=1.5)",
+    *_each("index_tensor", "c, [at]", "u, (at, R.reshape(at, (3, 1)))", "x2, (R.const(0), at)"),
 ]
 # We give these no value, and at most a type.
 WITHOUT_VALUES = [
-    *_each("round square nn.gelu nn.gelu_tanh nn.silu variance std", "a"),
-    "nn.rms_norm(a, b)",
+    *_each("round square variance std", "a"),
     "nn.max_pool2d(x2, [2, 2], [2, 2], [1, 1], ceil_mode=True)",
     "nn.layer_norm(a, a, a, [0, 1])",
     "nn.layer_norm(a, b, b, [1], center=False)",

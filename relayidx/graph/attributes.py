@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from relayidx.graph import flow
 from relayidx.graph.node import Node, unwrap
 from relayidx.ir.attributes import Attributes, Items
 from relayidx.ir.types import TensorType, Type
-from relayidx.ops import record_of
+from relayidx.ops import OpCall, op_call, record_of
 from relayidx.ops.relax import UNKNOWN, RelaxCall, relax_defaults
 from relayidx.words import comma_list, shortened
 
@@ -38,6 +39,13 @@ def attributes_of(call: Node, operand_types: list[Type | None]) -> Attributes:
     if implied := record_of(call.operator).implied:
         return implied(call.attrs, operand_types, call.type, unwrap(call)[0].listing.era)
     return call.attrs
+
+
+def typed_call(
+    call: Node, operand_types: list[Type | None], value: Callable[[int], Any] = lambda _: None
+) -> OpCall:
+    """A call as its record sees it. The types and the values are of the record's operands."""
+    return op_call(call.operator or "", operand_types, attributes_of(call, operand_types), value)
 
 
 def all_attributes(call: Node) -> dict[str, Any]:

@@ -43,12 +43,12 @@ def sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-_SMOOTH = Fact.APPROXIMATES | Fact.NEAR_ONE
+SMOOTH = Fact.APPROXIMATES | Fact.NEAR_ONE
 
 
-def _smooth(name: str, function: Function, onnx: Function | None = None, **more: Any) -> None:
+def smooth(name: str, function: Function, onnx: Function | None = None, **more: Any) -> None:
     """Define a function that libraries approximate. Without ``onnx``, ONNX has it by its name."""
-    _define(name, function, onnx or name.title(), _SMOOTH, **more)
+    _define(name, function, onnx or name.title(), SMOOTH, **more)
 
 
 _POSITIVE, _UNIT = operand_in(0, POSITIVE), operand_in(0, UNIT)
@@ -62,23 +62,23 @@ _define(
     domains=_POSITIVE,
 )
 _define("exp", np.exp, "Exp", Fact.APPROXIMATES)
-_smooth("log", np.log, domains=_POSITIVE)
-_smooth("log2", np.log2, lambda g, _, x: g.Div(g.Log(x), math.log(2)), domains=_POSITIVE)
-_smooth("log10", np.log10, lambda g, _, x: g.Div(g.Log(x), math.log(10)), domains=_POSITIVE)
-_smooth("sin", np.sin)
-_smooth("cos", np.cos)
-_smooth("tan", np.tan)
-_smooth("sinh", np.sinh)
-_smooth("cosh", np.cosh)
-_smooth("tanh", np.tanh)
-_smooth("asin", np.arcsin, domains=_UNIT)
-_smooth("acos", np.arccos, domains=_UNIT)
-_smooth("atan", np.arctan)
-_smooth("asinh", np.arcsinh)
-_smooth("acosh", np.arccosh, domains=operand_in(0, ABOVE_ONE))
-_smooth("atanh", np.arctanh, domains=_UNIT)
-_smooth("erf", erf)
-_define("sigmoid", sigmoid, "Sigmoid", _SMOOTH | Fact.KEEPS_ORDER)
+smooth("log", np.log, domains=_POSITIVE)
+smooth("log2", np.log2, lambda g, _, x: g.Div(g.Log(x), math.log(2)), domains=_POSITIVE)
+smooth("log10", np.log10, lambda g, _, x: g.Div(g.Log(x), math.log(10)), domains=_POSITIVE)
+smooth("sin", np.sin)
+smooth("cos", np.cos)
+smooth("tan", np.tan)
+smooth("sinh", np.sinh)
+smooth("cosh", np.cosh)
+smooth("tanh", np.tanh)
+smooth("asin", np.arcsin, domains=_UNIT)
+smooth("acos", np.arccos, domains=_UNIT)
+smooth("atan", np.arctan)
+smooth("asinh", np.arcsinh)
+smooth("acosh", np.arccosh, domains=operand_in(0, ABOVE_ONE))
+smooth("atanh", np.arctanh, domains=_UNIT)
+smooth("erf", erf)
+_define("sigmoid", sigmoid, "Sigmoid", SMOOTH | Fact.KEEPS_ORDER)
 
 
 def _rounding(name: str, function: Function, onnx: str, facts: Fact = Fact.EXACT) -> None:

@@ -142,19 +142,19 @@ def _gather_nd_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, indices: Tensor) ->
     return g.GatherND(x, _places_last(g, call, indices), batch_dims=call["batch_dims"])
 
 
-def _advanced_index_type(call: OpCall) -> Type:
+def advanced_index_type(call: OpCall) -> Type:
     data, *indices = call.tensors()
     picks = broadcast(*(index.shape for index in indices))
     return TensorType((*picks, *data.shape[len(indices) :]), data.dtype)
 
 
-@operator("adv_index", "inputs", _advanced_index_type, Fact.REARRANGES)
+@operator("adv_index", "inputs", advanced_index_type, Fact.REARRANGES)
 def _advanced_index(_: OpCall, inputs: tuple[Array, ...]) -> Any:
     return inputs[0][inputs[1:]]
 
 
 @converts("adv_index")
-def _advanced_index_onnx(g: OnnxBuilder, _: OpCall, inputs: tuple[Tensor, ...]) -> Tensor:
+def advanced_index_onnx(g: OnnxBuilder, _: OpCall, inputs: tuple[Tensor, ...]) -> Tensor:
     x, *indices = inputs
     indices = [g.cast(each, "int64") for each in indices]
     if len(indices) == 1:

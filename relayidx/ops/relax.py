@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from relayidx.ir.attributes import Attributes, Unknown
-from relayidx.ops import relax_only  # noqa: F401
+from relayidx.ops import relax_layers, relax_only  # noqa: F401
 from relayidx.ops.calls import Rule, like_first
 from relayidx.ops.dims import SPATIAL, Shape, axis_in, by_letter, fixed, with_dim
 from relayidx.ops.registry import MISFITS, OPERATORS, Operator
@@ -91,8 +91,8 @@ _row(
     axis=1,
 )
 _without_values("round square", "x", like_first)  # Versions of TVM round a tie differently.
-_without_values("nn.gelu nn.gelu_tanh nn.silu nn.selu", "data", like_first)
-_without_values("nn.softplus", "data", like_first, beta=1.0, threshold=20.0)
+_row("nn.gelu nn.gelu_tanh nn.silu nn.selu", "data", "R.{}")
+_row("nn.softplus", "data", "R.{}", beta=1.0, threshold=20.0)
 
 # Products and windows
 
@@ -219,7 +219,7 @@ _row(
     translate=_over_the_rest,
     **_NORM,
 )
-_without_values("nn.rms_norm", "data weight", like_first, axes=[-1], epsilon=1e-5)
+_row("nn.rms_norm", "data weight", "R.{}", axes=[-1], epsilon=1e-5)
 _row("nn.softmax nn.log_softmax", "data", axis=-1)
 
 # To Relay, an empty list means every axis.
@@ -313,7 +313,7 @@ _row(
     pad_mode="constant",
     pad_value=0.0,
 )
-_without_values("index_tensor", "data indices")
+_row("index_tensor", "data indices", "R.{}")
 _without_values("gather_nd", "data indices", batch_dims=0)
 _without_values("dynamic_strided_slice", "x begin end strides")
 _without_values("shape_of shape_to_tensor tensor_to_shape", "expr")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from relayidx.ir.types import Dim, TensorType, Type
+from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops import reshaping  # noqa: F401
 from relayidx.ops.arrays import Array, matmul
 from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor
 from relayidx.ops.dims import Shape, agreed, applied, axis_in, broadcast, product
+from relayidx.ops.indexing import advanced_index_onnx, advanced_index_type
 from relayidx.ops.matrices import INNER, inner_size, product_onnx
 from relayidx.ops.registry import Fact, alike, converts, operator, variant
 from relayidx.ops.schema import DType, Float, Ints, one_of
@@ -129,3 +131,25 @@ def _expand_dims(call: OpCall, data: Array) -> Any:
 @converts("R.expand_dims")
 def _expand_dims_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
     return g.Unsqueeze(x, [*call["axis"]]) if call["axis"] else x
+
+
+def _as_adv_index(call: OpCall) -> OpCall:
+    """Relay has the data and the indices in one tuple."""
+    if not isinstance(indices := call.known(1), TupleType):
+        raise ValueError(f"it needs a tuple of indices, not {indices}")
+    return replace(call, args=[TupleType((call.tensor(), *indices.fields))])
+
+
+@variant(
+    "R.index_tensor",
+    "adv_index",
+    arguments="data indices",
+    type_rule=lambda call: advanced_index_type(_as_adv_index(call)),
+)
+def _index_tensor(_: OpCall, data: Array, indices: tuple[Array, ...]) -> Any:
+    return data[indices]
+
+
+@converts("R.index_tensor")
+def _index_tensor_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: tuple[Tensor, ...]) -> Tensor:
+    return advanced_index_onnx(g, call, (x, *at))

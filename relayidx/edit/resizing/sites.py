@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from relayidx.edit.attribute_text import spelled, spelled_scalar
 from relayidx.edit.resizing.sizes import Seen
 from relayidx.graph import flow
-from relayidx.graph.attributes import attributes_of
+from relayidx.graph.attributes import typed_call
 from relayidx.graph.node import Node
 from relayidx.ir.types import Dim, TensorType, Type
-from relayidx.ops import OpCall, op_call, record_of
+from relayidx.ops import OpCall, record_of
 from relayidx.ops.dims import layout_axes
 from relayidx.ops.windows import spatial_axes
 
@@ -93,8 +93,8 @@ class Site:
 def new_call(
     node: Node, operands: list[Type | None], attributes: Mapping[str, Any] | None = None
 ) -> OpCall:
-    attrs = attributes_of(node, operands).changed(attributes or {})
-    return op_call(node.op or "", operands, attrs, lambda at: node.operands[at].source.value)
+    call = typed_call(node, operands, lambda at: node.operands[at].source.value)
+    return replace(call, attrs=call.attrs.changed(attributes or {}))
 
 
 def image_axes(call: OpCall) -> list[int]:
