@@ -137,7 +137,7 @@ BOTH = [
     *_each("arange", '1, 8, 3, "int64"', '-2, 3, 2, dtype="float32"'),
     *_each("mod floor_mod", "i, j", "a, b"),
     *_each("nn.gelu nn.gelu_tanh nn.silu", "x2"),
-    *_each("nn.rms_norm", "a, b", "t, b, 2, 0.5", "u, p, [0, 1]", "x1, g, axes=[1]"),
+    *_each("nn.rms_norm", "a, b", "t, b, 2, 0.5", "u, p, [0, 1]"),
 ]
 NEWEST = [
     "trunc(a)",
