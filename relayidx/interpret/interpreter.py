@@ -14,6 +14,7 @@ from relayidx.errors import LimitError
 from relayidx.graph import flow
 from relayidx.graph.attributes import attributes_of, for_record
 from relayidx.graph.node import Function, Node, Scope, unwrap
+from relayidx.interpret import tir
 from relayidx.interpret.type_algebra import contradict
 from relayidx.interpret.values import Stopped, first_stopped
 from relayidx.ir.nodes import MatchExpr, Var
@@ -236,7 +237,8 @@ class _Interpreter:
         else:
             operands = yield from self._values(call.operands, frame)
             if (written := flow.callee_of(call)) is None:
-                return self.operator(call, for_record(call, operands))
+                is_tir = call.op in tir.CALLS
+                return self.operator(call, operands[1:] if is_tir else for_record(call, operands))
             callee = yield self._value(written, frame)
         if isinstance(callee, Constructed) and not callee.fields:
             return Constructed(callee.name, tuple(operands))
@@ -255,7 +257,7 @@ class _Interpreter:
 def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
     """The value of a call of an operator or a constructor, or a Stopped that says why not."""
     op = call.operator or ""
-    if op not in OPERATORS or not OPERATORS[op].function:
+    if call.op not in tir.CALLS and (op not in OPERATORS or not OPERATORS[op].function):
         if flow.is_constructor(call):
             return Constructed(op, tuple(operands))
         lack = "definition of" if call.symbol else "function for"
@@ -267,11 +269,15 @@ def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
         return Stopped(call, "its operands are not tensors")
     types: list[Type | None] = [*map(type_of, operands)]
     try:
+        if call.op in tir.CALLS:
+            return tir.tir_value(call, operands, call.type, lambda *a: apply(call, tir.step(*a)))
         ready = ready_call(op, operands, attributes_of(call, types))
         if contradict(call.type, ready.type):
             return Stopped(call, f"our {op} gives {ready.type}, but the text has {call.type}")
         ready.is_constant = lambda at: flow.is_constant(for_record(call, call.operands)[at])
         return apply(call, ready)
+    except tir.OpaqueError as error:
+        return Stopped(call, str(error))
     except UnknownError as error:
         return Stopped(call, f"the text does not give the {str(error) or 'attributes'} of {op}")
     except LimitError as error:

@@ -6,6 +6,7 @@ import ast
 import operator
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from relayidx.errors import RelayIdxError
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
@@ -41,13 +42,21 @@ def with_symbols(type_: Type, sizes: Mapping[str, int]) -> Type:
     return type_
 
 
-def _sized(dim: Dim, sizes: Mapping[str, int]) -> Dim:
-    if isinstance(dim, str):
+def with_sizes(value: Any, sizes: Mapping[str, int]) -> Any:
+    """A symbol or a list of them, such as a shape, with the sizes that these settle."""
+    if isinstance(value, list):
+        return [with_sizes(each, sizes) for each in value]
+    if isinstance(value, str):
         with suppress(KeyError, SyntaxError, ZeroDivisionError, RecursionError):
-            if (size := _value(ast.parse(dim, mode="eval").body, sizes)) < 0:
-                raise RelayIdxError(f"with these sizes, the dim {dim} is {size}")
-            return size
-    return dim
+            return _value(ast.parse(value, mode="eval").body, sizes)
+    return value
+
+
+def _sized(dim: Dim, sizes: Mapping[str, int]) -> Dim:
+    size: Dim = with_sizes(dim, sizes)
+    if isinstance(size, int) and size < 0:
+        raise RelayIdxError(f"with these sizes, the dim {dim} is {size}")
+    return size
 
 
 def _value(node: ast.expr, sizes: Mapping[str, int]) -> int:
@@ -57,4 +66,8 @@ def _value(node: ast.expr, sizes: Mapping[str, int]) -> int:
             return number
         case ast.BinOp(a, sign, b):
             return int(_SIGNS[type(sign)](_value(a, sizes), _value(b, sizes)))
+        case ast.UnaryOp(ast.USub(), a):
+            return -_value(a, sizes)
+        case ast.Call(ast.Attribute(_, "min" | "max" as name), [a, b]):
+            return (min if name == "min" else max)(_value(a, sizes), _value(b, sizes))
     return sizes[ast.unparse(node)]
