@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from relayidx.debug.result import Result
+from relayidx.debug.verdicts.tolerance import half_of_the_digits
 from relayidx.errors import RelayIdxError
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.reading import position
 from relayidx.interpret.draws import Draws, unexercised
 from relayidx.interpret.inference import typed
+from relayidx.passes import culprit as blame
 from relayidx.passes import log
-from relayidx.passes.culprit import Culprit, Outcome, examined, outcome_of
+from relayidx.passes.culprit import Culprit, Outcome, outcome_of
 from relayidx.passes.log import OUTSIDE, Revision, named
+from relayidx.runs.evaluate import Evaluation
+from relayidx.runs.run import Run
+from relayidx.tensors import numpy_dtype
 from relayidx.words import comma_list, shortened
 
 
@@ -109,6 +115,9 @@ class Search:
     """One search of a log. It evaluates each distinct dump once, up to the culprit's.
 
     Afterwards, ``left_out`` says which passes could not be judged, and why.
+
+    ``build`` runs a dump that NumPy cannot evaluate, or raises a RelayIdxError. As it is slow, it
+    is given only the ends of a row of such dumps, and the row is halved if those differ.
     """
 
     def __init__(
@@ -117,8 +126,10 @@ class Search:
         inputs: Mapping[str, Any],
         allow: Iterable[str] = (),
         start: int = 0,
+        build: Callable[[Module, Mapping[str, Any]], Run] | None = None,
     ) -> None:
-        self._dumps, self._inputs = dumps, inputs
+        self._dumps, self._inputs, self._build = dumps, inputs, build
+        self._built: dict[int, Run | None] = {}
         self._allowed = _known_passes(dumps, [allow] if isinstance(allow, str) else allow)
         revisions = _relay_revisions(dumps, start)
         self.left_out: list[str] = []
@@ -140,9 +151,9 @@ class Search:
         for revisions in self._between_allowed_passes():
             for good, bad in pairwise(self._evaluable(revisions)):
                 passes = [revision for revision in revisions if good.nth < revision.nth <= bad.nth]
-                if self._differ(good, bad) and (found := self._examined(good, passes)):
+                if found := self._among(good, passes):
                     return found
-                if passes[1:]:
+                if passes[1:] and not self._build:
                     self._leave_out(passes, passes[0], "be judged only together")
         return None
 
@@ -151,6 +162,15 @@ class Search:
         others = f" but {comma_list(sorted(self._allowed), 600)}" if self._allowed else ""
         last = named([self._last.title])
         return f"no pass{others} changes the outputs by more than rounding; the last is {last}"
+
+    def _among(self, good: Revision, passes: list[Revision]) -> Culprit | None:
+        """The culprit among passes of which only the last is known to have an outcome."""
+        if not self._differ(good, passes[-1]):
+            return None
+        for at in sorted(range(1, len(passes)), key=lambda at: abs(2 * at - len(passes))):
+            if self._can_run(middle := passes[at - 1]):
+                return self._among(good, passes[:at]) or self._among(middle, passes[at:])
+        return self._examined(good, passes)
 
     def _between_allowed_passes(self) -> list[list[Revision]]:
         """The revisions, cut into runs at each pass that may change the values."""
@@ -163,7 +183,7 @@ class Search:
 
     def _evaluable(self, revisions: list[Revision]) -> Iterator[Revision]:
         """The revisions that can be evaluated. The passes before and after all are left out."""
-        first = next((at for at, each in enumerate(revisions) if self._can_evaluate(each)), None)
+        first = next((at for at, each in enumerate(revisions) if self._can_run(each)), None)
         self._leave_out(revisions[1:] if first is None else revisions[1 : first + 1], revisions[0])
         if first is None:
             return
@@ -171,8 +191,12 @@ class Search:
         if all(each.size and np.isnan(each).all() for each in outputs):
             self.left_out.append(f"dump {revisions[first].nth} gives only NaN for these inputs")
         yield from filter(self._can_evaluate, revisions)
-        last = max(at for at, each in enumerate(revisions) if self._can_evaluate(each))
+        last = next(at for at in reversed(range(len(revisions))) if self._can_run(revisions[at]))
+        if last > first and revisions[last].nth in self._built:
+            yield revisions[last]
         if rest := revisions[last + 1 :]:
+            if last > first and log.is_relax(self._dumps[rest[0].nth]):  # Most logs end so.
+                self.left_out.append(f"found no fault before {named([rest[0].title])}")
             self._leave_out(rest, rest[0])
 
     def _leave_out(
@@ -188,16 +212,25 @@ class Search:
     def _examined(self, good: Revision, passes: list[Revision]) -> Culprit | None:
         """The culprit among passes whose outputs differ; None for rounding, or if left out."""
         unjudged = f"{named([each.title for each in passes])} could not be judged"
-        if bound := _bound_inputs(self._dumps[good.nth], self._dumps[passes[-1].nth]):
+        before, after = self._dumps[good.nth], self._dumps[passes[-1].nth]
+        if bound := _bound_inputs(before, after):
             advice = "give the same values with --params"
             self.left_out.append(f"{unjudged}, as it binds {comma_list(bound)}; {advice}")
             return None
         notes = [*self.left_out, *map(self._why_not, passes[:-1])]
-        found = examined(self._dumps, self.revisions, good, passes, self._inputs, notes)
+        found: blame.Difference | str | None
+        if self._is_built(good, passes[-1]):
+            a, b = (
+                self._built.get(at) or Evaluation(self._dumps[at], self._inputs).run()
+                for at in (good.nth, passes[-1].nth)
+            )
+            found = blame.built_difference(before, after, a, b, self._limit)
+        else:
+            found = blame.evaluated_difference(before, after, self._inputs)
         if isinstance(found, str):
             self.left_out.append(f"{unjudged}: {found}")
             return None
-        return found
+        return found and blame.blamed(self._dumps, self.revisions, good, passes, found, notes)
 
     def _agree(self, a: Revision, b: Revision) -> bool:
         if log.is_repeat(self._dumps[a.nth], self._dumps[b.nth]):
@@ -205,7 +238,21 @@ class Search:
         return self._can_evaluate(a) and self._can_evaluate(b) and not self._differ(a, b)
 
     def _differ(self, a: Revision, b: Revision) -> bool:
-        return self._outcome(a).differs_from(self._outcome(b))
+        ours, theirs = self._outcome(a), self._outcome(b)
+        if not self._is_built(a, b):
+            return ours.differs_from(theirs)
+        error = blame.output_error(ours.outputs, theirs.outputs)
+        return error is None or error > self._limit
+
+    def _is_built(self, *revisions: Revision) -> bool:
+        return any(each.nth in self._built for each in revisions)
+
+    @cached_property
+    def _limit(self) -> float:
+        """What counts as rounding in a build, whose kernels the judge cannot compute again."""
+        dtypes = {node.dtype for each in self.revisions for node in self._dumps[each.nth].find()}
+        floats = [numpy_dtype(each) for each in dtypes if each and "float" in each]
+        return half_of_the_digits(floats) if floats else 0
 
     def _outcome(self, revision: Revision) -> Outcome:
         outcome = self.evaluated[revision.nth]
@@ -217,6 +264,18 @@ class Search:
         if revision.nth not in self.evaluated:
             self.evaluated[revision.nth] = outcome_of(self._dumps[revision.nth], self._inputs)
         return not isinstance(self.evaluated[revision.nth], str)
+
+    def _can_run(self, revision: Revision) -> bool:
+        """Whether a dump has an outcome, for which this builds it if need be."""
+        if self._build and not (self._can_evaluate(revision) or self._is_built(revision)):
+            self._built[revision.nth] = None
+            try:
+                run = self._build(self._dumps[revision.nth], self._inputs)
+                self.evaluated[revision.nth] = Outcome(run.outputs, {})
+                self._built[revision.nth] = run
+            except RelayIdxError as error:
+                self.evaluated[revision.nth] = str(error).partition("\n")[0]
+        return self._can_evaluate(revision)
 
 
 def _relay_revisions(dumps: Sequence[Module], start: int) -> list[Revision]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -28,6 +29,8 @@ from relayidx.metrics import relative_error
 from relayidx.ops import Fact, facts_of
 from relayidx.ops.arrays import Array
 from relayidx.passes.log import Revision, lack_of_weights, named
+from relayidx.passes.relax import succession
+from relayidx.passes.sites import plain_nodes
 from relayidx.passes.successors import Fate, Succession
 from relayidx.passes.trace import follow
 from relayidx.pretty import WIDTH, listed
@@ -92,19 +95,19 @@ class Culprit:
         return f"{who} changed the values: the outputs are off by {percent(self.output_error)}"
 
 
-def examined(
-    dumps: Sequence[Module],
-    revisions: list[Revision],
-    good: Revision,
-    passes: list[Revision],
-    inputs: Mapping[str, Any],
-    notes: list[str],
-) -> Culprit | str | None:
-    """What the last of ``passes``, whose outputs are not those of ``good``, did to the values.
+class Difference(NamedTuple):
+    """The nodes of a dump at which the next one parts from it, and those with no value before."""
 
-    It gives None if rounding explains the difference, and a reason if there is no telling.
-    """
-    before, after = dumps[good.nth], dumps[passes[-1].nth]
+    starts: list[Node]
+    unseen: list[Node]
+    error: Fault | None
+    output_error: float | None
+
+
+def evaluated_difference(
+    before: Module, after: Module, inputs: Mapping[str, Any]
+) -> Difference | str | None:
+    """Where two dumps part; None if rounding explains it, and a reason if there is no telling."""
     a, b = (Evaluation(dump, inputs).run() for dump in (before, after))
     ties = ties_of(a, b)
     found = Comparer(a, b, ties, Tolerance()).compared()
@@ -120,8 +123,41 @@ def examined(
         return None
     first = before[found.first] if found.first is not None else None
     starts = [first] if first else [before[each.key] for each in scored or _differing(a, b)]
-    fate_of = Succession(before, after)
-    fates = _nearest_changes(fate_of, starts, [before[k] for k in found.unseen])
+    error = next((each for each in found.errors if each.node == found.first), None)
+    unseen = [before[key] for key in found.unseen]
+    return Difference(starts, unseen, error, output_error(a.outputs, b.outputs))
+
+
+def built_difference(before: Module, after: Module, a: Run, b: Run, limit: float) -> Difference:
+    """Where two runs part if their kernels are opaque: at the first of b's values that a lacks."""
+
+    def is_new(node: Node) -> bool:
+        if not isinstance(value := b.get(node.key), np.ndarray):
+            return True
+        alike = (each.saved.load() for each in a.tensors if each.saved.shape == value.shape)
+        return all(relative_error(each, value) > limit for each in alike)
+
+    new = cache(lambda node: flow.has_line(node) and is_new(node))
+    unsettled = postorder([after["result"]], lambda node: filter(new, flow.sources(node)))
+    calls = {node for node in unsettled if node.kind == "call" and not flow.is_constant(node)}
+    starts = [node for node in flow.earliest(calls) if node.key in b]
+    fate_of = succession(before, after)
+    old = [node for each in fate_of.places(starts) for node in _old_nodes(fate_of, fate_of(each))]
+    return Difference(old, [], None, output_error(a.outputs, b.outputs))
+
+
+def blamed(
+    dumps: Sequence[Module],
+    revisions: list[Revision],
+    good: Revision,
+    passes: list[Revision],
+    difference: Difference,
+    notes: list[str],
+) -> Culprit:
+    """What the ``passes`` that follow ``good`` did where a difference starts."""
+    fate_of = succession(dumps[good.nth], dumps[passes[-1].nth])
+    starts, unseen = map(fate_of.places, (difference.starts, difference.unseen))
+    fates = _nearest_changes(fate_of, starts, unseen)
     old = flow.in_text_order(
         {node for fate in fates for node in _old_nodes(fate_of, fate)} or starts
     )
@@ -135,12 +171,12 @@ def examined(
         nth=passes[-1].nth,
         last_good=good.nth,
         passes=[revision.title for revision in passes],
-        nodes=flow.in_text_order({node for fate in fates for node in fate.new}),
-        before=old,
+        nodes=plain_nodes(flow.in_text_order({node for fate in fates for node in fate.new})),
+        before=plain_nodes(old),
         origins=origins_of(old) or origins_of(starts),  # An earlier pass may have added the first.
         summary="; ".join(dict.fromkeys(fate.summary for fate in fates)),
-        error=next((each for each in found.errors if each.node == found.first), None),
-        output_error=_output_error(a.outputs, b.outputs),
+        error=difference.error,
+        output_error=difference.output_error,
         notes=notes,
     )
 
@@ -166,7 +202,7 @@ def _changed_scores(found: Comparison, a: Run, b: Run, limit: float) -> list[Nod
 def _is_rounding(found: Comparison, a: Run, b: Run) -> bool:
     """Whether rounding explains every output that differs, and none has another shape or type."""
     forgiven = {a.module[key].source for key in found.rounding}
-    is_alike = _output_error(a.outputs, b.outputs) is not None
+    is_alike = output_error(a.outputs, b.outputs) is not None
     return is_alike and not found.outputs and forgiven.issuperset(_differing(a, b))
 
 
@@ -205,31 +241,24 @@ def _nearest_changes(fate_of: Succession, starts: list[Node], unseen: list[Node]
         return node.kind == "call" and bool(fate_of(node).summary)
 
     def nearest(nodes: list[Node]) -> list[Node]:
-        return [*postorder(nodes, lambda node: () if is_changed(node) else flow.upstream(node))]
+        return [*postorder(nodes, lambda node: () if is_changed(node) else fate_of.upstream(node))]
 
     successors = [new for node in starts for new in fate_of(node).new]
     # What a pass has inserted shows only in the later program.
-    inserted = [
-        each for successor in successors for each in _operands(successor) if not fate_of(each).old
-    ]
+    inserted = [e for new in successors for e in fate_of.operands(new) if not fate_of(e).old]
     for nodes in ([*unseen, *starts, *inserted], nearest(starts), nearest(successors)):
         if fates := [fate_of(node) for node in nodes if is_changed(node)]:
             return list(dict.fromkeys(fates))
     return []
 
 
-def _operands(node: Node) -> list[Node]:
-    """The operands of a node that are the results of calls."""
-    return [each.source for each in flow.shown_operands(node) if each.source.kind == "call"]
-
-
 def _old_nodes(fate_of: Succession, fate: Fate) -> list[Node]:
     """The nodes that a pass replaced or, if it only added some, the old nodes that those read."""
-    taken = (each for node in fate.new for each in _operands(node) if each not in fate.new)
+    taken = (each for node in fate.new for each in fate_of.operands(node) if each not in fate.new)
     return fate.old or [old for node in taken for old in fate_of(node).old]
 
 
-def _output_error(ours: list[Array], theirs: list[Array]) -> float | None:
+def output_error(ours: list[Array], theirs: list[Array]) -> float | None:
     """The largest relative error of an output; None if their number, shapes or types differ."""
     if [(x.shape, x.dtype) for x in ours] != [(y.shape, y.dtype) for y in theirs]:
         return None

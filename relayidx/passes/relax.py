@@ -28,7 +28,7 @@ def sites(module: Module, nodes: list[Node]) -> list[Node]:
     """Where some nodes are computed."""
     for graph, expr in map(unwrap, nodes):
         graph.require_makers(expr)
-    return [*{site for node in nodes for site in Unrolled(module).sites_of(node)}]
+    return [*{site for each in map(Unrolled(module).sites_of, nodes) for site in each}]
 
 
 class RelaxSuccession(Succession):
@@ -61,6 +61,18 @@ class RelaxSuccession(Succession):
         steps = Unrolled(self._modules[0]).of
         inside = [e for e in steps if isinstance(e, Site) and {*e.outer} & {*fate.old}]
         return replace(fate, old=[*inside, *filter(steps.__contains__, fate.old)])
+
+    def places(self, nodes: list[Node]) -> list[Node]:
+        sides = () if self._has_ended else (self._a, self._b)
+        found = (site for side in sides for node in nodes for site in side.sites_of(node))
+        return [each for each in found if each in self._a.of or each in self._b.of]
+
+    def upstream(self, node: Node) -> list[Node]:
+        vertex = self._a.of.get(node) or self._b.of.get(node)
+        return [each.node for each in vertex.inputs] if vertex else []
+
+    def operands(self, node: Node) -> list[Node]:
+        return [each for each in self.upstream(node) if each.kind == "call"]
 
     def _rewritten(self, rewrite: Replacement) -> Fate:
         fate = super()._rewritten(rewrite)
@@ -100,6 +112,11 @@ class RelaxSuccession(Succession):
         if before != after:
             call = f", as called by {y.node.path[0]}" if y.node.path else ""
             yield move_text(before, after) + call
+
+
+def succession(before: Module, after: Module) -> Succession:
+    """What one pass did to each node, in either language."""
+    return (RelaxSuccession if before.language == "Relax" else Succession)(before, after)
 
 
 def _place(site: Site) -> tuple[str, ...]:

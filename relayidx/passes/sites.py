@@ -42,6 +42,11 @@ class Site(Node):
         return Site(node, path)
 
 
+def plain_nodes(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes that some Sites stand for, each once."""
+    return [*dict.fromkeys(each.node if isinstance(each, Site) else each for each in nodes)]
+
+
 def kernel_of(node: Node) -> str | None:
     """The name of the TIR function or the external function that a call runs."""
     if node.op == "call_dps_packed":
@@ -73,6 +78,8 @@ class Unrolled:
 
     def sites_of(self, node: Node) -> list[Node]:
         """All that a node computes, in each call of the function that holds it."""
+        if isinstance(node, Site):
+            return [node]
         found: list[Node] = [
             site
             for site in self.of

@@ -69,6 +69,17 @@ class Succession:
         changes = "; ".join(self._changes(x, y))
         return Fate(_nodes([x]), _nodes([y]), changes and f"{x.op}: {changes}")
 
+    def places(self, nodes: list[Node]) -> list[Node]:
+        """What to ask about, for some nodes of either program."""
+        return nodes
+
+    def upstream(self, node: Node) -> list[Node]:
+        return flow.upstream(node)
+
+    def operands(self, node: Node) -> list[Node]:
+        """The operands of a node that are the results of calls."""
+        return [each.source for each in flow.shown_operands(node) if each.source.kind == "call"]
+
     def _record(self, fate: Fate) -> None:
         self._fates.update(dict.fromkeys([*fate.old, *fate.new], fate))
 

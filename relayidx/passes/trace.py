@@ -18,9 +18,8 @@ from relayidx.ir.walk import postorder
 from relayidx.matching.structure.vertices import has_label
 from relayidx.passes import log
 from relayidx.passes.log import Revision, hide_a_change, is_repeat, main_revisions
-from relayidx.passes.relax import RelaxSuccession, sites
-from relayidx.passes.sites import Site
-from relayidx.passes.successors import Succession
+from relayidx.passes.relax import sites, succession
+from relayidx.passes.sites import Site, plain_nodes
 from relayidx.pretty import WIDTH, listed
 from relayidx.words import Progress, comma_list, shortened
 
@@ -131,8 +130,8 @@ def follow(
         raise RelayIdxError(f"{leaf} is not computed, so it cannot be followed; trace its user")
     steps = list(pairwise(revisions))
     steps = [step for step in steps if (step[1].nth <= start if back else step[0].nth >= start)]
-    changes, at, in_relax = Trace(start, nodes), start, log.is_relax(dumps[start])
-    nodes = sites(dumps[start], nodes) if in_relax else _computing(nodes)
+    changes, at = Trace(start, nodes), start
+    nodes = sites(dumps[start], nodes) if log.is_relax(dumps[start]) else _computing(nodes)
     for earlier, later in progress(steps[::-1] if back else steps):
         before, after, at = dumps[earlier.nth], dumps[later.nth], (earlier if back else later).nth
         if is_repeat(before, after) or hide_a_change(before, after):
@@ -140,24 +139,21 @@ def follow(
             operands = (flow.source_of(e) for node in nodes for e in flow.shown_operands(node))
             if hide_a_change(before, after) and any(map(flow.is_stored, operands)):
                 why = "it changed a constant, perhaps this node's; the log's weights would tell"
-                changes.append(Change(at, later.title, _plain(nodes), why))
+                changes.append(Change(at, later.title, plain_nodes(nodes), why))
             continue
-        fates = [*map((RelaxSuccession if in_relax else Succession)(before, after), nodes)]
+        fates = [*map(succession(before, after), nodes)]
         is_lost = any(fate.is_lost for fate in fates)
         found = {node for fate in fates for node in (fate.old if back else fate.new)}
         nodes = [] if is_lost else flow.in_text_order(found)
         telling = (fate.summary for fate in fates if fate.summary and fate.is_lost == is_lost)
         if summaries := [*dict.fromkeys(telling)]:
-            changes.append(Change(at, later.title, _plain(nodes), "; ".join(summaries), is_lost))
+            summary = "; ".join(summaries)
+            changes.append(Change(at, later.title, plain_nodes(nodes), summary, is_lost))
         if not nodes:
             break
-    changes.nth, changes.nodes = at, _plain(nodes)
+    changes.nth, changes.nodes = at, plain_nodes(nodes)
     changes.calls = flow.in_text_order({c for e in nodes if isinstance(e, Site) for c in e.path})
     return changes
-
-
-def _plain(nodes: list[Node]) -> list[Node]:
-    return [*dict.fromkeys(each.node if isinstance(each, Site) else each for each in nodes)]
 
 
 def _computing(nodes: list[Node]) -> list[Node]:
