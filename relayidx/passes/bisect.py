@@ -13,8 +13,7 @@ import numpy as np
 from relayidx.debug.result import Result
 from relayidx.debug.verdicts.tolerance import half_of_the_digits
 from relayidx.errors import RelayIdxError
-from relayidx.graph.module import Module
-from relayidx.graph.node import Node
+from relayidx.graph.module import Module, graph_of
 from relayidx.graph.reading import position
 from relayidx.interpret.draws import Draws, unexercised
 from relayidx.interpret.inference import typed
@@ -137,6 +136,8 @@ class Search:
         way = log.without_detours(dumps, revisions, self._agree)
         self.revisions = log.distinct(dumps, way, log.is_sure_repeat)
         self._last = next((each for each in reversed(way) if each.title != OUTSIDE), way[-1])
+        if log.is_relax(dumps[start]):
+            self.left_out += log.unseen_in_relax(dumps, start, way[-1].nth)
         if (title := log.pass_at_the_cut(dumps)) and not _is_ever_lowered(dumps, start):
             why = "the log ends inside it"
             if log.ends_in_inference(dumps):
@@ -213,9 +214,8 @@ class Search:
         """The culprit among passes whose outputs differ; None for rounding, or if left out."""
         unjudged = f"{named([each.title for each in passes])} could not be judged"
         before, after = self._dumps[good.nth], self._dumps[passes[-1].nth]
-        if bound := _bound_inputs(before, after):
-            advice = "give the same values with --params"
-            self.left_out.append(f"{unjudged}, as it binds {comma_list(bound)}; {advice}")
+        if change := _meant_change(before, after, {each.title for each in passes}):
+            self.left_out.append(f"{unjudged}, as it {change}")
             return None
         notes = [*self.left_out, *map(self._why_not, passes[:-1])]
         found: blame.Difference | str | None
@@ -293,15 +293,22 @@ def _relay_revisions(dumps: Sequence[Module], start: int) -> list[Revision]:
     return [titled(revision) for revision in own if revision.nth < end]
 
 
-def _bound_inputs(before: Module, after: Module) -> list[Node]:
-    """The inputs that the first dump reads, and that the second no longer has."""
+def _meant_change(before: Module, after: Module, titles: set[str | None]) -> str | None:
+    """What some passes do on purpose, by which the same inputs give other outputs."""
+    if titles & {"LiftTransformParams", "PartitionTransformParams"}:
+        return "makes main take other weights"
+    trains = any(call.attrs.get("training") for call in before.calls_to("nn.batch_norm"))
+    if "MutateOpsForTraining" in titles or (trains and "DecomposeOps" in titles):
+        return "chooses between training and inference"
     remaining = {param.name for param in after.main.params}
-    return [param for param in before.main.params if param.uses and param.name not in remaining]
+    bound = [param for param in before.main.params if param.uses and param.name not in remaining]
+    return f"binds {comma_list(bound)}; give the same values with --params" if bound else None
 
 
 def _is_ever_lowered(dumps: Sequence[Module], start: int) -> bool:
-    """Whether the log goes on past the last Relay pass of the program at ``start``."""
-    return any(_is_lowered(dumps[each.nth]) for each in log.all_revisions(dumps, start)[::-1])
+    """Whether the log goes on past the last dump that may show the values of its program."""
+    own = (dumps[each.nth] for each in reversed(log.all_revisions(dumps, start)))
+    return any(_is_lowered(dump) or graph_of(dump).listing.hides_makers for dump in own)
 
 
 def _is_lowered(dump: Module) -> bool:

@@ -21,7 +21,7 @@ from relayidx.debug.verdicts.tolerance import SURELY_ROUNDING, Tolerance, half_o
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.digits import may_lack_digits
-from relayidx.graph.module import Module
+from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Node
 from relayidx.graph.ports import first_operands, output_tensors
 from relayidx.ir.walk import postorder
@@ -41,6 +41,8 @@ from relayidx.words import shortened
 
 # The position of an output and, if it is a comparison, its threshold and data type.
 Pick = tuple[int, str]
+# Rounding that grows from layer to layer, or flips a whole number, passes a limit only narrowly.
+_CLEARLY = 10
 
 
 @dataclass(frozen=True)
@@ -128,22 +130,28 @@ def evaluated_difference(
     return Difference(starts, unseen, error, output_error(a.outputs, b.outputs))
 
 
-def built_difference(before: Module, after: Module, a: Run, b: Run, limit: float) -> Difference:
-    """Where two runs part if their kernels are opaque: at the first of b's values that a lacks."""
+def built_difference(
+    before: Module, after: Module, a: Run, b: Run, limit: float
+) -> Difference | str:
+    """Where two runs part if kernels are opaque: at the first of b's values that a has nowhere."""
 
-    def is_new(node: Node) -> bool:
-        if not isinstance(value := b.get(node.key), np.ndarray):
-            return True
-        alike = (each.saved.load() for each in a.tensors if each.saved.shape == value.shape)
-        return all(relative_error(each, value) > limit for each in alike)
+    @cache
+    def error_at(node: Node) -> float:
+        value = b.get(node.key) if flow.has_line(node) else None
+        alike = (e.saved.load() for e in a.tensors if e.saved.shape == getattr(value, "shape", -1))
+        return min((relative_error(each, value) for each in alike), default=np.inf)
 
-    new = cache(lambda node: flow.has_line(node) and is_new(node))
-    unsettled = postorder([after["result"]], lambda node: filter(new, flow.sources(node)))
-    calls = {node for node in unsettled if node.kind == "call" and not flow.is_constant(node)}
-    starts = [node for node in flow.earliest(calls) if node.key in b]
+    def unsettled(node: Node) -> list[Node]:
+        return [e for e in flow.sources(node) if flow.has_line(e) and error_at(e) > limit]
+
+    calls = (node for node in postorder([after["result"]], unsettled) if node.kind == "call")
+    starts = flow.earliest({node for node in calls if not flow.is_constant(node)})
+    starts, error = [e for e in starts if e.key in b], output_error(a.outputs, b.outputs)
+    if error and max(map(error_at, starts), default=error) < _CLEARLY * limit:
+        return f"the outputs are off by {percent(error)}, which may have grown from rounding"
     fate_of = succession(before, after)
     old = [node for each in fate_of.places(starts) for node in _old_nodes(fate_of, fate_of(each))]
-    return Difference(old, [], None, output_error(a.outputs, b.outputs))
+    return Difference(old, [], None, error)
 
 
 def blamed(
@@ -286,6 +294,8 @@ def outcome_of(dump: Module, inputs: Mapping[str, Any]) -> Outcome | str:
     """The outcome of a dump, or the reason why it has none."""
     if not all(flow.is_held(node) for node in dump.walk() if node.kind == "constant"):
         return lack_of_weights(dump) or "it lacks some of its weights"
+    if graph_of(dump).listing.hides_makers:
+        return "its statements write into buffers"
     try:
         run = Evaluation(dump, inputs, keep=["result", *scorers(dump).values()]).run()
         why_not = run.skipped.get(flow.through_lets(dump["result"]).key)

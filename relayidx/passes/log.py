@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -119,7 +119,8 @@ def _maker(dumps: Sequence[Module], at: int, own: list[int]) -> str | None:
 def _is_alike(one: Module, other: Module) -> bool:
     """Whether two dumps share an input. Passes may bind or drop inputs, but some remain."""
     if is_relax(other):  # Its passes compile nothing but TIR, and it may have no main.
-        return bool(one.functions.keys() & other.functions.keys())
+        share_a_name = not one.functions.keys().isdisjoint(other.functions)
+        return share_a_name or bool(main_of(one) and main_of(other))
     ours, theirs = ({p.name for p in m.main.params} if main_of(m) else None for m in (one, other))
     return ours is not None and theirs is not None and (ours == theirs or bool(ours & theirs))
 
@@ -185,11 +186,21 @@ def lack_of_weights(dump: Module) -> str | None:
     listing = graph_of(dump).listing
     if listing.stored_as and listing.metadata is None:
         return missing_from(dump.name)
-    if listing.metadata is None and is_relax(dump) and 'metadata["' in _text(dump):
-        return "it has no weights; print each module with script(show_meta=True)"
-    if listing.metadata is None and "meta[relay." in _text(dump):
+    mention = 'metadata["' if is_relax(dump) else "meta[relay."
+    if listing.metadata is None and mention in _text(dump):
         return "it has no weights; record the log with relayidx.live.record"
     return None
+
+
+def unseen_in_relax(dumps: Sequence[Module], start: int, last: int) -> Iterator[str]:
+    """What the outputs of main in the dumps from ``start`` to ``last`` cannot show."""
+    first = heading_of(dumps[start])
+    if not (start or first.is_before) and f"class {first.title}" not in _text(dumps[0]):
+        yield f"{first.title} could not be judged, as the log does not show what it was given"
+    ends = dumps[start], dumps[last]
+    reached = {str(f) for e in ends for f in e.functions.values() if f.callers or f is main_of(e)}
+    if others := {name for each in ends for name in each.functions} - reached:
+        yield f"only main was judged, and not {comma_list(sorted(others), 200)}"
 
 
 def require_passes(dumps: Sequence[Module]) -> None:
