@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.ir.nodes import Call, Constant, Elided, Name
+from relayidx.ir.types import Type
 from relayidx.ir.walk import postorder
 from relayidx.words import NO_RESULT
+
+if TYPE_CHECKING:
+    from relayidx.text.relax.listing import RelaxListing
 
 Needs = Callable[[Node], Iterable[Node]]
 
@@ -59,6 +63,28 @@ def written_attributes(node: Node) -> list[str]:
     """A node's attributes as the text spells them, such as ``axis=1``."""
     graph, expr = unwrap(node)
     return graph.listing.written_attributes(expr)
+
+
+def written_type(node: Node) -> Type | None:
+    """Its type as the text has it, with the symbols for which inference may have put sizes."""
+    graph, expr = unwrap(node)
+    return graph.listing.parsed_type(graph.listing.type_text(expr))
+
+
+def literal_of(node: Node) -> Any:
+    """What an operand of Relax that is written in place says, such as ``["n", 64]``; or None."""
+    graph, expr = unwrap(node)
+    literal = isinstance(expr, Constant) and getattr(graph.listing, "literals", {}).get(expr.text)
+    return literal.value if literal and not literal.text.startswith(('"', "R.dtype")) else None
+
+
+def statements(owner: Node, position: int) -> list[Node]:
+    """What Relax runs in one of a node's scopes, in the written order. Relay has no such order."""
+    graph, expr = unwrap(owner)
+    if graph.listing.language != "Relax":
+        return []
+    bound = cast("RelaxListing", graph.listing).bound_in(expr.scopes[position])
+    return [*owner.scopes[position].params, *graph.nodes(bound)]
 
 
 def enclosing(node: Node) -> Iterator[Node]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from relayidx import limits
 from relayidx.errors import LimitError
 from relayidx.graph import flow
 from relayidx.graph.attributes import attributes_of, for_record
-from relayidx.graph.node import Function, Node, Scope, unwrap
+from relayidx.graph.node import Function, Node, unwrap
 from relayidx.interpret import tir
+from relayidx.interpret.effects import overwritten
+from relayidx.interpret.symbols import sizes_in, with_sizes
 from relayidx.interpret.type_algebra import contradict
 from relayidx.interpret.values import Stopped, first_stopped
 from relayidx.ir.nodes import MatchExpr, Var
@@ -70,6 +72,7 @@ class _Frame:
     outer: _Frame | None = None
     depth: int = 0
     runs_once: bool = True
+    sizes: dict[str, int] | None = None  # Those of the symbolic dims, in Relax.
     values: dict[Node, Any] = field(default_factory=dict)
     reads_left: dict[Node, int] = field(default_factory=dict)
 
@@ -84,8 +87,20 @@ class _Frame:
         """Keep a value until its last read. One that another function uses is never dropped."""
         users = [use.user for use in node.uses]
         readers = (user if isinstance(user, Function) else user.parent for user in users)
-        self.values[node] = value
+        self.values[node] = self.matched(node, value)
         self.reads_left[node] = len(users) if all(each is self.function for each in readers) else 0
+
+    def matched(self, node: Node, value: Any) -> Any:
+        """A value, from which symbols get their sizes. A parameter or a match_cast must fit."""
+        if self.sizes is None or not isinstance(value, np.ndarray | tuple):
+            return value
+        for dim, size in sizes_in(flow.written_type(node), value):
+            known = with_sizes(dim, self.sizes)
+            if dim.isidentifier():
+                self.sizes.setdefault(dim, size)
+            if known not in (dim, size) and (node.name or node.op == "match_cast"):
+                return Stopped(node, f"{dim} cannot be both {known} and {size}")
+        return value
 
     def bind(self, params: list[Node], values: Iterable[Any]) -> None:
         for param, value in zip(params, values, strict=True):
@@ -118,9 +133,9 @@ def interpret(
     ``apply``, and gets each call of an operator unchecked. Both branches of an ``if`` then run,
     and it has no value.
     """
-    operator = symbolic or partial(_named_call, apply=apply)
-    interpreter = _Interpreter(given, operator, on_branch, symbolic is not None)
-    stack, sent = [interpreter.scope(main.scopes[0], _Frame(main))], None
+    interpreter = _Interpreter(given, apply, on_branch, symbolic, overwritten(main))
+    frame = _Frame(main, sizes={} if unwrap(main)[0].listing.language == "Relax" else None)
+    stack, sent = [interpreter.scope(main, 0, frame)], None
     while stack:
         try:
             step, sent = stack[-1].send(sent), None
@@ -139,12 +154,17 @@ class _Interpreter:
     """The steps that compute each kind of node. They are generators, so that none recurses."""
 
     given: Callable[[Node], Any]
-    operator: Symbolic
+    apply: Apply
     on_branch: Callable[[Branch], None]
-    is_symbolic: bool
+    symbolic: Symbolic | None
+    overwritten: dict[Node, Stopped]
     _spoiled_cells: Stopped | None = None  # A write may have been missed.
 
-    def scope(self, scope: Scope, frame: _Frame) -> Step:
+    def scope(self, owner: Node, position: int, frame: _Frame) -> Step:
+        scope = owner.scopes[position]
+        for node in flow.statements(owner, position):  # One may give a symbol its size.
+            if node not in frame.values:
+                yield self._compute(node, frame)
         for variable, value in scope.lets:
             frame.hold(variable, (yield self._value(value, frame)))
         result = (yield self._value(scope.result, frame)) if scope.result else None
@@ -155,17 +175,21 @@ class _Interpreter:
     def _value(self, node: Node, user: _Frame) -> Step:
         frame = user.home_of(node)
         if node not in frame.values:
-            shown = Computed(node, (yield from self._computed(node, frame)))
-            if frame.runs_once and not isinstance(node, Function):
-                yield shown
-            frame.hold(node, shown.value)
+            yield from self._compute(node, frame)
         return frame.read(node)
+
+    def _compute(self, node: Node, frame: _Frame) -> Step:
+        value = self.overwritten.get(node) or (yield from self._computed(node, frame))
+        shown = Computed(node, frame.matched(node, value))
+        if frame.runs_once and not isinstance(node, Function):
+            yield shown
+        frame.hold(node, self.overwritten.get(node, shown.value))
 
     def _computed(self, node: Node, frame: _Frame) -> Step:
         if isinstance(node, Function):
             return Closure(node, frame if node.parent else None)
         if not flow.has_line(node):
-            return self._leaf(node)
+            return self._leaf(node, frame)
         if flow.is_cut(node):
             return Stopped(node, "its operands are cut short")
         if node.kind == "call":
@@ -175,7 +199,7 @@ class _Interpreter:
             case "tuple", _:
                 return tuple(operands)
             case "let", _:
-                return (yield self.scope(node.scopes[0], frame))
+                return (yield self.scope(node, 0, frame))
             case "if" | "match", [subject]:
                 return (yield from self._branch(node, subject, frame))
             case "ref", [value]:
@@ -197,7 +221,7 @@ class _Interpreter:
             values.append((yield self._value(node, frame)))
         return values
 
-    def _leaf(self, node: Node) -> Any:
+    def _leaf(self, node: Node, frame: _Frame) -> Any:
         if flow.is_constructor(node):
             return Constructed(node.text.partition("(")[0], ())
         if node.kind in ("name", "missing"):
@@ -206,24 +230,26 @@ class _Interpreter:
         value = node.value if value is None else value
         if value is not None:
             return value
+        if (literal := flow.literal_of(node)) is not None:
+            return _sized(node, literal, frame)
         is_weight = node.kind == "constant"
         return Stopped(node, "the text has no metadata for it" if is_weight else "it was not given")
 
     def _branch(self, node: Node, subject: Any, frame: _Frame) -> Step:
         if node.kind == "if" and isinstance(subject, np.ndarray) and subject.size == 1:
             self.on_branch((node, position := 0 if subject.item() else 1))
-            return (yield self.scope(node.scopes[position], frame))
-        if node.kind == "if" and self.is_symbolic:
-            for scope in node.scopes:
-                yield self.scope(scope, frame)
+            return (yield self.scope(node, position, frame))
+        if node.kind == "if" and self.symbolic:
+            for position in range(len(node.scopes)):
+                yield self.scope(node, position, frame)
         if node.kind == "match" and not isinstance(subject, Stopped):
-            for pattern, scope in zip(_patterns_of(node), node.scopes, strict=True):
+            for position, pattern in enumerate(_patterns_of(node)):
                 bound = _bindings(pattern, subject)
                 if isinstance(bound, Stopped):
                     return self._missed(node, bound, "")
                 if bound is not None:
-                    frame.bind(scope.params, bound)
-                    return (yield self.scope(scope, frame))
+                    frame.bind(node.scopes[position].params, bound)
+                    return (yield self.scope(node, position, frame))
         return self._missed(node, subject, "no branch fits its operand")
 
     def _missed(self, node: Node, cause: Any, reason: str) -> Stopped:
@@ -237,8 +263,10 @@ class _Interpreter:
         else:
             operands = yield from self._values(call.operands, frame)
             if (written := flow.callee_of(call)) is None:
-                is_tir = call.op in tir.CALLS
-                return self.operator(call, operands[1:] if is_tir else for_record(call, operands))
+                operands = operands[1:] if call.op in tir.CALLS else for_record(call, operands)
+                if self.symbolic:
+                    return self.symbolic(call, operands)
+                return _named_call(call, operands, self.apply, frame.sizes or {})
             callee = yield self._value(written, frame)
         if isinstance(callee, Constructed) and not callee.fields:
             return Constructed(callee.name, tuple(operands))
@@ -248,13 +276,23 @@ class _Interpreter:
             raise LimitError(f"{call} recurses past the limit of {limits.CALL_DEPTH:,} calls")
         function = callee.function
         runs_once = frame.runs_once and flow.only_call(function) is call
-        inner = _Frame(function, callee.frame, frame.depth + 1, runs_once)
+        outer = callee.frame.sizes if callee.frame else None
+        sizes = None if frame.sizes is None else dict(outer or {})
+        inner = _Frame(function, callee.frame, frame.depth + 1, runs_once, sizes)
         inner.bind(function.params, operands)
         del operands
-        return (yield self.scope(function.scopes[0], inner))
+        return (yield self.scope(function, 0, inner))
 
 
-def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
+def _sized(node: Node, literal: Any, frame: _Frame) -> Any:
+    """The array for a shape, a tuple of numbers or a symbol that Relax writes in place."""
+    with suppress(ValueError):  # It is ragged.
+        if (array := np.array(with_sizes(literal, frame.sizes or {}))).dtype.kind in "if":
+            return array
+    return Stopped(node, "the sizes of its symbols are not known")
+
+
+def _named_call(call: Node, operands: list[Any], apply: Apply, sizes: dict[str, int]) -> Any:
     """The value of a call of an operator or a constructor, or a Stopped that says why not."""
     op = call.operator or ""
     if call.op not in tir.CALLS and (op not in OPERATORS or not OPERATORS[op].function):
@@ -270,7 +308,7 @@ def _named_call(call: Node, operands: list[Any], apply: Apply) -> Any:
     types: list[Type | None] = [*map(type_of, operands)]
     try:
         if call.op in tir.CALLS:
-            return tir.tir_value(call, operands, call.type, lambda *a: apply(call, tir.step(*a)))
+            return tir.tir_value(call, operands, sizes, lambda *a: apply(call, tir.step(*a)))
         ready = ready_call(op, operands, attributes_of(call, types))
         if contradict(call.type, ready.type):
             return Stopped(call, f"our {op} gives {ready.type}, but the text has {call.type}")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from relayidx.errors import RelayIdxError
-from relayidx.ir.types import Dim, TensorType, TupleType, Type
+from relayidx.ir.types import Dim, NamedType, TensorType, TupleType, Type
 
 _SIGNS = {
     ast.Add: operator.add,
@@ -18,6 +19,7 @@ _SIGNS = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
+_LISTED = re.compile(r'R\.Shape\(\[(.+)\]\)|R\.Prim\(value="?(\w+)"?\)')
 Shapes = Mapping[str, Sequence[Dim]]
 
 
@@ -31,6 +33,21 @@ def symbol_sizes(declared: Shapes, sized: Shapes) -> dict[str, int]:
             if found.setdefault(dim, size) != size:
                 raise RelayIdxError(f"{dim} cannot be both {found[dim]} and {size}")
     return found
+
+
+def sizes_in(type_: Type | None, value: Any) -> Iterator[tuple[str, int]]:
+    """Each symbolic dim of a type, with the size that a tensor, a shape or a tuple has there."""
+    dims: Sequence[Dim] = ()
+    sizes = getattr(value, "shape", ())
+    if isinstance(type_, TupleType) and isinstance(value, tuple):
+        for pair in zip(type_.fields, value, strict=False):
+            yield from sizes_in(*pair)
+    elif isinstance(type_, TensorType):
+        dims = type_.shape
+    elif isinstance(type_, NamedType) and (found := _LISTED.fullmatch(str(type_))):
+        dims, sizes = (found[1] or found[2]).split(", "), [*getattr(value, "flat", ())]
+    if len(dims) == len(sizes):
+        yield from ((dim, int(e)) for dim, e in zip(dims, sizes, strict=True) if type(dim) is str)
 
 
 def with_symbols(type_: Type, sizes: Mapping[str, int]) -> Type:
