@@ -27,6 +27,12 @@ INPUTS |= {
     "yes": np.array([[True, False, True], [False, False, True]]),
     "no": np.array([True, False, False]),
     "bytes": np.int8([[100, -90], [127, 3]]),
+    "zeros": np.int8([3, 100]),
+    "places": np.int64([[2, 1], [0, 2]]),
+    "begin": np.int64([0, -3]),
+    "end": np.int64([2, 9]),
+    "step": np.int64([1, 2]),
+    "d4": _random.uniform(-1.2, 1.2, (1, 2, 3, 2)).astype("float32"),
 }
 
 
@@ -137,7 +143,21 @@ BOTH = [
     *_each("arange", '1, 8, 3, "int64"', '-2, 3, 2, dtype="float32"'),
     *_each("mod floor_mod", "i, j", "a, b"),
     *_each("nn.gelu nn.gelu_tanh nn.silu", "x2"),
-    *_each("nn.rms_norm", "a, b", "t, b, 2, 0.5", "u, p, [0, 1]"),
+    *_each("nn.rms_norm", "a, b", "t, b, 2, 0.5", "x1, R.reshape(x1, (2, 5)), [1, 2]"),
+    *_each("round square", "a", "i"),
+    *_each("variance std", "a", "u, [0, -1], True", "a, axis=1"),
+    *_each("nn.layer_norm", "u, p, a, [0, 1]", "x1, R.squeeze(x1), R.squeeze(x1), [-2, -1], 0.5"),
+    *_each("quantize", 'a, R.const(0.02), R.const(3, "int8")', 'u, v, zeros, -1, "uint8"'),
+    *_each("dequantize", 'bytes, R.const(0.5), R.const(3, "int8")', "bytes, v, zeros, axis=0"),
+    *_each("sort argsort", "c", "c, 0, True"),
+    *_each("topk", "c, 2", 'c, 2, 0, "indices", False, "int64"', 'c, ret_type="values"'),
+    *_each("gather_nd", "c, places", "x2, R.reshape(R.zeros_like(at), (3, 1))"),
+    "gather_nd(u, R.reshape(places, (2, 2, 1)), batch_dims=1)",
+    *_each("scatter_nd", "c, places, g", 'c, places, g, "add"', 'c, places, g, reduction="max"'),
+    *_each("one_hot", "n, R.prim_value(T.float32(2)), R.prim_value(T.float32(0.5)), 4"),
+    "one_hot(j, R.prim_value(5), R.prim_value(0), 3, axis=0)",
+    *_each("shape_to_tensor", "R.shape_of(u)", "R.tensor_to_shape(step)"),
+    *_each("dynamic_strided_slice", "c, step, end, step", "c, end, begin, R.negative(step)"),
 ]
 NEWEST = [
     "trunc(a)",
@@ -158,12 +178,30 @@ NEWEST = [
     *_each("nn.selu nn.softplus", "x2"),
     "nn.softplus(x2, beta=2.0, threshold=1.5)",
     *_each("index_tensor", "c, [at]", "u, (at, R.reshape(at, (3, 1)))", "x2, (R.const(0), at)"),
+    "nn.relu6(R.multiply(a, R.const(9.0)))",
+    "nn.dropout(a, 0.3)",
+    *_each("nn.pad", *(f'c, [2, 1, 0, 3], "{e}"' for e in ("reflect", "replicate", "circular"))),
+    *_each("nn.instance_norm", "x2, g, v, 1, [2, 3]", "nhwc, g, v, 3, [1, 2], 0.5"),
+    "nn.instance_norm(u, b, b, channel_axis=1, axes=[0, 2])",
+    *_each("nn.batch_norm", "u, b, b, b, b, 1, training=True"),
+    "nn.batch_norm(nhwc, g, v, g, v, 3, 0.5, False, False, momentum=0.3, training=True)",
+    "nn.batch_norm(x1, g, v, g, v, 1, training=False)",
+    *_each("index_put", "c, (begin, step), g", "c, (R.zeros_like(step), begin), g, True"),
+    *_each(
+        "slice_scatter",
+        "c, R.reshape(a, (3, 2)), 1, 4, 2, 1",
+        "u, R.reshape(a, (1, 3, 2)), 1, 2, 1",
+    ),
+    "nn.layer_norm(a, a, p, [-2, -1], 0.5)",
+    "dynamic_strided_slice(c, begin, end, step)",  # With a negative begin, 0.19 reads out of bounds.
+    *_each("meshgrid", "(b, g)", "[b, g, g4]"),
+    *_each("image.grid_sample", "x2, d4", 'x2, d4, padding_mode="border", align_corners=True'),
+    'image.grid_sample(x2, d4, "bicubic", padding_mode="reflection")',
 ]
 # We give these no value, and at most a type.
 WITHOUT_VALUES = [
-    *_each("round square variance std", "a"),
+    "round(R.const(2.5))",  # Versions differ, and nothing shows which one it is.
     "nn.max_pool2d(x2, [2, 2], [2, 2], [1, 1], ceil_mode=True)",
-    "nn.layer_norm(a, a, a, [0, 1])",
     "nn.layer_norm(a, b, b, [1], center=False)",
     "nn.group_norm(nhwc, g, v, 2, 3, [1, 2])",
     *_each("sum squeeze", "t, axis=[]"),
@@ -176,7 +214,6 @@ WITHOUT_VALUES = [
     'image.resize2d(x2, (2, 2), method="nearest_neighbor")',
     "nn.attention(q, k, val, window_size=1)",
     'zeros_like(a, "int32")',
-    'nn.pad(a, [1, 1, 1, 1], pad_mode="reflect")',
 ]
 
 

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 from relayidx.graph import flow
 from relayidx.graph.node import Node, unwrap
 from relayidx.ir.attributes import Attributes, Items
-from relayidx.ir.types import TensorType, Type
+from relayidx.ir.types import TensorType, Type, flattened
 from relayidx.ops import OpCall, op_call, record_of
 from relayidx.ops.relax import UNKNOWN, RelaxCall, relax_defaults
 from relayidx.words import comma_list, shortened
 
 T = TypeVar("T")
+# What shows the version of TVM that printed Relax, and where that version rounds a half to.
+_HALVES = {'metadata["ir.GenericConst"]': "even", r"tvm_version\": \"0.19.": "away"}
 
 
 def for_record(call: Node, items: list[T]) -> list[T]:
@@ -34,8 +36,13 @@ def attributes_of(call: Node, operand_types: list[Type | None]) -> Attributes:
     They are those of its record, and so in Relay's names.
     """
     if (read := _relax_call(call)) and read.row:
-        types = operand_types[: len(read.row.operands)]
-        return read.translated([e.shape if isinstance(e, TensorType) else None for e in types])
+        types = (e for each in operand_types[: len(read.row.operands)] for e in flattened(each))
+        attrs = read.translated([e.shape if isinstance(e, TensorType) else None for e in types])
+        if "halves" in record_of(call.operator).attributes:
+            text = unwrap(call)[0].listing.source.text
+            ways = (way for mark, way in _HALVES.items() if mark in text)
+            return attrs.changed({"halves": next(ways, "")})
+        return attrs
     if implied := record_of(call.operator).implied:
         return implied(call.attrs, operand_types, call.type, unwrap(call)[0].listing.era)
     return call.attrs

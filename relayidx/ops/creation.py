@@ -15,6 +15,7 @@ from relayidx.ops.domains import below
 from relayidx.ops.registry import Fact, alike, converts, operator, same_as
 from relayidx.ops.reshaping import inserted
 from relayidx.ops.schema import DType, Ints, Opaque
+from relayidx.tensors import tvm_dtype
 
 
 def _filled_type(call: OpCall) -> Type:
@@ -83,7 +84,9 @@ def _arange_onnx(g: OnnxBuilder, call: OpCall, *bounds: Tensor) -> Tensor:
 
 
 def one_hot_type(call: OpCall, depth: int | None) -> Type:
-    return TensorType(inserted(call.shape(), call["axis"], depth), call["dtype"])
+    on = call.value(1)  # In Relax, this number has the data type.
+    dtype = call["dtype"] if on is None else call.get("dtype", tvm_dtype(on.dtype))
+    return TensorType(inserted(call.shape(), call["axis"], depth), dtype)
 
 
 @operator(

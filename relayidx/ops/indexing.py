@@ -111,7 +111,7 @@ def _gather_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, indices: Tensor) -> Te
     return g.GatherElements(x, g.cast(indices, "int64"), axis=call["axis"])
 
 
-def _gather_nd_type(call: OpCall) -> Type | None:
+def gather_nd_type(call: OpCall) -> Type | None:
     indexed, *picks = call.shape(1, least=1)
     if not isinstance(indexed, int):
         return None
@@ -121,7 +121,7 @@ def _gather_nd_type(call: OpCall) -> Type | None:
 @operator(
     "gather_nd",
     "data indices",
-    _gather_nd_type,
+    gather_nd_type,
     Fact.REARRANGES,
     batch_dims=0,
     index_rank=Int(None),
@@ -157,11 +157,13 @@ def _advanced_index(_: OpCall, inputs: tuple[Array, ...]) -> Any:
 def advanced_index_onnx(g: OnnxBuilder, _: OpCall, inputs: tuple[Tensor, ...]) -> Tensor:
     x, *indices = inputs
     indices = [g.cast(each, "int64") for each in indices]
-    if len(indices) == 1:
-        return g.Gather(x, indices[0])
+    return g.GatherND(x, stacked_places(g, indices)) if indices[1:] else g.Gather(x, indices[0])
+
+
+def stacked_places(g: OnnxBuilder, indices: list[Tensor]) -> Tensor:
+    """The indices for several axes, broadcast, as the coordinates along one last axis."""
     shape = g.Shape(reduce(g.Add, indices))
-    columns = (g.Unsqueeze(g.Expand(each, shape), [-1]) for each in indices)
-    return g.GatherND(x, g.Concat(*columns, axis=-1))
+    return g.Concat(*(g.Unsqueeze(g.Expand(each, shape), [-1]) for each in indices), axis=-1)
 
 
 @operator(
@@ -179,7 +181,7 @@ def _argwhere_onnx(g: OnnxBuilder, _: OpCall, x: Tensor) -> Tensor:
     return g.Transpose(g.NonZero(g.cast(x, "bool")), perm=[1, 0])
 
 
-def _scattered(data: Array, places: tuple[Array, ...], updates: Array, how: str) -> Array:
+def scattered(data: Array, places: tuple[Array, ...], updates: Array, how: str) -> Array:
     """Of several updates to one place, the last counts."""
     result = data.copy()
     if how == "update":
@@ -207,10 +209,10 @@ def _scattered(data: Array, places: tuple[Array, ...], updates: Array, how: str)
     domains=index_domains,
 )
 def _scatter_elements(call: OpCall, data: Array, indices: Array, updates: Array) -> Any:
-    return _scattered(data, _coordinates(indices, call["axis"]), updates, call["reduction"])
+    return scattered(data, _coordinates(indices, call["axis"]), updates, call["reduction"])
 
 
-def _reduction(how: str) -> str:
+def onnx_reduction(how: str) -> str:
     if how == "mean":
         raise ValueError("ONNX has no reduction `mean`")
     return "none" if how == "update" else how
@@ -220,7 +222,7 @@ def _reduction(how: str) -> str:
 def _scatter_elements_onnx(
     g: OnnxBuilder, call: OpCall, x: Tensor, at: Tensor, updates: Tensor
 ) -> Tensor:
-    how = _reduction(call["reduction"])
+    how = onnx_reduction(call["reduction"])
     return g.ScatterElements(x, g.cast(at, "int64"), updates, axis=call["axis"], reduction=how)
 
 
@@ -234,7 +236,7 @@ def _scatter_elements_onnx(
     domains=index_domains,
 )
 def _scatter_nd(call: OpCall, data: Array, indices: Array, updates: Array) -> Any:
-    return _scattered(data, tuple(indices.astype("int64")), updates, call["mode"])
+    return scattered(data, tuple(indices.astype("int64")), updates, call["mode"])
 
 
 @converts("scatter_nd")
@@ -242,7 +244,7 @@ def _scatter_nd_onnx(
     g: OnnxBuilder, call: OpCall, x: Tensor, indices: Tensor, updates: Tensor
 ) -> Tensor:
     places = _places_last(g, call, indices)
-    return g.ScatterND(x, places, updates, reduction=_reduction(call["mode"]))
+    return g.ScatterND(x, places, updates, reduction=onnx_reduction(call["mode"]))
 
 
 def _sparse_to_dense_type(call: OpCall) -> Type:
@@ -258,4 +260,4 @@ def _sparse_to_dense_type(call: OpCall) -> Type:
 )
 def _sparse_to_dense(call: OpCall, indices: Array, values: Array, default: Array) -> Any:
     places = tuple(indices.reshape(-1, len(call.out_shape)).T)
-    return _scattered(np.full(call.out_shape, default), places, values, "update")
+    return scattered(np.full(call.out_shape, default), places, values, "update")

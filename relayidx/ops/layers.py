@@ -121,7 +121,7 @@ def _instance_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
 
 
 @converts("nn.batch_norm nn.layer_norm nn.instance_norm", wide=True)
-def _norm_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, *given: Tensor) -> Tensor:
+def norm_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, *given: Tensor) -> Tensor:
     """ONNX's norm of the same kind, with the channels at the place where that wants them."""
     norm, place = {
         "nn.batch_norm": (g.BatchNormalization, 1),

@@ -102,7 +102,7 @@ def _variance(call: OpCall, data: Array, mean: Array) -> Any:
 
 
 @converts("variance", wide=True, ignores="exclude")
-def _variance_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, mean: Tensor) -> Tensor:
+def variance_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, mean: Tensor) -> Tensor:
     x, mean = g.single(g.floats(x)), g.single(mean)
     centred = g.Sub(x, mean)
     squares = _reduced_onnx(g, call, g.Mul(centred, centred), "Sum")

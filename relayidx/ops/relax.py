@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from relayidx.ir.attributes import Attributes, Unknown
 from relayidx.ops import relax_layers, relax_only  # noqa: F401
-from relayidx.ops.calls import Rule, like_first
 from relayidx.ops.dims import SPATIAL, Shape, axis_in, by_letter, fixed, with_dim
-from relayidx.ops.registry import MISFITS, OPERATORS, Operator
+from relayidx.ops.registry import MISFITS, OPERATORS
 from relayidx.ops.schema import NO_DEFAULT, Bool, Float, Int, NumberList, Str
 
 Values = dict[str, Any]
@@ -40,6 +39,7 @@ class Row:
 
 
 ROWS: dict[str, Row] = {}
+_FALLBACKS: dict[str, Row] = {}  # A second row of a name, for calls that the first leaves out.
 
 
 def _row(
@@ -61,14 +61,8 @@ def _row(
     operands = [each for each in signature.split() if not each.startswith(".")]
     pairs = dict(each.split(">") for each in renamed.split())
     for name in names.split():
-        ROWS[name] = Row(record.format(name), parameters, operands, pairs, when, translate)
-
-
-def _without_values(names: str, signature: str, rule: Rule | None = None, **defaults: Any) -> None:
-    """Add rows that only tell that there is nothing to multiply, and perhaps the type."""
-    _row(names, signature, "R.{}", **defaults)
-    for name in names.split():
-        OPERATORS[f"R.{name}"] = Operator(tuple(ROWS[name].operands), type_rule=rule)
+        table = _FALLBACKS if name in ROWS else ROWS
+        table[name] = Row(record.format(name), parameters, operands, pairs, when, translate)
 
 
 # Element by element
@@ -90,7 +84,14 @@ _row(
     translate=lambda a, data, alpha: {} if alpha == (data[a["axis"]],) else {"axis": UNKNOWN},
     axis=1,
 )
-_without_values("round square", "x", like_first)  # Versions of TVM round a tie differently.
+_row("round square", "x", "R.{}")
+_row("nn.relu6", "data", "clip", translate=lambda *_: {"a_min": 0, "a_max": 6})
+_row("nn.dropout", "data", rate=0.5)
+_QUANTIZED = "data scale zero_point", "R.{}"
+_row(
+    "quantize", *_QUANTIZED, when=lambda a: "int" in str(a["out_dtype"]), axis=-1, out_dtype="int8"
+)
+_row("dequantize", *_QUANTIZED, axis=-1, out_dtype="float32")
 _row("nn.gelu nn.gelu_tanh nn.silu nn.selu", "data", "R.{}")
 _row("nn.softplus", "data", "R.{}", beta=1.0, threshold=20.0)
 
@@ -117,6 +118,11 @@ def _transposed(a: Values, _: Shape, weight: Shape) -> Values:
     sizes = by_letter(weight, a["kernel_layout"])
     channels, *window = fixed(sizes[each] for each in "ODHW" if each in sizes)
     return {"channels": channels * a["groups"], "kernel_size": window}
+
+
+def _is_shapeless(shape: Shape | None) -> bool:
+    """Whether only its rank is known. TVM then gives some results a wrong rank."""
+    return {*(shape or ())} == {None}
 
 
 def _keeps_layout(a: Values) -> bool:
@@ -153,7 +159,12 @@ for _each in SPATIAL.items():
     _window_rows(*_each)
 _row("matmul", "x1 x2", "R.matmul", out_dtype=None)
 _row("linear", "data weight bias", "R.linear", out_dtype=None)
-_row("einsum", "operands .subscripts", renamed="subscripts>equation")
+_row(
+    "einsum",
+    "operands .subscripts",
+    renamed="subscripts>equation",
+    translate=lambda _, *shapes: {"equation": UNKNOWN} if any(map(_is_shapeless, shapes)) else {},
+)
 _row(
     "nn.attention nn.attention_bias",
     "query key value bias",
@@ -176,6 +187,15 @@ _row(
     cubic_exclude=0,
     extrapolation_value=0.0,
     out_dtype=None,
+)
+_row(
+    "image.grid_sample",
+    "data grid",
+    when=lambda a: a["method"] != "nearest",  # Versions of TVM round a tie differently.
+    method="bilinear",
+    layout="NCHW",
+    padding_mode="zeros",
+    align_corners=False,
 )
 
 # Norms and reductions
@@ -204,6 +224,16 @@ _row(
     training=UNKNOWN,
 )
 _row(
+    "nn.batch_norm",
+    "data gamma beta moving_mean moving_var .axis",
+    "R.{}",
+    renamed="training>",
+    when=lambda a: a["training"] is True,
+    **_NORM,
+    momentum=0.1,
+    training=UNKNOWN,
+)
+_row(
     "nn.layer_norm",
     "data gamma beta .axes",
     renamed="axes>",
@@ -211,13 +241,21 @@ _row(
     translate=lambda a, *_: {"axis": _listed(a["axes"])[0]},
     **_NORM,
 )
+_AFFINE: Values = {"when": _is_affine, **_NORM}
+_row("nn.layer_norm", "data gamma beta .axes", "R.{}", renamed="center> scale>", **_AFFINE)
+_row(
+    "nn.instance_norm",
+    "data gamma beta .channel_axis .axes",
+    "R.{}",
+    renamed="channel_axis>axis center> scale>",
+    **_AFFINE,
+)
 _row(
     "nn.group_norm",
     "data gamma beta .num_groups .channel_axis .axes",
     renamed="channel_axis> axes>",
-    when=_is_affine,
     translate=_over_the_rest,
-    **_NORM,
+    **_AFFINE,
 )
 _row("nn.rms_norm", "data weight", "R.{}", axes=[-1], epsilon=1e-5)
 _row("nn.softmax nn.log_softmax", "data", axis=-1)
@@ -232,17 +270,39 @@ _row(
     **_SOME_AXES,
     keepdims=False,
 )
-_without_values("variance std", "x", axis=None, keepdims=False)
-_row("cumsum cumprod", "data", axis=None, dtype=None, exclusive=False)
+_row("variance std", "x", "R.{}", **_SOME_AXES, keepdims=False)
+_row(
+    "cumsum cumprod",
+    "data",
+    translate=lambda a, x: {"axis": UNKNOWN} if a["axis"] is None and _is_shapeless(x) else {},
+    axis=None,
+    dtype=None,
+    exclusive=False,
+)
+_ORDER: Values = {
+    "renamed": "descending> largest>",
+    "translate": lambda a, _: {"is_ascend": not a.get("descending", a.get("largest"))},
+}
+_row("sort", "x", **_ORDER, axis=-1, descending=False)
+_row("argsort", "data", **_ORDER, axis=-1, descending=False, dtype="int32")
+_row("topk", "data", **_ORDER, k=1, axis=-1, ret_type="both", largest=True, dtype="int32")
 
 # Shapes and indices
 
 
-def _new_shape(a: Values, *_: Shape) -> Values:
+def _fixed(*keys: str) -> Callable[[Values], bool]:
+    """The ``when`` of a row that needs numbers for these. Its fallback takes them as operands."""
+    return lambda a: all(isinstance(each, int) for key in keys for each in _listed(a[key]))
+
+
+def _is_settled(a: Values) -> bool:
     """One symbolic size follows from the count of the elements."""
+    return isinstance(a["shape"], list) and sum(not isinstance(e, int) for e in a["shape"]) <= 1
+
+
+def _new_shape(a: Values, *_: Shape) -> Values:
     sizes = [each if isinstance(each, int) else -1 for each in a["shape"]]
-    is_known = isinstance(a["shape"], list) and sizes.count(-1) <= 1 and 0 not in sizes
-    return {"newshape": sizes if is_known else UNKNOWN}
+    return {"newshape": sizes if sizes.count(-1) <= 1 and 0 not in sizes else UNKNOWN}
 
 
 def _squeezed(a: Values, shape: Shape, *_: Shape) -> Values:
@@ -272,13 +332,23 @@ def _gathered(a: Values, *shapes: Shape) -> Values:
     return {"axis": UNKNOWN} if differ else {}
 
 
-_row("reshape", "x .shape", renamed="shape>", translate=_new_shape)
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def _padded(a: Values, *_: Shape) -> Values:
+    pairs = zip(a["pad_width"][::2], a["pad_width"][1::2], strict=True)
+    return {"pad_width": [*map(list, pairs)], "pad_mode": _PAD_MODES[a["pad_mode"]]}
+
+
+_row("reshape", "x .shape", renamed="shape>", when=_is_settled, translate=_new_shape)
+_row("reshape", "x shape", "dyn.{}", translate=lambda *_: {"allowzero": True})
 _row("flatten", "x", "reshape", translate=lambda *_: {"newshape": [-1]})
 _row("nn.batch_flatten", "data")
 _row("permute_dims", "x", "transpose", axes=None)
 _row("expand_dims", "x .axis", "R.expand_dims")
 _row("squeeze", "x", translate=_squeezed, **_SOME_AXES)
-_row("broadcast_to", "x .shape")
+_row("broadcast_to", "x .shape", when=_fixed("shape"))
+_row("broadcast_to", "x shape", "dyn.{}")
 _row("concat", "tensors", "concatenate", when=lambda a: a["axis"] is not None, axis=0)
 _row("stack", "tensors", axis=0)
 _row(
@@ -288,12 +358,16 @@ _row(
     translate=_sections,
     axis=0,
 )
+_SLICE: Values = {"renamed": "assume_inbound>", "strides": None, "assume_inbound": False}
+_row("strided_slice", "x .axes .begin .end", when=_fixed("begin", "end"), **_SLICE)
+_row("strided_slice", "x .axes begin end", "R.{}", **_SLICE)
+_row("dynamic_strided_slice", "x begin end strides", "dyn.strided_slice")
 _row(
-    "strided_slice",
-    "x .axes .begin .end",
-    renamed="assume_inbound>",
-    strides=None,
-    assume_inbound=False,
+    "slice_scatter",
+    "input_tensor src .start .end .step",
+    "R.{}",
+    when=lambda a: _fixed("start", "end", "step")(a) and min(a["start"], a["end"], a["step"]) >= 0,
+    axis=0,
 )
 _row("flip", "data .axis", "reverse", when=lambda a: isinstance(a["axis"], int))
 _row("tile", "data .repeats", renamed="repeats>reps")
@@ -306,22 +380,36 @@ _row("triu", "x k", "trilu")
 _row(
     "nn.pad",
     "data .pad_width",
-    when=lambda a: a["pad_mode"] == "constant",
-    translate=lambda a, *_: {
-        "pad_width": [*map(list, zip(a["pad_width"][::2], a["pad_width"][1::2], strict=True))]
-    },
+    renamed="pad_mode>",
+    when=lambda a: str(a["pad_mode"]) in _PAD_MODES,
+    translate=_padded,
     pad_mode="constant",
     pad_value=0.0,
 )
 _row("index_tensor", "data indices", "R.{}")
-_without_values("gather_nd", "data indices", batch_dims=0)
-_without_values("dynamic_strided_slice", "x begin end strides")
-_without_values("shape_of shape_to_tensor tensor_to_shape", "expr")
+_row(
+    "index_put",
+    "data indices values",
+    "R.{}",
+    renamed="accumulate>",
+    translate=lambda a, *_: {"mode": "add" if a["accumulate"] else "update"},
+    accumulate=False,
+)
+_row("gather_nd", "data indices", "R.{}", batch_dims=0)
+_row("scatter_nd", "data indices updates", "R.{}", renamed="reduction>mode", reduction="update")
+# As a value, a shape is a vector of int64.
+_row("shape_of", "expr", translate=lambda *_: {"dtype": "int64"})
+_row("shape_to_tensor tensor_to_shape", "expr", "copy")
 
 # New tensors
 
-_row("zeros ones", ".shape .dtype")
-_row("full", ".shape fill_value", dtype=None)
+_row("zeros ones", ".shape .dtype", when=_fixed("shape"))
+_row("zeros ones", "shape .dtype", "dyn.{}")
+_row("full", ".shape fill_value", when=_fixed("shape"), dtype=None)
+_row("full", "fill_value shape", "dyn.{}", dtype=None)
+_row("one_hot", "indices on_value off_value .depth", axis=-1)
+# TVM's type for the other indexing contradicts its own kernel.
+_row("meshgrid", "tensors", when=lambda a: a["indexing"] == "ij", indexing="ij")
 _row("zeros_like ones_like", "x", when=lambda a: a["dtype"] is None, dtype=None)
 _row("full_like", "x fill_value", when=lambda a: a["dtype"] is None, dtype=None)
 # TVM's type for a negative step contradicts its own kernel.
@@ -358,7 +446,9 @@ class RelaxCall(NamedTuple):
         """The attributes of the row's record, given the shapes of its operands."""
         assert self.row
         values = self.row.parameters | self.values
-        named = {self.row.renamed.get(key, key): each for key, each in values.items()}
+        named = {
+            self.row.renamed.get(k, k): e for k, e in values.items() if k not in self.row.operands
+        }
         try:
             named |= self.row.translate(values, *shapes)
         except MISFITS:  # The shape or an attribute is not known, so nothing is.
@@ -394,18 +484,21 @@ def read_call(
     values = {name: operands[at] for name, at in positions.items() if name not in row.operands}
     values |= {key: e for key, e in attrs.items() if (key, e) != (_OPTIONAL, None)}
     whole = row.parameters | values
-    is_mapped = (
+    is_whole = (
         len({*names}) == len(operands)
         and all(key in row.parameters and key not in row.operands for key in values)
         and all(e is not NO_DEFAULT or k in (*positions, _OPTIONAL) for k, e in whole.items())
         and all(_is_a_choice(row, key, each) for key, each in values.items())
-        and row.when(whole | {name: operands[at] for name, at in positions.items()})
     )
-    return RelaxCall(positions, values, row if is_mapped else None)
+    whole |= {name: operands[at] for name, at in positions.items()}
+    for each in filter(None, (row, _FALLBACKS.get(op))) if is_whole else ():
+        if {*each.operands} <= {*positions, _OPTIONAL} and each.when(whole):
+            return RelaxCall(positions, values, each)
+    return RelaxCall(positions, values, None)
 
 
 def _is_a_choice(row: Row, key: str, value: Any) -> bool:
-    kind = OPERATORS[row.record].attributes.get(key)
+    kind = OPERATORS[row.record].attributes.get(row.renamed.get(key, key))
     return not (isinstance(kind, Str) and kind.choices) or value in (None, *kind.choices)
 
 

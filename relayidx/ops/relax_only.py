@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
-from relayidx.ops import reshaping  # noqa: F401
+from relayidx.ops import dynamic, indexing, reshaping  # noqa: F401
 from relayidx.ops.arrays import Array, matmul
-from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor
+from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, like_first, like_first_with_axis
 from relayidx.ops.dims import Shape, agreed, applied, axis_in, broadcast, product
-from relayidx.ops.indexing import advanced_index_onnx, advanced_index_type
+from relayidx.ops.domains import Domain, index_domains
+from relayidx.ops.hazards import OUT_OF_RANGE
 from relayidx.ops.matrices import INNER, inner_size, product_onnx
-from relayidx.ops.registry import Fact, alike, converts, operator, variant
-from relayidx.ops.schema import DType, Float, Ints, one_of
+from relayidx.ops.registry import Fact, alike, converts, delegated, family_of, operator, variant
+from relayidx.ops.schema import DType, Float, Int, Ints, one_of
 
 
 def _product_shape(a: Shape, b: Shape) -> Shape:
@@ -133,18 +134,18 @@ def _expand_dims_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
     return g.Unsqueeze(x, [*call["axis"]]) if call["axis"] else x
 
 
-def _as_adv_index(call: OpCall) -> OpCall:
+def _index_tensor_type(call: OpCall) -> Type:
     """Relay has the data and the indices in one tuple."""
-    if not isinstance(indices := call.known(1), TupleType):
-        raise ValueError(f"it needs a tuple of indices, not {indices}")
-    return replace(call, args=[TupleType((call.tensor(), *indices.fields))])
+    indices = replace(call, args=call.args[1:]).tensors()
+    return indexing.advanced_index_type(replace(call, args=[TupleType((call.tensor(), *indices))]))
 
 
 @variant(
     "R.index_tensor",
     "adv_index",
     arguments="data indices",
-    type_rule=lambda call: advanced_index_type(_as_adv_index(call)),
+    type_rule=_index_tensor_type,
+    hazard=lambda call, _: OUT_OF_RANGE if any((e < 0).any() for e in call.value(1)) else None,
 )
 def _index_tensor(_: OpCall, data: Array, indices: tuple[Array, ...]) -> Any:
     return data[indices]
@@ -152,4 +153,86 @@ def _index_tensor(_: OpCall, data: Array, indices: tuple[Array, ...]) -> Any:
 
 @converts("R.index_tensor")
 def _index_tensor_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: tuple[Tensor, ...]) -> Tensor:
-    return advanced_index_onnx(g, call, (x, *at))
+    return indexing.advanced_index_onnx(g, call, (x, *at))
+
+
+@operator("R.index_put", "data indices values", like_first, Fact.APPROXIMATES, mode="update")
+def _index_put(call: OpCall, data: Array, indices: tuple[Array, ...], values: Array) -> Any:
+    return indexing.scattered(data, indices, values, call["mode"])
+
+
+@converts("R.index_put")
+def _index_put_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: Any, values: Tensor) -> Tensor:
+    places = indexing.stacked_places(g, [g.cast(each, "int64") for each in at])
+    values = g.Expand(values, g.Shape(g.GatherND(x, places)))
+    return g.ScatterND(x, places, values, reduction=indexing.onnx_reduction(call["mode"]))
+
+
+def _coordinates_first(call: OpCall) -> OpCall:
+    """The call with its indices as Relay has them. Relax has the coordinates last."""
+    *picks, count = call.shape(1, least=1)
+    return replace(call, args=[call.args[0], TensorType((count, *picks), "int64")])
+
+
+def _coordinate_domains(call: OpCall) -> dict[int, Domain]:
+    return index_domains(_coordinates_first(call))
+
+
+@variant("R.scatter_nd", "scatter_nd", domains=_coordinate_domains)
+@variant(
+    "R.gather_nd",
+    "gather_nd",
+    type_rule=lambda call: indexing.gather_nd_type(_coordinates_first(call)),
+    domains=_coordinate_domains,
+)
+def _by_coordinates(call: OpCall, data: Array, indices: Array, *updates: Array) -> Any:
+    operands = [data, np.moveaxis(indices, -1, 0), *updates]
+    return delegated(call, family_of(call.op), operands, call.attrs)
+
+
+@converts("R.gather_nd")
+def _gather_nd_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: Tensor) -> Tensor:
+    return g.GatherND(x, g.cast(at, "int64"), batch_dims=call["batch_dims"])
+
+
+@converts("R.scatter_nd")
+def _scatter_nd_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: Tensor, new: Tensor) -> Tensor:
+    return g.ScatterND(x, g.cast(at, "int64"), new, reduction=indexing.onnx_reduction(call["mode"]))
+
+
+@operator(
+    "R.slice_scatter",
+    "data src",
+    like_first_with_axis,
+    Fact.EXACT,
+    **dict.fromkeys(("start", "end", "step", "axis"), Int()),
+)
+def _slice_scatter(call: OpCall, data: Array, source: Array) -> Any:
+    result, part = data.copy(), slice(call["start"], call["end"], call["step"])
+    result.swapaxes(0, call["axis"])[part] = source.swapaxes(0, call["axis"])
+    return result
+
+
+@converts("R.slice_scatter", ignores="end")
+def _slice_scatter_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, source: Tensor) -> Tensor:
+    axis = call["axis"]
+    places = g.Add(g.Mul(g.Range(0, g.dim(source, axis), 1), call["step"]), call["start"])
+    places = g.Expand(g.along(places, axis, call.rank()), g.Shape(source))
+    return g.ScatterElements(x, places, source, axis=axis)
+
+
+def _open_slice_type(call: OpCall) -> Type:
+    axes = [axis_in(each, call.rank()) for each in call["axes"]]
+    return call.reshaped(None if at in axes else dim for at, dim in enumerate(call.shape()))
+
+
+@variant("R.strided_slice", "strided_slice", arguments="x begin end", type_rule=_open_slice_type)
+def _open_slice(call: OpCall, data: Array, begin: Array, end: Array) -> Any:
+    """A slice whose bounds have symbols."""
+    bounds = {"begin": begin.tolist(), "end": end.tolist()}
+    return delegated(call, "strided_slice", [data], call.attrs.changed(bounds))
+
+
+@converts("R.strided_slice")
+def _open_slice_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, begin: Tensor, end: Tensor) -> Tensor:
+    return g.Slice(x, begin, end, [*call["axes"]], [*call.get("strides", [])] or None)

@@ -18,7 +18,6 @@ from relax_calls import (
 
 import relayidx
 from relayidx import debug
-from relayidx.ops import OPERATORS
 from relayidx.ops.relax import ROWS, relax_defaults
 
 CALLS = BOTH + NEWEST
@@ -26,15 +25,27 @@ WANTED = [
     [np.array(text.split(), float).astype(dtype).reshape(shape) for dtype, shape, text in each]
     for each in json.loads(STORED.read_text())
 ]
+# With symbols for two dims of u, each call means the same as one whose value is stored.
+SYMBOLIC = {
+    "reshape(u, R.shape([three, 4]))": "reshape(u, (3, 4))",
+    "reshape(u, R.shape([two * 2, 1, three]))": "reshape(u, R.shape([4, 1, 3]))",
+    "broadcast_to(b, R.shape([two, three]))": "broadcast_to(b, (2, 3))",
+    "broadcast_to(b, R.shape_of(a))": "broadcast_to(b, (2, 3))",
+    'zeros(R.shape([two, 1]), "int32")': 'zeros((2, 1), "int32")',
+    'ones(R.shape([three]), "float32")': 'ones(R.shape([3]), dtype="float32")',
+    "full(R.shape([two, two]), R.const(1.5))": "full((2, 2), R.const(1.5))",
+    'arange(1, 8, three, "int64")': 'arange(1, 8, 3, "int64")',
+    "strided_slice(c, (1,), (1,), (three,))": "strided_slice(c, [1], [1], [3])",
+    "strided_slice(c, (1,), (three,), (-100,), (-1,))": "strided_slice(c, [1], [3], [-100], [-1])",
+}
 
 
 def typed(*calls):
     return relayidx.infer_types(relayidx.parse(program(calls)))
 
 
-def test_every_row_that_has_values_is_tested():
-    computed = {op for op, row in ROWS.items() if OPERATORS[row.record].function}
-    assert computed == {call.partition("(")[0] for call in CALLS}
+def test_every_row_is_tested():
+    assert {*ROWS} <= {op for call in CALLS for op in re.findall(r"R\.([\w.]+)\(", f"R.{call}")}
 
 
 def test_the_values_are_those_of_tvm():
@@ -68,10 +79,15 @@ def test_what_the_table_lacks_has_no_value():
         "add(a, x1=a)",
         "add(a, ...)",
         'take(a, at, 0, mode="mirror")',
-        "nn.batch_norm(a, b, b, b, b, axis=1, training=True)[0]",
+        'quantize(a, R.const(0.5), R.const(0, "int8"), out_dtype="float8_e5m2")',
+        'dequantize(a, R.const(0.5), R.const(0, "int8"))',
+        'meshgrid((b, g), "xy")',
+        'image.grid_sample(x2, d4, "nearest")',
+        'nn.pad(a, [1, 1, 1, 1], pad_mode="mirror")',
+        'scatter_nd(c, places, g, "mean")',
+        "slice_scatter(b, g, -2, 3, 1)",
         "nn.avg_pool1d(x1, [3], padding=[1, 1])",  # Versions differ in the default.
         'image.resize2d(x2, (3, 6), method="cubic")',
-        "reshape(a, R.shape_of(a))",
         "reshape(u, [0, 6])",
         "clip(a, 0, b)",
     ]
@@ -122,10 +138,27 @@ def test_the_work_of_a_call(call, macs):
     assert relayidx.summary(relayidx.parse(program([call]))).macs == macs
 
 
-def test_one_symbol_in_a_shape_follows_from_the_rest():
-    text = program(["reshape(u, R.shape([size, 6]))", "reshape(u, R.shape([size, size, 3]))"])
-    found = values_of(re.sub(r"u: R.Tensor\(\(2", 'u: R.Tensor(("size"', text), 2)
-    assert (found[0].shape, found[1]) == ((2, 6), None)
+def test_symbols_in_shapes_have_the_sizes_of_the_inputs():
+    found = values_of(with_symbols(program([*SYMBOLIC])), len(SYMBOLIC))
+    wanted = [WANTED[CALLS.index(each)] for each in SYMBOLIC.values()]
+    assert differences(SYMBOLIC, found, wanted) == []
+
+
+def with_symbols(text):
+    return text.replace("u: R.Tensor((2, 3,", 'u: R.Tensor(("two", "three",')
+
+
+@pytest.mark.parametrize(
+    ("mark", "whole"),
+    [
+        ('# metadata["ir.GenericConst"][0]', 2),
+        (r"# \"attrs\": {\"tvm_version\": \"0.19.0\"}", 3),
+        ("", None),
+    ],
+)
+def test_a_half_is_rounded_as_the_version_in_the_text_does(mark, whole):
+    calls = ["round(R.const(2.5))", 'quantize(R.const(5.0), R.const(2.0), R.const(0, "int8"))']
+    assert values_of(program(calls) + mark, 2) == [whole, whole]
 
 
 def test_a_wrong_type_is_a_conflict():

@@ -57,7 +57,7 @@ def run_by_tvm(module, library=None):
 
 def test_every_row_gives_the_values_of_the_vm(tmp_path):
     # For a reduction to two values, TVM 0.19 writes debug information that LLVM rejects.
-    in_c = [c for c in CALLS if IS_OLD and c.startswith(("arg", "nn.layer_norm", "nn.group_norm"))]
+    in_c = [c for c in CALLS if IS_OLD and c.startswith(("argm", "nn.layer_norm", "nn.group_norm"))]
     values = {}
     for calls, library in ([c for c in CALLS if c not in in_c], None), (in_c, f"{tmp_path}/a.so"):
         if calls:
@@ -74,13 +74,28 @@ def test_every_row_gives_the_values_of_the_vm(tmp_path):
 
 
 def test_a_batch_norm_without_training_is_that_of_inference():
+    """The newest TVM prints the attribute, which is true by default."""
     calls = ["nn.batch_norm(x1, g, v, g, v, axis=1, epsilon=0.5)[0]"]
     for_inference = relax.transform.DecomposeOpsForInference()(module_of(program(calls)))
-    found = values_of(printed(calls), 1)
-    if IS_OLD:
-        assert differences(calls, found, run_by_tvm(for_inference)) == []
-    else:
-        assert found == [None]
+    wanted = run_by_tvm(for_inference if IS_OLD else module_of(program(calls)))
+    assert differences(calls, values_of(printed(calls), 1), wanted) == []
+
+
+def test_a_half_is_rounded_as_this_version_does():
+    halves = "R.const([0.5, 1.5, 2.5, -0.5])"
+    calls = [f"round({halves})", f'quantize({halves}, R.const(1.0), R.const(1, "int8"))']
+    wanted = run_by_tvm(module_of(program(calls)))
+    assert differences(calls, values_of(printed(calls), 2), wanted) == []
+
+
+def test_what_tvm_prints_is_exported():
+    pytest.importorskip("onnx_ir")
+    from exported import run_onnx
+
+    calls = [call for call in CALLS if "cumprod" not in call]
+    wanted = [*map(flat, values_of(text := printed(calls), len(calls)))]
+    outputs = iter(run_onnx(relayidx.to_onnx(relayidx.parse(text)), INPUTS).values())
+    assert differences(calls, [[next(outputs) for _ in each] for each in wanted], wanted) == []
 
 
 def test_the_types_of_a_text_without_any_are_those_of_tvm():
@@ -106,8 +121,7 @@ VAGUE = {
 def test_types_that_say_less_have_no_conflict(kind):
     taken, conflicts = 0, []
     for call in CALLS + WITHOUT_VALUES:
-        # TVM 0.19 crashes on such an attention, and gives the others a wrong rank.
-        if kind == "no shape" and call.startswith(("nn.attention", "einsum", "cum")):
+        if kind == "no shape" and call.startswith("nn.attention"):  # TVM 0.19 crashes on it.
             continue
         used = (each for each in INPUTS.items() if each[0] in re.findall(r"\w+", call))
         params = ", ".join(f"{name}: R.Tensor({VAGUE[kind](name, x)})" for name, x in used)
