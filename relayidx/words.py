@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,11 @@ def label(key: int | str) -> str:
 def unprefixed(name: object) -> str:
     """A node's name without Relay's ``%``, as files, flags and other formats have it."""
     return str(name).removeprefix("%")
+
+
+def as_identifier(name: str | None) -> str:
+    """An input's name as Relax prints it, with ``_`` for all that Python does not allow."""
+    return re.sub(r"\W", "_", name or "")
 
 
 def index_in(name: str) -> int | None:

@@ -228,7 +228,7 @@ class _Checker:
         total = len(found.checked) + len(found.skipped) + len(found.untied)
         is_left_over = found.untied and not reaches(self._judged, outputs)
         if is_left_over or is_most(len(found.untied), total):
-            return advice_on_untied(found.untied)
+            return advice_on_untied(found.untied, self._module)
         astray = (node.key for node in self._left if not may_repeat(node))
         if (key := next(iter([*self._remedies, *astray]), None)) is not None:
             remedy = self._remedies.get(key, "record what chooses the branch")

@@ -282,7 +282,7 @@ class Comparer:
         is_understood = not any(is_most(len(run.untied), size) for size, run in sizes)
         if not compared or not is_understood or is_most(least - compared, least):
             if untied:
-                return advice_on_untied(untied)
+                return advice_on_untied(untied, (b if b.untied else a).module)
             if self._ties:
                 return "few nodes of the two programs could be tied; keep the weights in both texts"
             return "the runs have few computed nodes in common; record the same ones in both"
@@ -295,7 +295,7 @@ class Comparer:
         if not (has_more or stopped) or self._reaches_the_outputs(sides[0][1], sides[1][1]):
             return None
         if untied:
-            return advice_on_untied(untied)
+            return advice_on_untied(untied, (b if b.untied else a).module)
         if stopped:
             key, why = next(iter(stopped.items()))
             return f"the outputs were not compared, since {label(key)} has no value: {why}"

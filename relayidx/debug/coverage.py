@@ -31,7 +31,8 @@ def is_most(part: int, whole: int) -> bool:
     return 2 * part > whole
 
 
-def advice_on_untied(keys: Sequence[str]) -> str:
+def advice_on_untied(keys: Sequence[str], module: Module) -> str:
     """What to do about tensors of a run that belong to no node."""
     left = f"no node is known for {counted(len(keys), 'tensor')}, such as `{shortened(keys[0])}`"
-    return f"{left}; name each after its index, or give their pattern with --keys"
+    own = "index" if module.language == "Relay" else "binding"
+    return f"{left}; name each after its {own}, or give their pattern with --keys"

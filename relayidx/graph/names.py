@@ -28,7 +28,12 @@ class Names:
         if isinstance(expr, Leaf):
             return expr.key if isinstance(expr, Missing) else expr.text
         main = self._links.main
-        return "result" if main and expr is main.body.result else self._of_unnumbered[expr]
+        return self._result if main and expr is main.body.result else self._of_unnumbered[expr]
+
+    @property
+    def _result(self) -> str:
+        """The key of an unnamed result. In Relax, a binding may have taken the usual one."""
+        return "result of @main" if "result" in self._by_key else "result"
 
     @cached_property
     def _of_unnumbered(self) -> dict[Expr, str]:
@@ -40,7 +45,7 @@ class Names:
         if links.main and links.program.body:
             names[links.main] = "fn"
         if links.main and links.main.body.result:
-            names[links.main.body.result] = "result"
+            names[links.main.body.result] = self._result
         for owner in reversed(links.exprs):  # Outer ones first.
             places = [(f"operand {at}", each) for at, each in enumerate(owner.operands)]
             for at, scope in enumerate(owner.scopes):
@@ -90,7 +95,7 @@ class Names:
         return f"indices run from {label(low)} to {label(high)}{gaps}"
 
     def _find_named(self, name: str) -> Expr:
-        if name == "result":
+        if name == "result" and name not in self._by_key:
             if (result := self.main().body.result) is None:
                 raise RelayIdxError(NO_RESULT)
             return result

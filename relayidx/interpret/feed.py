@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,7 +20,7 @@ from relayidx.ir.types import TensorType, TupleType, Type, admits
 from relayidx.ops.arrays import Array, require_moderate
 from relayidx.ops.domains import Domain
 from relayidx.tensors import as_array, from_bits, numpy_dtype, to_numpy
-from relayidx.words import comma_list, index_in, shortened, unprefixed
+from relayidx.words import as_identifier, comma_list, index_in, shortened, unprefixed
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,20 @@ class Feed:
     def _keys(self) -> dict[str, Any]:
         return {unprefixed(key): key for key in self.given}
 
+    @cached_property
+    def _respelled(self) -> dict[Node, Any]:
+        """The keys that fit one input but for punctuation. Relax prints `input.1` as input_1."""
+        names = {param: as_identifier(param.name) for param in self.params}
+        keys = {as_identifier(name): key for name, key in self._keys.items()}
+        counts = Counter([*names.values(), *map(as_identifier, self._keys)])
+        return {p: keys[name] for p, name in names.items() if name in keys and counts[name] == 2}
+
     def key_of(self, node: Node) -> Any:
         """The key of the array that is given for a node, if any. TVM prints `0` as %v0."""
         name = unprefixed(node)
         if name not in self._keys and name[0] == "v" and not name[1:2].isalpha():
             name = name[1:]
-        return self._keys.get(name) if node.name or "[" in name else None
+        return self._keys.get(name, self._respelled.get(node)) if node.name or "[" in name else None
 
     def missing(self) -> list[Node]:
         """The inputs that are used, but are neither given nor made up."""
@@ -91,7 +100,8 @@ class Feed:
         if self.seed is None or not self.makes_up(node):
             return None
         # Seeded by name, so that two programs get the same value for the same input.
-        generator = np.random.default_rng([self.seed, zlib.crc32(str(node).encode())])
+        name = str(node) if node.name is None else f"%{node.name}"
+        generator = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
         type_ = node.type
         if isinstance(type_, TensorType) and node in self.shapes:
             type_ = TensorType(self.shapes[node], type_.dtype)

@@ -81,7 +81,8 @@ class Evaluation:
             self.notes += undefined_lines(draw)
         self._lost_sums = LostSums()
         self._is_whole = keep is None
-        kept = (flow.through_lets(module[each]) for each in several(() if keep is None else keep))
+        asked = map(module.__getitem__, several(() if keep is None else keep))
+        kept = (node if flow.is_named(node) else flow.through_lets(node) for node in asked)
         self.wanted = dict.fromkeys(self._everything() if self._is_whole else kept)
         if self._is_whole and (missing := self.feed.missing()):
             names = comma_list(missing, 200)
@@ -102,6 +103,7 @@ class Evaluation:
         constants = (node for node in self.module.walk() if node.kind == "constant")
         outputs = [main.result] if main.result else []
         lines = (node for node in self.module.find() if not isinstance(node, Function))
+        lines = (node for node in lines if not (node.kind == "tuple" and flow.is_nested(node)))
         return [*main.params, *filter(self._is_fed, constants), *lines, *outputs]
 
     def _is_fed(self, constant: Node) -> bool:

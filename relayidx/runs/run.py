@@ -1,4 +1,4 @@
-"""The tensors of one run, by index."""
+"""The tensors of one run, by node."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
+from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference
 from relayidx.graph.node import Node
 from relayidx.graph.ports import output_tensors
@@ -27,7 +28,8 @@ class _NotInRunError(RelayIdxError, KeyError):
 class Run(Mapping[Key, Any]):
     """The values of one execution, by node.
 
-    ``run[12]`` is the array of %12; a tuple gives a tuple of arrays. A file is read on demand.
+    ``run[12]`` is the array of %12, and ``run["lv3"]`` that of a binding of Relax. A tuple gives a
+    tuple of arrays. A file is read on demand.
 
     ``module`` is the text that the run belongs to, with the types that could be inferred.
     ``skipped`` says why a node has no value, and ``notes`` what else there is to know.
@@ -95,7 +97,7 @@ class Run(Mapping[Key, Any]):
     @property
     def outputs(self) -> list[Any]:
         """The arrays of the result, in the runtime's order. It is an error if one is absent."""
-        result = self.module["result"]
+        result = flow.result_of(self.module.main, "its outputs are not known")
         if self._fields(result) and result.key not in self.skipped:
             value = self[result]
             arrays = list(value) if isinstance(value, tuple) else [value]

@@ -13,6 +13,7 @@ import numpy as np
 from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike, creating_folder, write_atomically
 from relayidx.graph import flow
+from relayidx.graph.attributes import for_record
 from relayidx.graph.module import Module, Reference
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, tensors_in, tensors_of
@@ -27,8 +28,8 @@ from relayidx.runs.device import Device, as_device, held, in_precision, stored_a
 from relayidx.runs.evaluate import Evaluation
 from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.files import as_npz
-from relayidx.runs.storage.folder import file_name, write_folder, write_tensor
-from relayidx.runs.storage.keys import Keys
+from relayidx.runs.storage.folder import write_folder, write_tensor
+from relayidx.runs.storage.keys import Keys, file_name
 from relayidx.runs.storage.recorded import Recorded
 from relayidx.words import Progress, label, skipped_lines, skipped_records
 
@@ -58,7 +59,7 @@ class _DeviceEvaluation(Evaluation):
 
     def _computed(self, node: Node, call: OpCall) -> Any:
         if self.convention.precision:
-            exact, operands = call.value, node.operands
+            exact, operands = call.value, for_record(node, node.operands)
             call = replace(call, value=cache(lambda at: self._rounded(operands[at], exact(at))))
         return super()._computed(node, call)
 

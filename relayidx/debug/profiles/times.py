@@ -14,7 +14,7 @@ from relayidx.debug.profiles.rows import read_rows
 from relayidx.debug.verdicts.faults import workers_first
 from relayidx.files import PathLike
 from relayidx.graph import flow
-from relayidx.graph.module import Module
+from relayidx.graph.module import Module, require_relay
 from relayidx.graph.node import Function, Node
 from relayidx.graph.ports import tensors_in, tensors_of
 from relayidx.ir.numbering import Key
@@ -61,6 +61,8 @@ def kernel_times(
 
     The profile is of the text with which the ``run`` was loaded, or else of ``fused``.
     """
+    for each in filter(None, (module, fused)):
+        require_relay(each, "a profile of kernels")
     path, ties, own_notes = os.fspath(profile), run.ties if run else None, list[str]()
     if fused and not ties:
         ties = Ties(module, fused.typed(), loaders(run.tensors if run else ()))

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from collections.abc import Iterable
 from functools import partial
 from itertools import product
@@ -17,6 +16,7 @@ import numpy as np
 
 from relayidx.errors import RelayIdxError
 from relayidx.files import Folder, PathLike, creating_folder
+from relayidx.graph import flow
 from relayidx.graph.layouts import Shape
 from relayidx.graph.module import Module
 from relayidx.graph.ports import TensorRef
@@ -204,7 +204,7 @@ def write_folder(
         for tensor in tensors:
             if (ref := tensor.ref) and ref not in written and (key := keys.of(ref)):
                 packing = convention.packing(ref, tensor.saved.shape)
-                written[ref] = write_tensor(draft, file_name(key), format, tensor, packing)
+                written[ref] = write_tensor(draft, keys.stem_for(key), format, tensor, packing)
         if not written:
             raise RelayIdxError(f"there is no value to write with {convention}")
     return list(written)
@@ -216,15 +216,12 @@ def write_tensor(folder: Folder, stem: str, format: str, tensor: Recorded, packi
         raise RelayIdxError(f"the format is bin or npy, not {format}")
     # A device that reads an .npy seldom looks at its `fortran_order`.
     array = np.asarray(packing.packed(loaded(tensor)), order="C")
-    name = f"{stem}.{format}"
+    name, is_named = f"{stem}.{format}", tensor.node and flow.is_named(tensor.node)
     if len(os.path.basename(name).encode()) > _LONGEST_NAME:
-        raise RelayIdxError(f"the name for {tensor.node} is too long for a file; use {{index}}")
-    if name in folder:
-        raise RelayIdxError(f"two tensors would be called {name}; add {{index}} to the keys")
+        how = "write an .npz" if is_named else "use {index}"
+        raise RelayIdxError(f"the name for {tensor.node} is too long for a file; {how}")
+    if name in folder:  # Some file systems take `a` and `A` for one name.
+        how = "add {step} to the keys, or write an .npz" if is_named else "add {index} to the keys"
+        raise RelayIdxError(f"two tensors would be called {name}; {how}")
     folder.write(name, partial(write_npy, array) if format == "npy" else to_bits(array).tobytes())
     return name
-
-
-def file_name(name: str) -> str:
-    """A name with `_` for what some file system forbids, and for a dot that would hide it."""
-    return re.sub(r'^\.|[\\/:*?"<>|\x00-\x1f]', "_", name)

@@ -21,7 +21,8 @@ from relayidx.ir.types import TupleType
 from relayidx.runs.storage.recorded import MisfitError
 from relayidx.words import comma_list, counted, index_in, shortened, unprefixed
 
-_NUMBER_FIELDS, _NAME_FIELDS = ("index", "partition", "step"), ("symbol", "span")
+_NUMBER_FIELDS, _NAME_FIELDS = ("index", "partition", "step"), ("symbol", "span", "name")
+_MADE_UP_NAME = re.compile(r"(.*[:-])?[lg]v\d*(_\d+)*")  # What TVM calls a binding of Relax.
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -41,6 +42,9 @@ class Keys:
         self._regex = _compiled(pattern) if pattern else None
         self._fields = list(self._regex.groupindex) if self._regex else []
         self._params = main.params if (main := main_of(module)) else []
+        self._has_indices = module.language == "Relay"
+        if "index" in self._fields and not self._has_indices:
+            raise RelayIdxError(f"{module.name} has no indices; use {{name}} in the keys")
 
     def resolved(
         self, keys: list[str], fits: Callable[[str, TensorRef], bool]
@@ -55,6 +59,11 @@ class Keys:
                 found[key] = ref
             elif len(refs := [each for each in self.named(key) if fits(key, each)]) == 1:
                 found[key] = refs[0]
+            elif self._is_of_another_text(key) and not self._onnx:
+                raise MisfitError(
+                    f"`{shortened(key)}` is the whole key of no binding; "
+                    "if the run is of another text, give that with --fused"
+                )
             elif _is_number(key) and not self._onnx:
                 raise MisfitError(
                     f"`{key}` is the number of no tensor; "
@@ -83,17 +92,55 @@ class Keys:
             return None
         return key if ref.field is None else f"{key}.{ref.field}"
 
+    def stem_for(self, key: str) -> str:
+        """The stem of a key's file. No name of Relax has a hyphen, so that stands for a colon."""
+        return file_name(key if self._has_indices else key.replace(":", "-"))
+
+    def likely_patterns(self, keys: Iterable[str]) -> Iterator[str]:
+        """The patterns that would read the most of these keys, such as ``layer_{index}``."""
+        foreign = (key for key in keys if not self._is_of_another_text(key))
+        parts = (re.fullmatch(r"([^\d{}]*)\d+([^\d{}]*?)(?:\.\d+)?", key) for key in foreign)
+        for (before, after), _ in Counter(each.groups() for each in parts if each).most_common(1):
+            yield from (f"{before}{{{field}}}{after}" for field in _NUMBER_FIELDS)
+
+    def _is_of_another_text(self, key: str) -> bool:
+        """Whether a key that fits no node is yet the name of a binding of Relax.
+
+        Every pass hands out the same names anew, so the run's other keys would be misplaced.
+        """
+        name, _ = _with_field(key)
+        is_a_name = name in self._bare_names or bool(_MADE_UP_NAME.fullmatch(name))
+        return is_a_name and not self._has_indices
+
+    @cached_property
+    def _bindings(self) -> dict[str, Node]:
+        """The nodes of Relax by their whole keys and their stems; none of Relay."""
+        nodes = () if self._has_indices else self._module.walk()
+        named = {
+            str(e): e
+            for e in nodes
+            if e.kind != "constant" or flow.has_line(e) or flow.is_stored(e)
+        }
+        return named | {self.stem_for(key): node for key, node in named.items()}
+
+    @cached_property
+    def _bare_names(self) -> set[str]:
+        """Their names without functions and lines."""
+        return {re.sub(r":\d+$", "", key).rpartition(":")[2] for key in self._bindings}
+
     def _outputs(self, keys: list[str]) -> dict[str, TensorRef]:
-        """The tensors for tvmc's keys ``output_N``, unless inputs have those names."""
+        """The tensors for tvmc's keys ``output_N``, unless nodes have those names."""
         numbered = {key for key in keys if re.fullmatch(r"output_\d{1,9}", key)}
-        if not (numbered := numbered - {param.name for param in self._params}):
+        if not (numbered := numbered - {param.name for param in self._params} - {*self._bindings}):
             return {}
         refs = [ref for ref, _ in output_tensors(self._module.main) or ()]
-        if len(numbered) != (own := len(refs)):
+        if len(numbered) != (own := len(refs)) and self._has_indices:
             refs += [TensorRef(node) for node in tappable(self._module)]  # As `tap --all` does.
         if len(numbered) != len(refs):
             why = f"it has {counted(len(numbered), 'output')} and the text has {own}"
-            raise MisfitError(f"{why}; after a tap, give the tapped text")
+            raise MisfitError(
+                f"{why}; after a tap, give the tapped text" if self._has_indices else why
+            )
         return {f"output_{position}": ref for position, ref in enumerate(refs)}
 
     def _named_outputs(self, keys: list[str]) -> dict[str, TensorRef]:
@@ -117,16 +164,22 @@ class Keys:
         """The tensor of a key that cannot mean another, since the module calls a node so."""
         if self._onnx:
             return self._ports.get(key)
-        name, field = (key, None) if key in self._module else _with_field(key)
-        try:
-            node = mentioned(self._module, name)
-        except RelayIdxError:
+        name, field = (key, None) if self._node(key) else _with_field(key)
+        if not (node := self._node(name)):
             return None
         if self._pattern and node not in self._params and key != "result":
             return None
         # A layer may be called `x.1`, so only a number is trusted to have a field.
         exists = field is None or isinstance(node.type, TupleType) or _is_number(key)
         return TensorRef(node, field) if exists else None
+
+    def _node(self, name: str) -> Node | None:
+        if not self._has_indices and name != "result":
+            return self._bindings.get(name)
+        try:
+            return mentioned(self._module, name)
+        except RelayIdxError:
+            return None
 
     def _by_whole_name(self, key: str) -> list[TensorRef]:
         if self._regex and (found := self._regex.fullmatch(key)):
@@ -175,6 +228,7 @@ class Keys:
         module, main = self._module, main_of(self._module)
         of_nodes: dict[str, Mapping[Node, int | str | None]] = {
             "index": {node: node.index for node in module.find()},
+            "name": {node: str(node) for node in module.find() if flow.is_named(node)},
             "partition": {call: at for at, call in enumerate(module.partitions())},
             "step": {call: at for at, call in enumerate(main.calls if main else ())},
             "symbol": {call: call.symbol for call in module.find() if call.kind == "call"},
@@ -187,11 +241,9 @@ class Keys:
         return {**values, "span": {ref: name for name in layers for ref in layers[name]}}
 
 
-def likely_patterns(keys: Iterable[str]) -> Iterator[str]:
-    """The patterns that would read the most of these keys, such as ``layer_{index}``."""
-    parts = (re.fullmatch(r"([^\d{}]*)\d+([^\d{}]*?)(?:\.\d+)?", key) for key in keys)
-    for (before, after), _ in Counter(each.groups() for each in parts if each).most_common(1):
-        yield from (f"{before}{{{field}}}{after}" for field in _NUMBER_FIELDS)
+def file_name(name: str) -> str:
+    """A name with `_` for what some file system forbids, and for a dot that would hide it."""
+    return re.sub(r'^\.|[\\/:*?"<>|\x00-\x1f]', "_", name)
 
 
 def _with_field(key: str) -> tuple[str, int | None]:

@@ -14,14 +14,14 @@ from relayidx.errors import RelayIdxError
 from relayidx.files import PathLike
 from relayidx.formats.onnx_model import Layers
 from relayidx.graph.layouts import BLOCKS
-from relayidx.graph.module import Module
+from relayidx.graph.module import Module, require_relay
 from relayidx.graph.ports import TensorRef
 from relayidx.interpret.values import copied, leaves
 from relayidx.runs.storage import executor
 from relayidx.runs.storage.convention import Convention, Packing
 from relayidx.runs.storage.files import Arrays, Saved, in_memory, read_arrays
 from relayidx.runs.storage.folder import files_in, names_in, read_folder, stem_of
-from relayidx.runs.storage.keys import Keys, likely_patterns
+from relayidx.runs.storage.keys import Keys
 from relayidx.runs.storage.recorded import MisfitError, Recorded, fits, require_fit, with_true_dtype
 from relayidx.tensors import as_array
 from relayidx.words import comma_list, counted, shortened
@@ -91,7 +91,7 @@ class Stored:
     def other_conventions(self, module: Module, convention: Convention) -> Iterator[Convention]:
         """The other usual conventions under which every tensor fits the text."""
         keys, nearest = convention.keys or "", convention.other_model_layouts()
-        patterns = [] if self.onnx or keys else [*likely_patterns(self.keys)]
+        patterns = [] if self.onnx or keys else [*Keys(module).likely_patterns(self.keys)]
         if "{index" in keys:  # The number may be a position in a list instead.
             patterns = [keys.replace("{index", field) for field in ("{partition", "{step")]
         groups = [[replace(convention, keys=each)] for each in patterns]
@@ -131,6 +131,7 @@ class Stored:
     def _read(self, module: Module, convention: Convention) -> Reading:
         keys, notes = Keys(module, convention.keys, self.onnx), list[str]()
         if self.form == "dump":
+            require_relay(module, "a debug executor's dump")
             tensors = executor.read_dump(module, self.name)
         elif self.form == "folder":
             tensors = read_folder(self.name, self._arrays.saved, keys, convention)
@@ -144,7 +145,7 @@ class Stored:
         for tensor in tensors:
             require_fit(tensor)
         if not any(tensor.node for tensor in tensors):
-            raise MisfitError("; ".join([self._why_nothing_is_tied(), *notes]))
+            raise MisfitError("; ".join([self._why_nothing_is_tied(module), *notes]))
         if untied := [tensor.saved.key for tensor in tensors if not tensor.node]:
             count, first = counted(len(untied), "tensor"), shortened(untied[0], 100)
             notes.append(f"{count} of {self.name} could not be tied to a node, such as `{first}`")
@@ -163,12 +164,14 @@ class Stored:
             raise RelayIdxError(f"{self.name} holds no run: {_instead(self.name, found.others)}")
         return found
 
-    def _why_nothing_is_tied(self) -> str:
+    def _why_nothing_is_tied(self, module: Module) -> str:
         if self.form == "dump":
             return "none of its kernels has a name of its own"
         if self.onnx:
             return "none of its keys is a tensor of the ONNX model that the text has"
         kinds = "an index, output_N, or the name of an input, a symbol or a layer"
+        if module.language != "Relay":
+            kinds = "output_N, or the name of a binding, an input or a symbol"
         return f"none of its keys is {kinds}; --keys takes a pattern"
 
 
