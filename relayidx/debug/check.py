@@ -19,6 +19,7 @@ from relayidx.debug.verdicts.faults import Fault, Watch, details, leader
 from relayidx.debug.verdicts.judge import Judge, Judgement, Verdict
 from relayidx.debug.verdicts.metrics import percent
 from relayidx.debug.verdicts.tolerance import Tolerance
+from relayidx.graph import flow
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
 from relayidx.interpret.values import Stopped
@@ -280,6 +281,10 @@ def _remedy(tensors: list[Replayed]) -> str | None:
         return None if is_beyond_us else ""  # The judge's reason has its own remedy.
     if cause.kind == "var":
         return "give the inputs with --inputs, and the weights with --params"
+    if cause.kind == "call" and flow.is_relax(cause):
+        if cause is not tensors[0].ref.node:
+            return f"record {cause} too, and the check goes on from there"
+        return "only `compare` with a reference run can judge it"
     if cause.op and not record_of(cause.operator).function:
         return f"register {shortened(cause.op)} with --plugin"
     return "print the whole module with relayidx.live.exact_text(mod)"

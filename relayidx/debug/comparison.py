@@ -121,6 +121,8 @@ def _named(node: Node) -> tuple[str, str]:
     if function and function.composite and function.result and function.result.source is made:
         composite, layer = flow.composite_and_layer(function.callers[0])
         return shortened(composite or ""), shortened(layer or "", 100)
+    if flow.calls_tir(made):
+        return made.op or "", shortened(made.symbol or "", 100)
     return made.op or ("input" if made.name else made.kind), shortened(made.span or "", 100)
 
 

@@ -23,6 +23,7 @@ from relayidx.runs.run import Run
 from relayidx.runs.storage.files import Saved
 from relayidx.runs.storage.recorded import Recorded, loaders
 from relayidx.runs.transfer import given_as_params
+from relayidx.words import as_identifier
 
 ONLY_FIRST, ONLY_SECOND = "it is only in the first run", "it is only in the second run"
 NOT_TIED = "no value of the other program is known to be the same"
@@ -103,7 +104,8 @@ def ties_of(a: Run, b: Run) -> Ties | None:
 def _have_one_input(a: Run, b: Run) -> bool:
     """Whether both runs had the same inputs, none all zeros, so that their values can be tied."""
     ours, theirs = (
-        {p.name: run[p] for p in run.module.main.params if p.key in run} for run in (a, b)
+        {as_identifier(p.name): run[p] for p in run.module.main.params if p.key in run}
+        for run in (a, b)
     )
     return ours.keys() == theirs.keys() and all(
         isinstance(value, np.ndarray) and value.any() and np.array_equal(value, theirs[name])

@@ -37,6 +37,11 @@ def is_named(node: Node) -> bool:
     return isinstance(graph.label_of(expr), str)
 
 
+def is_relax(node: Node) -> bool:
+    """Whether it is written in Relax."""
+    return unwrap(node)[0].listing.language == "Relax"
+
+
 def is_nested(node: Node) -> bool:
     """Whether it is written inside its user, as the tuple is in ``R.concat((a, b))``."""
     graph, expr = unwrap(node)
@@ -79,12 +84,13 @@ def literal_of(node: Node) -> Any:
 
 
 def statements(owner: Node, position: int) -> list[Node]:
-    """What Relax runs in one of a node's scopes, in the written order. Relay has no such order."""
+    """The parameters with symbols and the bindings of a scope of Relax, in order; none in Relay."""
     graph, expr = unwrap(owner)
     if graph.listing.language != "Relax":
         return []
     bound = cast("RelaxListing", graph.listing).bound_in(expr.scopes[position])
-    return [*owner.scopes[position].params, *graph.nodes(bound)]
+    open_params = (each for each in owner.scopes[position].params if each.nbytes is None)
+    return [*open_params, *graph.nodes(bound)]
 
 
 def enclosing(node: Node) -> Iterator[Node]:

@@ -6,7 +6,7 @@ evaluating the model on it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -16,7 +16,7 @@ import numpy as np
 
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.attributes import attributes_of, for_record
+from relayidx.graph.attributes import for_record, typed_call
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import named_shape
@@ -24,10 +24,11 @@ from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import Inference
 from relayidx.interpret.interpreter import Branch, interpret
 from relayidx.interpret.sizes import Shapes, possible_shapes, shapes_text
+from relayidx.interpret.symbols import with_sizes
 from relayidx.interpret.values import Stopped
-from relayidx.ir.types import TensorType
+from relayidx.ir.types import Dim, TensorType
 from relayidx.ir.walk import postorder
-from relayidx.ops import Fact, OpCall, UnknownError, facts_of, op_call, record_of
+from relayidx.ops import Fact, OpCall, UnknownError, facts_of, record_of
 from relayidx.ops.domains import ABOVE_ONE, COUNT, UNIT, Domain
 from relayidx.ops.hazards import NAN, OUT_OF_RANGE, Hazard, hazard_of, sides_met
 from relayidx.ops.narrow_sums import LostSums
@@ -63,7 +64,9 @@ class Draw:
     def to_blame(self) -> list[Node]:
         """The node of each hazard, or the one operand that causes it."""
         return [
-            node if each.operand is None else node.operands[: each.operand + 1][-1]
+            node
+            if each.operand is None or flow.calls_tir(node)
+            else for_record(node, node.operands)[: each.operand + 1][-1]
             for node, each in self.hazards.items()
         ]
 
@@ -165,7 +168,10 @@ class Draws:
             if (key := self._settled.key_of(p))
         }
         given |= {str(p.name): self._plain(p).shape for p in params if p not in self.made_up}
-        choices = [*possible_shapes(declared, given, self._dims, ones_first=self._ones_first)]
+        usual = possible_shapes(declared, given, self._dims, ones_first=self._ones_first)
+        choices = [
+            _with_formulas(declared, shapes) | {k: shapes[k] for k in given} for shapes in usual
+        ]
         if len(choices) == 1:
             yield from choices
             return
@@ -287,6 +293,17 @@ def _is_open(node: Node) -> bool:
     return not all(isinstance(dim, int) for dim in node.shape or ())
 
 
+def _with_formulas(declared: Mapping[str, Sequence[Dim]], shapes: Shapes) -> Shapes:
+    """The shapes, in which a dim such as ``n * 2`` follows from its symbols."""
+    pairs = {name: [*zip(dims, shapes[name], strict=False)] for name, dims in declared.items()}
+    sizes = {str(d): size for each in pairs.values() for d, size in each if str(d).isidentifier()}
+
+    def size_of(dim: Dim, usual: int) -> int:
+        return size if isinstance(size := with_sizes(dim, sizes), int) else usual
+
+    return {name: tuple(size_of(*pair) for pair in each) for name, each in pairs.items()}
+
+
 def _has_no_room(inferred: Inference, module: Module) -> bool:
     """Whether a tensor with an open dim is now empty, as behind a window that is too large."""
     sized = (inferred.types.get(node) for node in module.find() if _is_open(node) or not node.type)
@@ -330,8 +347,7 @@ def _demands(node: Node) -> list[tuple[Node, Domain]]:
     record, operands = record_of(node.operator), for_record(node, node.operands)
     if not (node.operator and (record.domains or record.takes_mask)):
         return []
-    types = [each.type for each in operands]
-    call = op_call(node.operator, types, attributes_of(node, types), lambda at: operands[at].value)
+    call = typed_call(node, [each.type for each in operands], lambda at: operands[at].value)
     call.type = node.type
     try:
         domains = record.domains(call) if record.domains else {}

@@ -60,6 +60,8 @@ class _DeviceEvaluation(Evaluation):
     def _computed(self, node: Node, call: OpCall) -> Any:
         if self.convention.precision:
             exact, operands = call.value, for_record(node, node.operands)
+            if flow.calls_tir(node):  # This is one step of its body.
+                operands = [node] * len(call.args)
             call = replace(call, value=cache(lambda at: self._rounded(operands[at], exact(at))))
         return super()._computed(node, call)
 
@@ -67,7 +69,8 @@ class _DeviceEvaluation(Evaluation):
         """An operand as the device has it. A scalar constant is in no file, so it stays exact."""
         if isinstance(value, tuple):
             return tuple(self._rounded(node, each) for each in value)
-        if not isinstance(value, np.ndarray) or (node.source.kind == "constant" and not value.ndim):
+        is_written = node.source.kind == "constant" or flow.calls_tir(node)
+        if not isinstance(value, np.ndarray) or (is_written and not value.ndim):
             return value
         return held(self.convention, node, value).astype(value.dtype, copy=False)
 

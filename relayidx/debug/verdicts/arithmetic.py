@@ -12,6 +12,7 @@ import numpy as np
 from relayidx.debug.verdicts.tape import Stretch, Traced
 from relayidx.debug.verdicts.tolerance import Tolerance
 from relayidx.errors import RelayIdxError
+from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.metrics import differs
@@ -153,9 +154,11 @@ def _fits(array: Array, dtype: DType) -> bool:
         return not any(differs(each, each.astype(dtype).astype(FLOAT32)).any() for each in parts)
 
 
-def names_a_node(key: int | str) -> bool:
+def names_a_node(key: int | str, module: Module | None = None) -> bool:
     """Whether the key of a tolerance is that of a node, and not an operator or a composite."""
     name = str(key)
+    if module is not None and module.language == "Relax" and name in module:
+        return True
     is_spelled_as_one = unprefixed(name) != name or index_in(name) is not None
     return is_spelled_as_one or bool(re.fullmatch(r"result|(result|branch \d+) of .+", name))
 
@@ -163,27 +166,37 @@ def names_a_node(key: int | str) -> bool:
 def tolerances_by_node(device: Device, module: Module) -> tuple[dict[Node, Tolerance], list[str]]:
     """The tolerance of each call that has one, and the names that mean nothing here.
 
-    An index goes before a composite, and that before an operator.
+    A node goes before a composite or a TIR function, and that before an operator.
     """
     calls = [node for node in module.find() if node.kind == "call"] if device.tolerances else []
     by_kind: list[dict[Node, Tolerance]] = [{}, {}, {}]
     idle = []
     for key, given in device.tolerances.items():
         name = str(key)
-        is_node = names_a_node(key)
+        is_node = names_a_node(key, module)
         if is_node and name not in module:
             raise RelayIdxError(f"there is a tolerance for {name}, which {module.name} lacks")
         named = (
-            [
-                call
-                for call in calls
-                if call.op and name in (call.op, family_of(call.operator or ""))
-            ],
-            [call for call in calls if call.target and call.target.composite == name],
+            [call for call in calls if name in _operator_names(call)],
+            [node for call in calls for node in _ends_of(call, name)],
             [module[name]] if is_node else [],
         )
+        if is_node and {*named[0], *named[1]} - {module[name]}:
+            how = f'write "main:{name}" for the binding, or else "R.{name}" or "@{name}"'
+            raise RelayIdxError(f"the tolerance for {name} may mean a binding or calls; {how}")
         for table, nodes in zip(by_kind, named, strict=True):
             table.update({node.source: Tolerance(**given) for node in nodes})
         if not any(named) and name not in OPERATORS:
             idle.append(name)
     return by_kind[0] | by_kind[1] | by_kind[2], idle
+
+
+def _operator_names(call: Node) -> tuple[str, ...]:
+    return (call.op, f"R.{call.op}", family_of(call.operator or "")) if call.op else ()
+
+
+def _ends_of(call: Node, name: str) -> list[Node]:
+    """The nodes that give a call's value, if it runs the composite or TIR function of this name."""
+    if call.target and call.target.composite == name:  # Several calls may share it.
+        return [call, call.target.result or call]
+    return [call] if flow.calls_tir(call) and call.symbol == name.removeprefix("@") else []

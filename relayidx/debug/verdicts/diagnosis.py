@@ -221,10 +221,10 @@ def _symptom(entry: TapedCall, mistake: Mistake) -> Symptom:
 
 
 def _approximation(entry: TapedCall, error: float, atol: float) -> Symptom:
-    op = entry.call.op
+    op, name = entry.name, entry.node.symbol or entry.name
     text = (
         f"these are the right values if {entry.node} reads {op} from a table that is off by up to "
-        f'{error:.2g}; a device\'s tolerance "{op}" = {{ atol = {atol:g} }} allows that'
+        f'{error:.2g}; a device\'s tolerance "{name}" = {{ atol = {atol:g} }} allows that'
     )
     return Symptom("approximation", text, value=error, _gist=op)
 

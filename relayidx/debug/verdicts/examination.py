@@ -46,7 +46,7 @@ class Replayed:
             return self.value.explained(self.ref.node)
         if not isinstance(self.value, np.ndarray):
             return "its value is not such a tensor"
-        if Fact.LEAVES_GARBAGE in facts_of(op := TensorRef(self.ref.node).source.node.op):
+        if Fact.LEAVES_GARBAGE in facts_of(op := TensorRef(self.ref.node).source.node.operator):
             return f"{op} leaves a part of its result unwritten"
         return None
 

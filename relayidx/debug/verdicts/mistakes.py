@@ -11,6 +11,7 @@ import numpy as np
 
 from relayidx.debug.verdicts.tape import TapedCall, Traced, taped
 from relayidx.graph import flow
+from relayidx.graph.attributes import all_attributes
 from relayidx.graph.layouts import BLOCKS
 from relayidx.graph.node import Node
 from relayidx.ops import Fact, UnknownError, family_of, record_of
@@ -18,13 +19,16 @@ from relayidx.ops.arrays import Array, along, relaid
 from relayidx.ops.convolution import kernel_of
 from relayidx.ops.dims import layout_axes
 from relayidx.ops.registry import ready_call
+from relayidx.ops.relax import ROWS
 from relayidx.ops.windows import Window, spatial_axes, windows_of
+from relayidx.tensors import is_float
 
 # The operators that one kernel computes, by a flag or by the table that it loads.
 _KIN = [
     names.split()
     for names in (
         "nn.relu sigmoid tanh",
+        "R.nn.gelu R.nn.gelu_tanh R.nn.silu nn.relu",
         "tanh erf",
         "exp log",
         "abs negative",
@@ -35,6 +39,7 @@ _KIN = [
         "qnn.add qnn.subtract qnn.mul",
         "qnn.sigmoid qnn.tanh qnn.erf qnn.exp qnn.hardswish",
         "sum mean max min",
+        "R.variance R.std",
         "argmax argmin",
         "nn.softmax nn.log_softmax",
         "nn.max_pool2d nn.avg_pool2d",
@@ -49,6 +54,7 @@ _ATTRIBUTES: dict[str, list[Any]] = {
     "rounding_method": ["round", "floor"],
     "epsilon": [1e-12, 1e-6, 1e-5, 1e-3],
     "axis": [-1, 0, 1, -2],
+    "causal_mask": ["TopLeft", "BottomRight"],
 }
 
 # The other recorded tensors that would fit in an array's buffer, the latest first.
@@ -71,7 +77,10 @@ class Mistake(NamedTuple):
 
 def mistakes_at(entry: TapedCall, neighbours: Neighbours) -> Iterator[Mistake]:
     """The mistakes that a kernel may have made at this call. Listing them computes nothing."""
-    if isinstance(entry.value, np.ndarray) and entry.operands:
+    if flow.calls_tir(entry.node):  # Its other steps only index, and are not in its text.
+        if any(entry.call.op in kin for kin in _KIN) and is_float(entry.value.dtype):
+            yield from (*_skipped(entry), *_operator(entry))
+    elif isinstance(entry.value, np.ndarray) and entry.operands:
         families = (_skipped, _operator, _swapped, _kernel, _padding)
         for family in (*families, _channel_scale, _zero_point, _lanes, _tail, _attribute):
             with suppress(UnknownError):  # It asks for an attribute that the text does not give.
@@ -81,7 +90,7 @@ def mistakes_at(entry: TapedCall, neighbours: Neighbours) -> Iterator[Mistake]:
 
 def _skipped(entry: TapedCall) -> Iterator[Mistake]:
     """The mistake of leaving the call out."""
-    node, op = entry.node, entry.call.op
+    node, op = entry.node, entry.name
     if Fact.MULTIPLIES not in entry.facts:
         for kept, operand in enumerate(entry.operands[: 2 if Fact.COMMUTES in entry.facts else 1]):
             if _is_like(operand, entry.value):
@@ -93,7 +102,7 @@ def _what_is_lost(entry: TapedCall, kept: int) -> str:
     """The parts that a call's operands play, which tell a bias from a skip input or a mask."""
     data = entry.operands[: record_of(entry.call.op).first_scale]
     parts = []
-    for position, (operand, node) in enumerate(zip(data, entry.node.operands, strict=False)):
+    for position, (operand, node) in enumerate(zip(data, entry.written, strict=False)):
         if position == kept:
             parts.append(f"what {node.source.op} gave" if len(data) > 1 else "its operand")
         elif not isinstance(operand, np.ndarray) or operand.size == 1:
@@ -109,9 +118,16 @@ def _operator(entry: TapedCall) -> Iterator[Mistake]:
     """The mistake of running a related operator instead."""
     op = entry.call.op
     for other in (each for kin in _KIN if op in kin for each in kin):
-        if other != op:
-            how = f"if {entry.node} ran {other} instead of {op}"
-            yield Mistake("operator", how, other, partial(_again, entry, op=other), other)
+        if other != op and (name := _spelled(other, entry.node)):
+            how = f"if {entry.node} ran {name} instead of {entry.name}"
+            yield Mistake("operator", how, other, partial(_again, entry, op=other), name)
+
+
+def _spelled(record: str, beside: Node) -> str | None:
+    """What the language of a node calls an operator; None if it has no such one."""
+    if flow.is_relax(beside):
+        return next((name for name, row in ROWS.items() if row.record == record), None)
+    return None if record.startswith("R.") else record
 
 
 def _swapped(entry: TapedCall) -> Iterator[Mistake]:
@@ -126,7 +142,7 @@ def _swapped(entry: TapedCall) -> Iterator[Mistake]:
 
 def _operand(entry: TapedCall, neighbours: Neighbours) -> Iterator[Mistake]:
     """The mistake of letting another tensor overwrite an operand's buffer."""
-    operands = zip(entry.operands, entry.node.operands, strict=False)
+    operands = zip(entry.operands, entry.written, strict=False)
     for position, (operand, node) in enumerate(operands):
         is_recorded = isinstance(operand, np.ndarray) and not isinstance(operand, Traced)
         for other, array in neighbours(operand) if is_recorded and node.value is None else ():
@@ -211,7 +227,7 @@ def _tail(entry: TapedCall) -> Iterator[Mistake]:
     """The mistake of a sum that leaves out its last channels."""
     if _has_plain_weight(entry):
         call, weight = entry.call, entry.operands[1]
-        is_last = family_of(call.op) == "nn.dense" or call.get("transpose_b")
+        is_last = family_of(call.op) in ("nn.dense", "R.linear") or call.get("transpose_b")
         layout = call.get("kernel_layout")
         axis = layout.find("I") if layout else -1 if is_last else -2
         size = weight.shape[axis]
@@ -227,10 +243,19 @@ def _attribute(entry: TapedCall) -> Iterator[Mistake]:
     call = entry.call
     for key, values in _ATTRIBUTES.items() if record_of(call.op).first_scale is None else ():
         for value in values if isinstance(call.get(key), type(values[0])) else ():
-            if value != call[key]:
-                how = f"if {entry.node} had {key}={value}"
+            if value != call[key] and (setting := _setting(entry.node, key, value)):
+                how = f"if {entry.node} had {setting}"
                 made = partial(_again, entry, attrs={key: value})
                 yield Mistake("attribute", how, f"{key} {value}", made, value)
+
+
+def _setting(node: Node, key: str, value: Any) -> str | None:
+    """An attribute of a call's record as the call would have it; None if it has no such one."""
+    if not flow.is_relax(node) or key in (own := all_attributes(node)):
+        return f"{key}={value}"
+    return (
+        f"axes=[{value}]" if key == "axis" and "axes" in own and "channel_axis" not in own else None
+    )
 
 
 def _same(value: Any) -> Any:

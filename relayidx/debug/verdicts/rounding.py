@@ -80,7 +80,10 @@ class Roundings:
 
     def __init__(self, stretch: Stretch, arithmetic: Arithmetic) -> None:
         self.stretch, self.arithmetic = stretch, arithmetic
-        self.tolerated = {e for e in stretch.entries if e.node in arithmetic.tolerances}
+        tolerated = {e for e in stretch.entries if e.node in arithmetic.tolerances}
+        # Of the steps of a TIR function, only the last gives the call's value.
+        steps = (e for e in tolerated if flow.calls_tir(e.node))
+        self.tolerated = tolerated - {s for e in steps for s in e.sources if s.node is e.node}
         self._shaken = {entry: self._shaken_operands(entry) for entry in stretch.entries}
         self._doubts = {entry: _doubts(entry) for entry in stretch.entries}
         self._tied = {*filter(sorts.has_ties, stretch.entries)}
@@ -156,7 +159,7 @@ class Roundings:
         record, is_real = record_of(entry.call.op), _is_real(entry)
         if Fact.APPROXIMATES in record.facts and is_real:
             return {*range(len(entry.operands))}  # A formula of several steps rounds on the way.
-        shaken, written = set(), entry.node.operands[: len(entry.operands)]
+        shaken, written = set(), entry.written[: len(entry.operands)]
         if is_real or record.first_scale is None:  # A scale's digits are in the integers' slack.
             shaken = {at for at, node in enumerate(written) if is_rounded(node.source)}
         if self.arithmetic.precision is not None:

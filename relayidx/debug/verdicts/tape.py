@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from relayidx.graph import flow
+from relayidx.graph.attributes import for_record
 from relayidx.graph.node import Node
 from relayidx.ir.walk import postorder
 from relayidx.ops import Fact, OpCall, facts_of
@@ -28,6 +30,17 @@ class TapedCall:
     @property
     def facts(self) -> Fact:
         return facts_of(self.call.op)
+
+    @property
+    def written(self) -> list[Node]:
+        """The node of each operand; none if it is one step of a TIR function."""
+        return [] if flow.calls_tir(self.node) else for_record(self.node, self.node.operands)
+
+    @property
+    def name(self) -> str:
+        """Its operator, as the text spells it."""
+        is_own = self.call.op == self.node.operator
+        return (is_own and self.node.op) or self.call.op
 
     @property
     def sources(self) -> Iterator[TapedCall]:

@@ -13,10 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from relayidx.graph import flow
+from relayidx.graph.attributes import attributes_of, for_record
 from relayidx.graph.layouts import Relayout, Shape, relaid_shape, stated_relayout
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, first_operands
 from relayidx.graph.quantization import AS_IT_IS, Quantization, quantization_of
+from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import admits
 from relayidx.ops import Fact, UnknownError, facts_of, family_of, record_of, run_op
 from relayidx.ops.arrays import Array, relaid
@@ -187,7 +189,7 @@ def _line(call: Node, constant: Constant) -> tuple[float, float] | None:
     dtype = "int64" if _is_whole(call) else "float64"
     try:
         operands = [np.asarray(each, dtype) for each in (_TRIED, *numbers)]
-        offset, high = run_op(call.op or "", operands, call.attrs).tolist()
+        offset, high = run_op(call.operator or "", operands, _attributes(call)).tolist()
     except (UnknownError, *MISFITS):
         return None
     factor = (high - offset) / int(_TRIED[1])
@@ -198,9 +200,14 @@ def _line(call: Node, constant: Constant) -> tuple[float, float] | None:
     return factor, offset - 0.5 if truncates else offset
 
 
+def _attributes(call: Node) -> Attributes:
+    return attributes_of(call, [each.type for each in for_record(call, flow.shown_operands(call))])
+
+
 def _clip_range(call: Node) -> tuple[float, float]:
     """The least and the most that a clip or a relu lets through."""
-    ends = call.attrs.get("a_min", 0), call.attrs.get("a_max", math.inf)
+    attrs = _attributes(call)
+    ends = attrs.get("a_min", 0), attrs.get("a_max", math.inf)
     return ends if all(isinstance(each, int | float) for each in ends) else (-math.inf, math.inf)
 
 

@@ -23,6 +23,7 @@ from relayidx.matching.structure.spans import by_span
 from relayidx.matching.structure.vertices import Vertex, Vertices
 from relayidx.matching.values.conversions import does_the_work_of
 from relayidx.ops import Fact, facts_of, record_of
+from relayidx.words import as_identifier
 
 _MOST_SOURCES = 16  # It keeps the search for crossed edges linear where nothing is paired for long.
 
@@ -89,7 +90,9 @@ class Hints:
             alike = [original] if original in carriers else []
             vertex = self._a.of.get(original.node)
             is_sure = is_sure and bool(vertex and not self._is_before_a_rewrite(vertex))
-        alike.sort(key=lambda each: (each.node.op != ref.node.op, each.type != ref.type))
+        alike.sort(
+            key=lambda each: (each.node.operator != ref.node.operator, each.type != ref.type)
+        )
         return Hint(alike, evidence, is_sure) if alike else None
 
     def _carriers_before(self, x: Vertex, y: Vertex) -> Iterator[tuple[Node, Node]]:
@@ -173,13 +176,13 @@ def _operands(node: Node) -> list[Node]:
 
 
 def _are_alike_carriers(x: Node, y: Node) -> bool:
-    return is_carrier(x) and is_carrier(y) and (x.op, x.type) == (y.op, y.type)
+    return is_carrier(x) and is_carrier(y) and (x.operator, x.type) == (y.operator, y.type)
 
 
 def _bound_in(built: Module, module: Module) -> set[Node]:
     """The parameters of ``module`` that were bound to their weights when it was ``built``."""
-    names = {param.name for param in built.main.params}
-    lacking = {param for param in module.main.params if param.name not in names}
+    names = {as_identifier(param.name) for param in built.main.params}
+    lacking = {param for param in module.main.params if as_identifier(param.name) not in names}
     return lacking if len(module.main.params) - len(lacking) == len(names) else set()
 
 

@@ -309,7 +309,7 @@ def choose(
 
 
 def _is_the_same_call(original: TensorRef, ref: TensorRef) -> bool:
-    return (original.node.op, original.type) == (ref.node.op, ref.type)
+    return (original.node.operator, original.type) == (ref.node.operator, ref.type)
 
 
 def _is_cast(neighbour: Neighbour, ref: TensorRef) -> bool:
