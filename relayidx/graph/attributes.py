@@ -14,8 +14,6 @@ from relayidx.ops.relax import UNKNOWN, RelaxCall, relax_defaults
 from relayidx.words import comma_list, shortened
 
 T = TypeVar("T")
-# What shows the version of TVM that printed Relax, and where that version rounds a half to.
-_HALVES = {'metadata["ir.GenericConst"]': "even", r"tvm_version\": \"0.19.": "away"}
 
 
 def for_record(call: Node, items: list[T]) -> list[T]:
@@ -38,14 +36,19 @@ def attributes_of(call: Node, operand_types: list[Type | None]) -> Attributes:
     if (read := _relax_call(call)) and read.row:
         types = (e for each in operand_types[: len(read.row.operands)] for e in flattened(each))
         attrs = read.translated([e.shape if isinstance(e, TensorType) else None for e in types])
-        if "halves" in record_of(call.operator).attributes:
-            text = unwrap(call)[0].listing.source.text
-            ways = (way for mark, way in _HALVES.items() if mark in text)
-            return attrs.changed({"halves": next(ways, "")})
-        return attrs
+        rounds = "halves" in record_of(call.operator).attributes
+        return attrs.changed({"halves": _halves(call)}) if rounds else attrs
     if implied := record_of(call.operator).implied:
         return implied(call.attrs, operand_types, call.type, unwrap(call)[0].listing.era)
     return call.attrs
+
+
+def _halves(call: Node) -> str:
+    """Where the TVM that printed a call of Relax rounds a half to, if the text shows that."""
+    listing = unwrap(call)[0].listing
+    if listing.metadata and listing.metadata.version == "0.19":
+        return "away"
+    return "even" if '"ir.GenericConst"' in listing.source.text else ""
 
 
 def typed_call(

@@ -58,6 +58,12 @@ class Metadata:
         found = re.fullmatch(r'\{\s*"stored": "sha256=(\w{16})"\s*\}', self._section)
         return found and found[1]
 
+    @cached_property
+    def version(self) -> str:
+        """That of the TVM that wrote it, such as ``0.19``; empty if it does not say."""
+        found = re.search(r'tvm_version[\\": ]+(\d+\.\d+)', self._section)
+        return found[1] if found else ""
+
     def is_same(self, other: Metadata) -> bool:
         """Whether it is written alike, weights included."""
         ours = self._weights.comparable(self._section)

@@ -144,21 +144,28 @@ def test_symbols_in_shapes_have_the_sizes_of_the_inputs():
     assert differences(SYMBOLIC, found, wanted) == []
 
 
+def test_symbols_in_shapes_are_exported():
+    from exported import run_onnx
+
+    text = with_symbols(program([*SYMBOLIC]))
+    wanted = [WANTED[CALLS.index(each)] for each in SYMBOLIC.values()]
+    for at, (y,) in enumerate(wanted):
+        text = text.replace(f"y{at} =", f'y{at}: R.Tensor(dtype="{y.dtype}", ndim={y.ndim}) =')
+    found = run_onnx(relayidx.to_onnx(relayidx.parse(text)), INPUTS).values()
+    assert differences(SYMBOLIC, found, wanted) == []
+
+
 def with_symbols(text):
-    return text.replace("u: R.Tensor((2, 3,", 'u: R.Tensor(("two", "three",')
+    text = text.replace("u: R.Tensor((2, 3,", 'u: R.Tensor(("two", "three",')
+    return text.replace("    y0 =", "    two = T.int64()\n    three = T.int64()\n    y0 =")
 
 
-@pytest.mark.parametrize(
-    ("mark", "whole"),
-    [
-        ('# metadata["ir.GenericConst"][0]', 2),
-        (r"# \"attrs\": {\"tvm_version\": \"0.19.0\"}", 3),
-        ("", None),
-    ],
-)
-def test_a_half_is_rounded_as_the_version_in_the_text_does(mark, whole):
+def test_a_half_is_rounded_only_if_the_text_shows_the_version():
     calls = ["round(R.const(2.5))", 'quantize(R.const(5.0), R.const(2.0), R.const(0, "int8"))']
-    assert values_of(program(calls) + mark, 2) == [whole, whole]
+    assert values_of(program(calls), 2) == [None, None]
+    assert values_of(program([*calls, 'abs(metadata["ir.GenericConst"][0])']), 2) == [2, 2]
+    old = r'''metadata = tvm.ir.load_json("""{\"attrs\": {\"tvm_version\": \"0.19.0\"}}""")'''
+    assert values_of(f"{old}\n{program(calls)}", 2) == [3, 3]
 
 
 def test_a_wrong_type_is_a_conflict():
