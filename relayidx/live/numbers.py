@@ -1,4 +1,4 @@
-"""The number that TVM prints for each live object."""
+"""The number that TVM prints for each live object, or in Relax its name."""
 
 from __future__ import annotations
 
@@ -10,17 +10,21 @@ from typing import Any
 import tvm
 
 from relayidx import Key, Module, RelayIdxError, parse
+from relayidx.live.names import named
 from relayidx.live.objects import (
     annotated,
     as_module,
     functions_of,
+    is_relax,
     lets_and_result,
     postorder,
     relay,
     require_live,
+    require_relay,
     with_functions,
 )
 from relayidx.live.text import exact_text
+from relayidx.words import comma_list
 
 _NUMBERED = "Call Tuple TupleGetItem Function If Let Match RefCreate RefRead RefWrite"
 
@@ -38,7 +42,7 @@ class Numbers:
         """The printed module, for every other query."""
         return parse(exact_text(self._mod))
 
-    def index_of(self, expr: Any) -> int | None:
+    def index_of(self, expr: Any) -> Key | None:
         """The index of a live object; None if it is printed without one, or is a copy."""
         return self._indices.get(expr)
 
@@ -49,11 +53,11 @@ class Numbers:
             raise RelayIdxError(f"{index} has no index")
         return self._exprs[node.index]
 
-    def args_of(self, call: Any) -> list[int]:
+    def args_of(self, call: Any) -> list[Key]:
         """As ``Module.args_of``, for a live call of this module, numbered or not."""
         if (index := self.index_of(call)) is not None:
-            return [*map(int, self._marked.args_of(index))]
-        if not isinstance(call, relay.Call) or call not in self._calls:
+            return [*self._marked.args_of(index)]
+        if is_relax(self._mod) or not isinstance(call, relay.Call) or call not in self._calls:
             raise RelayIdxError(
                 "this is not a call in the numbered module; a pass or a code generator gets "
                 "copies, so look the call up by its global_symbol"
@@ -63,6 +67,30 @@ class Numbers:
     @cached_property
     def _calls(self) -> set[Any]:
         return {expr for expr in postorder(self._mod) if isinstance(expr, relay.Call)}
+
+
+class _Names(Numbers):
+    """The Numbers of Relax. A binding's name is that of its variable, and of the value it binds."""
+
+    def __init__(self, mod: Any) -> None:
+        self._mod, self._exprs, self._keys = mod, {}, dict[Any, list[Key]]()
+        self._marked, found = named(mod)
+        self.module, variables = self._marked, {each.var for each in found}
+        for node, var, value in found:
+            self._exprs[node.key] = value if var is None else var
+            for each in (var, None if value in variables else value):
+                self._keys.setdefault(each, []).append(node.key)
+
+    def index_of(self, expr: Any) -> Key | None:
+        keys = [] if expr is None else self._keys.get(expr, [])
+        if len(keys) > 1:
+            raise RelayIdxError(f"this one object is printed as each of {comma_list(keys)}")
+        return keys[0] if keys else None
+
+    def expr(self, index: int | str) -> Any:
+        if (key := self._marked[index].key) not in self._exprs:
+            raise RelayIdxError(f"{index} is no binding and no parameter")
+        return self._exprs[key]
 
 
 def marked(mod: Any) -> tuple[Module, dict[Key, Any]]:
@@ -81,7 +109,7 @@ def number(mod: Any) -> Numbers:
     """Find the numbers that ``print(mod)`` shows, for the objects of a live module.
 
     Args:
-        mod: A module or an expression of TVM.
+        mod: A module or an expression of TVM. In Relax, the printed names stand for the numbers.
 
     Returns:
         Its Numbers.
@@ -89,7 +117,7 @@ def number(mod: Any) -> Numbers:
     >>> live.number(mod).args_of(mod["main"].body)
     [0]
     """
-    return Numbers(mod)
+    return _Names(mod) if is_relax(mod) else Numbers(mod)
 
 
 def register(mod: Any) -> Numbers:
@@ -105,9 +133,10 @@ def register(mod: Any) -> Numbers:
     >>> int(tvm.get_global_func("relayidx.index_of")(numbers.expr(0)))
     0
     """
+    require_relay(mod, "register")
     numbers, (printed, _) = Numbers(mod), marked(mod)
 
-    def index_of(expr: Any) -> int:
+    def index_of(expr: Any) -> Key:
         index = numbers.index_of(expr)
         return -1 if index is None else index
 
@@ -134,6 +163,7 @@ def stamp(mod: Any) -> Any:
     >>> live.stamp(mod)["main"].body.args[0].span.source_name.name
     'idx0'
     """
+    require_relay(mod, "stamp")
     whole = as_module(mod)
     names = {expr: f"idx{key}" for key, expr in marked(mod)[1].items() if isinstance(key, int)}
     if "main" in functions_of(whole):

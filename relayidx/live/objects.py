@@ -45,8 +45,28 @@ def require_live(mod: Any) -> None:
             f"expected a TVM module or expression, not relayidx's {type(mod).__name__}; "
             "`live.to_tvm(module)` makes one"
         )
-    if not (isinstance(mod, tvm.runtime.Object) and hasattr(mod, "astext")):
+    if not (isinstance(mod, tvm.runtime.Object) and (hasattr(mod, "astext") or is_relax(mod))):
         raise RelayIdxError(f"expected a TVM module or expression, not {type(mod).__name__}")
+
+
+def is_relax(mod: Any) -> bool:
+    """Whether a live module or expression is Relax. A module with both languages is an error."""
+    if not (relax and isinstance(mod, tvm.IRModule | relax.Expr)):
+        return False
+    if not (relay and isinstance(mod, tvm.IRModule)):
+        return not relay or type(mod).__module__.startswith("tvm.relax")
+    ours, others = functions_of(mod, relax), functions_of(mod)
+    if ours and others:
+        raise RelayIdxError(
+            f"the module has both Relax ({min(ours)}) and Relay ({min(others)}); "
+            "give a module or a function of one language"
+        )
+    return bool(ours)
+
+
+def require_relay(mod: Any, job: str) -> None:
+    if is_relax(mod):
+        raise RelayIdxError(f"this is Relax, and {job} is only for Relay")
 
 
 def as_module(mod: Any) -> Any:
@@ -54,6 +74,8 @@ def as_module(mod: Any) -> Any:
     require_live(mod)
     if isinstance(mod, tvm.IRModule):
         return mod
+    if is_relax(mod):
+        return tvm.IRModule({"main": mod})
     is_function = isinstance(mod, relay.Function)
     return tvm.IRModule(
         {"main": mod if is_function else relay.Function(relay.analysis.free_vars(mod), mod)}
@@ -64,8 +86,9 @@ def from_text(text: str) -> Any:
     return relay.fromtext(text) if hasattr(relay, "fromtext") else tvm.parser.fromtext(text)
 
 
-def functions_of(mod: Any) -> dict[str, Any]:
-    return {var.name_hint: f for var, f in mod.functions.items() if isinstance(f, relay.Function)}
+def functions_of(mod: Any, language: Any = relay) -> dict[str, Any]:
+    functions = mod.functions.items() if language else ()
+    return {var.name_hint: f for var, f in functions if isinstance(f, language.Function)}
 
 
 def postorder(mod: Any) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import tvm
 
 from relayidx import Module, Node, RelayIdxError, debug
+from relayidx.graph.module import require_relay
 from relayidx.ir.walk import postorder
 from relayidx.live.numbers import marked, with_spans
 from relayidx.live.objects import TvmError, from_text, relay
@@ -26,6 +27,7 @@ def to_tvm(module: Module) -> Any:
     >>> mod["main"].body.span.source_name.name
     'stem'
     """
+    require_relay(module, "to_tvm")
     made = debug.for_tvm(module)
     if made.new_inputs:
         raise RelayIdxError(

@@ -1,4 +1,4 @@
-"""Values by index, computed by TVM."""
+"""Values by index or by printed name, computed by TVM."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ import numpy as np
 import tvm
 
 from relayidx import Module, Reference, RelayIdxError, Run, debug, parse
-from relayidx.graph.module import several
+from relayidx.graph.module import graph_of, require_makers, several
 from relayidx.interpret.feed import conformed
+from relayidx.live import relax_vm
+from relayidx.live.names import named
 from relayidx.live.numbers import marked
 from relayidx.live.objects import (
     as_module,
     device_of,
+    is_relax,
     lets_and_result,
     needs_the_vm,
     relay,
@@ -37,16 +40,18 @@ def capture(
 
     Args:
         mod: A module of TVM.
-        inputs, params: Arrays by name.
+        inputs, params: Arrays by name. For Relax, ``params`` may be what ``detach_params`` gives.
         indices: The nodes, which may include ``"result"``; by default, every top-level tensor.
         target: TVM's target.
 
     Returns:
-        The arrays by index.
+        The arrays by index. Relax has them by printed name, with its tuples and shapes.
 
     >>> live.capture(mod, {"x": np.float32([-1, 2])})
     {0: array([1., 2.], dtype=float32)}
     """
+    if is_relax(mod):
+        return _of_relax(mod, inputs, params or {}, indices, target)[2]
     (printed, exprs), whole = marked(mod), as_module(mod)
     main = whole["main"]
     if indices is None:
@@ -91,6 +96,9 @@ def run(
     >>> debug.check(live.run(mod, {"x": np.float32([-1, 2])})).status
     'ok'
     """
+    if is_relax(mod):
+        module, fed, values = _of_relax(mod, inputs, params or {}, None, target, has_result=True)
+        return debug.load_run(module, {**fed, **values})
     given = {**(params or {}), **inputs}
     indices: list[int | str] = [*_top_level_tensors(mod, marked(mod)[0]), "result"]
     values = capture(mod, inputs, params=params, indices=indices, target=target)
@@ -99,6 +107,36 @@ def run(
         if var.name_hint in given:
             values[param.key] = conformed(given[var.name_hint], param.type, param)
     return debug.load_run(module, values)
+
+
+def _of_relax(
+    mod: Any,
+    inputs: Mapping[str, Any],
+    params: Mapping[str, Any],
+    indices: Iterable[int | str] | None,
+    target: Any,
+    has_result: bool = False,
+) -> tuple[Module, dict[Any, Any], dict[Any, Any]]:
+    """The printed module, its inputs, and the values that were asked for, each by its key."""
+    printed, found = named(mod)
+    main, variables = printed.main, {each.node.key: each.var for each in found}
+    if main.callers:
+        raise RelayIdxError(f"{main} is called in the module, so its bindings have many values")
+    if indices is not None:
+        wanted = [_top_level_index(printed, each) for each in several(indices)]
+    elif has_result and graph_of(printed).listing.hides_makers:
+        wanted = []
+    else:
+        wanted = [node.key for node in printed if node.owner is main and node.kind != "function"]
+    kept = {variables[key]: key for key in wanted if key != "result"}
+    if kept:
+        require_makers(printed)  # A buffer is still empty where it is bound.
+    fed = relax_vm.fed(main, [variables[each.key] for each in main.params], inputs, params)
+    values = relax_vm.values(mod, [*fed.values()], kept, target)
+    if indices is not None and (lacking := [key for key in wanted if values.get(key) is None]):
+        raise RelayIdxError(f"no tensor, shape or number is in {comma_list(lacking)}")
+    keys = [*wanted, "result"] if has_result else wanted
+    return printed, fed, {key: values[key] for key in keys if values.get(key) is not None}
 
 
 def _for_tvm(value: Any) -> Any:
@@ -119,6 +157,8 @@ def _top_level_index(printed: Module, reference: Reference) -> int | str:
     if node.owner and node.owner is not printed.main:
         place = f"the {node.owner.kind} {node.owner}"
         raise RelayIdxError(f"{node} is inside {place}, where it may run many times or never")
+    if printed.language == "Relax" and node in [*printed]:
+        return node.key
     if node.index is None:
         raise RelayIdxError(f"{reference} has no index")
     return node.index

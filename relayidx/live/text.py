@@ -10,7 +10,7 @@ import tvm
 
 from relayidx import RelayIdxError
 from relayidx.graph.digits import looks_rounded
-from relayidx.live.objects import TvmError, annotated, postorder, relay, require_live
+from relayidx.live.objects import TvmError, annotated, is_relax, postorder, relay, require_live
 
 # Comments and strings, which are passed over; a float; and the mark after a scalar or a call.
 _FLOAT = r'/\*.*?\*/|"[^"\n]*"|(?<![\w.%@])(-?[\d.]+(?:e[-+]\d+)?)f(64)?\b'
@@ -18,19 +18,21 @@ _MARKED = re.compile(rf"{_FLOAT}|<(\d+)>")
 
 
 def exact_text(mod: Any, *, show_meta_data: bool = True) -> str:
-    """Print a module with all the digits of each float scalar and attribute. TVM prints six.
+    """Print a module with all the digits of each float scalar and attribute. Relay has six.
 
     Args:
         mod: A module or an expression of TVM.
         show_meta_data: Whether to append the weights.
 
     Returns:
-        The text of ``mod.astext()``, with the same numbers.
+        The text of ``mod.astext()``, with the same numbers; for Relax, that of ``mod.script()``.
 
     >>> "0.333333343f" in live.exact_text(relay.abs(relay.const(1 / 3)))
     True
     """
     require_live(mod)
+    if is_relax(mod):  # Its printer rounds nothing.
+        return str(mod.script(show_meta=show_meta_data))
     text, gap, metadata = str(mod.astext(show_meta_data=show_meta_data)).partition("\n#[metadata]")
     spellings = iter(_spellings(mod))
     return re.sub(_FLOAT, lambda m: next(spellings) if m[1] else m[0], text) + gap + metadata
@@ -110,5 +112,7 @@ def fused_text(lib: Any) -> str:
     try:
         (function,) = lib.function_metadata["__tvm_main__"].relay_primfuncs.values()
     except (AttributeError, KeyError, ValueError, TvmError):
-        raise RelayIdxError("expected what relay.build returns for the graph executor") from None
+        raise RelayIdxError(
+            "expected what relay.build returns for the graph executor; this is only for Relay"
+        ) from None
     return exact_text(tvm.IRModule({"main": function}), show_meta_data=False)

@@ -15,7 +15,7 @@ from relayidx.graph.records import plain
 from relayidx.interpret.summary import macs_by_call
 from relayidx.ir.walk import postorder
 from relayidx.live.numbers import marked
-from relayidx.live.objects import as_module, lets_and_result, relay
+from relayidx.live.objects import as_module, lets_and_result, relay, require_relay
 from relayidx.live.text import exact_text
 from relayidx.live.why_not.fits import Fit, Fitter
 from relayidx.live.why_not.patterns import operators_in
@@ -117,6 +117,7 @@ def why_not(mod: Any, table: Sequence[Any] | str) -> Misses:
     >>> live.why_not(mod, [("npu.unit", is_op("exp")(is_op("abs")(wildcard())))])[0].reason
     'result is negative, where the pattern wants exp'
     """
+    require_relay(mod, "why_not")
     objects, module, rounds = marked(mod)[1], parse(exact_text(mod)).typed(), []
     nodes = {_past_lets(e): module[key] for key, e in objects.items() if module[key].kind != "let"}
     merged = Tracked(as_module(mod), nodes)
