@@ -1,10 +1,14 @@
-"""Prints the speed and memory of reading Relax, as the installed TVM prints it, old or new."""
+"""Prints the speed and memory of reading Relax, as the installed TVM prints it, old or new.
+
+Given the texts of one ResNet-50 in Relay and in Relax, it times ``evaluate`` of both instead.
+"""
 
 import ast
+import sys
 import tempfile
 from pathlib import Path
 
-from run import fastest, process, row, table
+from run import evaluations, fastest, process, row, table
 
 TVM_READS = """
 import sys, tvm
@@ -68,4 +72,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:]:
+        evaluations(*map(Path, sys.argv[1:]))
+    else:
+        main()

@@ -23,6 +23,9 @@ def imported(path: Path) -> tvm.IRModule:
 
 
 def write(folder: Path, inputs: dict[str, np.ndarray]) -> None:
+    restore_mapping()
+    from tvm.relax.frontend.onnx import from_onnx
+
     logging.disable(logging.WARNING)
     onnx.save(as_onnx(), folder / "model.onnx")
     samples = iter([inputs])
@@ -35,6 +38,8 @@ def write(folder: Path, inputs: dict[str, np.ndarray]) -> None:
     with tvm.transform.PassContext(opt_level=3):
         lib = relay.build(mod, "llvm")
     (folder / "model.relay").write_text(relayidx.live.exact_text(mod))
+    as_relax = from_onnx(onnx.load(folder / "model.onnx"))
+    (folder / "model.py").write_text(as_relax.script(show_meta=True))
     (folder / "int8.relay").write_text(relayidx.live.exact_text(int8))
     (folder / "fused.relay").write_text(relayidx.live.fused_text(lib))
     executor = debug_executor.create(

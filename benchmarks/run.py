@@ -214,10 +214,25 @@ def full_size() -> None:
             "`compare` with the int8 model": lambda: debug.compare(*runs),
         }
         ratios("ResNet-50", jobs)
+        evaluations(folder / "model.relay", folder / "model.py")
         faulty_runs(runs[0], inputs, folder / "device")
         exported(load("model"), inputs, folder / "model.onnx", options)
         planners(folder)
         verification(resnet.imported(folder / "model.onnx"), inputs)
+
+
+def evaluations(relay: Path, relax: Path) -> None:
+    import numpy as np
+
+    import relayidx
+
+    inputs = {"x": np.random.default_rng(0).standard_normal((1, 3, 224, 224), "float32")}
+
+    def outputs(path: Path) -> object:
+        return relayidx.evaluate(relayidx.load(path), inputs).outputs
+
+    jobs = {"As Relay": partial(outputs, relay), "As Relax": partial(outputs, relax)}
+    ratios("`evaluate` of ResNet-50", {**jobs}, 5)
 
 
 def exported(module: Any, inputs: dict[str, Any], source: Path, options: Any) -> None:

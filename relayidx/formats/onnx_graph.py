@@ -6,9 +6,11 @@ converter writes the nodes that would compute its result.
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,23 +20,25 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from relayidx.edit.tap import Tapped
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.attributes import attributes_of, for_record
+from relayidx.graph.attributes import for_record, typed_call
 from relayidx.graph.digits import digit_notes
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.graph.ports import named_shape, output_tensors
+from relayidx.interpret import tir
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import type_conflicts
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import Stopped, first_stopped, leaves
+from relayidx.ir.attributes import Attributes
 from relayidx.ir.names import UniqueNames
 from relayidx.ir.types import VOID, TensorType, TupleType, Type, flattened
 from relayidx.ir.walk import postorder
 from relayidx.ops import OpCall, UnknownError, op_call, record_of, run_op
-from relayidx.ops.arrays import mapped
+from relayidx.ops.arrays import mapped, type_of
 from relayidx.ops.onnx_builder import OPSET, SMALL, OnnxBuilder
 from relayidx.ops.registry import MISFITS
-from relayidx.tensors import numpy_dtype
+from relayidx.tensors import numpy_dtype, tvm_dtype
 from relayidx.words import NO_RESULT, comma_list, counted, label, shortened
 
 _IR_VERSION = 10  # The one that came with the opset.
@@ -124,6 +128,8 @@ def _needs(node: Node) -> list[Node]:
     """A node's dependencies, without the bindings of a function that its result does not use."""
     if isinstance(node, Function):
         return [node.result] if node.result else []
+    if node.op in tir.CALLS:
+        return node.dependencies[1:]
     return [*node.dependencies, node.target] if node.target else for_record(node, node.dependencies)
 
 
@@ -137,7 +143,7 @@ def _obstacle(node: Node) -> str | None:
         return f"ONNX export has no `{node.kind}`"
     if node.target:
         return None if node.target.result else "its function is cut short"
-    if node.kind == "call" and not record_of(node.operator).onnx:
+    if node.kind == "call" and node.op not in tir.CALLS and not record_of(node.operator).onnx:
         return f"there is no converter for {shortened(node.op or 'this call')}"
     return None
 
@@ -170,6 +176,7 @@ class _Export:
         self._tensor_names, self._layer_names = self.builder.names, UniqueNames()
         self._named: set[Any] = set()
         self._leaves: dict[Node, Any] = {}
+        self._dims: dict[Any, Any] = {}  # For a function and a symbol, a tensor and its axis.
         self.obstacles = {node: why for node in self._live if (why := _obstacle(node))}
         if recursive := _recursive_calls([*self._live]):  # The interpreter would never end.
             self.obstacles |= dict.fromkeys(recursive, "ONNX export has no loops")
@@ -184,7 +191,7 @@ class _Export:
     def listed_obstacles(self) -> str:
         """A line for each reason, with its nodes."""
         by_reason = defaultdict(list)
-        for node in filter(self.obstacles.__contains__, self._live):
+        for node in filter(self.obstacles.__contains__, self._live | self.obstacles):
             by_reason[self.obstacles[node]].append(node)
         return "".join(f"\n  {comma_list(nodes, 200)}: {why}" for why, nodes in by_reason.items())
 
@@ -200,6 +207,9 @@ class _Export:
             elif node in self._names and flow.has_line(node) and node.kind not in _UNNAMED:
                 step.value = self._with_names(step.value, self._names[node])
             values[node] = step.value
+            if isinstance(step.value, ir.Value) and isinstance(node.type, TensorType):
+                for axis, dim in enumerate(node.type.shape):
+                    self._dims.setdefault((node.parent, dim), (step.value, axis))
         result = flow.through_lets(flow.result_of(main, "it cannot be exported"))
         if not self._is_tensors(values.get(result)) and not self.obstacles:
             self._refused(result, "an output must be a tensor")
@@ -227,6 +237,11 @@ class _Export:
         array = node.value if array is None else array
         if array is not None and node.kind == "constant" and not flow.is_stored(node):
             return self.builder.value(array)
+        if array is None and (literal := flow.literal_of(node)) is not None:
+            try:
+                return self._sizes(node, ast.parse(str(literal).replace("'", ""), mode="eval").body)
+            except (*MISFITS, SyntaxError):
+                return self._refused(node, "no tensor before it has the sizes of its symbols")
         name = self._tensor_names.fresh(self._names.get(node) or node.name or str(node))
         if isinstance(array, np.ndarray):
             return self.builder.initializer(array, name)
@@ -235,27 +250,62 @@ class _Export:
         self.inputs.append(value := _placeholder(node, node.type, name))
         return value
 
+    def _sizes(self, node: Node, part: ast.expr) -> Any:
+        """The tensor for a symbol of Relax, an expression of them or a list of those."""
+        g = self.builder
+        match part:
+            case ast.List(items):
+                return g.vector(*(self._sizes(node, each) for each in items))
+            case ast.BinOp(a, sign, b):
+                sides = [self._sizes(node, a), self._sizes(node, b)]
+                return self._step(node, tir.SIGNS[type(sign)], sides, {})
+            case ast.Name(name):
+                return g.dim(*self._dims[node.parent, name])
+        return g.value(np.asarray(ast.literal_eval(part)))
+
+    def _step(self, node: Node, op: str, operands: list[Any], attrs: dict[str, Any]) -> Any:
+        """The value of a call that the text does not have, such as a step of a TIR function."""
+        values = [*map(self.builder.value, operands)]
+        call = op_call(op, [*map(_type_of, values)], Attributes(attrs), lambda _: None)
+        return self._converted(node, call, values)
+
+    def _converted(self, node: Node, call: OpCall, operands: list[Any]) -> Any:
+        record = record_of(call.op)
+        assert record.onnx, "or it would be an obstacle"
+        call.type = call.type or (record.type_rule and record.type_rule(call))
+        value = self._conformed(record.onnx(self.builder, call, *operands), node, call.type)
+        _require_all_consulted(call)
+        return value
+
     def _operator(self, node: Node, values: list[Any]) -> Any:
         """The value of an operator's call, for which its converter writes the nodes."""
         g, op, written = self.builder, node.operator or "", for_record(node, node.operands)
-        types = [each.type for each in written]
         if node not in self._live:
             return _dead(node)
-        if not (converter := record_of(op).onnx):
+        if not (record_of(op).onnx or node.op in tir.CALLS):
             return Stopped(node, self.obstacles[node])
+        written = written[1:] if node.op in tir.CALLS else written
         operands = [
             value if self._is_tensors(value) else _stand_in(operand, operand.type)
             for operand, value in zip(written, values, strict=True)
         ]
         if None in operands:
             return first_stopped(tuple(values)) or self._refused(node, "it needs tensors")
-        if not _is_plain(node.type):
+        if not (_is_plain(node.type) or _is_shape(node)):
             return self._refused(node, f"the type of {op} is not known")
-        call, first = op_call(op, types, attributes_of(node, types), lambda _: None), len(g.nodes)
-        call.type = node.type
+        pairs, first = zip(written, operands, strict=True), len(g.nodes)
+        types = [_type_of(x) if _is_shape(each) else each.type for each, x in pairs]
         try:
-            value = self._conformed(converter(g, call, *operands), node, node.type)
-            _require_all_consulted(call)
+            if node.op in tir.CALLS:
+                value = tir.tir_value(node, operands, {}, partial(self._step, node), _type_of)
+                value = self._conformed(value, node, node.type)
+            else:
+                call = typed_call(node, types)
+                call.type = None if _is_shape(node) else node.type
+                value = self._converted(node, call, operands)
+                self._fold(call, operands, value)
+        except tir.OpaqueError as error:
+            return self._refused(node, str(error))
         except UnknownError as error:
             return self._refused(
                 node, f"the text does not give the {str(error) or 'attributes'} of {op}"
@@ -267,7 +317,6 @@ class _Export:
             return self._refused(node, f"{op}: {why}")
         for each in reversed(g.nodes[first:]):  # The last one gets the plain name.
             each.name = self._layer_names.fresh(node.span or op, ":")
-        self._fold(call, operands, value)
         return value
 
     def _conformed(self, value: Any, node: Node, type_: Type | None) -> Any:
@@ -344,6 +393,18 @@ def _is_plain(type_: Type | None) -> bool:
             isinstance(e, TensorType) and bool(numpy_dtype(e.dtype).name) for e in flattened(type_)
         )
     return False
+
+
+def _is_shape(node: Node) -> bool:
+    """Whether it is a shape or a number of Relax, for which ONNX has a tensor."""
+    return str(node.type).startswith("R.Shape") or not (node.type or flow.literal_of(node) is None)
+
+
+def _type_of(value: Any) -> Type:
+    if isinstance(value, np.ndarray):
+        return type_of(value)
+    dims = (each if isinstance(each, int) else each.value for each in value.shape)
+    return TensorType(tuple(dims), tvm_dtype(value.dtype.numpy()))
 
 
 def _placeholder(node: Node, type_: TensorType, name: str) -> Any:

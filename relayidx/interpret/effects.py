@@ -18,9 +18,9 @@ def overwritten(main: Function) -> dict[Node, Stopped]:
 
     A run may have recorded it before or after that, so not even an earlier reader can be judged.
     """
-    graph = unwrap(main)[0]
-    if graph.listing.language != "Relax":
+    if not flow.is_relax(main):
         return {}
+    graph = unwrap(main)[0]
     nodes, found = graph.nodes(graph.links.nodes), dict[Node, Stopped]()
     for call in nodes:
         if operands := _written_by(call):

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from relayidx import limits
 from relayidx.errors import Note, RelayIdxError, UserCodeError
 from relayidx.graph import flow
-from relayidx.graph.attributes import attributes_of, for_record
+from relayidx.graph.attributes import for_record, typed_call
 from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.graph.node import Function, Graph, Node, unwrap
 from relayidx.graph.ports import named_shape
@@ -23,7 +23,7 @@ from relayidx.ir.dims import bound_shapes
 from relayidx.ir.nodes import Expr
 from relayidx.ir.types import FuncType, RefType, TensorType, TupleType, Type, flattened
 from relayidx.ir.walk import postorder
-from relayidx.ops import OPERATORS, Operator, UnknownError, op_call, record_of
+from relayidx.ops import OPERATORS, Operator, UnknownError, record_of
 from relayidx.ops.dims import SOME_INT, has_unknown_width
 from relayidx.ops.registry import MISFITS, misfit_text
 from relayidx.text.retyping import with_written_types, without_derived_types
@@ -370,8 +370,7 @@ def _by_rule(call: Node, known: list[Type | None]) -> Type | None:
     known, operands = for_record(call, known), for_record(call, flow.shown_operands(call))
     if unwrap(call)[0].listing.language == "Relax" and any(map(_lacks_dtype, known)):
         return None
-    attrs = attributes_of(call, known)
-    ready = op_call(call.operator, known, attrs, lambda at: flow.through_lets(operands[at]).value)
+    ready = typed_call(call, known, lambda at: flow.through_lets(operands[at]).value)
     with suppress(UnknownError):
         return rule(ready)
     return None

@@ -134,7 +134,7 @@ def interpret(
     and it has no value.
     """
     interpreter = _Interpreter(given, apply, on_branch, symbolic, overwritten(main))
-    frame = _Frame(main, sizes={} if unwrap(main)[0].listing.language == "Relax" else None)
+    frame = _Frame(main, sizes={} if flow.is_relax(main) and not symbolic else None)
     stack, sent = [interpreter.scope(main, 0, frame)], None
     while stack:
         try:
@@ -299,7 +299,8 @@ def _named_call(call: Node, operands: list[Any], apply: Apply, sizes: dict[str, 
         if flow.is_constructor(call):
             return Constructed(op, tuple(operands))
         lack = "definition of" if call.symbol else "function for"
-        return Stopped(call, f"there is no {lack} {shortened(call.op or op)}")
+        name = call.symbol if flow.is_relax(call) else None
+        return Stopped(call, f"there is no {lack} {shortened(name or call.op or op)}")
     if stopped := first_stopped(tuple(operands)):
         return stopped
     parts = (part for each in operands for part in (each if isinstance(each, tuple) else [each]))

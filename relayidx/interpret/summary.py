@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from relayidx.graph import flow
-from relayidx.graph.attributes import attributes_of, for_record
+from relayidx.graph.attributes import for_record, typed_call
 from relayidx.graph.module import Module
 from relayidx.graph.node import Function, Node, Use
 from relayidx.graph.ports import tuple_fields
@@ -17,7 +17,7 @@ from relayidx.graph.schedule import gaps_in
 from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.ir.types import TensorType, byte_size, flattened, short_text
 from relayidx.ir.walk import postorder
-from relayidx.ops import OPERATORS, Fact, UnknownError, facts_of, op_call, record_of
+from relayidx.ops import OPERATORS, Fact, UnknownError, facts_of, record_of
 from relayidx.ops.dims import product
 from relayidx.ops.registry import MISFITS
 from relayidx.words import comma_list, counted, share_text, shortened, table
@@ -225,7 +225,7 @@ class _Counter:
             return 0
         types = [each.type for each in for_record(call, flow.shown_operands(call))]
         try:
-            macs = count(op_call(op, types, attributes_of(call, types), lambda _: None))
+            macs = count(typed_call(call, types))
         except (UnknownError, *MISFITS):
             macs = None
         if not record.macs:

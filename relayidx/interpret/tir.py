@@ -35,7 +35,7 @@ from relayidx.words import shortened
 Emit = Callable[[str, list[Any], dict[str, Any]], Any]
 
 CALLS = ("call_tir", "call_tir_with_grad")  # Those that write only their results.
-_SIGNS = {
+SIGNS = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide",
     ast.FloorDiv: "floor_divide", ast.Mod: "floor_mod", ast.USub: "negative",
     ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
@@ -267,7 +267,9 @@ class _Walk:
         shape: Any = self._types[name].shape
         value = self._cast(value, self._types[name].dtype)
         if self._type_of(value).shape != self._extents:
-            value = self._emit("broadcast_to", [value], {"shape": [*map(int, self._extents)]})
+            if not all(isinstance(each, int) for each in self._extents):
+                raise OpaqueError(_OPEN)
+            value = self._emit("broadcast_to", [value], {"shape": [*self._extents]})
         pairs = enumerate(zip(indices, shape, strict=True))
         is_in_order = all(_runs_along(e, axis) and _is_whole(e, size) for axis, (e, size) in pairs)
         if shape != self._extents or not is_in_order:
@@ -320,12 +322,12 @@ class _Walk:
                 return self._scalars[name]
             case ast.Subscript(ast.Name(name), at):
                 return self._load(name, self._indices(at))
-            case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]) if type(sign) in _SIGNS:
-                return self._op(_SIGNS[type(sign)], *self._alike(a, b))
-            case ast.UnaryOp(sign, a) if type(sign) in _SIGNS:
-                return self._op(_SIGNS[type(sign)], self._value(a))
+            case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]) if type(sign) in SIGNS:
+                return self._op(SIGNS[type(sign)], *self._alike(a, b))
+            case ast.UnaryOp(sign, a) if type(sign) in SIGNS:
+                return self._op(SIGNS[type(sign)], self._value(a))
             case ast.BoolOp(sign, values):
-                return reduce(partial(self._op, _SIGNS[type(sign)]), map(self._value, values))
+                return reduce(partial(self._op, SIGNS[type(sign)]), map(self._value, values))
             case ast.Call(args=operands, keywords=[]):
                 return self._intrinsic(node, operands)
         raise _unknown(node)

@@ -12,7 +12,14 @@ from relayidx.ir import nodes as ir
 from relayidx.ir.numbering import Numbering, Statement
 from relayidx.text.comments import Info
 from relayidx.text.relax.listing import Binding, RelaxListing
-from relayidx.text.relax.spelling import Literal, Spelling, argument, attributes_text, relax_name
+from relayidx.text.relax.spelling import (
+    Code,
+    Literal,
+    Spelling,
+    argument,
+    attributes_text,
+    relax_name,
+)
 from relayidx.text.relax.syntax import Located, Syntax, dotted
 from relayidx.text.source import Source
 from relayidx.words import comma_list
@@ -439,6 +446,7 @@ class _Builder:
         """A symbolic dim, an input of a few lines, or else a binding that is not shown."""
         at = self._syntax.start(node)
         if not self._reads_a_value(node):
+            self._literals[name] = Literal(name, Code(name))
             return ir.Constant(at, name)
         if name not in self._unbound:
             is_input = self._is_excerpt and not _PRINTERS_NAME.fullmatch(name)
