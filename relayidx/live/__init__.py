@@ -1,7 +1,5 @@
 """Indices and names of TVM's live objects. This package alone needs TVM, in any version or fork."""
 
-from contextlib import suppress
-
 from relayidx import RelayIdxError
 
 __all__ = [
@@ -41,7 +39,5 @@ else:
     from relayidx.live.record import record
     from relayidx.live.run import capture, run
     from relayidx.live.text import exact_text, fused_text
+    from relayidx.live.verify import Verification, verify
     from relayidx.live.why_not import Miss, Misses, why_not
-
-    with suppress(ImportError):
-        from relayidx.live.verify import Verification, verify

@@ -18,6 +18,7 @@ from relayidx.live.verify.isolation import TIMEOUT, Crash, Isolation
 from relayidx.live.verify.reference import UsersReference
 from relayidx.live.verify.reproduction import (
     OnnxReproduction,
+    RelaxReproduction,
     RelayReproduction,
     Reproduction,
     importer_crash,
@@ -64,7 +65,7 @@ class Verification(Result):
         return [*self.covered, f"no stage is wrong{but}"]
 
     def save(self, folder: PathLike, *, real_data: bool = False) -> list[str]:
-        """Reduce the model, and write a new folder for a bug report.
+        """Write a new folder for a bug report, with a reduced model unless that is Relax.
 
         Args:
             folder: A folder that is new or empty.
@@ -122,9 +123,9 @@ def verify(
     """Build and run a model with your TVM, and say which stage is wrong, if one is.
 
     Args:
-        model: A module of TVM or relayidx, or the path of a Relay or ONNX file.
+        model: A module of TVM or relayidx, or the path of a Relay, Relax or ONNX file.
         inputs: Arrays by name. Those that are not given are made up.
-        target, opt_level: As for ``relay.build``.
+        target, opt_level: As for TVM's build.
         build: Your own build. It takes TVM's module, and returns another or a built library.
         params: The weights that are to become constants, by name.
         allow: The titles of the passes that are meant to change the values.
@@ -198,9 +199,11 @@ def _fault_of(
                 return OnnxReproduction(onnx, module, found, trial)
     finding = reference.judged(shown, module, values[0], record) if reference else None
     finding = finding or trial(module, subject.live, values, record)
-    if finding and not _is_undefined(finding, draws[0]):
-        return RelayReproduction(module, finding, trial)
-    return None
+    if not finding or _is_undefined(finding, draws[0]):
+        return None
+    if module.language == "Relax":
+        return RelaxReproduction(module, finding, trial, live=subject.live)
+    return RelayReproduction(module, finding, trial)
 
 
 def _is_undefined(finding: Finding, draw: Draw) -> bool:

@@ -13,18 +13,36 @@ from typing import Any
 
 from relayidx import Module
 from relayidx.files import Content, PathLike, creating_folder, write_together
+from relayidx.live.objects import relay
 from relayidx.live.verify.build import Recipe
 from relayidx.live.verify.disguise import disguises
 from relayidx.live.verify.findings import Finding
 from relayidx.live.verify.isolation import Crash
-from relayidx.live.verify.reproduction import Exhibit, Reproduction
+from relayidx.live.verify.reproduction import Exhibit, RelaxReproduction, Reproduction
 from relayidx.pretty import WIDTH, listed
 from relayidx.runs.storage.files import as_npz
 from relayidx.words import shortened
 
 _TEMPLATE = Path(__file__).with_name("reproduce.py.in")
 _SCRIPT, _BUILD = "reproduce.py", "own_build.py"
+_MODELS = {"Relay": "reduced.relay", "Relax": "model.py"}
+# The script's imports and how it gets its module: from the text, and then from ONNX.
+_WAYS = {
+    "Relay": (
+        "from tvm import relay\nfrom tvm.contrib import graph_executor",
+        'parser.fromtext((here / "reduced.relay").read_text("utf-8"))',
+        "\nimport onnx",
+        "relay.frontend.from_onnx({}, {!r}, freeze_params=True)[0]",
+    ),
+    "Relax": (
+        "from tvm import relax",
+        'tvm.script.from_source((here / "model.py").read_text("utf-8"))',
+        "\nimport onnx\nfrom tvm.relax.frontend.onnx import from_onnx",
+        "from_onnx({}, {!r})",
+    ),
+}
 _NO_SCRIPT = "the folder has no script, as only your own call of the importer can show this fault"
+_WHOLE = "the model was not reduced, as that is only for Relay"
 _NO_DATA = (
     "only your own weights or inputs show the fault, so the folder has neither, and its script "
     "cannot run; --real-data adds them"
@@ -56,6 +74,8 @@ def write_report(
                 lacks = [_NO_DATA]
         else:
             lacks = [_NO_SCRIPT, *([] if shown else ["--real-data adds your weights and inputs"])]
+        if isinstance(fault, RelaxReproduction):
+            lacks.append(_WHOLE)
         notes = [*fault.notes, *lacks, *doubts]
         lines = [*_public(fault.finding, exhibit.finding), *lacks] if disguise else [report, *notes]
         for name, content in (files | {"report.txt": "\n".join([*lines, ""])}).items():
@@ -75,7 +95,7 @@ def _public(real: Finding, made_up: Finding | None) -> list[str]:
 
 def _models(exhibit: Exhibit, *, has_weights: bool) -> Iterator[tuple[str, Content]]:
     if exhibit.module:
-        yield "reduced.relay", exhibit.module.astext(metadata=has_weights)
+        yield _MODELS[exhibit.module.language], exhibit.module.astext(metadata=has_weights)
     if exhibit.onnx:
         yield "reduced.onnx", exhibit.onnx.model.SerializeToString()
 
@@ -114,12 +134,14 @@ def _doubts(files: dict[str, Content], fault: Reproduction, recipe: Recipe) -> l
 
 
 def _script(exhibit: Exhibit, recipe: Recipe) -> str:
-    load = 'parser.fromtext((here / "reduced.relay").read_text("utf-8"))'
+    language = exhibit.module.language if exhibit.module else "Relay" if relay else "Relax"
+    imports, load, importers_imports, importer = _WAYS[language]
     if exhibit.onnx:
-        model, shapes = 'onnx.load(here / "reduced.onnx")', exhibit.onnx.importers_shapes
-        load = f"relay.frontend.from_onnx({model}, {shapes!r}, freeze_params=True)[0]"
-    return Template(_TEMPLATE.read_text("utf-8")).substitute(
-        imports="import onnx\n" if exhibit.onnx else "",
+        imports += importers_imports
+        load = importer.format('onnx.load(here / "reduced.onnx")', exhibit.onnx.importers_shapes)
+    steps = _TEMPLATE.with_name(f"run_{language.lower()}.py.in").read_text("utf-8")
+    return Template(_TEMPLATE.read_text("utf-8").replace("$run", steps)).substitute(
+        imports=imports,
         target=repr(str(recipe.target)),
         opt_level=int(recipe.opt_level),
         load=load,

@@ -9,28 +9,39 @@ from pathlib import Path
 from typing import Any
 
 import tvm
-from tvm import relay
-from tvm.contrib.debugger import debug_executor
 
-from relayidx import RelayIdxError
+from relayidx import Module, RelayIdxError, load_all
 from relayidx.files import write_atomically
 from relayidx.interpret.values import leaves
-from relayidx.live.objects import device_of, needs_the_vm
+from relayidx.live.objects import (
+    TvmError,
+    device_of,
+    is_relax,
+    needs_the_vm,
+    relax,
+    relay,
+)
 from relayidx.live.record import record
+from relayidx.live.relax_vm import to_arrays
 from relayidx.live.run import arrays_of
 from relayidx.live.text import fused_text
 from relayidx.live.verify.findings import Inputs
 from relayidx.live.verify.isolation import cause_of
+from relayidx.live.verify.kernels import Watcher, last_with_kernels
+from relayidx.live.verify.script import Script, tensor_of
 from relayidx.ops.arrays import mapped
 from relayidx.runs.storage.files import as_npz
 from relayidx.tensors import to_bits
 
 LOG, FUSED, BUILT = "passes.log", "fused.relay", "built"
+_TRIFLE = """@R.function
+def main(x: R.Tensor((1, 4), "float32")):
+    return R.negative(x)"""
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to build. ``build`` takes a module, and gives another or what ``relay.build`` gives."""
+    """How to build. ``build`` takes a module, and gives another or what TVM's build gives."""
 
     target: Any
     opt_level: int
@@ -39,13 +50,15 @@ class Recipe:
     def require_target(self) -> None:
         try:
             kind = tvm.target.Target(self.target).kind.name
-        except (ValueError, tvm.TVMError) as error:
+        except (ValueError, TvmError) as error:
             raise RelayIdxError(f"TVM does not know that target: {cause_of(error)}") from None
         if not tvm.get_global_func(f"target.build.{kind}", allow_missing=True):
             raise RelayIdxError(f"this TVM was built without the target {kind}")
 
     def built(self, mod: Any) -> Any:
         """The library or the executable for a module. It needs a PassContext around it."""
+        if is_relax(mod):
+            return self._built_relax(mod)
         # The log starts with the model itself, since a build may change it before its first pass.
         mod = relay.transform.InferType()(mod)
         built = self.build(mod) if self.build else mod
@@ -59,10 +72,23 @@ class Recipe:
             )
         return built
 
-    def build_a_trifle(self) -> None:
+    def _built_relax(self, mod: Any) -> Any:
+        mod = tvm.transform.Sequential([], name="Start")(mod)  # As InferType does for Relay.
+        built = self.build(mod) if self.build else mod
+        if isinstance(built, tvm.IRModule):
+            return relax.build(built, tvm.target.Target(self.target))
+        if not (hasattr(built, "jit") or isinstance(built, tvm.runtime.Module)):
+            wanted = "a module, or what relax.build returns"
+            raise RelayIdxError(f"build returned a {type(built).__name__}; expected {wanted}")
+        return built
+
+    def build_a_trifle(self, language: str) -> None:
         """Build a model of one call. A build that fails even on this has a slip of its own."""
         with tvm.transform.PassContext(opt_level=self.opt_level):
-            self.built(tvm.IRModule.from_expr(relay.negative(relay.var("x", shape=(1, 4)))))
+            if language == "Relax":
+                self.built(Script(_TRIFLE, {}).live())
+            else:
+                self.built(tvm.IRModule.from_expr(relay.negative(relay.var("x", shape=(1, 4)))))
 
 
 def values_in(folder: Path, position: int) -> Path:
@@ -75,13 +101,16 @@ def build_and_run(mod: Any, draws: list[Inputs], recipe: Recipe, folder: Path) -
 
     The arrays of each draw are in the order of the parameters.
     """
-    names = [param.name_hint for param in mod["main"].params]
+    # A pass may change the module in place.
+    names = None if is_relax(mod) else [param.name_hint for param in mod["main"].params]
     with tvm.transform.PassContext(opt_level=recipe.opt_level), record(folder / LOG):
         built = recipe.built(mod)
     write_atomically(folder / BUILT, "")
+    if names is None:
+        return _run_relax(built, last_with_kernels(load_all(folder / LOG)), draws, recipe, folder)
     for position, inputs in enumerate(draws):
         try:
-            run = _runner(built, device_of(recipe.target), values_in(folder, position))
+            run = _runner(built, _device_for(recipe.target), values_in(folder, position))
         except (ValueError, RuntimeError) as error:
             return f"the build does not load on this machine: {cause_of(error)}"
         run(dict(zip(names, mapped(to_bits, tuple(inputs.values())), strict=True)))
@@ -90,9 +119,32 @@ def build_and_run(mod: Any, draws: list[Inputs], recipe: Recipe, folder: Path) -
     return None
 
 
-def _runner(built: Any, device: Any, path: Path) -> Callable[[dict[str, Any]], None]:
-    if not device.exist:
+def _run_relax(
+    built: Any, dump: Module, draws: list[Inputs], recipe: Recipe, folder: Path
+) -> str | None:
+    """Save the outputs for each draw, and what the kernels of the ``dump`` wrote on the way."""
+    try:
+        machine = relax.VirtualMachine(built, device := _device_for(recipe.target))
+    except (ValueError, RuntimeError) as error:
+        return f"the build does not load on this machine: {cause_of(error)}"
+    for position, inputs in enumerate(draws):
+        if new := [each.name for each in dump.main.params if each.name not in inputs]:
+            return f"the build takes an input that the model lacks: {new[0]}"
+        machine.set_instrument(watcher := Watcher(dump))
+        feed = (inputs[str(each.name)] for each in dump.main.params)
+        result = machine["main"](*mapped(lambda each: tensor_of(each, device), tuple(feed)))
+        outputs = {f"output_{at}": each for at, each in enumerate(leaves(to_arrays(result)))}
+        write_atomically(values_in(folder, position), as_npz((watcher.values() | outputs).items()))
+    return None
+
+
+def _device_for(target: Any) -> Any:
+    if not (device := device_of(target)).exist:
         raise ValueError(f"there is no {device}")
+    return device
+
+
+def _runner(built: Any, device: Any, path: Path) -> Callable[[dict[str, Any]], None]:
     if isinstance(built, tvm.runtime.vm.Executable):
         machine = tvm.runtime.vm.VirtualMachine(built, device)
 
@@ -101,6 +153,8 @@ def _runner(built: Any, device: Any, path: Path) -> Callable[[dict[str, Any]], N
             write_atomically(path, as_npz((f"output_{at}", each) for at, each in outputs))
 
         return run_machine
+    from tvm.contrib.debugger import debug_executor
+
     graph, library = built.get_graph_json(), built.get_lib()
     executor = debug_executor.create(graph, library, device, dump_root=str(path))
 

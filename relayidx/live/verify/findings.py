@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from relayidx import Module, Node, RelayIdxError, Run, debug
 from relayidx.debug.check import tally_line
 from relayidx.graph import flow
-from relayidx.passes.successors import Succession
+from relayidx.passes.relax import succession
+from relayidx.passes.sites import plain_nodes
 from relayidx.words import skipped_lines
 
 Stage = Literal["import", "pass", "kernel", "crash"]
@@ -86,5 +87,12 @@ class Record:
 
 def in_model(model: Module, copy: Module, nodes: list[Node]) -> list[Node]:
     """The same nodes in ``model``, of which TVM has a ``copy`` that it may number otherwise."""
-    fate_of = Succession(model, copy)
-    return flow.in_text_order({old for node in nodes for old in fate_of(node).old})
+    fate_of = succession(model, copy)
+    olds = (old for node in fate_of.places(nodes) for old in fate_of(node).old)
+    return flow.in_text_order(plain_nodes(olds))
+
+
+def in_copy(model: Module, copy: Module) -> Callable[[Node], list[Node]]:
+    """The way back: what gives the nodes of the ``copy`` for one of the ``model``."""
+    fate_of = succession(model, copy)
+    return lambda node: plain_nodes(e for at in fate_of.places([node]) for e in fate_of(at).new)

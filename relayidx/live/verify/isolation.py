@@ -20,9 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-import psutil
 import tvm
-from tvm.ir import diagnostics
 
 from relayidx.errors import RelayIdxError
 from relayidx.ops import OPERATORS
@@ -112,6 +110,8 @@ def collect_diagnostics() -> list[str]:
     TVM would print them in one of several forms, and its exception only refers to them.
     """
     diagnosed: list[str] = []
+    if not (diagnostics := getattr(tvm.ir, "diagnostics", None)):  # The exceptions say it now.
+        return diagnosed
 
     def render(context: Any) -> None:
         errors = (e for e in context.diagnostics if e.level <= diagnostics.DiagnosticLevel.ERROR)
@@ -124,7 +124,8 @@ def collect_diagnostics() -> list[str]:
 
 def _users_line(error: BaseException) -> str | None:
     """The user's innermost line, unless TVM's code lies between that and the exception."""
-    frames = [] if isinstance(error, tvm.TVMError) else traceback.extract_tb(error.__traceback__)
+    is_tvms = isinstance(error, getattr(tvm, "TVMError", ()))
+    frames = [] if is_tvms else traceback.extract_tb(error.__traceback__)
     for frame in reversed(frames):
         if frame.filename.startswith(_TVM) or frame.filename.endswith((".cc", ".h", ".pxi")):
             return None
@@ -163,23 +164,25 @@ class Isolation:
         # A worker of a multiprocessing.Pool may not start a Process, but it may fork.
         if not (pid := os.fork()):
             _in_the_fork(job, theirs)
-        process = psutil.Process(pid)
+        statuses: list[int] = []
         try:
             theirs.close()
-            result = self._awaited(doing, process, ours)
+            result = self._awaited(doing, pid, ours, statuses)
         finally:
             ours.close()
-            status = _ended(process)
+            _kill(pid, is_gone=bool(statuses))
+            status = os.waitstatus_to_exitcode(statuses[0] if statuses else os.waitpid(pid, 0)[1])
         if isinstance(result, RelayIdxError):
             raise result
         return ended_by(status) if result is EOFError else result
 
-    def _awaited(self, doing: str, process: psutil.Process, pipe: Connection) -> Any:
+    def _awaited(self, doing: str, pid: int, pipe: Connection, statuses: list[int]) -> Any:
+        """What the fork sends. If it is seen to end first, its status is added to ``statuses``."""
         deadline = time.monotonic() + self._timeout
         while not pipe.poll(min(_TICK, self._timeout)):
             self.announce(doing)
-            # What it started may hold the pipe open.
-            if process.status() == psutil.STATUS_ZOMBIE and not pipe.poll():
+            if (ended := os.waitpid(pid, os.WNOHANG))[0]:  # What it started may hold the pipe open.
+                statuses.append(ended[1])
                 return EOFError
             if time.monotonic() > deadline:
                 return Crash(f"it was stopped after {self._timeout:g} seconds", is_hang=True)
@@ -189,17 +192,17 @@ class Isolation:
             return EOFError
 
 
-def _ended(process: psutil.Process) -> int:
-    """Kill a fork with its group and its descendants, and give its exit code."""
-    descendants = []
-    with suppress(psutil.Error):
-        descendants = process.children(recursive=True)
-    with suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    for each in (process, *descendants):
+def _kill(pid: int, *, is_gone: bool) -> None:
+    """Kill a fork with its group. Only psutil finds the descendants that have left the group."""
+    others = [] if is_gone else [pid]
+    with suppress(ImportError):  # TVM no longer brings it along.
+        import psutil
+
         with suppress(psutil.Error):
-            each.kill()
-    return os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+            others += [each.pid for each in psutil.Process(pid).children(recursive=True)]
+    for each in (-pid, *others):
+        with suppress(OSError):
+            os.kill(each, signal.SIGKILL)
 
 
 def _in_the_fork(job: Callable[[], Any], parent: Connection) -> NoReturn:

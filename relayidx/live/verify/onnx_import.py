@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-from tvm import relay
 
 from relayidx import Module, RelayIdxError
 from relayidx.formats.onnx_model import Layer, Layers
+from relayidx.graph.ports import TensorRef, output_tensors
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.sizes import Shapes, possible_shapes
-from relayidx.ir.types import Dim
+from relayidx.ir.types import Dim, TensorType
+from relayidx.live.names import named
+from relayidx.live.objects import relay
 from relayidx.live.verify.findings import Finding, Inputs, Record
 from relayidx.live.verify.isolation import Crash, Isolation, cause_of
-from relayidx.live.verify.reference import judge_import
+from relayidx.live.verify.reference import fits, judge_import
 from relayidx.runs.storage.reader import Stored
 from relayidx.tensors import as_array
 from relayidx.words import comma_list, shortened
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
+_RELAX_IMPORTER = "tvm.relax.frontend.onnx.onnx_frontend"
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,36 @@ class OnnxImport:
     def inputs_among(self, values: Inputs) -> Inputs:
         return {name: values[name] for name in self.shapes if name in values}
 
+    def for_import(self, module: Module, values: Inputs) -> dict[str, Any]:
+        """Values of the inputs, by their names in the imported ``module``."""
+        names = dict(self._ports(module)) if module.language == "Relax" else {}
+        return {names.get(name, name): value for name, value in values.items()}
+
+    def _ports(self, module: Module) -> Iterator[tuple[str, str]]:
+        """Each input's name here and in Relax, whose importer keeps only their order."""
+        pairs = zip(inputs_of(self.model), module.main.params, strict=False)
+        return ((port.name, str(param.name)) for port, param in pairs)
+
     def imported(self) -> Any:
+        """TVM's module: Relay if this TVM has that, and otherwise Relax."""
+        if not relay:
+            return import_module(_RELAX_IMPORTER).from_onnx(self.model, self.importers_shapes)
         return relay.frontend.from_onnx(self.model, self.importers_shapes, freeze_params=True)[0]
+
+    def bindings(self) -> dict[str, str]:
+        """The ONNX tensor that each binding of Relax holds. No span says, so the importer must."""
+        importer = import_module(_RELAX_IMPORTER).ONNXGraphImporter
+        spying = patch.object(importer, "from_onnx", autospec=True, side_effect=importer.from_onnx)
+        with spying as spy:
+            _, found = named(self.imported())
+        made = spy.call_args.args[0]._nodes  # noqa: SLF001
+        tensors = {expr: name for name, expr in reversed(made.items())}
+        return {
+            each.node.key: name
+            for each in found
+            if each.value is not None and isinstance(each.node.type, TensorType)
+            if (name := tensors.get(each.value) or tensors.get(each.var))
+        }
 
     def values(self, inputs: Inputs) -> dict[str, Any]:
         """Every tensor that ONNX Runtime computes. Inputs that are not given are all ones."""
@@ -76,6 +108,8 @@ class OnnxImport:
 
     def by_its_names(self, module: Module, inputs: Inputs) -> dict[str, Any]:
         """The inputs of the imported ``module``, which TVM's text may spell otherwise."""
+        if module.language == "Relax":
+            return {name: inputs[theirs] for name, theirs in self._ports(module)}
         ports = Feed(module.main, self.shapes)
         pairs = zip(map(ports.key_of, module.main.params), inputs.values(), strict=True)
         return {name: array for name, array in pairs if name}
@@ -94,10 +128,38 @@ class OnnxImport:
         golden = Stored(values, Layers([*self.shapes], layers, [e.name for e in graph.output]))
         isolated.announce("judging the import")
         try:
+            if module.language == "Relax":
+                return self._judged_relax(module, inputs, values, isolated, record)
             return judge_import(module, golden, inputs, "ONNX Runtime", record)
         except RelayIdxError as error:
             record.leave_unjudged(f"the import: {error}")
             return None
+
+    def _judged_relax(
+        self, module: Module, inputs: Inputs, values: Inputs, isolated: Isolation, record: Record
+    ) -> Finding | None:
+        if isinstance(names := isolated("importing", self.bindings), Crash):
+            record.notes.append(f"only the outputs of the import are tied: {names.message}")
+            names = {}
+        names = {key: name for key, name in names.items() if name in values}
+        ports = {f"output_{at}": port.name for at, port in enumerate(self.model.graph.output)}
+        if not values.keys() >= {*ports.values()}:
+            raise RelayIdxError("an output of the model is no tensor")
+
+        def is_alike(ref: TensorRef, name: str) -> bool:
+            return fits(ref, values[name].shape, values[name].dtype.name)
+
+        # On its own, an inner tensor of another shape proves nothing.
+        outputs = (ref for ref, _ in output_tensors(module.main) or ())
+        if all(map(is_alike, outputs, ports.values())):
+            names = {k: name for k, name in names.items() if is_alike(TensorRef(module[k]), name)}
+        golden = Stored({key: values[name] for key, name in (names | ports).items()})
+        if not (found := judge_import(module, golden, inputs, "ONNX Runtime", record)):
+            return None
+        tensor = (names | ports)[str(found.tensor)]
+        makers = (node for node in self.model.graph.node if tensor in node.output)
+        lines = [f"in ONNX, that is the node {shortened(e.name)} ({e.op_type})" for e in makers]
+        return replace(found, tensor=tensor, details=[*lines, *found.details])
 
 
 def prepared(
@@ -112,7 +174,7 @@ def prepared(
     package("onnxruntime")
     if crash := isolated("importing", _import_a_trifle):
         why = f"TVM's importer cannot use onnx {package('onnx').__version__} ({crash.message})"
-        raise RelayIdxError(f"{why}; pip install onnx==1.16.2")
+        raise RelayIdxError(f"{why}; pip install onnx==1.16.2" if relay else why)
     try:
         model = package("onnx").load(path)
     except Exception as error:  # Protobuf's own, or for a file of weights that is not there.
@@ -232,7 +294,7 @@ def package(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        requirement = "onnx==1.16.2" if name == "onnx" else name
+        requirement = "onnx==1.16.2" if name == "onnx" and relay else name
         why = f"verifying an ONNX model needs {name} ({error})"
         raise RelayIdxError(f"{why}; pip install {requirement}") from None
 
@@ -242,4 +304,4 @@ def _import_a_trifle() -> None:
     helper = package("onnx").helper
     x, y = (port_for(name, np.ones(1, "float32")) for name in "xy")
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "", [x], [y])
-    relay.frontend.from_onnx(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]))
+    OnnxImport(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]), {}).imported()

@@ -1,4 +1,4 @@
-"""The verdict on an import: the Relay is held against the values of the source framework."""
+"""The verdict on an import: the program is held against the values of the source framework."""
 
 from __future__ import annotations
 
@@ -22,9 +22,8 @@ from relayidx.interpret.feed import Feed
 from relayidx.interpret.values import leaves
 from relayidx.ir.types import admits
 from relayidx.ir.walk import postorder
-from relayidx.live.verify.findings import Finding, Inputs, Record
+from relayidx.live.verify.findings import Finding, Inputs, Record, in_copy
 from relayidx.ops.arrays import wide
-from relayidx.passes.successors import Succession
 from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.keys import Keys
 from relayidx.runs.storage.reader import Stored
@@ -53,11 +52,12 @@ class UsersReference:
         """The verdict on ``model``, if the run has the indices of the ``shown`` copy of it."""
         if self._stored.form != "arrays":
             return judge_import(model, self._stored, inputs, "the reference", record)
-        fate_of, arrays = Succession(shown, model), {}
+        copies_of, arrays = in_copy(shown, model), {}
         for each in self._stored.arrays:
             name, dot, field = each.key.partition(".")
-            index = index_in(name)
-            nodes = fate_of(shown[index]).new if index is not None and index in shown else []
+            key = name if shown.language == "Relax" else index_in(name)
+            is_line = key is not None and key in shown and flow.has_line(shown[key])
+            nodes = copies_of(shown[key]) if key is not None and is_line else []
             arrays[f"{nodes[-1].key}{dot}{field}" if nodes else each.key] = each.load()
         return judge_import(model, Stored(arrays), inputs, "the reference", record)
 
@@ -65,7 +65,7 @@ class UsersReference:
 def judge_import(
     model: Module, golden: Stored, inputs: Inputs, framework: str, record: Record
 ) -> Finding | None:
-    """The first tensor of the framework that the Relay does not make of those before it."""
+    """The first tensor of the framework that the model does not make of those before it."""
     if finding := _wrong_type(model, golden, framework):
         return replace(finding, inputs=inputs)
     reading = golden.read(model, Convention())
@@ -86,7 +86,7 @@ def judge_import(
         f"the importer is wrong: {framework} has other values at {name}",
         nodes=covered,
         stretch=covered,
-        details=[f"{framework} against the Relay: {error}", *evidence(error)],
+        details=[f"{framework} against the {model.language}: {error}", *evidence(error)],
         inputs=inputs,
         golden=run[error.node],
         tensor=wrong.saved.key,
@@ -94,7 +94,7 @@ def judge_import(
 
 
 def _overflow(run: Run, inputs: Inputs) -> Fault | None:
-    """The first tensor where the Relay has NaN or infinity, and the framework a usual number.
+    """The first tensor where the model has NaN or infinity, and the framework a usual number.
 
     A device may do anything there, but an importer that brings that about is wrong.
     """
@@ -125,7 +125,7 @@ def _wrong_type(model: Module, golden: Stored, framework: str) -> Finding | None
     misfits = {
         ref: key
         for key, ref in refs.items()
-        if flow.has_line(ref.node) and not _fits(ref, saved[key].shape, saved[key].dtype)
+        if flow.has_line(ref.node) and not fits(ref, saved[key].shape, saved[key].dtype)
     }
     ends = [ref.node for ref in misfits if ref.node.is_output or not golden.onnx]
     places = {node: at for at, node in enumerate(postorder(ends, flow.upstream))}
@@ -147,7 +147,7 @@ def _wrong_type(model: Module, golden: Stored, framework: str) -> Finding | None
     )
 
 
-def _fits(ref: TensorRef, shape: tuple[int, ...], dtype: str) -> bool:
+def fits(ref: TensorRef, shape: tuple[int, ...], dtype: str) -> bool:
     """Whether an array has the tensor's type. A float may have been saved as another float."""
     if (type_ := ref.type) is None:
         return True

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -23,12 +24,14 @@ from relayidx.interpret.draws import Draws
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.interpreter import interpret
 from relayidx.interpret.values import leaves
-from relayidx.live.objects import from_text
+from relayidx.live.objects import from_text, relax
+from relayidx.live.relax_vm import type_of
 from relayidx.live.verify.disguise import Disguise
 from relayidx.live.verify.findings import Finding, Inputs, Record
 from relayidx.live.verify.isolation import Crash, Isolation
 from relayidx.live.verify.onnx_copy import Copier, read_by
 from relayidx.live.verify.onnx_import import OnnxImport, inputs_of, package, port_for
+from relayidx.live.verify.script import script_of
 from relayidx.live.verify.stages import Trial
 from relayidx.live.verify.subjects import Subject
 from relayidx.tensors import is_float
@@ -36,7 +39,7 @@ from relayidx.words import shortened, unprefixed
 
 
 class Exhibit(NamedTuple):
-    """A model that shows a fault for these ``inputs``: as Relay, as ONNX, or as both.
+    """A model that shows a fault for these ``inputs``: as TVM's text, as ONNX, or as both.
 
     ``finding`` is what was found in this very model, if it was tried by itself.
     """
@@ -79,14 +82,20 @@ class RelayReproduction:
             return None
         real = self._reduced
         inputs = disguise.inputs(real.inputs or {})
-        small = Candidate(with_weights(real.module, disguise), inputs)
+        small = Candidate(self._with_weights(real.module, disguise), inputs)
         is_defined = not Draws(small.typed, inputs).best().fatal
         found = self._found_in(small) if is_defined else None
         return self._exhibit(small)._replace(finding=found) if found else None
 
     def outline(self) -> Exhibit:
         """The model alone, with other weights, whether or not it then shows the fault."""
-        return Exhibit(with_weights(self._reduced.module, Disguise()), {}, [])
+        return Exhibit(self._with_weights(self._reduced.module, Disguise()), {}, [])
+
+    def _with_weights(self, module: Module, disguise: Disguise) -> Module:
+        return with_weights(module, disguise)
+
+    def _maker(self, module: Module) -> Callable[[], Any]:
+        return partial(from_text, module.astext())
 
     @cached_property
     def _reduced(self) -> Candidate:
@@ -109,7 +118,7 @@ class RelayReproduction:
 
     def _found_in(self, candidate: Candidate) -> Finding | None:
         """The candidate's fault, if it is the same one."""
-        live = partial(from_text, candidate.module.astext())
+        live = self._maker(candidate.module)
         try:
             found = self.trial(candidate.module, live, [candidate.inputs or {}], Record())
         except RelayIdxError:
@@ -142,6 +151,60 @@ class RelayReproduction:
             Judge().bounds(each).within(judge.bounds(each))
             for judge, each in zip(coarse, stretches, strict=True)
         ]
+
+
+@dataclass
+class RelaxReproduction(RelayReproduction):
+    """A fault of a Relax model. That cannot be edited, so it stays whole."""
+
+    live: Callable[[], Any] = field(kw_only=True)
+
+    def suspects(self) -> list[Node]:
+        """For a crash, it is the first binding up to which the main function has it."""
+        if self.finding.stage != "crash" or self.finding.is_hang:
+            return self.finding.nodes
+        lines = [node for node in self.model if node.owner is self.model.main]
+        lines.sort(key=lambda node: node.line or 0)
+
+        def crashes(count: int) -> bool:
+            piece = partial(_first_bindings, self.live, count)
+            with suppress(RelayIdxError):
+                module = Subject(piece, {}).module(self.trial.isolated)
+                found = self.trial(module, piece, [self.finding.inputs], Record())
+                return self.finding.is_like(found)
+            return False
+
+        count = bisect_left(range(len(lines) + 1), True, key=crashes)
+        return lines[count - 1 : count] if count else []
+
+    @cached_property
+    def _reduced(self) -> Candidate:
+        return Candidate(self.model, self.finding.inputs)
+
+    def _with_weights(self, module: Module, disguise: Disguise) -> Module:
+        return Subject(script_of(module).changed(disguise).live, {}).module(self.trial.isolated)
+
+    def _maker(self, module: Module) -> Callable[[], Any]:
+        return script_of(module).live
+
+
+def _first_bindings(live: Callable[[], Any], count: int) -> Any:
+    """The module that ``live`` makes, with a main function that ends after so many bindings."""
+    main, blocks = (mod := live())["main"], []
+    last = main.params[0]
+    for block in main.body.blocks:
+        if kept := [*block.bindings][:count]:
+            count, last = count - len(kept), kept[-1].var
+            if not count:  # Only such a variable leaves a dataflow block.
+                last = relax.Var("end", type_of(last))
+                kept.append(relax.VarBinding(last, kept[-1].var))
+            blocks.append(type(block)(kept))
+    body = relax.SeqExpr(blocks, last)
+    mod["main"] = relax.Function(main.params, body, type_of(last), main.is_pure, main.attrs)
+    for var in {*mod.get_global_vars()} - {*relax.analysis.all_global_vars(mod["main"])}:
+        if not isinstance(mod[var], relax.Function):  # Even an idle kernel is compiled.
+            del mod[var]
+    return relax.transform.Normalize()(mod)
 
 
 @dataclass
@@ -195,7 +258,7 @@ class OnnxReproduction:
         if isinstance(module, Crash):
             crash = Finding("import", f"the importer failed: {module.message}", kind=module.kind)
             return None if self.model else self._exhibit(piece, None, values, crash)
-        inputs = Draws(module, piece.inputs_among(values)).best().inputs()
+        inputs = Draws(module, piece.for_import(module, piece.inputs_among(values))).best().inputs()
         found = self.model and piece.judged(module, inputs, self.trial.isolated, Record())
         return self._exhibit(piece, module, values, found) if found else None
 

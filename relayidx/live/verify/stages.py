@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from relayidx import Key, Module, Node, RelayIdxError, debug, load, load_all
+from relayidx import Key, Module, Node, RelayIdxError, Run, debug, load, load_all
 from relayidx.debug import Device
 from relayidx.debug.result import tensor_name
 from relayidx.debug.verdicts.arithmetic import names_a_node, tolerances_by_node
 from relayidx.debug.verdicts.faults import evidence
 from relayidx.graph import flow
-from relayidx.live.verify import build
-from relayidx.live.verify.findings import Finding, Inputs, Record, in_model
+from relayidx.graph.module import graph_of
+from relayidx.live.run import run as live_run
+from relayidx.live.verify import build, kernels
+from relayidx.live.verify.findings import Finding, Inputs, Record, in_copy, in_model
 from relayidx.live.verify.isolation import Crash, Isolation
+from relayidx.live.verify.script import script_of
 from relayidx.passes import log
 from relayidx.passes.bisect import Search
+from relayidx.passes.culprit import Culprit
 from relayidx.passes.log import OUTSIDE, named
-from relayidx.passes.successors import Succession
 from relayidx.passes.trace import follow
+from relayidx.words import comma_list
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Trial:
     def for_model(self, shown: Module, model: Module) -> Trial:
         """This trial for a copy of the ``shown`` model, which may have other indices."""
         tolerances_by_node(self.device, shown)  # It refuses an index that the model lacks.
-        device = _renumbered(self.device, shown, lambda node: Succession(shown, model)(node).new)
+        device = _renumbered(self.device, shown, lambda node: in_copy(shown, model)(node))
         return replace(self, device=device)
 
     def __call__(
@@ -50,27 +56,23 @@ class Trial:
             )
             dumps = load_all(path) if path.exists() and path.stat().st_size else []
             if isinstance(failure, Crash) and not (folder / build.BUILT).exists():
-                finding = self._in_the_build(failure, dumps, record)
+                finding = self._in_the_build(failure, dumps, record, model.language)
                 return finding and replace(finding, inputs=draws[0])
             for position, inputs in enumerate(draws):
                 own = record if position == len(draws) - 1 else replace(record, covered=[])
-                built = _Built(model, dumps, self._search(dumps, inputs), inputs, own)
+                values = None if failure else build.values_in(folder, position)
+                kind = _BuiltRelax if model.language == "Relax" and values else _Built
                 self.isolated.announce("judging the passes")
-                finding = built.wrong_pass()
-                if not (finding or failure):
-                    self.isolated.announce("judging the kernels")
-                    finding = built.wrong_kernel(folder, position, self.device)
+                finding = kind(self, model, dumps, inputs, values, own).finding()
                 record.lacks_a_stage |= own.lacks_a_stage
                 if finding:
                     return replace(finding, inputs=inputs)
             ran = sum(build.values_in(folder, at).is_file() for at in range(len(draws) - 1))
         return _at_run_time(failure, draws[ran], record) if failure else None
 
-    def _search(self, dumps: list[Module], inputs: Inputs) -> Search:
-        ran = {OUTSIDE, *(dump.title for dump in dumps)}
-        return Search(dumps, inputs, [title for title in self.allow if title in ran])
-
-    def _in_the_build(self, crash: Crash, dumps: list[Module], record: Record) -> Finding | None:
+    def _in_the_build(
+        self, crash: Crash, dumps: list[Module], record: Record, language: str = "Relay"
+    ) -> Finding | None:
         """The finding for a build that failed, unless the user's own code is to blame."""
         title = log.unfinished_pass(dumps) if dumps else None
         if self.recipe.build and not title:
@@ -79,7 +81,7 @@ class Trial:
                 return None
             if crash.users_line:
                 raise RelayIdxError(f"your build failed at {crash.users_line}: {crash.message}")
-            other = self.isolated("building", self.recipe.build_a_trifle)
+            other = self.isolated("building", partial(self.recipe.build_a_trifle, language))
             if isinstance(other, Crash) and other.kind == crash.kind:
                 raise RelayIdxError(f"your build fails on any model: {crash.message}")
         place = f"in {title or 'the build'}"
@@ -102,44 +104,60 @@ def _crashed(crash: Crash, place: str) -> Finding:
     return Finding("crash", headline, kind=f"{place}: {crash.kind}", is_hang=crash.is_hang)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Built:
-    """The log of a model's build, which is judged on one draw of inputs."""
+    """The log of a model's build, which is judged on one draw of inputs.
 
+    ``values`` is where the run on those left its values, if there was a run.
+    """
+
+    trial: Trial
     model: Module
     dumps: list[Module]
-    search: Search
     inputs: Inputs
+    values: Path | None
     record: Record
 
-    def wrong_pass(self) -> Finding | None:
-        if culprit := self.search.culprit():
-            self.record.notes += culprit.notes
-            nodes = in_model(self.model, self.dumps[0], culprit.origins)
-            # The details are written now, as they quote dumps whose weights go with the folder.
-            return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details())
-        self.record.leave_unjudged(*self.search.left_out)
-        steps = f"{len(self.search.evaluated)} distinct programs in {len(self.dumps)} dumps"
-        self.record.covered.append(f"the passes: evaluated {steps}")
-        return None
-
-    def wrong_kernel(self, folder: Path, position: int, device: Device) -> Finding | None:
+    def finding(self) -> Finding | None:
+        if culprit := (search := self._search()).culprit():
+            return self._wrong_pass(culprit)
+        self._cover_the_passes(search)
+        if not self.values:
+            return None
+        if not (fused := self.values.with_name(build.FUSED)).exists():
+            self.record.notes.append("the model ran in the VM, which gives only its outputs")
         # Against the last program, so that no kernel is blamed for what a pass was allowed to do.
-        dumps, revisions = self.dumps, self.search.revisions
-        last, fused = revisions[-1].nth, folder / build.FUSED
+        text = load(fused) if fused.exists() else None
+        return self._wrong_kernel(search, search.revisions[-1].nth, self.values, text)
+
+    def _search(self, run: Callable[[Module, Inputs], Run] | None = None) -> Search:
+        ran = {OUTSIDE, *(dump.title for dump in self.dumps)}
+        return Search(self.dumps, self.inputs, ran.intersection(self.trial.allow), build=run)
+
+    def _wrong_pass(self, culprit: Culprit) -> Finding:
+        self.record.notes += culprit.notes
+        nodes = in_model(self.model, self.dumps[0], culprit.origins)
+        # The details are written now, as they quote dumps whose weights go with the folder.
+        return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details())
+
+    def _cover_the_passes(self, search: Search) -> None:
+        self.record.leave_unjudged(*search.left_out)
+        steps = f"{len(search.evaluated)} distinct programs in {len(self.dumps)} dumps"
+        self.record.covered.append(f"the passes: evaluated {steps}")
+
+    def _wrong_kernel(
+        self, search: Search, last: int, values: Any, fused: Module | None = None
+    ) -> Finding | None:
+        """The first of the ``values`` that the dump at ``last`` does not make of those before."""
+        self.trial.isolated.announce("judging the kernels")
+        dumps, revisions = self.dumps, [each for each in search.revisions if each.nth <= last]
 
         def in_last_dump(node: Node) -> list[Node]:
-            first = Succession(self.model, dumps[0])(node).new
+            first = in_copy(self.model, dumps[0])(node)
             return follow(dumps, revisions, first, 0, back=False).nodes
 
-        if not fused.exists():
-            self.record.notes.append("the model ran in the VM, which gives only its outputs")
-        run = debug.load_run(
-            dumps[last],
-            build.values_in(folder, position),
-            load(fused) if fused.exists() else None,
-            device=_renumbered(device, self.model, in_last_dump),
-        )
+        device = _renumbered(self.trial.device, self.model, in_last_dump)
+        run = debug.load_run(dumps[last], values, fused, device=device)
         if (found := self.record.faults_of(run, self.inputs, "the kernels")) is None:
             return None
         error = found.errors[0]
@@ -154,11 +172,87 @@ class _Built:
         )
 
 
+@dataclass
+class _BuiltRelax(_Built):
+    """A build of Relax, whose passes go on after its operators have become kernels.
+
+    The kernels of the real build are held against the last dump that has the operators. Dumps
+    that NumPy cannot evaluate are built, but only to tell which pass a difference comes from.
+    """
+
+    _built: list[Module] = field(default_factory=list)
+
+    def finding(self) -> Finding | None:
+        culprit = (search := self._search(self._run)).culprit()
+        nths = self._lowering(search)
+        if culprit and (culprit.last_good < nths[0] or not self._built):
+            return self._wrong_pass(culprit)
+        self._cover_the_passes(search)
+        ties = kernels.tied([self.dumps[nth] for nth in nths])
+        keys = {call.key: node.key for call, node in ties.items()}
+        values = {
+            f"{keys.get(name, name)}{dot}{position}": self._saved[f"{name}{dot}{position}"]
+            for name, dot, position in (key.partition(".") for key in self._saved)
+            if name in keys or name.startswith("output_")
+        }
+        calls = kernels.kernel_calls(self.dumps[nths[-1]])
+        if untied := [each.symbol or each.key for each in calls if each not in ties]:
+            names = comma_list(dict.fromkeys(untied), 200)
+            self.record.notes.append(f"judged the kernels {names} only by the values after them")
+        kernel = self._wrong_kernel(search, nths[0], values)
+        if not culprit:
+            return kernel
+        wrong, who = self._wrong_pass(culprit), named(culprit.passes)
+        is_after_built = self.dumps[culprit.last_good] in self._built
+        if kernel and self.dumps[culprit.nth] in self._built and not is_after_built:
+            # Whether the TIR is wrong or the code that is made of it, no dump can tell.
+            details = [*kernel.details, f"it is wrong as soon as {who} has made it"]
+            return replace(kernel, details=details)
+        if kernel:
+            return replace(wrong, nodes=kernel.nodes or wrong.nodes)
+        if is_after_built and self.record.lacks_a_stage:
+            return wrong
+        if untied:  # Otherwise each kernel is right, and their roundings have added up.
+            self.record.leave_unjudged(f"{who} changed the outputs, perhaps only by rounding")
+        return None
+
+    def _lowering(self, search: Search) -> list[int]:
+        """The dumps from the last with operators, or of an allowed pass, to the last kernels."""
+        dumps, nths = self.dumps, list[int]()
+        for nth, title in search.revisions:
+            if graph_of(dumps[nth]).listing.hides_makers:
+                break
+            is_allowed = {title, *log.heading_of(dumps[nth]).within} & {*self.trial.allow}
+            nths = [nth] if is_allowed else [*nths, nth]
+        ends = (a for a, b in pairwise(nths) if kernels.is_lowering(dumps[a], dumps[b]))
+        return nths[nths.index(next(ends, nths[-1])) :]
+
+    @cached_property
+    def _saved(self) -> dict[str, Any]:
+        assert self.values
+        return debug.load_inputs(self.values)
+
+    def _run(self, dump: Module, inputs: Inputs) -> Run:
+        """TVM's values for a dump. Those for the last are the outputs of the real build."""
+        self._built.append(dump)
+        if log.is_repeat(dump, self.dumps[-1]):
+            outputs = tuple(self._saved[key] for key in self._saved if key.startswith("output_"))
+            result = flow.result_of(dump.main, "it has no outputs")
+            return debug.load_run(dump, {result.key: outputs if outputs[1:] else outputs[0]})
+        script, target = script_of(dump), self.trial.recipe.target
+        values = self.trial.isolated(
+            "building a dump", lambda: dict(live_run(script.live(), inputs, target=target))
+        )
+        if isinstance(values, Crash):
+            raise RelayIdxError(f"TVM cannot build it: {values.message}")
+        return debug.load_run(dump, values)
+
+
 def _renumbered(device: Device, model: Module, successors: Callable[[Node], list[Node]]) -> Device:
     """The device's arithmetic, with each tolerance for a node at the last call that it became."""
     tolerances: dict[Key, Mapping[str, float]] = {}
     for key, tolerance in device.tolerances.items():
-        if not names_a_node(key):
+        if not names_a_node(key, model):
             tolerances[key] = tolerance
         elif key in model:  # A reduction drops nodes.
             tolerances.update({node.key: tolerance for node in successors(model[key].source)[-1:]})
