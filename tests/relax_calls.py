@@ -186,12 +186,6 @@ NEWEST = [
     *_each("nn.batch_norm", "u, b, b, b, b, 1, training=True"),
     "nn.batch_norm(nhwc, g, v, g, v, 3, 0.5, False, False, momentum=0.3, training=True)",
     "nn.batch_norm(x1, g, v, g, v, 1, training=False)",
-    *_each("index_put", "c, (begin, step), g", "c, (R.zeros_like(step), begin), g, True"),
-    *_each(
-        "slice_scatter",
-        "c, R.reshape(a, (3, 2)), 1, 4, 2, 1",
-        "u, R.reshape(a, (1, 3, 2)), 1, 2, 1",
-    ),
     "nn.layer_norm(a, a, p, [-2, -1], 0.5)",
     "dynamic_strided_slice(c, begin, end, step)",  # With a negative begin, 0.19 reads out of bounds.
     *_each("meshgrid", "(b, g)", "[b, g, g4]"),

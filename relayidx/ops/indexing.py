@@ -157,13 +157,11 @@ def _advanced_index(_: OpCall, inputs: tuple[Array, ...]) -> Any:
 def advanced_index_onnx(g: OnnxBuilder, _: OpCall, inputs: tuple[Tensor, ...]) -> Tensor:
     x, *indices = inputs
     indices = [g.cast(each, "int64") for each in indices]
-    return g.GatherND(x, stacked_places(g, indices)) if indices[1:] else g.Gather(x, indices[0])
-
-
-def stacked_places(g: OnnxBuilder, indices: list[Tensor]) -> Tensor:
-    """The indices for several axes, broadcast, as the coordinates along one last axis."""
+    if len(indices) == 1:
+        return g.Gather(x, indices[0])
     shape = g.Shape(reduce(g.Add, indices))
-    return g.Concat(*(g.Unsqueeze(g.Expand(each, shape), [-1]) for each in indices), axis=-1)
+    columns = (g.Unsqueeze(g.Expand(each, shape), [-1]) for each in indices)
+    return g.GatherND(x, g.Concat(*columns, axis=-1))
 
 
 @operator(
@@ -181,7 +179,7 @@ def _argwhere_onnx(g: OnnxBuilder, _: OpCall, x: Tensor) -> Tensor:
     return g.Transpose(g.NonZero(g.cast(x, "bool")), perm=[1, 0])
 
 
-def scattered(data: Array, places: tuple[Array, ...], updates: Array, how: str) -> Array:
+def _scattered(data: Array, places: tuple[Array, ...], updates: Array, how: str) -> Array:
     """Of several updates to one place, the last counts."""
     result = data.copy()
     if how == "update":
@@ -209,7 +207,7 @@ def scattered(data: Array, places: tuple[Array, ...], updates: Array, how: str) 
     domains=index_domains,
 )
 def _scatter_elements(call: OpCall, data: Array, indices: Array, updates: Array) -> Any:
-    return scattered(data, _coordinates(indices, call["axis"]), updates, call["reduction"])
+    return _scattered(data, _coordinates(indices, call["axis"]), updates, call["reduction"])
 
 
 def onnx_reduction(how: str) -> str:
@@ -236,7 +234,7 @@ def _scatter_elements_onnx(
     domains=index_domains,
 )
 def _scatter_nd(call: OpCall, data: Array, indices: Array, updates: Array) -> Any:
-    return scattered(data, tuple(indices.astype("int64")), updates, call["mode"])
+    return _scattered(data, tuple(indices.astype("int64")), updates, call["mode"])
 
 
 @converts("scatter_nd")
@@ -260,4 +258,4 @@ def _sparse_to_dense_type(call: OpCall) -> Type:
 )
 def _sparse_to_dense(call: OpCall, indices: Array, values: Array, default: Array) -> Any:
     places = tuple(indices.reshape(-1, len(call.out_shape)).T)
-    return scattered(np.full(call.out_shape, default), places, values, "update")
+    return _scattered(np.full(call.out_shape, default), places, values, "update")

@@ -102,6 +102,7 @@ class Operator:
         facts: What is true of every call.
         family: The plain operator of which it is a packed, quantized or dynamic form.
         addends: If it sums, counts the terms of one element.
+        terms: Gives the sizes of those terms, if its operands and its result do not show them.
         macs: Counts its multiply-accumulates, if they are not those terms.
         slack: If it rounds, how many steps its integers may be from the real result.
         domains: Gives the range that made-up values must keep to, by the operand's position.
@@ -120,6 +121,7 @@ class Operator:
     facts: Fact = Fact.NONE
     family: str = ""
     addends: Callable[[OpCall], Dim] | None = None
+    terms: Callable[[OpCall], Any] | None = None
     macs: Callable[[OpCall], Dim] | None = None
     slack: float = ONE_ROUNDING
     domains: Callable[[OpCall], Mapping[int, Domain]] | None = None

@@ -362,13 +362,6 @@ _SLICE: Values = {"renamed": "assume_inbound>", "strides": None, "assume_inbound
 _row("strided_slice", "x .axes .begin .end", when=_fixed("begin", "end"), **_SLICE)
 _row("strided_slice", "x .axes begin end", "R.{}", **_SLICE)
 _row("dynamic_strided_slice", "x begin end strides", "dyn.strided_slice")
-_row(
-    "slice_scatter",
-    "input_tensor src .start .end .step",
-    "R.{}",
-    when=lambda a: _fixed("start", "end", "step")(a) and min(a["start"], a["end"], a["step"]) >= 0,
-    axis=0,
-)
 _row("flip", "data .axis", "reverse", when=lambda a: isinstance(a["axis"], int))
 _row("tile", "data .repeats", renamed="repeats>reps")
 _row("repeat", "data .repeats", when=lambda a: a["axis"] is not None, axis=None)
@@ -387,14 +380,6 @@ _row(
     pad_value=0.0,
 )
 _row("index_tensor", "data indices", "R.{}")
-_row(
-    "index_put",
-    "data indices values",
-    "R.{}",
-    renamed="accumulate>",
-    translate=lambda a, *_: {"mode": "add" if a["accumulate"] else "update"},
-    accumulate=False,
-)
 _row("gather_nd", "data indices", "R.{}", batch_dims=0)
 _row("scatter_nd", "data indices updates", "R.{}", renamed="reduction>mode", reduction="update")
 # As a value, a shape is a vector of int64.

@@ -9,14 +9,14 @@ import numpy as np
 
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops import dynamic, indexing, reshaping  # noqa: F401
-from relayidx.ops.arrays import Array, matmul
-from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, like_first, like_first_with_axis
+from relayidx.ops.arrays import Array, matmul, wide
+from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor
 from relayidx.ops.dims import Shape, agreed, applied, axis_in, broadcast, product
 from relayidx.ops.domains import Domain, index_domains
 from relayidx.ops.hazards import OUT_OF_RANGE
 from relayidx.ops.matrices import INNER, inner_size, product_onnx
 from relayidx.ops.registry import Fact, alike, converts, delegated, family_of, operator, variant
-from relayidx.ops.schema import DType, Float, Int, Ints, one_of
+from relayidx.ops.schema import DType, Float, Ints, one_of
 
 
 def _product_shape(a: Shape, b: Shape) -> Shape:
@@ -76,12 +76,22 @@ def _attention_macs(call: OpCall) -> Dim:
     return product([*call.shape(0)[:3], call.shape(1)[1], features])
 
 
+def _attention_terms(call: OpCall) -> Any:
+    """A score is a sum too, and what it loses changes the weight of a value by that share."""
+    query, key, value = map(wide, call.operands[:3])
+    key_size, value_size = (np.sqrt(np.square(e).mean((1, 3), keepdims=True)) for e in (key, value))
+    features, scale = query.shape[3], abs(call.get("scale", query.shape[3] ** -0.5))
+    score = np.linalg.norm(query, axis=3, keepdims=True) * key_size * scale
+    return value_size * (1 + score * (features / key.shape[1]) ** 0.5)
+
+
 @operator(
     "R.nn.attention",
     "query key value bias",
     _attention_type,
     Fact.NORMALISES,
     addends=lambda call: call.shape(1)[1],
+    terms=_attention_terms,
     macs=_attention_macs,
     scale=Float(None),
     causal_mask=one_of("", "TopLeft", "BottomRight"),
@@ -156,18 +166,6 @@ def _index_tensor_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: tuple[Tensor
     return indexing.advanced_index_onnx(g, call, (x, *at))
 
 
-@operator("R.index_put", "data indices values", like_first, Fact.APPROXIMATES, mode="update")
-def _index_put(call: OpCall, data: Array, indices: tuple[Array, ...], values: Array) -> Any:
-    return indexing.scattered(data, indices, values, call["mode"])
-
-
-@converts("R.index_put")
-def _index_put_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: Any, values: Tensor) -> Tensor:
-    places = indexing.stacked_places(g, [g.cast(each, "int64") for each in at])
-    values = g.Expand(values, g.Shape(g.GatherND(x, places)))
-    return g.ScatterND(x, places, values, reduction=indexing.onnx_reduction(call["mode"]))
-
-
 def _coordinates_first(call: OpCall) -> OpCall:
     """The call with its indices as Relay has them. Relax has the coordinates last."""
     *picks, count = call.shape(1, least=1)
@@ -198,27 +196,6 @@ def _gather_nd_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: Tensor) -> Tens
 @converts("R.scatter_nd")
 def _scatter_nd_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: Tensor, new: Tensor) -> Tensor:
     return g.ScatterND(x, g.cast(at, "int64"), new, reduction=indexing.onnx_reduction(call["mode"]))
-
-
-@operator(
-    "R.slice_scatter",
-    "data src",
-    like_first_with_axis,
-    Fact.EXACT,
-    **dict.fromkeys(("start", "end", "step", "axis"), Int()),
-)
-def _slice_scatter(call: OpCall, data: Array, source: Array) -> Any:
-    result, part = data.copy(), slice(call["start"], call["end"], call["step"])
-    result.swapaxes(0, call["axis"])[part] = source.swapaxes(0, call["axis"])
-    return result
-
-
-@converts("R.slice_scatter", ignores="end")
-def _slice_scatter_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, source: Tensor) -> Tensor:
-    axis = call["axis"]
-    places = g.Add(g.Mul(g.Range(0, g.dim(source, axis), 1), call["step"]), call["start"])
-    places = g.Expand(g.along(places, axis, call.rank()), g.Shape(source))
-    return g.ScatterElements(x, places, source, axis=axis)
 
 
 def _open_slice_type(call: OpCall) -> Type:

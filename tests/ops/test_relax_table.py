@@ -15,9 +15,12 @@ from relax_calls import (
     program,
     values_of,
 )
+from support import ROOT
 
 import relayidx
 from relayidx import debug
+from relayidx.ops.hazards import OUT_OF_RANGE, hazard_of
+from relayidx.ops.registry import computed, ready_call, record_of
 from relayidx.ops.relax import ROWS, relax_defaults
 
 CALLS = BOTH + NEWEST
@@ -46,6 +49,24 @@ def typed(*calls):
 
 def test_every_row_is_tested():
     assert {*ROWS} <= {op for call in CALLS for op in re.findall(r"R\.([\w.]+)\(", f"R.{call}")}
+
+
+def test_the_manual_lists_every_row():
+    page = (ROOT / "docs/operators.md").read_text()
+    listed = page.partition("against the table. -->")[2].strip().partition("\n\n")[0]
+    assert re.findall(r"`(.*?)`", listed) == sorted(ROWS)
+
+
+def test_a_negative_index_is_a_hazard():
+    """TVM's kernel reads before the data, where NumPy counts from the end."""
+    for index, hazard in (-1, OUT_OF_RANGE), (0, None):
+        call = ready_call("R.index_tensor", [INPUTS["a"], (np.int64([1, index]),)], {})
+        assert hazard_of(call, computed(call)) == hazard
+
+
+def test_made_up_coordinates_fit_the_axes_that_they_span():
+    call = ready_call("R.gather_nd", [INPUTS["c"], np.zeros((2, 1), "int64")], {})
+    assert record_of(call.op).domains(call) == {1: (0, 2)}
 
 
 def test_the_values_are_those_of_tvm():
@@ -85,7 +106,6 @@ def test_what_the_table_lacks_has_no_value():
         'image.grid_sample(x2, d4, "nearest")',
         'nn.pad(a, [1, 1, 1, 1], pad_mode="mirror")',
         'scatter_nd(c, places, g, "mean")',
-        "slice_scatter(b, g, -2, 3, 1)",
         "nn.avg_pool1d(x1, [3], padding=[1, 1])",  # Versions differ in the default.
         'image.resize2d(x2, (3, 6), method="cubic")',
         "reshape(u, [0, 6])",

@@ -9,7 +9,7 @@ import relayidx
 from relayidx import debug
 
 erf = np.vectorize(math.erf)
-SHAPES = {"x": (4, 16, 96), "w": (96,), "c": (16,), "m": (16, 96), "q": (1, 12, 2, 16)}
+SHAPES = {"x": (4, 16, 96), "w": (96,), "c": (16,), "m": (16, 96), "q": (1, 16, 8, 64)}
 
 
 def mean(x, axes):
@@ -42,7 +42,7 @@ def rms_norm(x, w, epsilon=1e-5, **_):
 
 def attention(q, is_masked=True, **_):
     heads = q.swapaxes(1, 2)
-    scores = heads @ heads.swapaxes(2, 3) / 16
+    scores = heads @ heads.swapaxes(2, 3) / 64
     powers = np.exp(scores - scores.max(-1, keepdims=True))
     powers = np.tril(powers) if is_masked else powers
     return (powers / powers.sum(-1, keepdims=True) @ heads).swapaxes(1, 2)
@@ -68,7 +68,7 @@ KERNELS = {
     "nn.batch_norm(x, w, w, w, w, 2, training=True)[1]": lambda x, w, **_: (
         0.9 * w + 0.1 * mean(x, [0, 1]).ravel()
     ),
-    'nn.attention(q, q, q, scale=0.0625, causal_mask="TopLeft")': attention,
+    'nn.attention(q, q, q, scale=0.015625, causal_mask="TopLeft")': attention,
 }
 
 
@@ -108,3 +108,29 @@ def test_a_mistake_is_named(call, kernel, spread, words):
     found = checked(call, kernel, spread=spread)
     assert found.faulty == ["y"]
     assert words in " ".join(found.report().split())
+
+
+def peaked_attention(q, **_):
+    """Its scores are summed in float16, and are so large that their last bits matter."""
+    heads = q.swapaxes(1, 2)
+    keys = np.flip(heads, 2)[:, :, None]
+    scores = sum(np.moveaxis(heads[:, :, :, None] * np.flip(keys, 4), 4, 0)) * np.float16(0.125)
+    powers = np.exp(scores - scores.max(-1, keepdims=True))
+    return (powers / powers.sum(-1, keepdims=True) @ heads).swapaxes(1, 2)
+
+
+def running_variance(x, c, **_):
+    rows = x.swapaxes(1, 2).reshape(384, 16)
+    return 0.9 * c + 0.1 * (sum(np.square(rows - sum(rows) / 384)) / 384)
+
+
+@pytest.mark.parametrize(
+    ("call", "kernel"),
+    [
+        ("nn.attention(q, R.flip(R.flip(q, 1), 3), q)", peaked_attention),
+        ("nn.batch_norm(x, c, c, c, c, 1, training=True)[2]", running_variance),
+    ],
+)
+def test_sums_in_float16_pass(call, kernel):
+    found = checked(call, kernel, "float16", spread=4)
+    assert found.status == "ok", found.report()
