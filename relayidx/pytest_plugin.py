@@ -7,6 +7,13 @@ from typing import Any
 
 import pytest
 
+# In the newest TVM, Object is not written in Python, so only its subclasses can be changed.
+_COMPARED = {
+    "tvm.runtime.object": "Object",
+    "tvm.ir.module": "IRModule",
+    "tvm.ir.function": "BaseFunc",
+}
+
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
@@ -41,19 +48,18 @@ class _TvmEquality:
     def __init__(self, assertion: type) -> None:
         self._assertion = assertion
         self._patches = pytest.MonkeyPatch()
-        self._patched = False
+        self._patched: set[str] = set()
         self.find_spec()
         sys.meta_path.insert(0, self)
 
     def find_spec(self, *_: Any, **__: Any) -> None:
-        base = getattr(sys.modules.get("tvm.runtime.object"), "Object", None)
-        if base and not self._patched:
-            self._patched, equals = True, base.__eq__
+        for module, name in _COMPARED.items():
+            if name not in self._patched and (base := getattr(sys.modules.get(module), name, None)):
+                self._patched.add(name)
+                self._patches.setattr(base, "__eq__", self._deferring(base.__eq__))
 
-            def deferring(left: object, right: object) -> Any:
-                return NotImplemented if isinstance(right, self._assertion) else equals(left, right)
-
-            self._patches.setattr(base, "__eq__", deferring)
+    def _deferring(self, equals: Any) -> Any:
+        return lambda a, b: NotImplemented if isinstance(b, self._assertion) else equals(a, b)
 
     def undo(self) -> None:
         if self in sys.meta_path:

@@ -50,19 +50,11 @@ def _keeping(keeps: SnapshotOptions) -> type[SingleFileSnapshotExtension]:
     return type("RelayExtension", (_RelayExtension,), {"keeps": keeps})
 
 
-def _is_live_relax(data: Any) -> bool:
-    """Whether it is a function of TVM's Relax, or a module of TVM's that has one or no Relay."""
-    if not hasattr(data, "script"):
-        return False
-    functions = data.functions.values() if hasattr(data, "functions") else [data]
-    return not hasattr(data, "astext") or any(".relax." in type(e).__module__ for e in functions)
-
-
 class _RelayExtension(SingleFileSnapshotExtension):
     file_extension = "relay"
     _write_mode = WriteMode.TEXT
     keeps: SnapshotOptions
-    _live: Any = None  # The module of TVM's that is being compared, if it is one.
+    _live: Any = None  # The live Relay that is being compared, if it is that.
     _is_updating = False
 
     def read_snapshot(self, *, test_location: Any, **where: Any) -> Any:
@@ -70,13 +62,12 @@ class _RelayExtension(SingleFileSnapshotExtension):
         return super().read_snapshot(test_location=test_location, **where)
 
     def serialize(self, data: Any, **_: Any) -> str:
-        if _is_live_relax(data):
-            data = data.script(show_meta=True)
-        self._live = data if hasattr(data, "astext") and not isinstance(data, Module) else None
-        if self._live is None:
+        self._live = None
+        if isinstance(data, Module) or not (hasattr(data, "astext") or hasattr(data, "script")):
             return self._text_of(data)
-        from relayidx.live import exact_text
+        from relayidx.live import exact_text, objects
 
+        self._live = None if objects.is_relax(data) else data
         return self._text_of(exact_text(data)).replace(FORMAT_1, FORMAT_2, 1)
 
     def _text_of(self, data: Module | str) -> str:

@@ -19,6 +19,10 @@ from tvm.ir.instrument import PassInstrument
 from relayidx.live.objects import TvmError
 
 
+class HasAttributes:
+    """A first base for an instrument. The newest TVM gives its subclasses no ``__dict__``."""
+
+
 @contextmanager
 def attached(instrument: Any, is_wanted: Callable[[], bool]) -> Iterator[None]:
     """Add an instrument to the current context, and to each that opens while it ``is_wanted``."""
@@ -82,7 +86,7 @@ def _without_their_ends(instruments: list[Any]) -> list[Any]:
     return [_Stopper(), *(handle if each is None else _Proxy(each) for each, handle in pairs)]
 
 
-class _Proxy(PassInstrument):  # type: ignore[misc]
+class _Proxy(HasAttributes, PassInstrument):  # type: ignore[misc]
     """An instrument that hands only the passes on to another."""
 
     def __init__(self, instrument: Any) -> None:

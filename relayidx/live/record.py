@@ -16,8 +16,8 @@ import tvm
 
 from relayidx import RelayIdxError
 from relayidx.files import PathLike, write_atomically, writing_to
-from relayidx.live.instruments import attached
-from relayidx.live.objects import functions_of
+from relayidx.live.instruments import HasAttributes, attached
+from relayidx.live.objects import functions_of, is_relax, relax
 from relayidx.live.text import exact_text
 from relayidx.live.weights import Storer
 from relayidx.passes.log import INFER_TYPE
@@ -26,7 +26,7 @@ from relayidx.text.headings import Heading
 
 
 def record(path: PathLike, *, weights: bool = True) -> Any:
-    """Write the module after every Relay pass to a log.
+    """Write the module after every pass of Relay or Relax to a log.
 
     Args:
         path: The log. Each distinct constant is stored once in ``path + ".weights"``.
@@ -60,7 +60,7 @@ class _Pass:
     caller: FrameType | None
 
 
-class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
+class Recorder(HasAttributes, tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
     """A pass instrument that writes each module to a log.
 
     The log grows with each pass, so that it is there when a pass brings the process down. While a
@@ -86,7 +86,7 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
     def __exit__(self, error: type | None, *_: object) -> None:
         self._attached.close()
         if error is None and not os.path.getsize(self._path):
-            raise RelayIdxError("no Relay pass ran inside `with record(...)`")
+            raise RelayIdxError("no pass of Relay or Relax ran inside `with record(...)`")
 
     def enter_pass_ctx(self) -> None:
         self._forget_passes_from(0)
@@ -141,20 +141,28 @@ class Recorder(tvm.ir.instrument.PassInstrument):  # type: ignore[misc]
             log.truncate()
 
     def _text_of(self, mod: Any, heading: Heading) -> str:
-        """The text of a module's Relay functions; empty if it has only TIR."""
+        """The text of a module's Relay functions, or of all of Relax; empty if it has only TIR."""
         by_var = {mod.get_global_var(name): each for name, each in functions_of(mod).items()}
-        if not by_var:
+        if functions_of(mod, relax):
+            parts = [*mod.functions.items()]
+        elif by_var:
+            parts = [*by_var.items(), *mod.type_definitions.items()]
+        else:
             return ""
         # Most passes hand on what they were given. InferType makes new functions.
-        parts = [*by_var.items(), *mod.type_definitions.items()]
         if not _are_same(parts, self._printed) or (self._storer and self._storer.is_outdated()):
-            text_of = self._storer.text if self._storer else _without_weights
             try:
-                text = text_of(tvm.IRModule(by_var, mod.type_definitions))
+                self._text, self._printed = self._new_text(mod, by_var), parts
             except Exception as error:  # It must not pass for an exception of the pass.
                 raise RelayIdxError(f"cannot record the module at `{heading}`: {error}") from error
-            self._text, self._printed = text.replace("\n", f" {EVERY_DIGIT}\n", 1), parts
         return self._text
+
+    def _new_text(self, mod: Any, by_var: dict[Any, Any]) -> str:
+        if is_relax(mod):
+            return self._storer.relax_text(mod) if self._storer else _without_weights(mod)
+        text_of = self._storer.text if self._storer else _without_weights
+        text = text_of(tvm.IRModule(by_var, mod.type_definitions))
+        return text.replace("\n", f" {EVERY_DIGIT}\n", 1)
 
 
 def _callers() -> Iterator[FrameType]:

@@ -11,13 +11,17 @@ from typing import Any
 import numpy as np
 import tvm
 
-from relayidx.live.objects import annotated, postorder, relay
+from relayidx.live.objects import TvmError, annotated, functions_of, postorder, relax, relay
+from relayidx.live.relax_vm import type_of
 from relayidx.live.text import exact_text
 from relayidx.text.metadata import MARKER, REFERENCE
 from relayidx.text.store import StoreWriter
 from relayidx.text.weights import LIST_KEY
 
 _OMITTED = "/* For debugging purposes"
+_OMITTED_IN_RELAX = "\n# Metadata omitted"
+_RELAX_CONSTANT = re.compile(r'\bR\.const\(|\bmetadata\["([\w.]+)"\]\[(\d+)\]')
+_TENSOR = re.compile(r'P6G0lvBAXt0[^"]*(?=\\")')  # In base64, from its magic number on.
 _COLUMNS = 1021  # A prime, so that no usual change of layout keeps the elements in their columns.
 _PARAMS_HEADER = 40  # The bytes before the tensor in a params file with one, whose name is empty.
 
@@ -45,6 +49,43 @@ class Storer:
         if not (self._last and is_alike and tvm.ir.structural_equal(self._last[0], mod)):
             self._last = mod, plain, self._new_text(mod)
         return self._last[2]
+
+    def relax_text(self, mod: Any) -> str:
+        """The text of a module of Relax, which starts with a reference to its stored metadata."""
+        text = mod.script().partition(_OMITTED_IN_RELAX)[0]
+        constants = _relax_constants(mod, text)
+        self._checksums = {each: _checksum(each) for each in set(map(_data_of, constants))}
+        if 'metadata["' not in text:
+            return text
+        try:
+            statement = self._from_stand_ins(text, constants) or self._from_whole_script(mod)
+        except TvmError:  # It holds what TVM cannot save, such as a code generator's library.
+            return text
+        return f"{_loading(self._store.reference(statement))}\n{text}"
+
+    def _from_stand_ins(self, text: str, constants: list[Any]) -> str | None:
+        """The metadata, if the text has nothing in it but these constants, in this order."""
+        written = _RELAX_CONSTANT.findall(text)
+        kinds = {kind for kind, _ in written if kind}
+        if len(written) != len(constants) or len(kinds) != 1:
+            return None
+        slots = {(int(at), each) for (_, at), each in zip(written, constants, strict=True) if at}
+        table = dict(slots)
+        if not len(slots) == len(set(table.values())) == len(table) == max(table) + 1:
+            return None
+        tiny = (_data_of(relax.const(np.int64(at), "int64")) for at in range(len(table)))
+        stand_ins = [type(table[at])(each, type_of(table[at])) for at, each in enumerate(tiny)]
+        saved = tvm.ir.save_json(tvm.runtime.convert({kinds.pop(): stand_ins}))
+
+        def entry(found: re.Match[str]) -> str:
+            at = int.from_bytes(b64decode(found[0])[-8:], "little")
+            return self._entry(_data_of(table[at]))
+
+        return _TENSOR.sub(entry, _loading(re.sub(r'[\\"]', r"\\\g<0>", saved)))
+
+    def _from_whole_script(self, mod: Any) -> str:
+        statement = "".join(mod.script(show_meta=True).partition('""")')[:2])
+        return _TENSOR.sub(lambda found: self._store.add(b64decode(found[0])), statement)
 
     def _new_text(self, mod: Any) -> str:
         text = exact_text(mod, show_meta_data=False).partition(_OMITTED)[0].rstrip()
@@ -92,8 +133,25 @@ class Storer:
         return self._entries[key]
 
 
+def _loading(document: str) -> str:
+    return f'metadata = tvm.ir.load_json("""{document.rstrip()}""")'
+
+
+def _relax_constants(mod: Any, text: str) -> list[Any]:
+    """Each use of a constant, in the order of the module's text."""
+    functions, found = functions_of(mod, relax), list[Any]()
+    for name in filter(functions.__contains__, re.findall(r"\n    def ([^\s(\[]+)", text)):
+        relax.analysis.post_order_visit(functions[name], found.append)
+    return [each for each in found if hasattr(_data_of(each), "numpy")]
+
+
+def _data_of(expr: Any) -> Any:
+    field = {"Constant": "data", "GenericConst": "value"}.get(type(expr).__name__)
+    return getattr(expr, field) if field else None
+
+
 def _encoded(array: Any) -> memoryview:
-    return memoryview(relay.save_param_dict({"": array}))[_PARAMS_HEADER:]
+    return memoryview(tvm.runtime.save_param_dict({"": array}))[_PARAMS_HEADER:]
 
 
 def _checksum(array: Any) -> int:

@@ -44,6 +44,7 @@ class Metadata:
     def __init__(self, section: str, weights: Weights | None = None) -> None:
         self._section = section.strip()
         self._weights = weights or Weights()
+        self._types: dict[str, tuple[tuple[int, ...], str]] = {}  # Each costs a read of the file.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.text,)  # With the weights themselves, since the file may change.
@@ -55,7 +56,7 @@ class Metadata:
     @property
     def stored_as(self) -> str | None:
         """The digest of the real section, if this one only refers to a log's file of weights."""
-        found = re.fullmatch(r'\{\s*"stored": "sha256=(\w{16})"\s*\}', self._section)
+        found = re.match(r'[^{]*\{\s*"stored": "sha256=(\w{16})"\s*\}', self._section)
         return found and found[1]
 
     @cached_property
@@ -83,9 +84,11 @@ class Metadata:
     def constant_type(self, reference: str) -> tuple[tuple[int, ...], str]:
         from relayidx.tensors import TensorStream
 
-        start = self._tensor_bytes(reference, _HEADER_BYTES)
-        stored = TensorStream(io.BytesIO(start), reference).header()
-        return stored.shape, stored.dtype
+        if reference not in self._types:
+            start = self._tensor_bytes(reference, _HEADER_BYTES)
+            stored = TensorStream(io.BytesIO(start), reference).header()
+            self._types[reference] = stored.shape, stored.dtype
+        return self._types[reference]
 
     def digest(self, reference: str) -> str:
         """Sixteen hex digits for an entry; of a constant, its dtype, shape and values."""

@@ -159,7 +159,8 @@ def _finished(listings: list[Listing], strict: bool) -> list[Listing]:
     store = Store(listings[0].source.name)
     for listing in listings:
         if listing.metadata and (digest := listing.metadata.stored_as):
-            listing.metadata, listing.stored_as = store.metadata(digest), digest
+            listing.metadata = store.metadata(digest, type(listing.metadata))
+            listing.stored_as = digest
             if not listing.metadata:
                 listing.notes.append(listing.source.note(0, missing_from(listing.source.name)))
         if strict and listing.notes:

@@ -43,7 +43,11 @@ class StoreWriter:
 
     def ending(self, section: str) -> str:
         """Store a metadata section, and give the lines that end its dump instead."""
-        return f'{MARKER}\n{{\n  "stored": "{self.add(section.encode())}"\n}}'
+        return f"{MARKER}\n{self.reference(section)}"
+
+    def reference(self, section: str) -> str:
+        """Store a metadata section, and give the JSON that stands for it."""
+        return f'{{\n  "stored": "{self.add(section.encode())}"\n}}'
 
 
 class Store(Weights):
@@ -55,10 +59,10 @@ class Store(Weights):
         self._sections: dict[str, Metadata] = {}
         self._sound: set[str] = set()
 
-    def metadata(self, digest: str) -> Metadata | None:
+    def metadata(self, digest: str, kind: type[Metadata] = Metadata) -> Metadata | None:
         """The section with this digest; None if the file is not there, or is another log's."""
         if digest not in self._sections and digest in self._records:
-            self._sections[digest] = Metadata(self._content(digest).decode(), self)
+            self._sections[digest] = kind(self._content(digest).decode(), self)
         return self._sections.get(digest)
 
     def restored(self, text: str) -> str:

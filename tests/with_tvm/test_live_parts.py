@@ -117,7 +117,10 @@ def test_a_log_has_each_result_and_only_those_starts_that_are_new(events, dumps,
 
 
 def test_a_block_without_a_pass_is_an_error(tmp_path):
-    with pytest.raises(RelayIdxError, match="no Relay pass ran"), live.record(tmp_path / "log"):
+    with (
+        pytest.raises(RelayIdxError, match="no pass of Relay or Relax ran"),
+        live.record(tmp_path / "log"),
+    ):
         pass
     with live.record(tmp_path / "log"):
         relay.transform.InferType()(A)

@@ -97,7 +97,7 @@ def test_a_variable_and_its_call_have_the_printed_name():
 def test_an_object_with_two_names_has_neither():
     mod = layers()
     mod["twin"] = mod["main"].with_attr("global_symbol", "twin")
-    with pytest.raises(RelayIdxError, match="printed as each of .*twin:a"):
+    with pytest.raises(RelayIdxError, match=r"printed as each of .*twin:a"):
         live.number(mod).index_of(mod["main"].body.blocks[0].bindings[0].var)
 
 
@@ -237,7 +237,7 @@ def test_what_has_no_one_value_is_refused():
 
 @pytest.mark.parametrize("job", [live.stamp, live.register, lambda mod: live.why_not(mod, [])])
 def test_some_jobs_are_only_for_relay(job):
-    with pytest.raises(RelayIdxError, match="this is Relax, and .* is only for Relay"):
+    with pytest.raises(RelayIdxError, match=r"this is Relax, and .* is only for Relay"):
         job(layers())
 
 
