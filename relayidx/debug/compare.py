@@ -284,7 +284,11 @@ class Comparer:
             if untied:
                 return advice_on_untied(untied, (b if b.untied else a).module)
             if self._ties:
-                return "few nodes of the two programs could be tied; keep the weights in both texts"
+                has_tir = any(map(flow.calls_tir, (*a.module.find(), *b.module.find())))
+                how = "keep the weights in both texts" + (
+                    ", from before LegalizeOps" if has_tir else ""
+                )
+                return f"few nodes of the two programs could be tied; {how}"
             return "the runs have few computed nodes in common; record the same ones in both"
         sides = (
             (a, {each.ref.source for each in runs.tied}),
@@ -323,7 +327,9 @@ class Comparer:
         own = last.source
         inside, ends = flow.between([last], lambda n: n in self._compared and n.source is not own)
         calls = (node for node in inside if node.kind == "call")
-        unseen = [node for node in calls if node.parent is last.parent and node.source is not own]
+        is_inner = bool(last.parent and last.parent.callers)  # The cause may then lie outside.
+        near = (e for e in calls if e.parent is last.parent or (is_inner and e.source is e))
+        unseen = [node for node in near if node.source is not own]
         agreeing = (node for node in ends if node.kind != "constant")
         return flow.in_index_order(unseen), flow.in_index_order(agreeing)
 

@@ -324,7 +324,8 @@ class Overlay:
         self.lists["Moved"] = [entry(x, Mark.MOVED, move(x)) for x in changes.moved]
         self.lists["Added"] = [entry(y, Mark.ADDED) for y in changes.added]
         name = shortened(os.path.basename(other.name), 100)
-        self.headlines += [f"in {name}: {changes.tally()}", "its own nodes are called new:%N"]
+        own = "%N" if other.language == "Relay" else "NAME"
+        self.headlines += [f"in {name}: {changes.tally()}", f"its own nodes are called {NEW}{own}"]
         self.headlines += [f"could not compare {each}" for each in changes.uncompared()]
 
 

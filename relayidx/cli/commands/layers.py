@@ -28,7 +28,7 @@ from relayidx.cli.options import (
 from relayidx.files import require_ending, require_no_input
 from relayidx.words import counted
 
-_RUN_HELP = "a debug executor's or a device's folder, an .npz by index, or a tapped model's outputs"
+_RUN_HELP = "a debug executor's or a device's folder, an .npz by node, or a tapped model's outputs"
 
 
 @command(

@@ -14,6 +14,7 @@ from itertools import islice, pairwise
 from relayidx.ir.names import stem
 from relayidx.matching.structure.vertices import Literal, Vertex, Vertices
 from relayidx.ops import Fact, facts_of, family_of
+from relayidx.words import as_identifier
 
 _LOOK_BACK = 3  # Likeness looks so far back: past an activation and a bias, to the layer.
 _LOOK_AROUND = 6  # So many vertices near an edit are tried.
@@ -30,6 +31,11 @@ Sureness = Callable[[int, int], bool]  # Whether so many look-alikes on each sid
 
 def _history(vertex: Vertex) -> int | None:
     return None if vertex.is_variable else vertex.history  # All parameters look alike.
+
+
+def _input_name(vertex: Vertex) -> str:
+    """What an input is called in either language."""
+    return as_identifier(vertex.node.name if vertex.node else None)
 
 
 def _family(vertex: Vertex) -> str:
@@ -171,6 +177,7 @@ class Pairs:
         same_stems = [stem(str(x.key)) for x in xs] == [stem(str(y.key)) for y in ys]
         if not same_stems or {x.key for x in xs} == {y.key for y in ys}:
             self._pair_groups(xs, ys, lambda v: v.key, evidence="name")
+            self._pair_groups(xs, ys, _input_name, evidence="name")
         if len(xs) == len(ys):
             for x, y in zip(xs, ys, strict=True):
                 self._pair(x, y, "position")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from relayidx.graph import flow
@@ -52,6 +53,7 @@ class Hints:
         self._a, self._b = Computation(a, _bound_in(b, a)), Computation(b, _bound_in(a, b))
         self._pairing = Pairs(self._a, self._b)
         self._paired = self._pairing.paired
+        self._look = attrgetter("fingerprint") if a.language == b.language else _job
         self.inputs = {
             y.node: x.node
             for y in map(self._b.of.__getitem__, self._b.inputs)
@@ -155,7 +157,7 @@ class Hints:
     def _is_rewritten(self, x: Vertex) -> bool:
         y = self._paired.get(x)
         inputs = [self._paired.get(each) for each in x.inputs]
-        return not y or x.fingerprint != y.fingerprint or inputs != y.inputs
+        return not y or self._look(x) != self._look(y) or inputs != y.inputs
 
     def _is_before_a_rewrite(self, x: Vertex) -> bool:
         return any(self._is_rewritten(user) for user, _ in x.users)
@@ -167,6 +169,11 @@ class Hints:
         """
         alike = (user for user, _ in x.users if user.op == x.op and user.inputs == [x])
         return any(map(self._is_rewritten, alike))
+
+
+def _job(vertex: Vertex) -> object:
+    """What a call does, in whichever language. Each has its own attributes and products."""
+    return facts_of(vertex.operator) & (Fact.MULTIPLIES | Fact.RESHAPES) or vertex.op
 
 
 def _operands(node: Node) -> list[Node]:

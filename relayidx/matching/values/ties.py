@@ -98,7 +98,8 @@ class Ties:
 
 def _of_one_program(a: Module, b: Module) -> ByTensor:
     """The ties of two texts that differ only in numbers and names; none for any others."""
-    if len(a.find()) != len(b.find()) or (changes := changes_between(a, b)):
+    is_unlike = a.language != b.language or len(a.find()) != len(b.find())
+    if is_unlike or (changes := changes_between(a, b)):
         return {}
     originals = {y: x for x, y in (*changes.nodes.values(), *changes.weights.items())}
     given = [*b.main.params, *changes.weights.values()]
