@@ -17,9 +17,8 @@ from relayidx.graph.module import Module, graph_of
 from relayidx.graph.reading import position
 from relayidx.interpret.draws import Draws, unexercised
 from relayidx.interpret.inference import typed
-from relayidx.passes import culprit as blame
 from relayidx.passes import log
-from relayidx.passes.culprit import Culprit, Outcome, outcome_of
+from relayidx.passes.culprit import Culprit, Outcome, examined, outcome_of, output_error
 from relayidx.passes.log import OUTSIDE, Revision, named
 from relayidx.runs.evaluate import Evaluation
 from relayidx.runs.run import Run
@@ -128,9 +127,9 @@ class Search:
         build: Callable[[Module, Mapping[str, Any]], Run] | None = None,
     ) -> None:
         self._dumps, self._inputs, self._build = dumps, inputs, build
-        self._built: dict[int, Run | None] = {}
+        self._built: dict[int, Run | None] = {}  # None if the build failed.
         self._allowed = _known_passes(dumps, [allow] if isinstance(allow, str) else allow)
-        revisions = _relay_revisions(dumps, start)
+        revisions = _revisions_to_judge(dumps, start)
         self.left_out: list[str] = []
         self.evaluated: dict[int, Outcome | str] = {}  # Or why there is none.
         way = log.without_detours(dumps, revisions, self._agree)
@@ -213,24 +212,19 @@ class Search:
     def _examined(self, good: Revision, passes: list[Revision]) -> Culprit | None:
         """The culprit among passes whose outputs differ; None for rounding, or if left out."""
         unjudged = f"{named([each.title for each in passes])} could not be judged"
-        before, after = self._dumps[good.nth], self._dumps[passes[-1].nth]
+        ends = good.nth, passes[-1].nth
+        before, after = (self._dumps[at] for at in ends)
         if change := _meant_change(before, after, {each.title for each in passes}):
             self.left_out.append(f"{unjudged}, as it {change}")
             return None
         notes = [*self.left_out, *map(self._why_not, passes[:-1])]
-        found: blame.Difference | str | None
-        if self._is_built(good, passes[-1]):
-            a, b = (
-                self._built.get(at) or Evaluation(self._dumps[at], self._inputs).run()
-                for at in (good.nth, passes[-1].nth)
-            )
-            found = blame.built_difference(before, after, a, b, self._limit)
-        else:
-            found = blame.evaluated_difference(before, after, self._inputs)
+        runs = [self._built.get(e) or Evaluation(self._dumps[e], self._inputs).run() for e in ends]
+        limit = self._limit if self._built.keys() & ends else None
+        found = examined(self._dumps, self.revisions, good, passes, runs, limit, notes)
         if isinstance(found, str):
             self.left_out.append(f"{unjudged}: {found}")
             return None
-        return found and blame.blamed(self._dumps, self.revisions, good, passes, found, notes)
+        return found
 
     def _agree(self, a: Revision, b: Revision) -> bool:
         if log.is_repeat(self._dumps[a.nth], self._dumps[b.nth]):
@@ -239,13 +233,10 @@ class Search:
 
     def _differ(self, a: Revision, b: Revision) -> bool:
         ours, theirs = self._outcome(a), self._outcome(b)
-        if not self._is_built(a, b):
+        if self._built.keys().isdisjoint((a.nth, b.nth)):
             return ours.differs_from(theirs)
-        error = blame.output_error(ours.outputs, theirs.outputs)
+        error = output_error(ours.outputs, theirs.outputs)
         return error is None or error > self._limit
-
-    def _is_built(self, *revisions: Revision) -> bool:
-        return any(each.nth in self._built for each in revisions)
 
     @cached_property
     def _limit(self) -> float:
@@ -267,7 +258,7 @@ class Search:
 
     def _can_run(self, revision: Revision) -> bool:
         """Whether a dump has an outcome, for which this builds it if need be."""
-        if self._build and not (self._can_evaluate(revision) or self._is_built(revision)):
+        if self._build and not (self._can_evaluate(revision) or revision.nth in self._built):
             self._built[revision.nth] = None
             try:
                 run = self._build(self._dumps[revision.nth], self._inputs)
@@ -278,7 +269,7 @@ class Search:
         return self._can_evaluate(revision)
 
 
-def _relay_revisions(dumps: Sequence[Module], start: int) -> list[Revision]:
+def _revisions_to_judge(dumps: Sequence[Module], start: int) -> list[Revision]:
     """The revisions from ``start`` to where the kernels are lowered to TIR."""
     own = [each for each in log.all_revisions(dumps, start) if each.nth >= start]
     lowered = (each.nth for each in log.distinct(dumps, own) if _is_lowered(dumps[each.nth]))

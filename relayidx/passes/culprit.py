@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,8 @@ from relayidx.words import shortened
 
 # The position of an output and, if it is a comparison, its threshold and data type.
 Pick = tuple[int, str]
+# The nodes at which two runs part, those before them that have no value, and the symptom.
+Parting = tuple[list[Node], list[Node], Fault | None]
 # Rounding that grows from layer to layer, or flips a whole number, passes a limit only narrowly.
 _CLEARLY = 10
 
@@ -97,20 +99,8 @@ class Culprit:
         return f"{who} changed the values: the outputs are off by {percent(self.output_error)}"
 
 
-class Difference(NamedTuple):
-    """The nodes of a dump at which the next one parts from it, and those with no value before."""
-
-    starts: list[Node]
-    unseen: list[Node]
-    error: Fault | None
-    output_error: float | None
-
-
-def evaluated_difference(
-    before: Module, after: Module, inputs: Mapping[str, Any]
-) -> Difference | str | None:
-    """Where two dumps part; None if rounding explains it, and a reason if there is no telling."""
-    a, b = (Evaluation(dump, inputs).run() for dump in (before, after))
+def _judged_start(before: Module, a: Run, b: Run) -> Parting | str | None:
+    """Where the judge finds that two runs part."""
     ties = ties_of(a, b)
     found = Comparer(a, b, ties, Tolerance()).compared()
     if found.errors and found.status == "unknown":
@@ -126,45 +116,53 @@ def evaluated_difference(
     first = before[found.first] if found.first is not None else None
     starts = [first] if first else [before[each.key] for each in scored or _differing(a, b)]
     error = next((each for each in found.errors if each.node == found.first), None)
-    unseen = [before[key] for key in found.unseen]
-    return Difference(starts, unseen, error, output_error(a.outputs, b.outputs))
+    return starts, [before[key] for key in found.unseen], error
 
 
-def built_difference(
-    before: Module, after: Module, a: Run, b: Run, limit: float
-) -> Difference | str:
+def _built_start(after: Module, a: Run, b: Run, limit: float) -> Parting | str:
     """Where two runs part if kernels are opaque: at the first of b's values that a has nowhere."""
 
     @cache
     def error_at(node: Node) -> float:
-        value = b.get(node.key) if flow.has_line(node) else None
+        value: Any = b.get(node.key)
         alike = (e.saved.load() for e in a.tensors if e.saved.shape == getattr(value, "shape", -1))
         return min((relative_error(each, value) for each in alike), default=np.inf)
 
     def unsettled(node: Node) -> list[Node]:
-        return [e for e in flow.sources(node) if flow.has_line(e) and error_at(e) > limit]
+        operands = map(flow.through_tuples, flow.shown_operands(node))  # Only main has values.
+        return [each for each in operands if flow.has_line(each) and error_at(each) > limit]
 
-    calls = (node for node in postorder([after["result"]], unsettled) if node.kind == "call")
-    starts = flow.earliest({node for node in calls if not flow.is_constant(node)})
-    starts, error = [e for e in starts if e.key in b], output_error(a.outputs, b.outputs)
+    result = None if graph_of(after).listing.hides_makers else after.main.result
+    calls = (e for e in postorder([result] if result else [], unsettled) if e.kind == "call")
+    starts = [e for e in flow.earliest({*filterfalse(flow.is_constant, calls)}) if e.key in b]
+    error = output_error(a.outputs, b.outputs)
     if error and max(map(error_at, starts), default=error) < _CLEARLY * limit:
         return f"the outputs are off by {percent(error)}, which may have grown from rounding"
-    fate_of = succession(before, after)
-    old = [node for each in fate_of.places(starts) for node in _old_nodes(fate_of, fate_of(each))]
-    return Difference(old, [], None, error)
+    return starts, [], None
 
 
-def blamed(
+def examined(
     dumps: Sequence[Module],
     revisions: list[Revision],
     good: Revision,
     passes: list[Revision],
-    difference: Difference,
+    runs: list[Run],
+    limit: float | None,
     notes: list[str],
-) -> Culprit:
-    """What the ``passes`` that follow ``good`` did where a difference starts."""
-    fate_of = succession(dumps[good.nth], dumps[passes[-1].nth])
-    starts, unseen = map(fate_of.places, (difference.starts, difference.unseen))
+) -> Culprit | str | None:
+    """What the last of ``passes``, whose outputs are not those of ``good``, did to the values.
+
+    It gives None if rounding explains the difference, and a reason if there is no telling. A
+    ``limit`` takes the judge's place if one of the two ``runs`` is of a build.
+    """
+    before, after, (a, b) = dumps[good.nth], dumps[passes[-1].nth], runs
+    found = _judged_start(before, a, b) if limit is None else _built_start(after, a, b, limit)
+    if not isinstance(found, tuple):
+        return found
+    fate_of, (starts, unseen, error) = succession(before, after), found
+    starts, unseen = fate_of.places(starts), fate_of.places(unseen)
+    if limit is not None:  # Those are nodes of the later dump.
+        starts = [old for each in starts for old in _old_nodes(fate_of, fate_of(each))]
     fates = _nearest_changes(fate_of, starts, unseen)
     old = flow.in_text_order(
         {node for fate in fates for node in _old_nodes(fate_of, fate)} or starts
@@ -183,8 +181,8 @@ def blamed(
         before=plain_nodes(old),
         origins=origins_of(old) or origins_of(starts),  # An earlier pass may have added the first.
         summary="; ".join(dict.fromkeys(fate.summary for fate in fates)),
-        error=difference.error,
-        output_error=difference.output_error,
+        error=error,
+        output_error=output_error(a.outputs, b.outputs),
         notes=notes,
     )
 
@@ -297,8 +295,9 @@ def outcome_of(dump: Module, inputs: Mapping[str, Any]) -> Outcome | str:
     if graph_of(dump).listing.hides_makers:
         return "its statements write into buffers"
     try:
-        run = Evaluation(dump, inputs, keep=["result", *scorers(dump).values()]).run()
-        why_not = run.skipped.get(flow.through_lets(dump["result"]).key)
+        result = dump.main.result or dump["result"]  # A binding of Relax may have that name.
+        run = Evaluation(dump, inputs, keep=[result, *scorers(dump).values()]).run()
+        why_not = run.skipped.get(flow.through_lets(result).key)
         return why_not or Outcome(run.outputs, scores_of(run))
     except LimitError:
         raise

@@ -28,7 +28,7 @@ def sites(module: Module, nodes: list[Node]) -> list[Node]:
     """Where some nodes are computed."""
     for graph, expr in map(unwrap, nodes):
         graph.require_makers(expr)
-    return [*{site for each in map(Unrolled(module).sites_of, nodes) for site in each}]
+    return flow.in_text_order({s for each in map(Unrolled(module).sites_of, nodes) for s in each})
 
 
 class RelaxSuccession(Succession):
