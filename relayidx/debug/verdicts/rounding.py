@@ -269,7 +269,10 @@ class Roundings:
         """The error that does not shrink with the result: that of the terms which made it."""
         if not is_float(value.dtype):
             return 0
-        if Fact.SUMS in entry.facts and not isinstance(entry.value, tuple):
+        if Fact.SUMS in entry.facts and isinstance(entry.value, tuple):  # Each field by itself.
+            field = replace(entry, value=value)
+            return self._unit(entry) * _loss(field, _term_sizes(field))
+        if Fact.SUMS in entry.facts:
             if (key := (entry, directions.is_leaning)) not in self._losses:
                 lost = _winograd_loss if self._is_winograd(entry) else _loss
                 lost = _steady_loss if directions.is_leaning else lost
@@ -355,6 +358,8 @@ def _addends(entry: TapedCall) -> int:
 
 def _term_sizes(entry: TapedCall) -> Any:
     """The root of the sum of the squares of each element's terms; its partial sums are as large."""
+    if terms := record_of(entry.call.op).terms:
+        return terms(entry.call)
     if Fact.LINEAR not in entry.facts:  # The terms cannot be seen, so take a typical result.
         finite = wide(entry.value)[np.isfinite(entry.value)]
         return float(np.sqrt(np.mean(np.square(finite, dtype="float64")))) if finite.size else 0
