@@ -34,6 +34,7 @@ from relayidx.runs.storage.files import as_npz
 from relayidx.tensors import to_bits
 
 LOG, FUSED, BUILT = "passes.log", "fused.relay", "built"
+OUTPUTS = "the outputs"  # Among the values of Relax, where no binding can have this name.
 _TRIFLE = """@R.function
 def main(x: R.Tensor((1, 4), "float32")):
     return R.negative(x)"""
@@ -133,7 +134,7 @@ def _run_relax(
         machine.set_instrument(watcher := Watcher(dump))
         feed = (inputs[str(each.name)] for each in dump.main.params)
         result = machine["main"](*mapped(lambda each: tensor_of(each, device), tuple(feed)))
-        outputs = {f"output_{at}": each for at, each in enumerate(leaves(to_arrays(result)))}
+        outputs = {f"{OUTPUTS}.{at}": each for at, each in enumerate(leaves(to_arrays(result)))}
         write_atomically(values_in(folder, position), as_npz((watcher.values() | outputs).items()))
     return None
 

@@ -26,7 +26,9 @@ from relayidx.passes import log
 from relayidx.passes.bisect import Search
 from relayidx.passes.culprit import Culprit
 from relayidx.passes.log import OUTSIDE, named
+from relayidx.passes.sites import kernel_of
 from relayidx.passes.trace import follow
+from relayidx.runs.evaluate import Evaluation
 from relayidx.words import comma_list
 
 
@@ -119,20 +121,23 @@ class _Built:
     record: Record
 
     def finding(self) -> Finding | None:
-        if culprit := (search := self._search()).culprit():
+        if culprit := self._search.culprit():
             return self._wrong_pass(culprit)
-        self._cover_the_passes(search)
+        self._cover_the_passes()
         if not self.values:
             return None
         if not (fused := self.values.with_name(build.FUSED)).exists():
             self.record.notes.append("the model ran in the VM, which gives only its outputs")
         # Against the last program, so that no kernel is blamed for what a pass was allowed to do.
         text = load(fused) if fused.exists() else None
-        return self._wrong_kernel(search, search.revisions[-1].nth, self.values, text)
+        return self._wrong_kernel(self._search.revisions[-1].nth, self.values, text, self.record)
 
-    def _search(self, run: Callable[[Module, Inputs], Run] | None = None) -> Search:
+    @cached_property
+    def _search(self) -> Search:
         ran = {OUTSIDE, *(dump.title for dump in self.dumps)}
-        return Search(self.dumps, self.inputs, ran.intersection(self.trial.allow), build=run)
+        allowed = ran.intersection(self.trial.allow)
+        run = self._run if isinstance(self, _BuiltRelax) else None
+        return Search(self.dumps, self.inputs, [*map(str, allowed)], build=run)
 
     def _wrong_pass(self, culprit: Culprit) -> Finding:
         self.record.notes += culprit.notes
@@ -140,17 +145,17 @@ class _Built:
         # The details are written now, as they quote dumps whose weights go with the folder.
         return Finding("pass", culprit.verdict(), culprit.title, nodes, culprit.details())
 
-    def _cover_the_passes(self, search: Search) -> None:
-        self.record.leave_unjudged(*search.left_out)
-        steps = f"{len(search.evaluated)} distinct programs in {len(self.dumps)} dumps"
+    def _cover_the_passes(self) -> None:
+        self.record.leave_unjudged(*self._search.left_out)
+        steps = f"{len(self._search.evaluated)} distinct programs in {len(self.dumps)} dumps"
         self.record.covered.append(f"the passes: evaluated {steps}")
 
     def _wrong_kernel(
-        self, search: Search, last: int, values: Any, fused: Module | None = None
+        self, last: int, values: Any, fused: Module | None, record: Record
     ) -> Finding | None:
         """The first of the ``values`` that the dump at ``last`` does not make of those before."""
         self.trial.isolated.announce("judging the kernels")
-        dumps, revisions = self.dumps, [each for each in search.revisions if each.nth <= last]
+        dumps, revisions = self.dumps, [each for each in self._search.revisions if each.nth <= last]
 
         def in_last_dump(node: Node) -> list[Node]:
             first = in_copy(self.model, dumps[0])(node)
@@ -158,7 +163,7 @@ class _Built:
 
         device = _renumbered(self.trial.device, self.model, in_last_dump)
         run = debug.load_run(dumps[last], values, fused, device=device)
-        if (found := self.record.faults_of(run, self.inputs, "the kernels")) is None:
+        if (found := record.faults_of(run, self.inputs, "the kernels")) is None:
             return None
         error = found.errors[0]
         covered = [node for key in error.covers if flow.has_line(node := dumps[last][key])]
@@ -177,49 +182,52 @@ class _BuiltRelax(_Built):
     """A build of Relax, whose passes go on after its operators have become kernels.
 
     The kernels of the real build are held against the last dump that has the operators. Dumps
-    that NumPy cannot evaluate are built, but only to tell which pass a difference comes from.
+    that NumPy cannot evaluate are built only if that leaves a doubt, or to find the pass.
     """
 
     _built: list[Module] = field(default_factory=list)
 
     def finding(self) -> Finding | None:
-        culprit = (search := self._search(self._run)).culprit()
-        nths = self._lowering(search)
-        if culprit and (culprit.last_good < nths[0] or not self._built):
+        culprit = self._search.culprit()
+        if culprit and (culprit.last_good < self._lowering[0] or not self._built):
             return self._wrong_pass(culprit)
-        self._cover_the_passes(search)
-        ties = kernels.tied([self.dumps[nth] for nth in nths])
-        keys = {call.key: node.key for call, node in ties.items()}
-        values = {
-            f"{keys.get(name, name)}{dot}{position}": self._saved[f"{name}{dot}{position}"]
-            for name, dot, position in (key.partition(".") for key in self._saved)
-            if name in keys or name.startswith("output_")
-        }
-        calls = kernels.kernel_calls(self.dumps[nths[-1]])
-        if untied := [each.symbol or each.key for each in calls if each not in ties]:
-            names = comma_list(dict.fromkeys(untied), 200)
-            self.record.notes.append(f"judged the kernels {names} only by the values after them")
-        kernel = self._wrong_kernel(search, nths[0], values)
+        self._cover_the_passes()
+        kernel, own, _ = self._kernels
+        self.record.add(own, "")
         if not culprit:
             return kernel
-        wrong, who = self._wrong_pass(culprit), named(culprit.passes)
-        is_after_built = self.dumps[culprit.last_good] in self._built
-        if kernel and self.dumps[culprit.nth] in self._built and not is_after_built:
+        if kernel and self.dumps[culprit.last_good] not in self._built:
             # Whether the TIR is wrong or the code that is made of it, no dump can tell.
-            details = [*kernel.details, f"it is wrong as soon as {who} has made it"]
-            return replace(kernel, details=details)
-        if kernel:
-            return replace(wrong, nodes=kernel.nodes or wrong.nodes)
-        if is_after_built and self.record.lacks_a_stage:
-            return wrong
-        if untied:  # Otherwise each kernel is right, and their roundings have added up.
-            self.record.leave_unjudged(f"{who} changed the outputs, perhaps only by rounding")
-        return None
+            line = f"it is wrong as soon as {named(culprit.passes)} has made it"
+            return replace(kernel, details=[*kernel.details, line])
+        wrong = self._wrong_pass(culprit)
+        return replace(wrong, nodes=kernel.nodes) if kernel and kernel.nodes else wrong
 
-    def _lowering(self, search: Search) -> list[int]:
+    @cached_property
+    def _kernels(self) -> tuple[Finding | None, Record, bool]:
+        """The verdict on the kernels, its record, and whether every one was found right."""
+        dumps, own = [self.dumps[nth] for nth in self._lowering], Record()
+        ties = kernels.tied(dumps)
+        keys = {call.key: node.key for call, node in ties.items()}
+        values = {}
+        for key, array in self._saved.items():
+            name, dot, position = key.partition(".")
+            if name in keys or name == build.OUTPUTS:
+                tied = f"{keys[name]}{dot}{position}" if name in keys else f"output_{position}"
+                values[tied] = array
+        calls = kernels.kernel_calls(dumps[-1])
+        untied = [kernel_of(each) for each in calls if each not in ties]
+        if untied:
+            names = comma_list(dict.fromkeys(untied), 200)
+            own.notes.append(f"judged the kernels {names} only by the values after them")
+        found = self._wrong_kernel(self._lowering[0], values, None, own)
+        return found, own, not (found or untied or own.left_out)
+
+    @cached_property
+    def _lowering(self) -> list[int]:
         """The dumps from the last with operators, or of an allowed pass, to the last kernels."""
         dumps, nths = self.dumps, list[int]()
-        for nth, title in search.revisions:
+        for nth, title in self._search.revisions:
             if graph_of(dumps[nth]).listing.hides_makers:
                 break
             is_allowed = {title, *log.heading_of(dumps[nth]).within} & {*self.trial.allow}
@@ -235,8 +243,11 @@ class _BuiltRelax(_Built):
     def _run(self, dump: Module, inputs: Inputs) -> Run:
         """TVM's values for a dump. Those for the last are the outputs of the real build."""
         self._built.append(dump)
+        if self.dumps.index(dump) > self._lowering[0] and self._kernels[2]:
+            # Its kernels are right, so only their roundings can set it apart from that dump.
+            return Evaluation(self.dumps[self._lowering[0]], inputs).run()
         if log.is_repeat(dump, self.dumps[-1]):
-            outputs = tuple(self._saved[key] for key in self._saved if key.startswith("output_"))
+            outputs = tuple(e for key, e in self._saved.items() if key.startswith(build.OUTPUTS))
             result = flow.result_of(dump.main, "it has no outputs")
             return debug.load_run(dump, {result.key: outputs if outputs[1:] else outputs[0]})
         script, target = script_of(dump), self.trial.recipe.target
