@@ -179,7 +179,7 @@ def with_spans(
     ``variables`` has pairs of an old variable and the one that takes its place.
     """
 
-    class Stamper(relay.ExprMutator):  # type: ignore[misc]
+    class Stamper(relay.ExprMutator):  # type: ignore[misc, name-defined]
         def visit(self, expr: Any) -> Any:
             if expr not in self.memo_map:
                 rebuilt = super().visit(expr)

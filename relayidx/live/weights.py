@@ -52,7 +52,7 @@ class Storer:
 
     def relax_text(self, mod: Any) -> str:
         """The text of a module of Relax, which starts with a reference to its stored metadata."""
-        text = mod.script().partition(_OMITTED_IN_RELAX)[0]
+        text = str(mod.script()).partition(_OMITTED_IN_RELAX)[0]
         constants = _relax_constants(mod, text)
         self._checksums = {each: _checksum(each) for each in set(map(_data_of, constants))}
         if 'metadata["' not in text:

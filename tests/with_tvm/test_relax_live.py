@@ -220,6 +220,59 @@ def test_each_stage_of_a_build_runs(rows):
         live.capture(mod, {"x": X})
 
 
+CONTROL = """
+@I.ir_module
+class Module:
+    @R.function
+    def twice(y: R.Tensor((2, 4), "float32")):
+        return R.add(y, y)
+
+    @R.function(pure=False)
+    def main(x: R.Tensor((2, 4), "float32"), flag: R.Tensor((), "bool")):
+        if flag:
+            q = Module.twice(x)
+        else:
+            q = R.negative(x)
+        R.assert_op(R.const(True))
+        nothing = R.null_value()
+        unused = R.exp(x)
+        return q
+"""
+
+
+@pytest.mark.parametrize(("flag", "expected"), [(True, 2 * X), (False, -X)])
+def test_branches_calls_and_statements(flag, expected):
+    mod, inputs = tvm.script.from_source(CONTROL), {"x": X, "flag": flag}
+    run = live.run(mod, inputs)
+    close(run["q"], expected)
+    close(run["unused"], np.exp(X))
+    assert debug.check(run).status == "ok"
+    assert "nothing" not in live.capture(mod, inputs)
+    with pytest.raises(RelayIdxError, match="no tensor, shape or number is in nothing"):
+        live.capture(mod, inputs, indices=["nothing"])
+
+
+def test_a_number_may_be_an_input():
+    type_ = relax.PrimStructInfo("int64") if IS_OLD else tvm.ir.PrimType("int64")
+    mod = module(lambda bind, x, k: relax.Tuple([bind(x), k]), ("x", Tensor([2, 4])), ("k", type_))
+    assert live.capture(mod, {"x": X, "k": 7})["gv"][1] == 7
+
+
+def test_a_module_needs_one_main_that_runs_once():
+    mod = tvm.script.from_source(
+        CONTROL.replace("twice(x)", "main(x, flag)").replace(
+            '"bool")):', '"bool")) -> R.Tensor((2, 4), "float32"):'
+        )
+    )
+    with pytest.raises(RelayIdxError, match="is called in the module"):
+        live.run(mod, {"x": X, "flag": False})
+    mod = tvm.IRModule({name: layers()["main"].without_attr("global_symbol") for name in "fg"})
+    with pytest.raises(RelayIdxError, match="no @main"):
+        live.run(mod, {"x": X})
+    with pytest.raises(RelayIdxError, match="fewer parameters than the 2"):
+        live.run(layers(), {}, {"main": [X, X]})
+
+
 def test_what_has_no_one_value_is_refused():
     mod = layers()
     mod["other"] = layers()["main"].with_attr("global_symbol", "other")
