@@ -435,6 +435,7 @@ class Graph:
         """The graph of another listing of the same program and numbers. It shares the tables."""
         other = Graph(listing)
         other.links, other.owners, other.names = self.links, self.owners, self.names
+        other._relax_calls = self._relax_calls
         return other
 
     def node(self, expr: ir.Expr) -> Node:

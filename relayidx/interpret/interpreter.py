@@ -92,7 +92,7 @@ class _Frame:
 
     def matched(self, node: Node, value: Any) -> Any:
         """A value, from which symbols get their sizes. A parameter or a match_cast must fit."""
-        if self.sizes is None or not isinstance(value, np.ndarray | tuple):
+        if self.sizes is None or node.kind == "constant" or isinstance(value, Stopped):
             return value
         for dim, size in sizes_in(flow.written_type(node), value):
             known = with_sizes(dim, self.sizes)

@@ -89,7 +89,8 @@ def tir_value(
         if not all(isinstance(each, TensorType) for each in flattened(result)):
             raise OpaqueError("the type of its result is not known")
         dims = with_sizes([*map(ast.unparse, _items(ast.parse(shape, mode="eval").body))], sizes)
-        values = walk.outputs([*leaves(tuple(operands)), *flattened(result), *dims])
+        with np.errstate(over="ignore"):  # A literal may be too large for its type.
+            values = walk.outputs([*leaves(tuple(operands)), *flattened(result), *dims])
     except (*MISFITS, SyntaxError, RecursionError, ParseError) as error:
         why = error if isinstance(error, ValueError) else "its body is not understood"
         raise OpaqueError(f"the TIR function {call.symbol} is opaque: {why}") from None

@@ -60,8 +60,9 @@ class Weights:
         size = most and 4 * math.ceil(most / 3)
         encoded = self._encoded(entry, size)
         if b"\\" in encoded:  # The newer JSON of Relax has three characters for a slash.
-            encoded = self._encoded(entry, 3 * size) if size else encoded
-            encoded = encoded.replace(rb"\\/", b"/")[:size]
+            if not size:
+                return pybase64.b64decode_as_bytearray(_blanked(encoded))
+            encoded = self._encoded(entry, 3 * size).replace(rb"\\/", b"/")[:size]
         # Only a post that was wrapped has blanks to skip, and looking for others is slow.
         return pybase64.b64decode_as_bytearray(encoded, validate=b" " not in encoded)
 
@@ -77,6 +78,16 @@ class Weights:
             return entry.encode()
         offset, size = self._spans[int(found[1])]
         return self._read((offset, min(size, most or size)))
+
+
+def _blanked(encoded: bytes) -> memoryview:
+    """With blanks for backslashes. To skip those is many times as fast as to remove either."""
+    import numpy as np
+
+    codes = np.frombuffer(encoded, "uint8")
+    steps = (codes == ord("\\")).view("uint8")
+    steps *= ord("\\") - ord(" ")
+    return np.subtract(codes, steps, out=steps).data
 
 
 def set_aside(stream: IO[bytes], name: str) -> tuple[bytes, list[Span]]:

@@ -49,7 +49,7 @@ class RelaxMetadata(Metadata):
 
         with self._checked():
             _, written, _ = self._section.split('"""')
-            document = json.loads(re.sub(r'\\([\\"x0-7])', r"\1", written))
+            document = json.loads("".join(re.split(r'\\([\\"x0-7])', written)))
             if "root_index" in document:
                 document = _in_old_format(document)
             tensors = document["b64ndarrays"]
