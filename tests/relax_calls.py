@@ -177,6 +177,7 @@ NEWEST = [
     *_each("take", 'c, j, 0, mode="clip"', 'c, j, 0, mode="wrap"'),
     *_each("nn.selu nn.softplus", "x2"),
     "nn.softplus(x2, beta=2.0, threshold=1.5)",
+    "nn.softplus(R.const(1.5), threshold=1.5)",
     *_each("index_tensor", "c, [at]", "u, (at, R.reshape(at, (3, 1)))", "x2, (R.const(0), at)"),
     "nn.relu6(R.multiply(a, R.const(9.0)))",
     "nn.dropout(a, 0.3)",

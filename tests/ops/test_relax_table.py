@@ -181,11 +181,15 @@ def with_symbols(text):
 
 
 def test_a_half_is_rounded_only_if_the_text_shows_the_version():
+    from exported import run_onnx
+
     calls = ["round(R.const(2.5))", 'quantize(R.const(5.0), R.const(2.0), R.const(0, "int8"))']
     assert values_of(program(calls), 2) == [None, None]
     assert values_of(program([*calls, 'abs(metadata["ir.GenericConst"][0])']), 2) == [2, 2]
     old = r'''metadata = tvm.ir.load_json("""{\"attrs\": {\"tvm_version\": \"0.19.0\"}}""")'''
     assert values_of(f"{old}\n{program(calls)}", 2) == [3, 3]
+    model = relayidx.infer_types(relayidx.parse(f"{old}\n{program(calls[:1])}"))
+    assert [*run_onnx(relayidx.to_onnx(model), INPUTS).values()] == [3]
 
 
 def test_a_wrong_type_is_a_conflict():
