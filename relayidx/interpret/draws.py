@@ -6,7 +6,7 @@ evaluating the model on it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -24,9 +24,8 @@ from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import Inference
 from relayidx.interpret.interpreter import Branch, interpret
 from relayidx.interpret.sizes import Shapes, possible_shapes, shapes_text
-from relayidx.interpret.symbols import with_sizes
 from relayidx.interpret.values import Stopped
-from relayidx.ir.types import Dim, TensorType
+from relayidx.ir.types import TensorType
 from relayidx.ir.walk import postorder
 from relayidx.ops import Fact, OpCall, UnknownError, facts_of, record_of
 from relayidx.ops.domains import ABOVE_ONE, COUNT, UNIT, Domain
@@ -168,10 +167,7 @@ class Draws:
             if (key := self._settled.key_of(p))
         }
         given |= {str(p.name): self._plain(p).shape for p in params if p not in self.made_up}
-        usual = possible_shapes(declared, given, self._dims, ones_first=self._ones_first)
-        choices = [
-            _with_formulas(declared, shapes) | {k: shapes[k] for k in given} for shapes in usual
-        ]
+        choices = [*possible_shapes(declared, given, self._dims, ones_first=self._ones_first)]
         if len(choices) == 1:
             yield from choices
             return
@@ -291,17 +287,6 @@ def _upstream(node: Node) -> list[Node]:
 
 def _is_open(node: Node) -> bool:
     return not all(isinstance(dim, int) for dim in node.shape or ())
-
-
-def _with_formulas(declared: Mapping[str, Sequence[Dim]], shapes: Shapes) -> Shapes:
-    """The shapes, in which a dim such as ``n * 2`` follows from its symbols."""
-    pairs = {name: [*zip(dims, shapes[name], strict=False)] for name, dims in declared.items()}
-    sizes = {str(d): size for each in pairs.values() for d, size in each if str(d).isidentifier()}
-
-    def size_of(dim: Dim, usual: int) -> int:
-        return size if isinstance(size := with_sizes(dim, sizes), int) else usual
-
-    return {name: tuple(size_of(*pair) for pair in each) for name, each in pairs.items()}
 
 
 def _has_no_room(inferred: Inference, module: Module) -> bool:

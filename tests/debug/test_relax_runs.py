@@ -115,7 +115,9 @@ def test_what_only_relay_has_is_refused(tmp_path):
     with pytest.raises(RelayIdxError, match="profile of kernels is only for Relay"):
         debug.annotate(module, profile=tmp_path / "profile.csv")
     with pytest.raises(RelayIdxError, match=r"2 outputs and the text has 1$"):
-        debug.load_run(module, {"output_0": X, "output_1": X})
+        debug.load_run(relax("a = R.exp(x); return R.abs(a)"), {"output_0": X, "output_1": X})
+    mixed = relax("output_0 = R.exp(x); return R.abs(output_0)")
+    assert list(debug.load_run(mixed, {"output_0": X, "output_1": X})) == ["output_0"]
     with pytest.raises(RelayIdxError, match="the name of a binding"):
         debug.load_run(module, {"conv": X})
     assert "after its binding" in checked(module, {"conv": X}).advice
@@ -130,10 +132,7 @@ def test_an_input_may_be_spelled_as_before_the_import_unless_two_fit():
         relayidx.evaluate(relayidx.parse("add(%a.b, %a_b)"), {"a_b": X})
 
 
-def test_made_up_inputs_follow_their_formulas_and_are_those_of_the_relay_twin():
-    params = 'x: R.Tensor(("n", 8), "float32"), y: R.Tensor(("n * 2", 8), "float32")'
-    run = relayidx.evaluate(relax("return R.add(R.concat((x, x)), y)", params), {"x": X}, random=0)
-    assert run["y"].shape == run.outputs[0].shape == (8, 8)
+def test_made_up_inputs_are_those_of_the_relay_twin():
     twins = relax("return R.abs(x)"), relayidx.parse("fn (%x: Tensor[(4, 8), float32]) {abs(%x)}")
     assert np.array_equal(*(relayidx.evaluate(each, random=0).outputs[0] for each in twins))
 

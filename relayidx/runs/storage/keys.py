@@ -141,7 +141,7 @@ class Keys:
             raise MisfitError(
                 f"{why}; after a tap, give the tapped text" if self._has_indices else why
             )
-        return {f"output_{position}": ref for position, ref in enumerate(refs)}
+        return {key: ref for at, ref in enumerate(refs) if (key := f"output_{at}") in numbered}
 
     def _named_outputs(self, keys: list[str]) -> dict[str, TensorRef]:
         """The tensors for the keys that are among the text's ``output_tensor_names``.
