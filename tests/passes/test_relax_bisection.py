@@ -49,7 +49,8 @@ def keys(nodes):
 MODEL = main("a = R.exp(x)", "b = R.tanh(a)", "c = R.add(b, x)", "return c")
 RENAMED = main("c = R.exp(x)", "a = R.tanh(c)", "b = R.add(a, x)", "return b")
 LOWERED = main(
-    'a = R.builtin.alloc_tensor(R.shape([2, 4]), R.dtype("float32"), 0)', "cls.f(x, a)", "return a"
+    'a = R.builtin.alloc_tensor(R.shape([2, 4]), R.dtype("float32"), 0)',
+    *("cls.f(x, a)", "b = R.reshape(a, R.shape([2, 4]))", "return b"),
 )
 
 
@@ -203,7 +204,7 @@ def test_no_node_is_guessed_from_the_outputs_alone(log):
 
 def test_a_wrong_pass_after_the_buffers_is_named_without_a_node(log):
     dumps = log(MODEL, Rewrite=LOWERED)
-    wrong = relayidx.evaluate(relayidx.parse(WRONG), X)
+    wrong = debug.load_run(dumps[1], {**X, "result": X["x"]})
     culprit = Search(dumps, X, build=lambda *_: wrong).culprit()
     assert (culprit.title, culprit.origins) == ("Rewrite", [])
 
@@ -227,3 +228,13 @@ def test_narrow_floats_may_round_more_in_a_build(log):
     half = 'h: R.Tensor((2, 4), "float16") = R.astype(x, "float16")'
     found, _ = search(log, scaled(1.02), first=MODEL.replace("return", f"{half}\n        return"))
     assert (found.culprit(), found.left_out) == (None, [])
+
+
+@pytest.mark.parametrize(("added", "title"), [(0, None), (1, "Lower")])
+def test_a_build_without_floats_must_be_exact(log, added, title):
+    model = main("a = R.exp(x)", "return a").replace("float32", "int32")
+    dumps = log(model.replace("exp", "abs"), Lower=opaque(model))
+    x = np.full((2, 4), 100_000, "int32")
+    run = relayidx.evaluate(dumps[0], {"x": x + added})
+    found = Search(dumps, {"x": x}, build=lambda *_: run)
+    assert (getattr(found.culprit(), "title", None), found.left_out) == (title, [])
