@@ -13,6 +13,7 @@ from relayidx import RelayIdxError
 tvm = pytest.importorskip("tvm")
 relax = pytest.importorskip("tvm.relax")
 live = import_module("relayidx.live")
+script_of = import_module("relayidx.live.verify.script").script_of
 transform = relax.transform
 
 IS_OLD = hasattr(relax, "TensorStructInfo")
@@ -94,11 +95,6 @@ def verdict(found):
     return found.stage, found.title, [node.key for node in found.nodes]
 
 
-def reproduces(folder):
-    done = subprocess.run([sys.executable, "reproduce.py"], cwd=folder, capture_output=True, check=False)  # fmt: skip
-    return b"AssertionError" in done.stderr
-
-
 # Stages
 
 
@@ -137,27 +133,38 @@ def test_a_kernel_whose_error_does_not_reach_the_outputs_is_found(tmp_path):
     assert verdict(live.verify(mod, build=own_build(tmp_path))) == ("kernel", None, ["lv"])
 
 
-def test_a_pass_that_spoils_a_kernel_is_found_by_building_dumps(tmp_path):
-    build = own_build(tmp_path)
-    (wrong,) = (f for _, f in build(model()).functions.items() if "2, 4, 7" in f.script().replace("T.int64(", "").replace(")", ""))  # fmt: skip
+def tuning(tmp_path):
+    """A pass that puts a wrong kernel in the place of the second matmul's."""
+    functions = own_build(tmp_path)(model()).functions
+    (wrong,) = (f for name, f in functions.items() if name.name_hint == "short")
 
     @tvm.transform.module_pass(opt_level=0, name="Tune")
     def tune(mod, _):
         new = mod.clone()
-        new["matmul1"] = wrong
+        attrs = mod["matmul1"].attrs
+        has_symbol = attrs and "global_symbol" in attrs
+        new["matmul1"] = wrong.with_attr("global_symbol", "matmul1") if has_symbol else wrong
         return new
 
-    passes = tvm.transform.Sequential([transform.LegalizeOps(), tune])
+    return tune
+
+
+def test_a_pass_that_spoils_a_kernel_is_found_by_building_dumps(tmp_path):
+    passes = tvm.transform.Sequential([transform.LegalizeOps(), tuning(tmp_path)])
     assert verdict(live.verify(model(), build=passes)) == ("pass", "Tune", ["lv2"])
 
 
-def test_a_fault_that_only_the_real_build_has_is_found():
-    def build(mod):
-        with tvm.transform.PassContext(config={}):
-            return relax.build(mod, "llvm") if mod is None else spoilt
+def test_a_fault_after_the_last_pass_of_tvm_is_found(tmp_path):
+    passes = tvm.transform.Sequential([relax.get_pipeline("default_build"), tuning(tmp_path)])
+    found = live.verify(model(), build=lambda mod: relax.build(mod, "llvm", None, passes))
+    assert (found.stage, verdict(found)[2]) == ("pass", ["lv2"])
+    assert found.title in ("Tune", None)  # TVM cannot read all that it prints this late.
+    assert "Tune" in found.report()
 
-    spoilt = relax.build(rewriting("Other", "relax.tanh", relax.op.sigmoid)(model()), "llvm")
-    assert live.verify(model(), build=build).status == "fault"
+
+def test_an_executable_of_another_model_is_found():
+    other = relax.build(rewriting("Other", "relax.tanh", relax.op.sigmoid)(model()), "llvm")
+    assert live.verify(model(), build=lambda _: other).stage == "kernel"
 
 
 def test_roundings_that_add_up_accuse_nobody():
@@ -266,6 +273,14 @@ def test_a_text_cannot_call_pythons_own_functions(tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+def test_a_file_of_python_is_verified_and_not_run(tmp_path, capsys):
+    mod = chain(lambda y: relax.op.maximum(y, relax.const(-np.inf, "float32")))
+    written = mod.script().replace("@I.", "@tvm.script.")
+    (path := tmp_path / "m.py").write_text(f"import tvm\nraise SystemExit(7)\n{written}")
+    assert import_module("relayidx.cli").main(["verify", str(path)]) == 0
+    assert "no stage is wrong" in capsys.readouterr().out
+
+
 def test_a_text_needs_its_weights():
     with pytest.raises(RelayIdxError, match="show_meta=True"):
         live.verify(relayidx.parse(model().script()))
@@ -283,11 +298,11 @@ def test_a_text_of_the_other_version_gets_no_verdict():
 
 
 def test_a_report_reproduces_without_the_users_data(tmp_path):
+    """A note would say if its script, which is run once, did not fail for the fault."""
     found = live.verify(model(), {"x": X}, build=own_build(tmp_path))
     notes = found.save(folder := tmp_path / "report")
     assert notes == ["the model was not reduced, as that is only for Relay"]
     assert notes[0] in (folder / "report.txt").read_text()
-    assert reproduces(folder)
     weight = relayidx.load(folder / "model.py")["lv"].operands[1].value
     assert not np.isin(weight, W).any()
     assert not np.isin(np.load(folder / "inputs.npz")["x"], X).any()
@@ -317,6 +332,18 @@ def with_sigmoid(monkeypatch, make):
     importer = import_module("tvm.relax.frontend.onnx.onnx_frontend").Sigmoid
     convert = classmethod(lambda _, builder, inputs, *rest: make(inputs[0]))
     monkeypatch.setattr(importer, "_impl_v13", convert, raising=False)
+
+
+def test_the_users_own_import_is_verified_and_its_weights_stay_secret(tmp_path):
+    onnx, importer = pytest.importorskip("onnx"), import_module("tvm.relax.frontend.onnx")
+    mod = importer.from_onnx(onnx.load(onnx_model(tmp_path)), keep_params_in_input=True)
+    bare, params = relax.frontend.detach_params(mod)
+    reference = {"output_0": 1 / (1 + np.exp(-X @ W))}
+    assert live.verify(bare, {"in_1": X}, params=params, reference=reference).status == "ok"
+    found = live.verify(mod, build=rewriting("Broken", "relax.sigmoid", relax.op.tanh))
+    found.save(tmp_path / "report")
+    (held,) = script_of(relayidx.load(tmp_path / "report/model.py")).weights.values()
+    assert not np.isin(held, W).any()
 
 
 @newest

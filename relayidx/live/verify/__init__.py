@@ -162,7 +162,9 @@ def verify(
         nodes = in_model(subject.shown, fault.model, nodes)
     outcomes = [_outcome(each, found, own) for each, found, own in tries if each.how]
     finding = replace(fault.finding, nodes=nodes, details=[*fault.finding.details, *outcomes])
-    has_weights = not fault.model or any(node.kind == "constant" for node in fault.model.walk())
+    # Relax also has numbers in its kernels, and arrays in the attributes of its functions.
+    has_weights = not fault.model or fault.model.language == "Relax"
+    has_weights |= bool(fault.model and any(e.kind == "constant" for e in fault.model.walk()))
     has_own_data = bool(inputs or params or golden or subject.onnx or has_weights)
     # The display of progress ends with the last reference to it.
     fault.trial = replace(fault.trial, isolated=isolated.quiet())

@@ -19,6 +19,7 @@ from relayidx.live.verify.disguise import disguises
 from relayidx.live.verify.findings import Finding
 from relayidx.live.verify.isolation import Crash
 from relayidx.live.verify.reproduction import Exhibit, RelaxReproduction, Reproduction
+from relayidx.live.verify.script import parsable
 from relayidx.pretty import WIDTH, listed
 from relayidx.runs.storage.files import as_npz
 from relayidx.words import shortened
@@ -95,7 +96,8 @@ def _public(real: Finding, made_up: Finding | None) -> list[str]:
 
 def _models(exhibit: Exhibit, *, has_weights: bool) -> Iterator[tuple[str, Content]]:
     if exhibit.module:
-        yield _MODELS[exhibit.module.language], exhibit.module.astext(metadata=has_weights)
+        text = exhibit.module.astext(metadata=has_weights)
+        yield _MODELS[exhibit.module.language], parsable(text)
     if exhibit.onnx:
         yield "reduced.onnx", exhibit.onnx.model.SerializeToString()
 

@@ -30,7 +30,8 @@ class Watcher:
     """An instrument of the VM that keeps what each of the kernel calls of a ``dump`` wrote."""
 
     def __init__(self, dump: Module) -> None:
-        self._calls, self._seen = defaultdict(list), defaultdict(list)
+        self._calls = defaultdict(list)
+        self._seen = defaultdict[str | None, list[Any]](list)
         for call in kernel_calls(dump):
             self._calls[kernel_of(call)].append(call)
 
@@ -44,7 +45,7 @@ class Watcher:
     def values(self) -> dict[str, Any]:
         """The arrays by key. A kernel that other code calls too has none."""
         return {
-            call.key if ref.field is None else f"{call.key}.{ref.field}": array
+            str(call.key) if ref.field is None else f"{call.key}.{ref.field}": array
             for kernel, calls in self._calls.items()
             if len(calls) == len(self._seen[kernel])
             for call, arrays in zip(calls, self._seen[kernel], strict=True)

@@ -82,7 +82,7 @@ class OnnxImport:
         made = spy.call_args.args[0]._nodes  # noqa: SLF001
         tensors = {expr: name for name, expr in reversed(made.items())}
         return {
-            each.node.key: name
+            str(each.node.key): name
             for each in found
             if each.value is not None and isinstance(each.node.type, TensorType)
             if (name := tensors.get(each.value) or tensors.get(each.var))

@@ -187,6 +187,10 @@ class RelaxReproduction(RelayReproduction):
     def _maker(self, module: Module) -> Callable[[], Any]:
         return script_of(module).live
 
+    def _bounds(self, small: Candidate) -> list[Bounds]:
+        """A reference's wrong tensor is no output of the whole model."""
+        return [] if self.finding.stage == "import" else super()._bounds(small)
+
 
 def _first_bindings(live: Callable[[], Any], count: int) -> Any:
     """The module that ``live`` makes, with a main function that ends after so many bindings."""

@@ -25,6 +25,7 @@ from relayidx.words import shortened
 _NAMESPACES = {"I": "ir", "R": "relax", "T": "tir"}
 _DEFINERS = re.compile(r"tvm\.(?:script\.(?!parser\.core)|relax\.|s_tir\.|tirx?\.|ir\.(?!base))")
 _RUN_PYTHON = re.compile(r"meta_|macro|inline|py_?func|jit|rewriter")
+_NUMBERS = {"inf": "1e999", "-inf": "-1e999", "nan": "1e999 - 1e999"}
 _OF_A_BUFFER = ("data", "shape", "strides", "elem_offset")
 _PLAIN = (
     *(ast.Module, ast.Expression, ast.arguments, ast.Return, ast.Assign, ast.AnnAssign, ast.Expr),
@@ -49,7 +50,7 @@ class Script:
         for (kind, position), array in self.weights.items():
             made = relax.const(tensor_of(array)) if "Const" in kind else tensor_of(array)
             metadata.setdefault(kind, {})[position] = made
-        names = dict.fromkeys(set(dir(builtins)) - {"range"}) | {"__builtins__": {}}
+        names: dict[str, Any] = dict.fromkeys(set(dir(builtins)) - {"range"}) | {"__builtins__": {}}
         names |= {name: _namespace(name) for name in _NAMESPACES}
         names |= {"TypeVar": TypeVar, "metadata": metadata}
         return as_module(tvm.script.from_source(self.text, names))
@@ -58,7 +59,7 @@ class Script:
         """A copy in which the weights and the written constants have had a ``change``."""
         tree = ast.parse(self.text)
         for call in (each for each in ast.walk(tree) if isinstance(each, ast.Call) and each.args):
-            if re.fullmatch(r"R\.const|T\.b?float\d+", dotted(call.func)):
+            if re.fullmatch(r"R\.const|T\.(?:b?float\d+|allocate_const)", dotted(call.func)):
                 for number in (e for e in ast.walk(call.args[0]) if isinstance(e, ast.Constant)):
                     if isinstance(number.value, int | float):
                         number.value = change(np.array(number.value)).item()
@@ -70,10 +71,12 @@ def script_of(module: Module) -> Script:
     listing = graph_of(module).listing
     syntax = Syntax(listing.source)
     tree = ast.Module([e for e in syntax.statements if not isinstance(e, ast.ImportFrom)], [])
+    for each in (e for e in tree.body if isinstance(e, ast.ClassDef)):
+        each.decorator_list = [ast.parse("I.ir_module", mode="eval").body]  # It has many spellings.
     for stray in _strays(tree):
         why = f"`{shortened(ast.unparse(stray))}` is not plain TVMScript, and TVM would run it"
         raise listing.source.error(syntax.start(stray), f"{why}; give live.verify TVM's module")
-    text, weights = ast.unparse(tree), {}
+    text, weights = parsable(ast.unparse(tree)), {}
     for kind, position in re.findall(r"\bmetadata\['([\w.]+)'\]\[(\d+)\]", text):
         reference = f'metadata["{kind}"][{position}]'
         if not (listing.metadata and listing.metadata.holds_constant(reference)):
@@ -81,6 +84,11 @@ def script_of(module: Module) -> Script:
             raise RelayIdxError(f"{module.name} has no array for {reference}; {advice}")
         weights[kind, int(position)] = listing.metadata.constant(reference)
     return Script(text, weights)
+
+
+def parsable(text: str) -> str:
+    """A text with numbers for the infinities and NaNs, which TVM prints but does not read."""
+    return re.sub(r"""(?<=R\.const\()["'](-?inf|nan)["']""", lambda each: _NUMBERS[each[1]], text)
 
 
 def tensor_of(array: Array, device: Any = None) -> Any:

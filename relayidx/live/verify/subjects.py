@@ -208,7 +208,7 @@ def _with_shapes(live: Callable[[], Any], shapes: Shapes) -> Any:
 
 def _with_sizes(mod: Any, shapes: Shapes) -> Any:
     """A module of Relax in which the symbolic dims of the inputs have the sizes of these shapes."""
-    ports, sizes = parse(exact_text(mod, show_meta_data=False)).main.params, {}
+    ports, sizes = parse(exact_text(mod, show_meta_data=False)).main.params, dict[Any, int]()
     for port, var in zip(ports, mod["main"].params, strict=True):
         if port.name in shapes:
             pairs = zip(type_of(var).shape or (), shapes[port.name], strict=False)
