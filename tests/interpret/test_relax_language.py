@@ -111,6 +111,19 @@ def test_what_a_call_may_overwrite_has_no_value(write):
     assert debug.check(debug.load_run(model, recorded), {"x": X}).faulty == []
 
 
+@pytest.mark.parametrize(
+    ("made", "is_view"),
+    [
+        ('R.astype(y, "float16")', False),
+        (f"R.call_tir(cls.f, (y,), {FIXED})", False),
+        ('R.call_tir(cls.f, (y,), R.Tensor((6,), "float32"))', True),
+    ],
+)
+def test_a_write_reaches_back_only_through_what_may_be_a_view(made, is_view):
+    body = f'y = R.abs(x)\nz = {made}\nR.call_packed("fill", z)\nreturn y'
+    assert ("y" in relayidx.evaluate(parsed(body, f"x: {FIXED}"), {"x": X}).skipped) == is_view
+
+
 def test_a_pure_call_overwrites_nothing():
     call = f'z = R.call_dps_packed("f", (y,), {FIXED})\nw = R.call_pure_packed("f", y)'
     run = relayidx.evaluate(parsed(WRITTEN.format(call), f"x: {FIXED}"), {"x": X})

@@ -135,6 +135,7 @@ def test_a_body_has_the_value_that_it_says(body, wanted):
         (nest("B[i, j] = __import__('os').abort()"), "it has `__import__("),
         ("v = 0\n" + nest("v = v + 1", "B[i, j] = v"), "it assigns to v twice"),
         ("C = T.alloc_buffer((2, 3), strides=(1, 2))", "it has `T.alloc_buffer("),
+        (nest("C = T.alloc_buffer((2, 3))"), "it has `T.alloc_buffer("),
         (nest("B[i, j] = T.round(A[i, j])"), "the way to round a half"),
         ("T.evaluate(0)", "it has `T.evaluate(0)`"),
     ],
