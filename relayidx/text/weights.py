@@ -87,7 +87,8 @@ def _blanked(encoded: bytes) -> memoryview:
     codes = np.frombuffer(encoded, "uint8")
     steps = (codes == ord("\\")).view("uint8")
     steps *= ord("\\") - ord(" ")
-    return np.subtract(codes, steps, out=steps).data
+    np.subtract(codes, steps, out=steps)
+    return memoryview(steps)
 
 
 def set_aside(stream: IO[bytes], name: str) -> tuple[bytes, list[Span]]:
