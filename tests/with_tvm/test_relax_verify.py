@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from importlib import import_module
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -207,6 +208,13 @@ def test_an_opaque_call_is_said():
     assert (found.status, "opaque" in found.report()) == ("unknown", True)
 
 
+def test_a_kernel_in_a_branch_is_judged_by_the_outputs():
+    lines = ["if R.const(True):", "    y = R.sum(x)", "else:", "    y = R.max(x)", "return y"]
+    found = live.verify(text(*lines))
+    assert found.status == "ok"
+    assert any("only by the values after" in note for note in found.notes)
+
+
 def test_params_become_constants():
     def build(mod):
         assert len(mod["main"].params) == 1
@@ -334,7 +342,9 @@ def with_sigmoid(monkeypatch, make):
     monkeypatch.setattr(importer, "_impl_v13", convert, raising=False)
 
 
-def test_the_users_own_import_is_verified_and_its_weights_stay_secret(tmp_path):
+def test_the_users_own_import_is_verified_and_its_weights_stay_secret(tmp_path, monkeypatch):
+    mapping = SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE={1: X.dtype})  # TVM 0.19 needs it.
+    monkeypatch.setitem(sys.modules, "onnx.mapping", mapping)
     onnx, importer = pytest.importorskip("onnx"), import_module("tvm.relax.frontend.onnx")
     mod = importer.from_onnx(onnx.load(onnx_model(tmp_path)), keep_params_in_input=True)
     bare, params = relax.frontend.detach_params(mod)

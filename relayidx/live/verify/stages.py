@@ -215,7 +215,7 @@ class _BuiltRelax(_Built):
             if name in keys or name == build.OUTPUTS:
                 tied = f"{keys[name]}{dot}{position}" if name in keys else f"output_{position}"
                 values[tied] = array
-        calls = kernels.kernel_calls(dumps[-1])
+        calls = (each for each in dumps[-1].find() if each.kind == "call" and kernel_of(each))
         untied = [kernel_of(each) for each in calls if each not in ties]
         if untied:
             names = comma_list(dict.fromkeys(untied), 200)
