@@ -143,11 +143,11 @@ def _decoded(data: bytes, name: str, weights: Weights | None) -> Input:
     return found
 
 
-def _slice(data: bytes, span: Span) -> bytes:
-    return data[span[0] : sum(span)]
+def _slice(data: bytes, span: Span) -> bytearray:
+    return bytearray(memoryview(data)[span[0] : sum(span)])
 
 
-def _read_again(name: str, expected: os.stat_result, span: Span) -> bytes:
+def _read_again(name: str, expected: os.stat_result, span: Span) -> bytearray:
     with open_binary(name) as stream:
         now = os.fstat(stream.fileno())
         if (now.st_size, now.st_mtime_ns) != (expected.st_size, expected.st_mtime_ns):

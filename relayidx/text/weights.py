@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import IO
+from io import BufferedIOBase
+from typing import IO, cast
 
 from relayidx import limits
 from relayidx.errors import LimitError
@@ -39,7 +40,7 @@ def digest_of(content: bytes | bytearray | memoryview) -> str:
 class Weights:
     """The tensors of a metadata section, by the entries that stand for them in its JSON."""
 
-    def __init__(self, spans: Sequence[Span] = (), read: Callable[[Span], bytes] | None = None):
+    def __init__(self, spans: Sequence[Span] = (), read: Callable[[Span], bytearray] | None = None):
         self._spans = spans
         self._read = read
 
@@ -61,7 +62,8 @@ class Weights:
         encoded = self._encoded(entry, size)
         if b"\\" in encoded:  # The newer JSON of Relax has three characters for a slash.
             if not size:
-                return pybase64.b64decode_as_bytearray(_blanked(encoded))
+                _blank_backslashes(encoded)
+                return pybase64.b64decode_as_bytearray(encoded)
             encoded = self._encoded(entry, 3 * size).replace(rb"\\/", b"/")[:size]
         # Only a post that was wrapped has blanks to skip, and looking for others is slow.
         return pybase64.b64decode_as_bytearray(encoded, validate=b" " not in encoded)
@@ -69,26 +71,25 @@ class Weights:
     def digest(self, entry: str) -> str:
         return digest_of(self.decoded(entry))
 
-    def _encoded(self, entry: str, most: int | None = None) -> bytes:
+    def _encoded(self, entry: str, most: int | None = None) -> bytearray:
         """The base64 of one entry, or at ``most`` so many characters of one that was set aside."""
         found = _PLACEHOLDER.fullmatch(entry)
         if found is None:  # A post may have wrapped it, so that only its start was set aside.
-            return self.restored(entry).encode()
+            return bytearray(self.restored(entry).encode())
         if self._read is None or int(found[1]) >= len(self._spans):
-            return entry.encode()
+            return bytearray(entry.encode())
         offset, size = self._spans[int(found[1])]
         return self._read((offset, min(size, most or size)))
 
 
-def _blanked(encoded: bytes) -> memoryview:
-    """With blanks for backslashes. To skip those is many times as fast as to remove either."""
+def _blank_backslashes(encoded: bytearray) -> None:
+    """Put blanks in their place. To skip those is many times as fast as to remove either."""
     import numpy as np
 
     codes = np.frombuffer(encoded, "uint8")
-    steps = (codes == ord("\\")).view("uint8")
-    steps *= ord("\\") - ord(" ")
-    np.subtract(codes, steps, out=steps)
-    return memoryview(steps)
+    for start in range(0, len(codes), _LONG_CHUNK):
+        chunk = codes[start : start + _LONG_CHUNK]
+        chunk -= (chunk == ord("\\")).view("uint8") * np.uint8(ord("\\") - ord(" "))
 
 
 def set_aside(stream: IO[bytes], name: str) -> tuple[bytes, list[Span]]:
@@ -115,9 +116,12 @@ def set_aside(stream: IO[bytes], name: str) -> tuple[bytes, list[Span]]:
     return bytes(kept), spans
 
 
-def read_span(stream: IO[bytes], span: Span) -> bytes:
+def read_span(stream: IO[bytes], span: Span) -> bytearray:
+    """Some bytes of a stream. They can be changed in place, which saves a copy of a weight."""
     stream.seek(span[0])
-    return stream.read(span[1])
+    content = bytearray(span[1])
+    del content[cast(BufferedIOBase, stream).readinto(content) :]
+    return content
 
 
 def _end_of_string(stream: IO[bytes], start: int) -> int:
