@@ -344,6 +344,11 @@ def require_relay(module: Module, job: str) -> None:
     graph_of(module).listing.require_relay(job)
 
 
+def hides_makers(module: Module) -> bool:
+    """Whether statements write into buffers, so that the bindings do not show who makes a value."""
+    return bool(graph_of(module).listing.hides_makers)
+
+
 def require_makers(module: Module) -> None:
     """Refuse a question about all edges, if the bindings do not show who makes each value."""
     graph = graph_of(module)

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from relayidx import Module
+from relayidx.edit.tvm_script import parsable
 from relayidx.files import Content, PathLike, creating_folder, write_together
 from relayidx.live.objects import relay
 from relayidx.live.verify.build import Recipe
@@ -19,7 +20,6 @@ from relayidx.live.verify.disguise import disguises
 from relayidx.live.verify.findings import Finding
 from relayidx.live.verify.isolation import Crash
 from relayidx.live.verify.reproduction import Exhibit, RelaxReproduction, Reproduction
-from relayidx.live.verify.script import parsable
 from relayidx.pretty import WIDTH, listed
 from relayidx.runs.storage.files import as_npz
 from relayidx.words import shortened

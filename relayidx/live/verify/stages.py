@@ -16,7 +16,7 @@ from relayidx.debug.result import tensor_name
 from relayidx.debug.verdicts.arithmetic import names_a_node, tolerances_by_node
 from relayidx.debug.verdicts.faults import evidence
 from relayidx.graph import flow
-from relayidx.graph.module import graph_of
+from relayidx.graph.module import hides_makers
 from relayidx.live.run import run as live_run
 from relayidx.live.verify import build, kernels
 from relayidx.live.verify.findings import Finding, Inputs, Record, in_copy, in_model
@@ -228,7 +228,7 @@ class _BuiltRelax(_Built):
         """The dumps from the last with operators, or of an allowed pass, to the last kernels."""
         dumps, nths = self.dumps, list[int]()
         for nth, title in self._search.revisions:
-            if graph_of(dumps[nth]).listing.hides_makers:
+            if hides_makers(dumps[nth]):
                 break
             is_allowed = {title, *log.heading_of(dumps[nth]).within} & {*self.trial.allow}
             nths = [nth] if is_allowed else [*nths, nth]

@@ -13,7 +13,7 @@ import tvm
 
 from relayidx import Module, RelayIdxError, load, parse
 from relayidx.edit.shrinking import whole
-from relayidx.graph.module import graph_of, require_makers
+from relayidx.graph.module import require_makers
 from relayidx.interpret.draws import Draws
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import typed
@@ -157,7 +157,7 @@ def _relax_subject(
     pairs = [*zip(free, module.main.params, strict=True)]
     names = {feed.key_of(ours): theirs.name for ours, theirs in pairs}
     renamed = {names.get(key) or key: value for key, value in inputs.items()}
-    if is_text and len({graph_of(each).listing.source.text for each in (shown, module)}) > 1:
+    if is_text and shown.astext(metadata=False) != module.astext(metadata=False):
         values = Draws(module, renamed).first.inputs()
         own = {**params, **{str(a.name): values[b.name] for a, b in pairs if b.name in values}}
         _require_one_program(shown, own, module, values)
