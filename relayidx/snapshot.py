@@ -63,8 +63,8 @@ class _RelayExtension(SingleFileSnapshotExtension):
 
     def serialize(self, data: Any, **_: Any) -> str:
         self._live = None
-        if isinstance(data, Module) or not (hasattr(data, "astext") or hasattr(data, "script")):
-            return self._text_of(data)
+        if isinstance(data, Module) or not hasattr(data, "astext"):
+            return self._text_of(data.script(show_meta=True) if hasattr(data, "script") else data)
         from relayidx.live import exact_text, objects
 
         self._live = None if objects.is_relax(data) else data

@@ -9,7 +9,7 @@ import numpy as np
 import tvm
 
 from relayidx import Module, Reference, RelayIdxError, Run, debug, parse
-from relayidx.graph.module import graph_of, require_makers, several
+from relayidx.graph.module import hides_makers, require_makers, several
 from relayidx.interpret.feed import conformed
 from relayidx.live import relax_vm
 from relayidx.live.names import named
@@ -124,7 +124,7 @@ def _of_relax(
         raise RelayIdxError(f"{main} is called in the module, so its bindings have many values")
     if indices is not None:
         wanted = [_top_level_index(printed, each) for each in several(indices)]
-    elif has_result and graph_of(printed).listing.hides_makers:
+    elif has_result and hides_makers(printed):
         wanted = []
     else:
         wanted = [node.key for node in printed if node.owner is main and node.kind != "function"]

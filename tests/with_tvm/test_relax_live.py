@@ -172,6 +172,7 @@ def test_inputs_go_by_printed_name_or_by_hint():
         ({"p.0": X}, {"p_0": 3 * X}),
         ({"p.0": X}, {"main": [3 * X]}),
         ({"p_0": X}, {"main": [3 * X]}),
+        ({}, {"main": [X, 3 * X]}),
     ]:
         close(live.capture(mod, inputs, params=params)["a"], -2 * X)
     twins = module(lambda bind, p, q: bind(op.subtract(p, q)), ("p", type_), ("p", type_))
@@ -235,6 +236,7 @@ class Module:
             q = R.negative(x)
         R.assert_op(R.const(True))
         nothing = R.null_value()
+        pair = (x, nothing)
         unused = R.exp(x)
         return q
 """
@@ -247,7 +249,7 @@ def test_branches_calls_and_statements(flag, expected):
     close(run["q"], expected)
     close(run["unused"], np.exp(X))
     assert debug.check(run).status == "ok"
-    assert "nothing" not in live.capture(mod, inputs)
+    assert not {"nothing", "pair"} & live.capture(mod, inputs).keys()
     with pytest.raises(RelayIdxError, match="no tensor, shape or number is in nothing"):
         live.capture(mod, inputs, indices=["nothing"])
 
