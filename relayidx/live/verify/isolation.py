@@ -20,6 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
+import psutil
 import tvm
 
 from relayidx.errors import RelayIdxError
@@ -164,25 +165,23 @@ class Isolation:
         # A worker of a multiprocessing.Pool may not start a Process, but it may fork.
         if not (pid := os.fork()):
             _in_the_fork(job, theirs)
-        statuses: list[int] = []
+        process = psutil.Process(pid)
         try:
             theirs.close()
-            result = self._awaited(doing, pid, ours, statuses)
+            result = self._awaited(doing, process, ours)
         finally:
             ours.close()
-            _kill(pid, is_gone=bool(statuses))
-            status = os.waitstatus_to_exitcode(statuses[0] if statuses else os.waitpid(pid, 0)[1])
+            status = _ended(process)
         if isinstance(result, RelayIdxError):
             raise result
         return ended_by(status) if result is EOFError else result
 
-    def _awaited(self, doing: str, pid: int, pipe: Connection, statuses: list[int]) -> Any:
-        """What the fork sends. If it is seen to end first, its status is added to ``statuses``."""
+    def _awaited(self, doing: str, process: psutil.Process, pipe: Connection) -> Any:
         deadline = time.monotonic() + self._timeout
         while not pipe.poll(min(_TICK, self._timeout)):
             self.announce(doing)
-            if (ended := os.waitpid(pid, os.WNOHANG))[0]:  # What it started may hold the pipe open.
-                statuses.append(ended[1])
+            # What it started may hold the pipe open.
+            if process.status() == psutil.STATUS_ZOMBIE and not pipe.poll():
                 return EOFError
             if time.monotonic() > deadline:
                 return Crash(f"it was stopped after {self._timeout:g} seconds", is_hang=True)
@@ -192,17 +191,17 @@ class Isolation:
             return EOFError
 
 
-def _kill(pid: int, *, is_gone: bool) -> None:
-    """Kill a fork with its group. Only psutil finds the descendants that have left the group."""
-    others = [] if is_gone else [pid]
-    with suppress(ImportError):  # TVM no longer brings it along.
-        import psutil
-
+def _ended(process: psutil.Process) -> int:
+    """Kill a fork with its group and its descendants, and give its exit code."""
+    descendants = []
+    with suppress(psutil.Error):
+        descendants = process.children(recursive=True)
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    for each in (process, *descendants):
         with suppress(psutil.Error):
-            others += [each.pid for each in psutil.Process(pid).children(recursive=True)]
-    for each in (-pid, *others):
-        with suppress(OSError):
-            os.kill(each, signal.SIGKILL)
+            each.kill()
+    return os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
 
 
 def _in_the_fork(job: Callable[[], Any], parent: Connection) -> NoReturn:
