@@ -110,8 +110,7 @@ def lifetimes(function: Function, storage: Storage) -> list[Lifetime]:
 
 def gaps_in(function: Function) -> Iterator[tuple[Node, str]]:
     """What the text leaves out of a function, in words, each with the nearest node."""
-    graph, own = unwrap(function)
-    listing = graph.listing
+    listing = unwrap(function)[0].listing
     for node in [*postorder(function.dependencies, _needed_by), function]:
         if node.kind == "missing":
             what = "a list of operands is cut short" if is_dots(node) else f"{node} is not shown"
@@ -121,13 +120,6 @@ def gaps_in(function: Function) -> Iterator[tuple[Node, str]]:
                 yield node, NO_RESULT
             for dots in (e for e in listing.numbering.statements[scope] if isinstance(e, Elided)):
                 yield node, f"lines are left out at line {listing.line_of(dots)}"
-    if listing.language == "Relax":  # Its lines of dots are kept only as notes.
-        starts = [listing.source.line(e.pos) for e in listing.program.definitions if e.pos >= 0]
-        first = listing.source.line(own.pos)
-        end = min((line for line in starts if line > first), default=float("inf"))
-        for note in listing.notes:
-            if "lines are left out" in note.message and first <= (note.line or 0) < end:
-                yield function, f"lines are left out at line {note.line}"
 
 
 def _last_uses(function: Function, positions: dict[Node, int]) -> dict[Part, int]:

@@ -24,6 +24,8 @@ RELAY = main("%0 = abs(%x);\n%1 = exp(%0);\nadd(%0, %1)", "%x: Tensor[(4, 4), fl
         (RELAX.replace("(a, b)", "(a, ...)"), "cut short"),
         (RELAX.replace("return c", ""), "stops before its result"),
         (RELAY.replace("%1 = exp(%0);", ""), "%1 is not shown"),
+        (RELAX.replace("    b:", "    # 40 lines omitted\n    b:"), "lines are left out at line 4"),
+        (RELAX.replace("    b:", "# ...\n    b:"), "lines are left out at line 4"),
         (RELAY.replace("%1 =", "...\n%1 ="), "lines are left out at line"),
         (RELAY.partition("add")[0], "stops before its result"),
     ],

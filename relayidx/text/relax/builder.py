@@ -205,8 +205,8 @@ class _Builder:
         if is_branch and lines and isinstance(lines[-1], ir.Expr) and lines[-1] in self._bindings:
             result = lines[-1]
         lets = [each for each in lines if isinstance(each, ir.LetBinding)]
-        values = (each for each in lines if isinstance(each, ir.Expr) and each is not result)
-        body = ir.Body(lets, result, [each for each in values if each not in self._used])
+        values = (e for e in lines if not isinstance(e, ir.LetBinding | ir.Elided))
+        body = ir.Body(lets, result, [e for e in values if e is not result and e not in self._used])
         self._numbering.statements[body] = lines
         return body
 
@@ -233,7 +233,8 @@ class _Builder:
                 case ast.Expr(ast.Call() as value):
                     self._assign(each, "", value)
                 case ast.Expr(ast.Constant(value)) if value is Ellipsis:
-                    self._note(self._syntax.start(each), "some lines are left out")
+                    self._note(at := self._syntax.start(each), "some lines are left out")
+                    self._lines.append(ir.Elided(at, "..."))
                 case ast.FunctionDef():
                     self._inner_function(each)
                 case ast.If():

@@ -165,7 +165,7 @@ class _Scanner:
         """The statements from a line on."""
         text = self._text
         while True:
-            if line.text and line.text[0] != "#":
+            if line.text and (line.text[0] != "#" or DOTS.fullmatch(line.text)):
                 if re.fullmatch(r'```.*|"""[,)]*', line.text):
                     return
                 yield (line := layout.statement(text, line))

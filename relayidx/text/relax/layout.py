@@ -18,7 +18,8 @@ _TOKEN = re.compile(
 )
 _DEPTH = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 DOTS = re.compile(
-    r"(?i)[(\[<]?\.{3}(?:[^=]*)|\W*(?:snip(?:ped)?|(?:\w+ ){0,3}omitted|truncated)\W*"
+    r"(?i)[(\[<]?\.{3}(?:[^=]*)|[^\w#]*(?:snip(?:ped)?|(?:\w+ ){0,3}omitted|truncated)\W*"
+    r"|#\W*(?:\.{3}|snip(?:ped)?|(?:\w+ ){0,2}(?:line|layer|block)s (?:omitted|truncated))\W*"
 )
 # lv: R.Tensor((2,), dtype="int8") = R.nn.re    and all that is shorter
 _STOPS_EARLY = re.compile(
