@@ -174,17 +174,22 @@ class RelaxWriter:
 
     def _scope(self, body: ir.Body, indent: int, *, is_branch: bool = False) -> None:
         blocks: list[tuple[int | None, list[ir.Expr]]] = []
-        for expr in self._listing.bound_in(body):
-            if not blocks or blocks[-1][0] != self._bindings[expr].dataflow:
-                blocks.append((self._bindings[expr].dataflow, []))
-            blocks[-1][1].append(expr)
+        for line in self._listing.numbering.statements[body]:
+            if isinstance(line, ir.Elided):
+                blocks = blocks or [(None, [])]
+                blocks[-1][1].append(line)
+            elif isinstance(line, ir.Expr) and line in self._bindings:
+                if not blocks or blocks[-1][0] != self._bindings[line].dataflow:
+                    blocks.append((self._bindings[line].dataflow, []))
+                blocks[-1][1].append(line)
         for dataflow, bound in blocks:
             if dataflow is None:
                 self._statements(bound, indent)
                 continue
             self._write(indent, "with R.dataflow():")
             self._statements(bound, indent + _STEP)
-            outputs = (e for e in bound if self._bindings[e].leaves_its_block and self._is_kept(e))
+            kept = (e for e in bound if e in self._bindings and self._is_kept(e))
+            outputs = (each for each in kept if self._bindings[each].leaves_its_block)
             if names := [*map(self._name, outputs)]:
                 self._write(indent + _STEP, "R.output(", names, tail=")")
         if is_branch or body.result is None:
@@ -201,7 +206,7 @@ class RelaxWriter:
             together[expr.operands[0] if isinstance(expr, ir.GetItem) else None].append(expr)
         for expr in bound:
             whole = expr.operands[0] if isinstance(expr, ir.GetItem) else expr
-            if not self._is_kept(expr):
+            if isinstance(expr, ir.Elided) or not self._is_kept(expr):
                 self._dots(indent)
             elif self._listing.is_in_place(whole) and len(fields := together[whole]) > 1:
                 if expr is next(filter(self._is_kept, fields)):

@@ -43,6 +43,12 @@ def test_there_is_no_total_across_a_gap(text, gap):
             ask()
 
 
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_the_pretty_form_keeps_a_gap(name):
+    module = relayidx.parse(RELAX.replace(f"    {name}:", f"    ...\n    {name}:"))
+    assert relayidx.summary(relayidx.parse(module.pretty())).calls is None
+
+
 def test_a_gap_counts_only_in_a_function_that_runs():
     other = RELAX.replace("main", "other").replace("    b:", "    ...\n    b:")
     for text, calls in [(RELAX, 3), (RELAX.replace("R.exp(a)", "Module.other(a, a)"), None)]:
