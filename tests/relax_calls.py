@@ -49,6 +49,14 @@ _POOLS = (
     "x2, [2, 3], [2, 2], [0, 1, 0, 0], ceil_mode=True, count_include_pad=True",
     'nhwc, (2, 2), layout="NHWC"',
 )
+_ASYMMETRIC = 'method="nearest_neighbor", coordinate_transformation_mode="asymmetric"'
+# These depend on the version, which a text with metadata shows.
+BY_VERSION = [
+    'quantize(R.const([0.5, 1.5, 2.5]), R.const(1.0), R.const(0, "int8"), 0, "int16")',
+    f"image.resize2d(x2, (10, 8), {_ASYMMETRIC})",
+    f'image.resize2d(x2, (10, 8), {_ASYMMETRIC}, rounding_method="ceil")',
+    'image.resize2d(x2, (2, 2), method="nearest_neighbor")',
+]
 BOTH = [
     *_each("abs asinh atan ceil cos cosh erf exp floor negative sigmoid sign sin sinh", "a"),
     *_each("tan tanh nn.relu nn.leakyrelu flatten permute_dims zeros_like ones_like", "a"),
@@ -207,6 +215,11 @@ WITHOUT_VALUES = [
     "arange(5, 0, -2)",
     'nn.max_pool2d(x2, 2, out_layout="NHWC")',
     'image.resize2d(x2, (2, 2), method="nearest_neighbor")',
+    f"image.resize2d(x2, (10, 8), {_ASYMMETRIC})",
+    f'image.resize2d(x2, (10, 8), {_ASYMMETRIC}, rounding_method="ceil")',
+    'arange(0.5, 4, 1.5, "int32")',
+    *_each("variance std", "bytes, 1"),
+    'dequantize(bytes, R.const(0.5), R.const(1.5, "float16"))',
     "nn.attention(q, k, val, window_size=1)",
     'zeros_like(a, "int32")',
 ]

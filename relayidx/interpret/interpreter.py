@@ -191,6 +191,8 @@ class _Interpreter:
         if not flow.has_line(node):
             return self._leaf(node, frame)
         if flow.is_cut(node):
+            if node.kind == "var":  # So TVM prints one that a pass has left unbound.
+                return Stopped(node, "the text declares it, but nothing computes it")
             return Stopped(node, "its operands are cut short")
         if node.kind == "call":
             return (yield from self._call(node, frame))
@@ -309,11 +311,12 @@ def _named_call(call: Node, operands: list[Any], apply: Apply, sizes: dict[str, 
     types: list[Type | None] = [*map(type_of, operands)]
     try:
         if call.op in tir.CALLS:
-            return tir.tir_value(call, operands, sizes, lambda *a: apply(call, tir.step(*a)))
+            return tir.tir_value(call, operands, sizes, lambda *a: apply(call, ready_call(*a)))
         ready = ready_call(op, operands, attributes_of(call, types))
         if contradict(call.type, ready.type):
             return Stopped(call, f"our {op} gives {ready.type}, but the text has {call.type}")
-        ready.is_constant = lambda at: flow.is_constant(for_record(call, call.operands)[at])
+        if not flow.is_relax(call):  # Newer versions of TVM divide by a constant exactly.
+            ready.is_constant = lambda at: flow.is_constant(call.operands[at])
         return apply(call, ready)
     except tir.OpaqueError as error:
         return Stopped(call, str(error))

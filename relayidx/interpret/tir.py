@@ -22,9 +22,8 @@ from relayidx.interpret.symbols import with_sizes, with_symbols
 from relayidx.interpret.type_algebra import contradict
 from relayidx.interpret.values import leaves
 from relayidx.ir.types import Dim, TensorType, TupleType, flattened
-from relayidx.ops import OpCall
 from relayidx.ops.arrays import require_moderate, type_of
-from relayidx.ops.registry import MISFITS, computed, ready_call
+from relayidx.ops.registry import MISFITS, run_op
 from relayidx.tensors import numpy_dtype
 from relayidx.text.relax.spelling import argument
 from relayidx.text.relax.syntax import Syntax, dotted
@@ -47,7 +46,7 @@ _SAME_NAME = """abs acos acosh asin asinh atan atanh bitwise_and bitwise_not bit
 ceil cos cosh erf exp floor isfinite isinf isnan log log10 log2 rsqrt sigmoid sin sinh sqrt
 tan tanh trunc"""
 _INTRINSICS = {name: name for name in _SAME_NAME.split()} | {
-    "max": "maximum", "min": "minimum", "fabs": "abs", "pow": "power", "round": "R.round",
+    "max": "maximum", "min": "minimum", "fabs": "abs", "pow": "power",
     "Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide",
     "truncdiv": "trunc_divide", "truncmod": "mod", "Mod": "mod", "fmod": "mod",
     "FloorDiv": "floor_divide", "floordiv": "floor_divide",
@@ -97,13 +96,6 @@ def tir_value(
     return tuple(values) if isinstance(result, TupleType) else values[0]
 
 
-def step(op: str, operands: Sequence[Any], attrs: dict[str, Any]) -> OpCall:
-    """The ready call for one step on arrays."""
-    ready = ready_call(op, operands, attrs)
-    ready.is_constant = lambda at: isinstance(operands[at], Fixed)
-    return ready
-
-
 @lru_cache(256)
 def _parsed(text: object) -> ast.FunctionDef:
     if not isinstance(text, str) or "prim_func" not in text.partition("def ")[0]:
@@ -129,6 +121,13 @@ def _head(node: Any) -> str:
 
 def _items(node: Any) -> list[Any]:
     return node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
+
+
+def _halves(function: ast.FunctionDef) -> str:
+    """Where ``T.round`` takes a half. TVM renamed its blocks just before it changed that."""
+    if any(_head(each) == "block" for each in ast.walk(function)):
+        return "away"
+    return "even" if "s_tir=True" in ast.unparse(function.decorator_list[0]) else ""
 
 
 def _unknown(node: ast.AST) -> OpaqueError:
@@ -224,8 +223,12 @@ class _Walk:
                     self._statements(line.body)
                 case ast.Assign([ast.Subscript(ast.Name(name), at)], value):
                     self._store(name, self._indices(at), self._value(value))
-                case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                case ast.Assign([target], value):
                     self._bind([each.id for each in _items(target)], value)
+                case ast.AnnAssign(ast.Name(name), declared, ast.expr() as value):
+                    self._bind([name], value)
+                    if _DTYPE.findall(ast.unparse(declared)) != [self._dtype(self._scalars[name])]:
+                        raise _unknown(line)
                 case _ if not (isinstance(line, ast.Expr) and _head(line.value) in _REMARKS):
                     raise _unknown(line)
             if not self._extents:
@@ -248,7 +251,8 @@ class _Walk:
         loops: dict[str, ast.expr] = {}
         while len(body) == 1 and isinstance(body[0], ast.For):
             names, call = [each.id for each in _items(body[0].target)], cast(Any, body[0].iter)
-            if _head(call) not in ("grid", "range", "serial") or len(call.args) != len(names):
+            is_plain = _head(call) in ("grid", "range", "serial") and not call.keywords
+            if not is_plain or len(call.args) != len(names):
                 raise _unknown(body[0])
             loops, body = loops | dict(zip(names, call.args, strict=True)), body[0].body
         self._extents, outer = tuple(map(self._size, loops.values())), dict(self._scalars)
@@ -323,6 +327,8 @@ class _Walk:
                 return self._scalars[name]
             case ast.Subscript(ast.Name(name), at):
                 return self._load(name, self._indices(at))
+            case ast.BinOp() if not any(isinstance(each, ast.Name) for each in ast.walk(node)):
+                raise _unknown(node)  # Python would compute it, by other rules.
             case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]) if type(sign) in SIGNS:
                 return self._op(SIGNS[type(sign)], *self._alike(a, b))
             case ast.UnaryOp(sign, a) if type(sign) in SIGNS:
@@ -344,8 +350,9 @@ class _Walk:
                 return self._op("where", choice, *sides)
             case "Cast", [ast.Constant(str(dtype)), value]:
                 return self._cast(self._value(value), dtype)
-            case "nearbyint", [value]:
-                return self._op("R.round", self._value(value), halves="even")
+            case "nearbyint" | "round", [value]:
+                halves = _halves(self._function) if name == "round" else "even"
+                return self._op("R.round", self._value(value), halves=halves)
             case _, [ast.Constant() | ast.UnaryOp() as number] if _DTYPE.fullmatch(name):
                 return _fixed((float if "float" in name else int)(ast.literal_eval(number)), name)
             case _ if name in _INTRINSICS:
@@ -353,11 +360,12 @@ class _Walk:
         raise _unknown(node)
 
     def _alike(self, *nodes: ast.expr) -> list[Any]:
-        """The operands of one operator. People leave the type of a number to its partner."""
+        """The operands of one operator. A bare integer gets the type of a wider partner."""
         values = [*map(self._value, nodes)]
-        for at, (node, dtype) in enumerate(zip(nodes, map(self._dtype, values[::-1]), strict=True)):
-            if isinstance(node, ast.Constant) and ("float" in dtype or type(node.value) is int):
-                values[at] = values[at] if dtype == "bool" else _fixed(node.value, dtype)
+        for at, dtype in enumerate(map(self._dtype, values[::-1])):
+            match nodes[at]:
+                case ast.Constant(int(number)) if "float" in dtype or dtype == "int64":
+                    values[at] = _fixed(number, dtype)
         return values
 
     def _dtype(self, value: Any) -> str:
@@ -373,4 +381,4 @@ class _Walk:
         is_real = any("float" in each for each in (*map(self._dtype, operands), *attrs.values()))
         if (is_real and not self._is_index) or not all(isinstance(e, Fixed) for e in operands):
             return self._emit(op, [*operands], attrs)
-        return _fixed(computed(step(op, operands, attrs)))
+        return _fixed(run_op(op, operands, attrs))

@@ -58,11 +58,12 @@ class Encoding(NamedTuple):
         centred = self.centred_onnx(g, q, "int64")
         return g.Mul(g.cast(centred, "float32"), self.scales_onnx(g, "float32"))
 
-    def encoded_onnx(self, g: OnnxBuilder, x: Tensor, dtype: str) -> Tensor:
-        x = g.cast(x, "float32")
-        if operands := self._linear_operands(g, dtype):
+    def encoded_onnx(self, g: OnnxBuilder, x: Tensor, dtype: str, halves: str = "") -> Tensor:
+        """Unless ``halves`` is ``even`` or ``away``, a half may go either way."""
+        x, to_whole = g.cast(x, "float32"), g.Round if halves == "even" else g.rounded
+        if halves != "away" and (operands := self._linear_operands(g, dtype)):
             return g.QuantizeLinear(x, *operands, axis=self.axis)
-        steps = g.cast(g.rounded(g.Div(x, self.scales_onnx(g, "float32"))), "float64")
+        steps = g.cast(to_whole(g.Div(x, self.scales_onnx(g, "float32"))), "float64")
         zero_point = g.along(self.zero_point, self.axis, self.rank)
         return saturated_onnx(g, g.Add(steps, g.cast(zero_point, "float64")), dtype)
 

@@ -53,7 +53,7 @@ def _quantize(call: OpCall, data: Array, scale: Array, zero_point: Array) -> Any
 
 
 @converts("qnn.quantize")
-def quantize_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, *given: Tensor) -> Tensor:
+def _quantize_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, *given: Tensor) -> Tensor:
     encoding = Encoding(given[0], given[1], call["axis"], call.rank())
     return encoding.encoded_onnx(g, x, call.result.dtype)
 

@@ -106,8 +106,8 @@ def _pooled(a: Values, shape: Shape, *_: Shape) -> Values:
     keys = ("pool_size", "strides", "dilation", "padding")
     windows, strides, gaps, padding = (_listed(a[key]) * 6 for key in keys)
     for at, size in enumerate(sizes):
-        if isinstance(size, int):
-            end = padding[at] + size
+        for each in [size] if isinstance(size, int) else range(strides[at]):  # Any remainder.
+            end = padding[at] + each
             last = end + padding[at + len(sizes)] - (windows[at] - 1) * gaps[at] - 1
             if last + -last % strides[at] >= end:
                 return {"ceil_mode": UNKNOWN}
@@ -127,16 +127,6 @@ def _is_shapeless(shape: Shape | None) -> bool:
 
 def _keeps_layout(a: Values) -> bool:
     return a["out_layout"] in (None, a["layout"])
-
-
-def _resized(a: Values, shape: Shape) -> Values:
-    """Versions of TVM round a tie differently. Pixel centres meet none at a whole factor."""
-    if a["method"] != "nearest_neighbor" or a["rounding_method"] not in ("round", ""):
-        return {}
-    sizes = zip(_listed(a["size"]) * 2, map(by_letter(shape, a["layout"]).get, "HW"), strict=False)
-    is_whole = all(isinstance(old, int) and new % old == 0 for new, old in sizes)
-    is_centred = a["coordinate_transformation_mode"] == "half_pixel"
-    return {} if is_whole and is_centred else {"rounding_method": UNKNOWN}
 
 
 def _window_rows(n: int, axes: str) -> None:
@@ -174,20 +164,19 @@ _row(
     causal_mask=None,
     window_size=None,
 )
-_row(
-    "image.resize2d",
-    "data .size",
-    translate=_resized,
-    roi=[0.0] * 4,
-    layout="NCHW",
-    method="linear",
-    coordinate_transformation_mode="half_pixel",
-    rounding_method="round",
-    cubic_alpha=UNKNOWN,
-    cubic_exclude=0,
-    extrapolation_value=0.0,
-    out_dtype=None,
-)
+_RESIZE: Values = {
+    "roi": [0.0] * 4,
+    "layout": "NCHW",
+    "method": "linear",
+    "coordinate_transformation_mode": "half_pixel",
+    "rounding_method": "round",
+    "cubic_alpha": UNKNOWN,
+    "cubic_exclude": 0,
+    "extrapolation_value": 0.0,
+    "out_dtype": None,
+}
+_row("image.resize2d", "data .size", when=lambda a: a["method"] != "nearest_neighbor", **_RESIZE)
+_row("image.resize2d", "data .size", "R.{}", **_RESIZE)
 _row(
     "image.grid_sample",
     "data grid",
@@ -388,6 +377,13 @@ _row("shape_to_tensor tensor_to_shape", "expr", "copy")
 
 # New tensors
 
+
+def _is_plain_range(a: Values) -> bool:
+    """TVM mistypes a negative step, and makes integers by a step that it has cut itself."""
+    has_fraction = any(isinstance(a[key], float) and a[key] % 1 for key in ("start", "step"))
+    return not (str(a["step"]).startswith("-") or (has_fraction and "int" in str(a["dtype"])))
+
+
 _row("zeros ones", ".shape .dtype", when=_fixed("shape"))
 _row("zeros ones", "shape .dtype", "dyn.{}")
 _row("full", ".shape fill_value", when=_fixed("shape"), dtype=None)
@@ -397,8 +393,7 @@ _row("one_hot", "indices on_value off_value .depth", axis=-1)
 _row("meshgrid", "tensors", when=lambda a: a["indexing"] == "ij", indexing="ij")
 _row("zeros_like ones_like", "x", when=lambda a: a["dtype"] is None, dtype=None)
 _row("full_like", "x fill_value", when=lambda a: a["dtype"] is None, dtype=None)
-# TVM's type for a negative step contradicts its own kernel.
-_row("arange", "start end step", when=lambda a: not str(a["step"]).startswith("-"), dtype=None)
+_row("arange", "start end step", when=_is_plain_range, dtype=None)
 
 
 def relax_defaults(op: str, attrs: Mapping[str, Any] | None = None) -> Values:

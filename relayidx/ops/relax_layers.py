@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from relayidx.ir.types import TensorType, Type
-from relayidx.ops import layers, quantized, reductions
+from relayidx.ops import layers, reductions, resampling
 from relayidx.ops.arrays import Array, along, erf, is_integer, rounded
 from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, UnknownError, like_first
 from relayidx.ops.dims import agreed, axis_in, product
 from relayidx.ops.elementwise import SMOOTH, sigmoid, smooth
-from relayidx.ops.encoding import saturated
+from relayidx.ops.encoding import Encoding, saturated
 from relayidx.ops.registry import Fact, alike, converts, delegated, operator, variant
 from relayidx.ops.schema import Int, Ints, one_of
 
@@ -141,9 +141,16 @@ def _training_batch_norm_onnx(g: OnnxBuilder, call: OpCall, *operands: Tensor) -
     return value, *(g.Add(g.Mul(a, 1.0 - share), g.Mul(b, float(share))) for a, b in pairs)
 
 
+def _require_floats(call: OpCall) -> None:
+    """TVM's kernels for a spread of integers do not give the type that the call has."""
+    if "float" not in call.tensor().dtype:
+        raise UnknownError("meaning for integers")
+
+
 @alike("R.std", "R.variance", family="", facts=Fact.NORMALISES | Fact.CHANGES_AXES)
 @variant("R.variance", "variance", arguments="x")
 def _variance(call: OpCall, data: Array) -> Any:
+    _require_floats(call)
     mean = delegated(call, "mean", [data], call.attrs.changed({"keepdims": True}))
     variance = delegated(call, "variance", [data, mean], call.attrs)
     return np.sqrt(variance) if call.op == "R.std" else variance
@@ -151,6 +158,7 @@ def _variance(call: OpCall, data: Array) -> Any:
 
 @converts("R.variance R.std")
 def _variance_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
+    _require_floats(call)
     mean = g.ReduceMean(g.single(x), [*reductions.reduced_axes(call)])
     variance = reductions.variance_onnx(g, call, x, mean)
     return g.Sqrt(variance) if call.op == "R.std" else variance
@@ -159,6 +167,7 @@ def _variance_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
 # Roundings. TVM 0.19 takes a half away from zero, and the newest to an even number.
 
 _HALVES = one_of("", "even", "away")
+_WHICH_WAY = "way to round a half"
 
 
 def _steps(call: OpCall, data: Array, scale: Array | None = None, *_: Array) -> Any:
@@ -175,7 +184,7 @@ def _rounded_type(call: OpCall) -> Type:
         with np.errstate(all="ignore"):
             steps = _steps(call, *call.operands)
             if (np.abs(np.rint(steps) - rounded(steps)) == 1).any():
-                raise UnknownError("way to round a half")
+                raise UnknownError(_WHICH_WAY)
     return TensorType(call.shape(), call.out_dtype())
 
 
@@ -186,8 +195,11 @@ def _round(call: OpCall, data: Array) -> Any:
 
 @converts("R.round", wide=True)
 def _round_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
-    to_whole = g.rounded if call.get("halves") == "away" else g.Round
-    return to_whole(x) if g.is_float(x) else x
+    if not g.is_float(x):
+        return x
+    if not (halves := call.get("halves")):
+        raise UnknownError(_WHICH_WAY)
+    return g.rounded(x) if halves == "away" else g.Round(x)
 
 
 @variant("R.quantize", "qnn.quantize", type_rule=_rounded_type, halves=_HALVES)
@@ -198,15 +210,32 @@ def _quantize(call: OpCall, data: Array, scale: Array, zero_point: Array) -> Any
     )
 
 
-converts("R.quantize", ignores="halves")(quantized.quantize_onnx)
+@converts("R.quantize")
+def _quantize_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    encoding = Encoding(scale, zero, call["axis"], call.rank())
+    return encoding.encoded_onnx(g, x, call.result.dtype, call.get("halves", ""))
+
+
+variant("R.image.resize2d", "image.resize2d", halves=_HALVES)(resampling.resize)
+
+
+_HALF_MAX = 65504.0  # TVM saturates a dequantized float16 here.
 
 
 def _dequantized_type(call: OpCall) -> Type:
-    if "int" not in call.tensor().dtype:  # Relax also has floats of 8 bits.
+    if any("int" not in call.tensor(at).dtype for at in (0, 2)):  # Relax also has floats of 8 bits.
         raise UnknownError("meaning for floats")
     return TensorType(call.shape(), call["out_dtype"])
 
 
 @variant("R.dequantize", "qnn.dequantize", type_rule=_dequantized_type)
 def _dequantize(call: OpCall, *operands: Array) -> Any:
-    return delegated(call, "qnn.dequantize", operands, call.attrs)
+    value = delegated(call, "qnn.dequantize", operands, call.attrs)
+    return value.clip(-_HALF_MAX, _HALF_MAX) if call["out_dtype"] == "float16" else value
+
+
+@converts("R.dequantize")
+def _dequantize_onnx(g: OnnxBuilder, call: OpCall, q: Tensor, *given: Tensor) -> Tensor:
+    _dequantized_type(call)  # It refuses floats.
+    value = Encoding(given[0], given[1], call["axis"], call.rank()).decoded_onnx(g, q)
+    return g.Clip(value, -_HALF_MAX, _HALF_MAX) if call["out_dtype"] == "float16" else value

@@ -11,7 +11,7 @@ import numpy as np
 from relayidx.ir.attributes import Attributes
 from relayidx.ir.types import TensorType, Type
 from relayidx.ops.arrays import Array, along, rounded
-from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor
+from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, UnknownError
 from relayidx.ops.dims import SPATIAL, by_letter, fixed, in_layout
 from relayidx.ops.pooling import channels_first, channels_first_onnx, images_of, resized_type
 from relayidx.ops.registry import Fact, converts, delegated, op_call, operator
@@ -88,7 +88,6 @@ def _places(mode: str, old: int, new: int, start: float = 0, end: float = 1) -> 
 
 def _taps(call: OpCall, at: Array, old: int) -> Taps:
     method = call["method"].removeprefix("bi").removeprefix("tri")
-    mode = call["coordinate_transformation_mode"]
     if method == "linear":
         return linear_taps(at)
     if method == "cubic":
@@ -98,12 +97,23 @@ def _taps(call: OpCall, at: Array, old: int) -> Taps:
                 (pixels, weights * ((pixels >= 0) & (pixels < old))) for pixels, weights in taps
             ]
         return [(pixels, weights / sum(each for _, each in taps)) for pixels, weights in taps]
+    return [(_nearest(call, at, old), np.ones((), "float32"))]
+
+
+def _nearest(call: OpCall, at: Array, old: int) -> Any:
+    """The pixel for each place. In Relax, ``halves`` tells which version of TVM picks it."""
+    mode = call["coordinate_transformation_mode"]
     rounding = call.attrs.get("rounding_method", call.defaults["rounding_method"])
-    # TVM divides whole numbers if a 2-D image grows by a whole factor, whatever the rounding.
-    if mode == "asymmetric" and spatial_axes(call) == "HW" and len(at) % old == 0:
-        rounding = "floor"
     rounding = rounding or ("round" if mode == "align_corners" else "floor")
-    return [(_NEAREST[rounding](at), np.ones((), "float32"))]
+    # TVM 0.19 divides whole numbers if a 2-D image grows by a whole factor, whatever the rounding.
+    is_whole = mode == "asymmetric" and spatial_axes(call) == "HW" and len(at) % old == 0
+    older = _NEAREST["floor" if is_whole else rounding](at)
+    if "halves" not in call.defaults or call.get("halves") == "away":
+        return older
+    newer = np.rint(at) if rounding == "round" else _NEAREST[rounding](at)
+    if not call.get("halves") and (older.clip(0, old - 1) != newer.clip(0, old - 1)).any():
+        raise UnknownError("way to pick the nearest pixel")
+    return newer
 
 
 def _resize_type(call: OpCall) -> Type:
@@ -131,7 +141,7 @@ def _outgrows_float32(dtype: str) -> bool:
 
 
 @channels_first
-def _resize(call: OpCall, x: Array) -> Any:
+def resize(call: OpCall, x: Array) -> Any:
     mode, rank = call["coordinate_transformation_mode"], x.ndim - 2
     region = call["roi"] if mode == "tf_crop_and_resize" else [0] * rank + [1] * rank
     x = x.astype("float32") if call.rounds and _outgrows_float32(x.dtype.name) else x
@@ -200,9 +210,9 @@ def _by_quotients(g: OnnxBuilder, x: Tensor, sizes: Tensor, count: int) -> Tenso
 
 
 def _define_resize(name: str, schema: dict[str, Any]) -> None:
-    operator(name, "data", _resize_type, **INTERPOLATES, **schema)(_resize)
+    operator(name, "data", _resize_type, **INTERPOLATES, **schema)(resize)
     # Each of these matters to one method or mode only, whose code reads it.
-    special = "size roi rounding_method cubic_alpha cubic_exclude extrapolation_value"
+    special = "size roi rounding_method halves cubic_alpha cubic_exclude extrapolation_value"
     converts(name, ignores=special)(_resize_onnx)
 
 

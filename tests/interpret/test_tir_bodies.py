@@ -96,6 +96,8 @@ WHOLE = 'T.Cast("int32", A[i, j])'
         (nest('B[i, j] = T.Cast("int8", j) * T.int8(100)'), [[0, 100, -56]] * 2),
         (nest("B[i, j] = T.float16(2049.0)"), np.full((2, 3), 2048)),
         (nest('B[i, j] = T.max(A[i, j], T.float32("-inf"))'), X),
+        (nest("B[i, j] = T.round(A[i, j])"), [[2, -3, 3], [-4, 1, 6]]),
+        (nest("B[i, j] = T.floor(T.float32(41) / T.float32(41))"), np.ones((2, 3))),
         (nest("B[i, j] = T.nearbyint(A[i, j])"), [[2, -2, 3], [-4, 0, 6]]),
         (
             "C = T.alloc_buffer((2, 3))\n" + nest("C[i, j] = -A[i, j]") + nest("B[i, j] = C[1, j]"),
@@ -136,7 +138,11 @@ def test_a_body_has_the_value_that_it_says(body, wanted):
         ("v = 0\n" + nest("v = v + 1", "B[i, j] = v"), "it assigns to v twice"),
         ("C = T.alloc_buffer((2, 3), strides=(1, 2))", "it has `T.alloc_buffer("),
         (nest("C = T.alloc_buffer((2, 3))"), "it has `T.alloc_buffer("),
-        (nest("B[i, j] = T.round(A[i, j])"), "the way to round a half"),
+        (nest("B[i, j] = T.round(A[i, j])").replace("block", "sblock"), "the way to round a half"),
+        (nest("B[0, k] = 0", loops="k in T.serial(3, step=2)"), "it has `for k in T.serial("),
+        (nest("v: T.int32 = A[i, j]", "B[i, j] = v"), "it has `v: T.int32 ="),
+        (nest("B[i, j] = 1 / 2"), "it has `1 / 2`"),
+        (nest('B[i, j] = T.Cast("int8", j) * 100'), "int8 and int32"),
         ("T.evaluate(0)", "it has `T.evaluate(0)`"),
     ],
 )

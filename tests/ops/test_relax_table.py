@@ -83,6 +83,7 @@ def test_an_export_has_the_values_of_tvm():
     from exported import run_onnx
 
     wanted = {c: each for c, each in zip(CALLS, WANTED, strict=True) if "cumprod" not in c}
+    del wanted["round(a)"]
     outputs = iter(run_onnx(relayidx.to_onnx(typed(*wanted)), INPUTS).values())
     found = [[next(outputs) for _ in each] for each in wanted.values()]
     assert differences(wanted, found, wanted.values()) == []
@@ -188,8 +189,44 @@ def test_a_half_is_rounded_only_if_the_text_shows_the_version():
     assert values_of(program([*calls, 'abs(metadata["ir.GenericConst"][0])']), 2) == [2, 2]
     old = r'''metadata = tvm.ir.load_json("""{\"attrs\": {\"tvm_version\": \"0.19.0\"}}""")'''
     assert values_of(f"{old}\n{program(calls)}", 2) == [3, 3]
-    model = relayidx.infer_types(relayidx.parse(f"{old}\n{program(calls[:1])}"))
-    assert [*run_onnx(relayidx.to_onnx(model), INPUTS).values()] == [3]
+    model = relayidx.infer_types(relayidx.parse(f"{old}\n{program(calls)}"))
+    assert [*run_onnx(relayidx.to_onnx(model), INPUTS).values()] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("call", "type_", "reason"),
+    [
+        ("round(a)", '(2, 3), "float32"', "way to round a half"),
+        ("std(i)", '(), "int32"', "meaning for integers"),
+        ("dequantize(bytes, v, R.astype(v, 'float16'))", '(2, 2), "float32"', "meaning for floats"),
+        (
+            "nn.max_pool1d(u, [1], [2], ceil_mode=True, layout='NWC')",
+            'ndim=3, dtype="float32"',
+            "ceil_mode",
+        ),
+    ],
+)
+def test_an_export_refuses_what_may_have_another_value(call, type_, reason):
+    pytest.importorskip("onnx_ir")
+    text = with_symbols(program([call])).replace("y0 =", f"y0: R.Tensor({type_}) =")
+    with pytest.raises(relayidx.RelayIdxError, match=reason):
+        relayidx.to_onnx(relayidx.parse(text))
+
+
+def test_the_corners_of_arithmetic_are_those_of_the_newest_tvm():
+    from exported import run_onnx
+
+    calls = [
+        "floor(R.divide(R.const(41.0), R.const(41.0)))",  # Its reciprocal would give 0.
+        'dequantize(R.const(99, "int8"), R.const(1e3), R.const(0, "int8"), out_dtype="float16")',
+    ]
+    assert values_of(program(calls), 2) == [1, 65504]
+    assert [*run_onnx(relayidx.to_onnx(typed(*calls)), INPUTS).values()] == [1, 65504]
+
+
+def test_a_variable_that_a_pass_has_left_unbound_is_called_so():
+    text = program(["exp(lv)"]).replace("    y0", '    lv: R.Tensor((2,), "float32")\n    y0')
+    assert "nothing computes it" in relayidx.evaluate(relayidx.parse(text), INPUTS).skipped["y0"]
 
 
 def test_a_wrong_type_is_a_conflict():

@@ -10,6 +10,7 @@ import re
 import pytest
 from relax_calls import (
     BOTH,
+    BY_VERSION,
     INPUTS,
     NEWEST,
     STORED,
@@ -82,17 +83,23 @@ def test_a_batch_norm_without_training_is_that_of_inference():
 
 
 def test_a_half_is_rounded_as_this_version_does():
-    halves = "R.const([0.5, 1.5, 2.5, -0.5])"
+    halves = "R.const([0.5, 1.5, 2.5, -0.5])"  # With this, the text has metadata.
     calls = [f"round({halves})", f'quantize({halves}, R.const(1.0), R.const(1, "int8"))']
+    calls += BY_VERSION
     wanted = run_by_tvm(module_of(program(calls)))
-    assert differences(calls, values_of(printed(calls), 2), wanted) == []
+    assert differences(calls, values_of(printed(calls), len(calls)), wanted) == []
+    pytest.importorskip("onnx_ir")
+    from exported import run_onnx
+
+    found = run_onnx(relayidx.to_onnx(relayidx.parse(printed(calls))), INPUTS).values()
+    assert differences(calls, found, wanted) == []
 
 
 def test_what_tvm_prints_is_exported():
     pytest.importorskip("onnx_ir")
     from exported import run_onnx
 
-    calls = [call for call in CALLS if "cumprod" not in call]
+    calls = [call for call in CALLS if "cumprod" not in call and call != "round(a)"]
     wanted = [*map(flat, values_of(text := printed(calls), len(calls)))]
     outputs = iter(run_onnx(relayidx.to_onnx(relayidx.parse(text)), INPUTS).values())
     assert differences(calls, [[next(outputs) for _ in each] for each in wanted], wanted) == []

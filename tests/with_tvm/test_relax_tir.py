@@ -71,6 +71,23 @@ def test_fused_calls_give_the_values_of_the_vm():
         (STORED / f"{name}.json").write_text(written(wanted))
 
 
+def test_a_kernel_shows_how_it_rounds_a_half():
+    inputs = {"x": np.float32([0.5, 1.5, 2.5, -0.5])}
+    module = fused(["round(x)"], '@R.function\ndef main(x: R.Tensor((4,), "float32"))')
+    found = relayidx.evaluate(relayidx.parse(module.script()), inputs).outputs
+    assert differences(["round"], found, run_by_tvm(module, inputs)) == []
+
+
+def test_a_quotient_passes_with_or_without_the_reciprocal():
+    inputs = {"x": np.arange(1, 200, dtype="float32") * 41}
+    calls = ["floor(R.divide(x, R.const(41.0)))", "divide(x, R.const(0.3))"]
+    calls += [f"{name}(x, R.const(41.0))" for name in ("floor_divide", "floor_mod")]
+    built = fused(calls, '@R.function\ndef main(x: R.Tensor((199,), "float32"))')
+    module = relayidx.parse(built.script(show_meta=True))
+    found = debug.check(debug.load_run(module, by_name(module, run_by_tvm(built, inputs))), inputs)
+    assert not found.faulty, found.report()
+
+
 def by_name(module, value):
     """What the VM gave, by the bindings that main returns."""
     return dict(zip(module.main.result.args, flat(value), strict=True))
