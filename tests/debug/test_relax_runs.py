@@ -9,6 +9,7 @@ import relayidx
 from relayidx import RelayIdxError, debug
 
 T = 'R.Tensor((4, 8), "float32")'
+SQUARES = 'R.Tensor((2, 4, 4), "float32")'
 X, Y = np.random.default_rng(0).standard_normal((2, 4, 8), "float32")
 # It reads its operand backwards, so its body has a step that only indexes.
 TIR = """
@@ -283,3 +284,38 @@ def test_a_comparison_names_a_tir_function():
     module = relax(f"y = {TURN}; return y", before=TIR)
     found = debug.compare(*(debug.load_run(module, {"x": X, "y": each}) for each in (X, Y)))
     assert "call_tir  turn" in str(found)
+
+
+@pytest.mark.parametrize("key", ["a:1", "a__1"])
+def test_other_punctuation_does_not_name_a_plain_binding(key):
+    module = relax("a = R.exp(x); a_1 = R.negative(a); return a_1")
+    found = checked(module, {"a": np.exp(X), key: np.exp(X)})
+    assert (found.faulty, found.untied) == ([], [key])
+
+
+@pytest.mark.parametrize("fields", [("0.0", "0.1", "1"), ("0", "1", "2")])
+def test_a_nested_tuple_goes_by_paths_or_by_the_count_of_its_tensors(fields):
+    module = relax("a = R.exp(x); b = R.negative(x); t = ((x, a), b); return t")
+    values = {f"t.{at}": array for at, array in zip(fields, (X, np.exp(X), -X), strict=True)}
+    found = checked(module, values)
+    assert (found.status, found.untied) == ("ok", [])
+    assert checked(module, {**values, f"t.{fields[2]}": X}).faulty == ["t"]
+
+
+@pytest.mark.parametrize("rest", ["return b", "c = R.exp(b); d = R.add(c, x); return d"])
+def test_a_wrong_transpose_of_equal_dims_is_no_change_of_layout(rest):
+    good, bad = (
+        relax(f"a = R.tanh(x); b = R.permute_dims(a, axes={axes}); {rest}", f"x: {SQUARES}")
+        for axes in ([0, 2, 1], [0, 1, 2])
+    )
+    assert debug.compare_models(good, bad, [{"x": X.reshape(2, 4, 4)}]).first == "b"
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_sum_is_not_tied_to_its_operand_because_the_other_program_is_opaque(is_turned):
+    small = 'a = R.tanh(x); b = R.multiply(a, R.const(0.1, "float32")); c = R.add(x, b)'
+    steps = ("xp", "pq", "qr", "rc")
+    hidden = (f'{v} = R.call_dps_packed("{v}", ({of},), out_sinfo={T})' for of, v in steps)
+    pair = [relax(f"{body}; d = R.exp(c); return d") for body in (small, "; ".join(hidden))]
+    found = debug.compare_models(*(pair[::-1] if is_turned else pair), [{"x": X}])
+    assert found.status == "unknown"

@@ -20,7 +20,7 @@ from relayidx import limits
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.digits import is_rounded
-from relayidx.graph.layouts import Relayout, Shape, layout_of, likely_relayouts
+from relayidx.graph.layouts import Relayout, Shape, layout_of, likely_relayouts, stated_relayout
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
@@ -181,10 +181,18 @@ class Probe:
         distances, near = _distances(self._samples[shape], sample), self.near[ref]
         for at in np.flatnonzero(distances < _UNRELATED):
             order, other, of_a, _ = self._rows[shape][at]
+            if how.relayout and _is_a_mere_guess(ref, other, how.relayout):
+                continue
             if not of_a or of_a != how.of_b:  # In equal units, the integers are compared.
                 near.append(Neighbour(distances[at], order, other, replace(how, of_a=of_a)))
                 self.nearest[other] = min(self.nearest[other], distances[at])
         self.near[ref] = sorted(near, key=lambda each: each[:2])[:_MOST_NEIGHBOURS]
+
+
+def _is_a_mere_guess(ref: TensorRef, original: TensorRef, relayout: Relayout) -> bool:
+    """Whether neither shapes nor operators show two layouts. A wrong transpose looks the same."""
+    is_alike = ref.type and original.type and ref.type.shape == original.type.shape
+    return bool(is_alike) and stated_relayout(ref, original) != relayout
 
 
 def _one_input(a: Module, inputs: dict[Node, Node], held: Held) -> Given:

@@ -232,6 +232,9 @@ class _Matcher:
             return
         is_exact = bound == _EQUAL
         chosen, evidence = choose(ref, near, self._probe.nearest, hint, is_exact)
+        is_only_near = not is_exact and evidence == ("value",)
+        if is_only_near and self._probe.stopped and chosen[0].ref in self._proved:
+            return  # A residual sum is near its operand, and its own original may have no value.
         if chosen and (is_exact or not self._hints.is_rescaled(chosen[0].ref)):
             originals: dict[TensorRef, Conversion] = {}
             for each in chosen:

@@ -17,7 +17,7 @@ from relayidx.graph.module import Module, main_of, mentioned
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef, output_tensors, tensors_in
 from relayidx.interpret.feed import Feed
-from relayidx.ir.types import TupleType
+from relayidx.ir.types import TupleType, Type
 from relayidx.runs.storage.recorded import MisfitError
 from relayidx.words import comma_list, counted, index_in, shortened, unprefixed
 
@@ -54,6 +54,7 @@ class Keys:
         A name may stand for several tensors, and then means the only one that its array ``fits``.
         """
         found = {} if self._onnx else self._outputs(keys) | self._named_outputs(keys)
+        found |= {} if self._onnx or self._pattern else self._nested_fields(keys)
         for key in keys:
             if ref := found.get(key) or self._exact(key):
                 found[key] = ref
@@ -160,6 +161,21 @@ class Keys:
             if key in named and not (has_indices and key.isdecimal())
         }
 
+    def _nested_fields(self, keys: list[str]) -> dict[str, TensorRef]:
+        """The tensors of the tuples that a run spells by paths, such as ``lv.0.1``.
+
+        ``lv.1`` is then the second field too, and not the second tensor.
+        """
+        paths = filter(None, (re.fullmatch(r"(.+?)(?:\.\d{1,9}){2,}", key) for key in keys))
+        refs = {
+            name + path: TensorRef(node, at)
+            for name in {each[1] for each in paths}
+            if (node := self._node(name))
+            for at, path in enumerate(_paths_in(node.type))
+            if path
+        }
+        return {key: refs[key] for key in keys if key in refs}
+
     def _exact(self, key: str) -> TensorRef | None:
         """The tensor of a key that cannot mean another, since the module calls a node so."""
         if self._onnx:
@@ -214,7 +230,10 @@ class Keys:
 
     @cached_property
     def _loose_names(self) -> Named:
-        return _grouped((_words(name), ref) for name, refs in self._names.items() for ref in refs)
+        """The same by their words, but for plain bindings, since `lv:1` is not `lv_1`."""
+        plain = {key for key, node in self._bindings.items() if flow.has_line(node)}
+        names = (name for name in self._names if ":" in name or name not in plain)
+        return _grouped((_words(name), ref) for name in names for ref in self._names[name])
 
     @cached_property
     def _by_pattern(self) -> dict[tuple[int | str, ...], list[TensorRef]]:
@@ -250,6 +269,13 @@ def _with_field(key: str) -> tuple[str, int | None]:
     """The name and the field of a key such as ``4.1``; the key and None for one without."""
     found = re.fullmatch(r"(.+)\.(\d{1,9})", key)
     return (found[1], int(found[2])) if found else (key, None)
+
+
+def _paths_in(type_: Type | None) -> list[str]:
+    """The fields that lead to each tensor of a type, such as ``.0.1``."""
+    if not isinstance(type_, TupleType):
+        return [""]
+    return [f".{at}{rest}" for at, field in enumerate(type_.fields) for rest in _paths_in(field)]
 
 
 def _is_number(key: str) -> bool:
