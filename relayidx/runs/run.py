@@ -12,7 +12,7 @@ from relayidx.files import PathLike
 from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference
 from relayidx.graph.node import Node
-from relayidx.graph.ports import output_tensors
+from relayidx.graph.ports import output_tensors, tensors_in
 from relayidx.ir.numbering import Key
 from relayidx.matching.values.ties import Ties
 from relayidx.runs.device import UNDESCRIBED, Device, as_device, in_precision
@@ -82,7 +82,8 @@ class Run(Mapping[Key, Any]):
             key = self.module[reference].key if reference in self.module else str(reference)
             why = f": {self.skipped[key]}" if key in self.skipped else ""
             raise _NotInRunError(f"the run has no value for {label(key)}{why}")
-        count = max(field or 0 for field in fields) + 1
+        declared = (len(tensors_in(each.node)) for each in fields.values() if each.node)
+        count = max(next(declared), *((field or 0) + 1 for field in fields))
         return tuple(fields[i].saved.load() if i in fields else None for i in range(count))
 
     def __contains__(self, reference: Any) -> bool:

@@ -319,3 +319,10 @@ def test_a_sum_is_not_tied_to_its_operand_because_the_other_program_is_opaque(is
     pair = [relax(f"{body}; d = R.exp(c); return d") for body in (small, "; ".join(hidden))]
     found = debug.compare_models(*(pair[::-1] if is_turned else pair), [{"x": X}])
     assert found.status == "unknown"
+
+
+def test_a_tuple_keeps_its_length_if_its_last_field_is_missing():
+    run = debug.load_run(relax("a = R.exp(x); t = (x, a); return t"), {"t.0": X})
+    assert run["t"][1] is None
+    with pytest.raises(RelayIdxError, match="only some of the outputs"):
+        _ = run.outputs
