@@ -137,16 +137,19 @@ def _family(vertex: Vertex) -> str:
     return _OPERATORS.get(name, name)
 
 
-def _outlines(a: Unrolled, b: Unrolled) -> dict[Vertex, Hashable]:
-    """The history of each vertex, told only in the families that are as many as they were."""
-    ours, theirs = (Counter(map(_family, side.all)) for side in (a, b))
+def _look(vertex: Vertex) -> Hashable:
+    return vertex.op, vertex.attrs, vertex.node and vertex.node.type
+
+
+def _outlines(a: Unrolled, b: Unrolled, kept: set[str]) -> dict[Vertex, Hashable]:
+    """The history of each vertex, told only in the families that are ``kept``."""
     outlines: dict[Vertex, Hashable] = {}
     shown: dict[Vertex, tuple[int, ...]] = {}  # What its users see of it.
     for vertex in (*a.all, *b.all):
         family = _family(vertex)
         past = tuple(dict.fromkeys(each for source in vertex.inputs for each in shown[source]))
         outlines[vertex] = outline = hash((family, past))
-        shown[vertex] = (outline,) if ours[family] == theirs[family] else past
+        shown[vertex] = (outline,) if family in kept else past
     return outlines
 
 
@@ -164,9 +167,11 @@ def _pairs(a: Unrolled, b: Unrolled) -> dict[Vertex, Vertex]:
                 if isinstance(p, Vertex) and isinstance(q, Vertex) and past(p) == past(q):
                     pair(p, q)
 
+    ours, theirs = (Counter(map(_family, side.all)) for side in (a, b))
+    kept = {family for family in ours if ours[family] == theirs[family]}
     for name in a.roots.keys() & b.roots.keys():
         pair(a.roots[name], b.roots[name])
-    for past in (attrgetter("history"), _outlines(a, b).__getitem__):
+    for past in (attrgetter("history"), _outlines(a, b, kept).__getitem__):
         walk_back(past)
         groups = defaultdict(list)
         for vertex in (*a.all, *b.all):
@@ -175,4 +180,11 @@ def _pairs(a: Unrolled, b: Unrolled) -> dict[Vertex, Vertex]:
             if len(others) == 1 and x.node in a.of and others[0].node in b.of:
                 pair(x, others[0])
         walk_back(past)
+    # A call that reads another operand changes the past of all behind it, but not their future.
+    for x in filter(paired.__contains__, reversed(a.all)):
+        operands = [*zip(x.inputs, paired[x].inputs, strict=False)]
+        if all(paired.get(p, q) is q and paired.get(q, p) is p for p, q in operands):
+            for p, q in operands:
+                if _family(p) in kept and _look(p) == _look(q):
+                    pair(p, q)
     return paired

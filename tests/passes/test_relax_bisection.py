@@ -238,3 +238,18 @@ def test_a_build_without_floats_must_be_exact(log, added, title):
     run = relayidx.evaluate(dumps[0], {"x": x + added})
     found = Search(dumps, {"x": x}, build=lambda *_: run)
     assert (getattr(found.culprit(), "title", None), found.left_out) == (title, [])
+
+
+@pytest.mark.parametrize("wrong", ["subtract(x, a)", "subtract(a, y)", "subtract(x, x)"])
+def test_the_layers_behind_a_wrong_operand_are_not_blamed_with_it(log, wrong):
+    rest = [f"v{n + 1} = R.{op}(v{n})" for n, op in enumerate(["tanh", "exp"] * 3)]
+    lines = ["a = R.add(y, x)", "v0 = R.subtract(a, x)", *rest, "c = R.add(v6, a)", "return c"]
+    model = main(*lines, params="x y")
+    found = debug.bisect(log(model, Wrong=model.replace("subtract(a, x)", wrong)))
+    assert (keys(found.nodes), keys(found.origins)) == (["v0"], ["v0"])
+
+
+def test_a_private_function_that_nothing_calls_needs_no_judging(log):
+    unused = ["@R.function(private=True)", *function("f", "a = R.exp(x)", "return a")[1:]]
+    both = module(unused, function("main", "a = R.exp(x)", "return a"))
+    assert debug.check_passes(log(both, Same=both)).ok

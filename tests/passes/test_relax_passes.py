@@ -121,7 +121,7 @@ def test_layers_are_found_between_two_rewrites():
     [
         ("axis=0", "axis=1", "axis"),
         ("R.const(1.0", "R.const(2.0", "a scalar"),
-        ("(b, a)", "(a, a)", "became"),
+        ("(b, a)", "(a, a)", "now reads a"),
     ],
 )
 def test_a_change_of_the_binding_itself(old, new, summary):
