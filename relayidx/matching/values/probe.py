@@ -20,7 +20,7 @@ from relayidx import limits
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.digits import is_rounded
-from relayidx.graph.layouts import Relayout, Shape, layout_of, likely_relayouts, stated_relayout
+from relayidx.graph.layouts import Relayout, Shape, layout_of, likely_relayouts
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
 from relayidx.graph.ports import TensorRef
@@ -191,8 +191,12 @@ class Probe:
 
 def _is_a_mere_guess(ref: TensorRef, original: TensorRef, relayout: Relayout) -> bool:
     """Whether neither shapes nor operators show two layouts. A wrong transpose looks the same."""
-    is_alike = ref.type and original.type and ref.type.shape == original.type.shape
-    return bool(is_alike) and stated_relayout(ref, original) != relayout
+    if not (ref.type and original.type and ref.type.shape == original.type.shape):
+        return False
+    stated = layout_of(ref), layout_of(original)
+    # Beside one that is stated, a tensor without a layout is taken to have its channels first.
+    ends = zip(stated, relayout, strict=True)
+    return not all(own == end if own else end.startswith("NC") for own, end in ends)
 
 
 def _one_input(a: Module, inputs: dict[Node, Node], held: Held) -> Given:

@@ -313,7 +313,7 @@ def choose(
 
 
 def _is_the_same_call(original: TensorRef, ref: TensorRef) -> bool:
-    return (original.node.operator, original.type) == (ref.node.operator, ref.type)
+    return are_one_family(original.node, ref.node) and original.type == ref.type
 
 
 def _is_cast(neighbour: Neighbour, ref: TensorRef) -> bool:
