@@ -210,7 +210,8 @@ class _Export:
             if isinstance(step.value, ir.Value) and isinstance(node.type, TensorType):
                 for axis, dim in enumerate(node.type.shape):
                     self._dims.setdefault((node.parent, dim), (step.value, axis))
-        result = flow.through_lets(flow.result_of(main, "it cannot be exported"))
+        result = flow.result_of(main, "it cannot be exported")
+        result = result if flow.is_named(result) else flow.through_lets(result)
         if not self._is_tensors(values.get(result)) and not self.obstacles:
             self._refused(result, "an output must be a tensor")
         return values.get(result)

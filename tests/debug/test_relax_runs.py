@@ -326,3 +326,10 @@ def test_a_tuple_keeps_its_length_if_its_last_field_is_missing():
     assert run["t"][1] is None
     with pytest.raises(RelayIdxError, match="only some of the outputs"):
         _ = run.outputs
+
+
+@pytest.mark.parametrize("body", ["a = R.exp(x); gv = a", "gv = x"])
+def test_an_exported_alias_is_the_output_under_its_own_name(body):
+    pytest.importorskip("onnx")
+    graph = relayidx.to_onnx(relax(f"{body}; return gv")).graph
+    assert [each.name for each in graph.output] == ["gv"]
