@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,6 +17,7 @@ from relayidx.words import shortened
 
 Vocabulary = Callable[[str, list[str]], bool]  # Whether ``R`` and ``["nn", "relu"]`` may be used.
 _NUMBERS = {"inf": "1e999", "-inf": "-1e999", "nan": "1e999 - 1e999"}
+_OF_PYTHON = frozenset(dir(builtins)) - {"range"}
 _OF_A_BUFFER = ("data", "shape", "strides", "elem_offset")
 _PLAIN = (
     *(ast.Module, ast.Expression, ast.arguments, ast.Return, ast.Assign, ast.AnnAssign, ast.Expr),
@@ -54,7 +56,7 @@ def parsable(text: str) -> str:
 
 def _strays(tree: Any, is_defined: Vocabulary) -> Iterator[Any]:
     """The parts of a syntax tree that are none of TVMScript's own."""
-    classes = {each.name for each in ast.walk(tree) if isinstance(each, ast.ClassDef)}
+    classes = {e.name for e in ast.iter_child_nodes(tree) if isinstance(e, ast.ClassDef)}
     is_own = partial(_is_own, modules={"cls", *classes}, is_defined=is_defined)
     pending = [(tree, False)]
     while pending:
@@ -64,9 +66,14 @@ def _strays(tree: Any, is_defined: Vocabulary) -> Iterator[Any]:
                 continue
             case ast.Subscript(ast.Name("metadata"), ast.Constant()):
                 continue
+            case ast.Call(ast.Name(name)) if name in _OF_PYTHON:
+                yield node
+                continue
             case ast.Attribute() | ast.Name() | ast.arg() if is_own(node):
                 parts = [getattr(node, "annotation", None)]
             case ast.Call(ast.Name() | ast.Attribute()):
+                parts = [*ast.iter_child_nodes(node)]
+            case ast.Lambda() if is_argument:  # As T.index_map and T.comm_reducer take.
                 parts = [*ast.iter_child_nodes(node)]
             case ast.Constant(str(text)):
                 # TVM evaluates a dim that is a string, so none may be put together either.
@@ -87,11 +94,11 @@ def _is_own(node: Any, modules: set[str], is_defined: Vocabulary) -> bool:
     root, *path = (node.arg if isinstance(node, ast.arg) else dotted(node)).split(".")
     if not root or any(each.startswith("__") for each in (root, *path)):
         return False
+    if root in ("I", "R", "T"):  # Even if a class has that name too.
+        return is_defined(root, path)
     if root in modules:
         return len(path) == 1 and isinstance(node.ctx, ast.Load)
-    if root not in ("I", "R", "T"):
-        return not path or (len(path) == 1 and path[0] in _OF_A_BUFFER)
-    return is_defined(root, path)
+    return not path or (len(path) == 1 and path[0] in _OF_A_BUFFER)
 
 
 def _is_harmless(text: str, is_defined: Vocabulary) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import tvm
 
 from relayidx import Module, Node, RelayIdxError
@@ -140,6 +141,11 @@ def needs_the_vm(typed: Any) -> bool:
         return True
     calls = (each for each in exprs if isinstance(each, relay.Call))
     return any(relay.ty.is_dynamic(each.checked_type) for each in (typed["main"], *calls))
+
+
+def tensor_of(array: Any, device: Any = None) -> Any:
+    make = tvm.nd.array if hasattr(tvm, "nd") else tvm.runtime.tensor
+    return make(np.asarray(array, order="C"), device or tvm.cpu())
 
 
 def device_of(target: Any) -> Any:

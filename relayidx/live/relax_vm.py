@@ -11,7 +11,7 @@ import tvm
 from relayidx import Function, RelayIdxError
 from relayidx.interpret.feed import conformed
 from relayidx.live.names import bindings_of
-from relayidx.live.objects import as_module, device_of, functions_of, relax
+from relayidx.live.objects import as_module, device_of, functions_of, relax, tensor_of
 from relayidx.tensors import from_bits
 from relayidx.words import comma_list
 
@@ -32,26 +32,33 @@ def fed(
     main: Function, variables: Sequence[Any], inputs: Mapping[str, Any], params: Mapping[str, Any]
 ) -> dict[Any, Any]:
     """The value of each parameter by its key, from arrays by printed name or by ``name_hint``."""
-    given, detached = {**params, **inputs}, params.get(str(main).lstrip("@"))
-    weights = (
-        detached if isinstance(detached, list) else []
-    )  # As detach_params gives the last ones.
+    given = by_printed_name({**params, **inputs}, main, variables)
+    detached = params.get(str(main).lstrip("@"))  # As detach_params gives the last ones.
+    weights = detached if isinstance(detached, list | tuple) else []
     if (count := len(variables) - len(weights)) < 0:
         raise RelayIdxError(f"{main} has fewer parameters than the {len(weights)} in `params`")
-    printed = [str(each.name) for each in main.params[:count]]
-    hints = [str(getattr(var, "name_hint", None) or var.name) for var in variables[:count]]
-    is_by_hint = len(given.keys() & hints) == count and not given.keys() >= {*printed}
-    names = hints if is_by_hint else printed
+    names = [str(each.name) for each in main.params[:count]]
     if missing := [name for name in names if name not in given]:
         raise RelayIdxError(f"no value was given for the inputs {comma_list(missing, 200)}")
     pairs = zip(main.params, [*map(given.get, names), *weights], strict=True)
     return {param.key: conformed(value, param.type, param) for param, value in pairs}
 
 
+def by_printed_name(
+    given: Mapping[str, Any], main: Function, variables: Sequence[Any]
+) -> dict[str, Any]:
+    """Arrays by the printed names of the parameters. If one goes by its hint, all are taken to."""
+    printed = [str(each.name) for each in main.params]
+    hints = [str(getattr(var, "name_hint", None) or var.name) for var in variables]
+    names = {a: b for a, b in zip(hints, printed, strict=True) if hints.count(a) == 1}
+    is_by_hint = any(key in names and key not in printed for key in given)
+    return {names.get(key, key) if is_by_hint else key: value for key, value in given.items()}
+
+
 def values(
     mod: Any, arguments: Sequence[Any], kept: Mapping[Any, Any], target: Any = "llvm"
-) -> dict[Any, Any]:
-    """The ``"result"`` of a module at any stage of lowering, and some variables of its main.
+) -> tuple[Any, dict[Any, Any]]:
+    """The result of a module at any stage of lowering, and some variables of its main.
 
     ``kept`` has the key under which each of those is wanted. One that holds no numbers is left out.
     """
@@ -67,13 +74,15 @@ def values(
     try:
         with tvm.transform.PassContext(disabled_pass=_OPTIONAL):
             built = relax.build(_tapped(mod, name, [*kept]), target)
-        result = call(built, name, mod[name], arguments, target)
+        device = device_of(target)
+        given = arguments_for(mod[name], arguments, device)
+        result = to_arrays(relax.VirtualMachine(built, device)[name](*given))
     except Exception as error:  # The legalizers are Python, and may raise anything.
         cause = str(error).strip().rpartition("\n")[2] or type(error).__name__
         raise RelayIdxError(f"TVM cannot build or run the module: {cause}") from error
     finally:
         register(_KEEP, lambda *_: None, override=True)  # Or TVM would hold on to the arrays.
-    return {**found, "result": result}
+    return result, found
 
 
 def _tapped(mod: Any, name: str, kept: list[Any]) -> Any:
@@ -93,12 +102,10 @@ def _tapped(mod: Any, name: str, kept: list[Any]) -> Any:
     return flat
 
 
-def call(built: Any, name: str, function: Any, arguments: Sequence[Any], target: Any) -> Any:
-    """The result of a ``function`` of an executable, as NumPy arrays in tuples."""
-    device = device_of(target)
-    pairs = zip(arguments, function.params, strict=True)
-    given = [_for_the_vm(value, type_of(var), device) for value, var in pairs]
-    return to_arrays(relax.VirtualMachine(built, device)[name](*given))
+def arguments_for(function: Any, arrays: Sequence[Any], device: Any) -> list[Any]:
+    """An array for each parameter of a ``function``, as the tensor, shape or number that it is."""
+    pairs = zip(arrays, function.params, strict=True)
+    return [_for_the_vm(value, type_of(var), device) for value, var in pairs]
 
 
 def type_of(expr: Any) -> Any:
@@ -114,8 +121,7 @@ def _for_the_vm(value: Any, type_: Any, device: Any) -> Any:
         return tvm.runtime.ShapeTuple(np.asarray(value).tolist())
     if kind.startswith("Prim"):
         return np.asarray(value).item()
-    tensor = tvm.nd.array if hasattr(tvm, "nd") else tvm.runtime.tensor
-    return tensor(np.asarray(value, order="C"), device)
+    return tensor_of(value, device)
 
 
 def to_arrays(value: Any) -> Any:

@@ -128,23 +128,28 @@ def _of_relax(
         wanted = []
     else:
         wanted = [node.key for node in printed if node.owner is main and node.kind != "function"]
-    kept = {variables[key]: key for key in wanted if key != "result"}
+    # A binding may be called `result` too, and then has that key.
+    kept = {variables[key]: key for key in wanted if key in variables}
     if kept:
         require_makers(printed)  # A buffer is still empty where it is bound.
     fed = relax_vm.fed(main, [variables[each.key] for each in main.params], inputs, params)
-    values = relax_vm.values(mod, [*fed.values()], kept, target)
+    result, values = relax_vm.values(mod, [*fed.values()], kept, target)
+    own = main.result.key if "result" in variables and main.result else "result"
+    values[own] = result
     if indices is not None and (lacking := [key for key in wanted if values.get(key) is None]):
         raise RelayIdxError(f"no tensor, shape or number is in {comma_list(lacking)}")
-    keys = [*wanted, "result"] if has_result else wanted
+    keys = [*wanted, own] if has_result else wanted
     return printed, fed, {key: values[key] for key in keys if values.get(key) is not None}
 
 
 def _for_tvm(value: Any) -> Any:
-    """A user's array in a form that TVM takes, which for the narrowest floats is their bits."""
+    """A user's array in a form that TVM takes, which for a bfloat16 is its bits."""
     if isinstance(value := to_numpy(value), tuple):
         return tuple(map(_for_tvm, value))
     if not (isinstance(value, np.ndarray) and is_narrow_float(value.dtype)):
         return value
+    if value.itemsize == 1:  # Of a float8, it takes only the numbers.
+        return tvm.nd.array(value)
     return tvm.nd.empty(value.shape, tvm_dtype(value.dtype)).copyfrom(to_bits(value))
 
 

@@ -72,6 +72,13 @@ def test_an_ordinary_array_goes_to_tvm_as_it_is():
     assert run._for_tvm(array := np.ones(2, "float32")) is array
 
 
+def test_a_float8_goes_to_tvm_with_its_values():
+    if not hasattr(tvm.DataTypeCode, "E4M3Float"):
+        pytest.skip("this TVM has no float8")
+    array = np.array([1, -0.5], pytest.importorskip("ml_dtypes").float8_e4m3fn)
+    assert run._for_tvm(array).numpy().tolist() == [1, -0.5]
+
+
 def test_the_users_instrument_still_decides_which_passes_run():
     no, yes = (SimpleNamespace(should_run=lambda *_, n=n: n) for n in (0, 1))
     answers = [instruments._Proxy(each).should_run(None, None) for each in (no, yes, object())]

@@ -313,3 +313,12 @@ def test_relay_is_missed_or_kept_apart():
     for job in (live.exact_text, live.number, live.stamp, lambda mod: live.run(mod, {"x": X})):
         with pytest.raises(RelayIdxError, match=r"both Relax \(main\) and Relay \(old\)"):
             job(mod)
+
+
+def test_a_binding_that_is_called_result_has_its_own_value():
+    builder, x = relax.BlockBuilder(), layers()["main"].params[0]
+    with builder.function("main", [x]):
+        builder.emit_func_output(builder.emit(-builder.emit(relax.op.exp(x), "result")))
+    run = live.run(builder.get(), {"x": X})
+    close(run["result"], np.exp(X))
+    close(run.outputs[0], -np.exp(X))

@@ -15,6 +15,7 @@ tvm = pytest.importorskip("tvm")
 relax = pytest.importorskip("tvm.relax")
 live = import_module("relayidx.live")
 script_of = import_module("relayidx.live.verify.script").script_of
+Disguise = import_module("relayidx.live.verify.disguise").Disguise
 transform = relax.transform
 
 IS_OLD = hasattr(relax, "TensorStructInfo")
@@ -237,6 +238,12 @@ def test_open_dims_are_tried_both_ways():
     assert "open" not in report
 
 
+def test_inputs_go_by_their_hints_too():
+    mod = chain(lambda y, a, b: y - (a - b), **{"a.b": (2, 8), "a_b": (2, 8)})
+    given = {"x": X, "a.b": W[:2], "a_b": V[:2]}
+    assert live.verify(mod, given, reference={"gv": X - W[:2] + V[:2]}).status == "ok"
+
+
 def test_a_reference_goes_by_printed_name():
     found = live.verify(model(), {"x": X}, reference={"lv": X @ W, "lv1": np.sin(X @ W)})
     assert verdict(found) == ("import", None, ["lv1"])
@@ -264,6 +271,7 @@ def test_a_text_is_answered_by_its_own_names():
         "R.Tensor([n for n in (2, 8)])",
         "R.Tensor((lambda: (2, 8))())",
         "R.Tensor((2, T.meta_var(8)))",
+        "R.Tensor((2, R.emit_te(PATH)))",
         "R.Tensor((2, T.entry.parse(PATH)))",
         "R.Tensor((2, 'x' + 'y'))",
         "R.Tensor((2, 'PATH.upper()'))",
@@ -274,9 +282,22 @@ def test_a_text_with_other_python_is_refused(python):
         live.verify(text("return x", head=f"x: {python.replace('PATH', 'x')}"))
 
 
+def test_a_class_cannot_pass_for_a_namespace():
+    kernel = "@T.prim_func\n    def f():\n        T.meta_var(0)\n        class T: pass"
+    main = "@R.function\n    def main(x: R.Tensor((2,), 'float32')):\n        return x"
+    with pytest.raises(RelayIdxError, match="is not plain TVMScript"):
+        script_of(relayidx.parse(f"@I.ir_module\nclass Module:\n    {kernel}\n    {main}"))
+
+
+def test_a_printed_index_map_is_accepted():
+    mod = chain(lambda y: relax.op.layout_transform(y, lambda i, j: (j // 4, i, j % 4)))
+    assert "lambda" in mod.script()
+    assert script_of(relayidx.parse(mod.script())).live().script() == mod.script()
+
+
 def test_a_text_cannot_call_pythons_own_functions(tmp_path):
     mine = text(f"y = R.nn.softmax(x, axis=open({str(tmp_path / 'made')!r}, 'w'))", "return y")
-    with pytest.raises(RelayIdxError):
+    with pytest.raises(RelayIdxError, match=r":3:.*is not plain TVMScript"):
         live.verify(mine)
     assert not (tmp_path / "made").exists()
 
@@ -320,6 +341,38 @@ def test_a_report_reproduces_without_the_users_data(tmp_path):
     assert subprocess.run([sys.executable, "reproduce.py"], cwd=folder, check=False).returncode == 0
     found.save(real := tmp_path / "real", real_data=True)
     assert np.array_equal(relayidx.load(real / "model.py")["lv"].operands[1].value, W)
+
+
+def test_inputs_of_every_kind_reach_the_build_and_the_script(tmp_path):
+    fields = 'R.Tensor((2, 8), "bfloat16"), R.Tensor((8, 4), "float32")'
+    head = f'p: R.Tuple({fields}), s: R.Shape([4, 4]), k: R.Prim("int64")'
+    mine = text('a = R.astype(p[0], "float32")', "y = R.matmul(a, p[1])", "return y, s", head=head)
+    assert "no value can be made up for s" in live.verify(mine).notes[-1]
+    found = live.verify(mine, {"s": np.array([4, 4]), "k": 3}, build=own_build(tmp_path))
+    assert verdict(found) == ("kernel", None, ["y"])
+    assert found.save(tmp_path / "report")[1:] == []
+
+
+def test_the_integers_of_a_kernel_are_disguised_but_not_its_indices():
+    mod = chain(
+        lambda y: relax.op.astype(y, "int32") + relax.const(987654, "int32"),
+        lambda y: relax.op.concat([y, y], axis=1),
+        shape=(2, 123),
+    )
+    script = script_of(relayidx.parse(transform.LegalizeOps()(mod).script()))
+    assert script.changed(Disguise()).text == script.text.replace("987654", "900000") != script.text
+
+
+def test_the_constants_that_decide_a_shape_are_not_disguised():
+    ends = [relax.const(np.int64(each), "int64") for each in ([0, 11], [2, 97], [1, 1])]
+    mod = chain(
+        lambda y: y + relax.op.arange(0.0, 30.75, 0.25, "float32"),
+        lambda y: relax.op.dynamic_strided_slice(y, *ends),
+        shape=(2, 123),
+    )
+    script = script_of(relayidx.parse(mod.script(show_meta=True)))
+    disguised = script.changed(Disguise()).live()
+    assert disguised.script(show_meta=True) == script.live().script(show_meta=True)
 
 
 # ONNX

@@ -14,6 +14,7 @@ from typing import Any
 from relayidx import Module
 from relayidx.edit.tvm_script import parsable
 from relayidx.files import Content, PathLike, creating_folder, write_together
+from relayidx.interpret.values import leaves
 from relayidx.live.objects import relay
 from relayidx.live.verify.build import Recipe
 from relayidx.live.verify.disguise import disguises
@@ -104,7 +105,12 @@ def _models(exhibit: Exhibit, *, has_weights: bool) -> Iterator[tuple[str, Conte
 
 def _data(exhibit: Exhibit) -> Iterator[tuple[str, Content]]:
     bounds = dict(enumerate(exhibit.bounds))
-    yield "inputs.npz", as_npz([*exhibit.inputs.items()])
+    inputs = [
+        (f"{name}.{at}" if isinstance(value, tuple) else name, each)
+        for name, value in exhibit.inputs.items()
+        for at, each in enumerate(leaves(value))
+    ]
+    yield "inputs.npz", as_npz(inputs)
     yield "expected.npz", as_npz([(str(at), each.expected) for at, each in bounds.items()])
     lows = [(f"low{at}", each.low) for at, each in bounds.items()]
     yield "bounds.npz", as_npz([*lows, *((f"high{at}", e.high) for at, e in bounds.items())])

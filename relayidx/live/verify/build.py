@@ -10,7 +10,7 @@ from typing import Any
 
 import tvm
 
-from relayidx import Module, RelayIdxError, load_all
+from relayidx import RelayIdxError, load_all
 from relayidx.files import write_atomically
 from relayidx.interpret.values import leaves
 from relayidx.live.objects import (
@@ -22,13 +22,13 @@ from relayidx.live.objects import (
     relay,
 )
 from relayidx.live.record import record
-from relayidx.live.relax_vm import to_arrays
+from relayidx.live.relax_vm import arguments_for, to_arrays
 from relayidx.live.run import arrays_of
 from relayidx.live.text import fused_text
 from relayidx.live.verify.findings import Inputs
 from relayidx.live.verify.isolation import cause_of
 from relayidx.live.verify.kernels import Watcher, last_with_kernels
-from relayidx.live.verify.script import Script, tensor_of
+from relayidx.live.verify.script import Script
 from relayidx.ops.arrays import mapped
 from relayidx.runs.storage.files import as_npz
 from relayidx.tensors import to_bits
@@ -103,12 +103,13 @@ def build_and_run(mod: Any, draws: list[Inputs], recipe: Recipe, folder: Path) -
     The arrays of each draw are in the order of the parameters.
     """
     # A pass may change the module in place.
-    names = None if is_relax(mod) else [param.name_hint for param in mod["main"].params]
+    main = mod["main"]
     with tvm.transform.PassContext(opt_level=recipe.opt_level), record(folder / LOG):
         built = recipe.built(mod)
     write_atomically(folder / BUILT, "")
-    if names is None:
-        return _run_relax(built, last_with_kernels(load_all(folder / LOG)), draws, recipe, folder)
+    if is_relax(main):
+        return _run_relax(built, main, draws, recipe, folder)
+    names = [param.name_hint for param in main.params]
     for position, inputs in enumerate(draws):
         try:
             run = _runner(built, _device_for(recipe.target), values_in(folder, position))
@@ -121,9 +122,12 @@ def build_and_run(mod: Any, draws: list[Inputs], recipe: Recipe, folder: Path) -
 
 
 def _run_relax(
-    built: Any, dump: Module, draws: list[Inputs], recipe: Recipe, folder: Path
+    built: Any, main: Any, draws: list[Inputs], recipe: Recipe, folder: Path
 ) -> str | None:
-    """Save the outputs for each draw, and what the kernels of the ``dump`` wrote on the way."""
+    """Save the outputs for each draw, and what the kernels wrote on the way."""
+    dump = last_with_kernels(dumps := load_all(folder / LOG))
+    if lacking := [each for each in dumps[0].main.params if each.name not in draws[0]]:
+        return f"no value can be made up for {lacking[0]}; give it among the inputs"
     try:
         machine = relax.VirtualMachine(built, device := _device_for(recipe.target))
     except (ValueError, RuntimeError) as error:
@@ -132,8 +136,8 @@ def _run_relax(
         if new := [each.name for each in dump.main.params if each.name not in inputs]:
             return f"the build takes an input that the model lacks: {new[0]}"
         machine.set_instrument(watcher := Watcher(dump))
-        feed = (inputs[str(each.name)] for each in dump.main.params)
-        result = machine["main"](*mapped(lambda each: tensor_of(each, device), tuple(feed)))
+        given = dict(zip(inputs, arguments_for(main, [*inputs.values()], device), strict=True))
+        result = machine["main"](*(given[str(each.name)] for each in dump.main.params))
         outputs = {f"{OUTPUTS}.{at}": each for at, each in enumerate(leaves(to_arrays(result)))}
         write_atomically(values_in(folder, position), as_npz((watcher.values() | outputs).items()))
     return None

@@ -24,14 +24,15 @@ from relayidx.live.objects import (
     is_relax,
     relax,
     relay,
+    tensor_of,
     with_functions,
 )
-from relayidx.live.relax_vm import main_name, type_of
+from relayidx.live.relax_vm import by_printed_name, main_name, type_of
 from relayidx.live.text import exact_text
 from relayidx.live.verify.findings import Inputs, Record
 from relayidx.live.verify.isolation import Crash, Isolation
 from relayidx.live.verify.onnx_import import OnnxImport, prepared
-from relayidx.live.verify.script import script_of, tensor_of
+from relayidx.live.verify.script import script_of
 from relayidx.magic import is_onnx
 from relayidx.passes.culprit import outcome_of
 from relayidx.tensors import as_array
@@ -141,6 +142,9 @@ def _relax_subject(
     made, ports = script_of(model).live if is_text else partial(as_module, model), shown.main.params
     if isinstance(detached := params.get("main"), list | tuple):  # As detach_params gives them.
         params = {str(p.name): e for p, e in zip(ports[::-1], detached[::-1], strict=False)}
+    if not is_text:
+        variables = made()[main_name(made())].params
+        inputs, params = (by_printed_name(e, shown.main, variables) for e in (inputs, params))
     weights, feed = Feed(shown.main, params), Feed(shown.main, inputs)
     bound = {at: weights(p) for at, p in enumerate(ports) if weights.key_of(p) is not None}
 
