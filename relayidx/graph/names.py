@@ -117,6 +117,7 @@ class Names:
         found = [expr for expr in written if self._source.line(expr.pos) == line]
         if not found:
             raise RelayIdxError(f"no node starts on line {line} of {self._source.name}")
+        found = [expr for expr in found if not self._listing.is_in_place(expr)] or found
         if found[1:]:
             names = comma_list(map(self.key, found), 200)
             raise RelayIdxError(f"several nodes start on line {line}: {names}")

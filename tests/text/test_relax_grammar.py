@@ -162,3 +162,8 @@ def test_a_function_is_defined_once():
 def test_nothing_is_run(tmp_path):
     read(f"y = R.odd(x, a=open({str(tmp_path / 'mark')!r}, 'w'))\nreturn y")
     assert not [*tmp_path.iterdir()]
+
+
+def test_a_line_names_its_binding_before_what_is_written_in_place():
+    m = relayidx.parse("a = R.exp(x)\nb = R.concat((a, a), axis=0)")
+    assert m[":2"].key == "b"
