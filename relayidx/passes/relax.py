@@ -14,7 +14,7 @@ from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Node, unwrap
 from relayidx.matching.diff.changes import move_text
 from relayidx.matching.structure.rewrites import Replacement, operand_pairs, operators
-from relayidx.matching.structure.vertices import Vertex
+from relayidx.matching.structure.vertices import Slot, Vertex
 from relayidx.passes.sites import Site, Unrolled, kernel_of
 from relayidx.passes.successors import Fate, Succession
 
@@ -89,6 +89,11 @@ class RelaxSuccession(Succession):
             lost = Fate([], [], "lost it, as it may have become a constant", is_lost=True)
             self._fates.update((each, lost) for each in fate.old if each in self._fixed)
 
+    def _is_rewired(self, p: Slot, q: Slot) -> bool:
+        """An input that is no longer read has no vertex, and so no partner."""
+        is_dropped = isinstance(p, Vertex) and p.is_variable and p not in self._paired
+        return q in self._paired if is_dropped else super()._is_rewired(p, q)
+
     def _changes(self, x: Vertex, y: Vertex) -> Iterator[str]:
         assert isinstance(x.node, Site) and isinstance(y.node, Site)
         was, kernel = kernel_of(x.node), kernel_of(y.node)
@@ -141,15 +146,16 @@ def _look(vertex: Vertex) -> Hashable:
     return vertex.op, vertex.attrs, vertex.node and vertex.node.type
 
 
-def _outlines(a: Unrolled, b: Unrolled, kept: set[str]) -> dict[Vertex, Hashable]:
-    """The history of each vertex, told only in the families that are ``kept``."""
+def _outlines(a: Unrolled, b: Unrolled) -> dict[Vertex, Hashable]:
+    """The history of each vertex, told only in the families that are as many as they were."""
+    ours, theirs = (Counter(map(_family, side.all)) for side in (a, b))
     outlines: dict[Vertex, Hashable] = {}
     shown: dict[Vertex, tuple[int, ...]] = {}  # What its users see of it.
     for vertex in (*a.all, *b.all):
         family = _family(vertex)
         past = tuple(dict.fromkeys(each for source in vertex.inputs for each in shown[source]))
         outlines[vertex] = outline = hash((family, past))
-        shown[vertex] = (outline,) if family in kept else past
+        shown[vertex] = (outline,) if ours[family] == theirs[family] else past
     return outlines
 
 
@@ -167,11 +173,9 @@ def _pairs(a: Unrolled, b: Unrolled) -> dict[Vertex, Vertex]:
                 if isinstance(p, Vertex) and isinstance(q, Vertex) and past(p) == past(q):
                     pair(p, q)
 
-    ours, theirs = (Counter(map(_family, side.all)) for side in (a, b))
-    kept = {family for family in ours if ours[family] == theirs[family]}
     for name in a.roots.keys() & b.roots.keys():
         pair(a.roots[name], b.roots[name])
-    for past in (attrgetter("history"), _outlines(a, b, kept).__getitem__):
+    for past in (attrgetter("history"), _outlines(a, b).__getitem__):
         walk_back(past)
         groups = defaultdict(list)
         for vertex in (*a.all, *b.all):
@@ -185,6 +189,6 @@ def _pairs(a: Unrolled, b: Unrolled) -> dict[Vertex, Vertex]:
         operands = [*zip(x.inputs, paired[x].inputs, strict=False)]
         if all(paired.get(p, q) is q and paired.get(q, p) is p for p, q in operands):
             for p, q in operands:
-                if _family(p) in kept and _look(p) == _look(q):
+                if _look(p) == _look(q):
                     pair(p, q)
     return paired

@@ -249,6 +249,19 @@ def test_the_layers_behind_a_wrong_operand_are_not_blamed_with_it(log, wrong):
     assert (keys(found.nodes), keys(found.origins)) == (["v0"], ["v0"])
 
 
+def test_a_call_that_no_longer_reads_an_input_is_the_origin(log):
+    model = main("a = R.maximum(y, x)", "b = R.abs(a)", "return b", params="x y")
+    found = debug.bisect(log(model, Wrong=model.replace("maximum(y", "maximum(x")))
+    assert (found.summary, keys(found.origins)) == ("maximum: now reads x", ["a"])
+
+
+def test_a_layer_is_not_blamed_with_a_dropped_one_of_its_operator(log):
+    lines = "a = R.tanh(y)", "b = R.exp(a)", "c = R.add(b, x)", "d = R.abs(c)", "e = R.tanh(d)"
+    model = main(*lines, "return e", params="x y")
+    found = debug.bisect(log(model, Wrong=model.replace("add(b", "add(x")))
+    assert not {"d", "e"} & {*keys(found.origins)}
+
+
 def test_a_private_function_that_nothing_calls_needs_no_judging(log):
     unused = ["@R.function(private=True)", *function("f", "a = R.exp(x)", "return a")[1:]]
     both = module(unused, function("main", "a = R.exp(x)", "return a"))
