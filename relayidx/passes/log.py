@@ -199,8 +199,9 @@ def unseen_in_relax(dumps: Sequence[Module], start: int, last: int) -> Iterator[
         yield f"{first.title} could not be judged, as the log does not show what it was given"
     ends = dumps[start], dumps[last]
     reached = {str(f) for e in ends for f in e.functions.values() if f.callers or f is main_of(e)}
-    public = {name for e in ends for name, f in e.functions.items() if not f.attrs.get("private")}
-    if others := public - reached:
+    # No user can call these, though AttachGlobalSymbol makes them public.
+    private = {name for e in ends for name, f in e.functions.items() if f.attrs.get("private")}
+    if others := {name for each in ends for name in each.functions} - reached - private:
         yield f"only main was judged, and not {comma_list(sorted(others), 200)}"
 
 

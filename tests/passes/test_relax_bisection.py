@@ -265,4 +265,4 @@ def test_a_layer_is_not_blamed_with_a_dropped_one_of_its_operator(log):
 def test_a_private_function_that_nothing_calls_needs_no_judging(log):
     unused = ["@R.function(private=True)", *function("f", "a = R.exp(x)", "return a")[1:]]
     both = module(unused, function("main", "a = R.exp(x)", "return a"))
-    assert debug.check_passes(log(both, Same=both)).ok
+    assert debug.check_passes(log(both, Attach=both.replace("(private=True)", ""))).ok
