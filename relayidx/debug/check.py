@@ -247,7 +247,8 @@ class _Checker:
         del self._left[node]
         judgements = [*map(self._judgement, tensors)]
         found, verdicts = self._check, [each.verdict for each in judgements]
-        if unjudged := sum(each.unjudged for each in judgements):
+        by_tensor = {a.ref: b.unjudged for a, b in zip(tensors, judgements, strict=True)}
+        if unjudged := sum(by_tensor.values()):  # A run may have one under two keys.
             self._unjudged[node.key] = unjudged
         if Verdict.FAULT in verdicts:
             found.faulty.append(node.key)

@@ -209,9 +209,32 @@ def test_an_opaque_call_is_said():
     assert (found.status, "opaque" in found.report()) == ("unknown", True)
 
 
-def test_a_kernel_in_a_branch_is_judged_by_the_outputs():
-    lines = ["if R.const(True):", "    y = R.sum(x)", "else:", "    y = R.max(x)", "return y"]
-    found = live.verify(text(*lines))
+def test_what_a_kernel_makes_of_a_nan_is_neither_cleared_nor_accused():
+    given = {"x": np.where(np.eye(2, 8), np.nan, X)}
+    assert live.verify(text("y = R.exp(x)", "return y"), given).status == "ok"
+    found = live.verify(text("y = R.min(x, axis=[0])", "return y"), given)
+    assert (found.status, "NaN" in found.report()) == ("unknown", True)
+    assert any(note.startswith("left out 2 elements") for note in found.notes)
+    if not IS_OLD:  # There, LLVM refuses this kernel.
+        assert live.verify(text("y = R.argmin(x, axis=0)", "return y"), given).stage is None
+
+
+def test_a_mask_of_infinities_leaves_no_doubt():
+    mask = relax.const(np.where(np.tri(2, 8), 0, -np.inf).astype("float32"))
+    assert live.verify(chain(lambda y: y + mask, relax.op.nn.softmax)).status == "ok"
+
+
+def test_no_pass_is_accused_for_an_index_out_of_range():
+    head = 'x: R.Tensor((2, 8), "float32"), i: R.Tensor((2,), "int64")'
+    mine = text("y = R.take(x, i, axis=1)", "return y", head=head)
+    other = rewriting("Other", "relax.take", lambda x, i: relax.op.take(-x, i, axis=1))
+    assert live.verify(mine, {"i": np.int64([0, 8])}, build=other).status == "unknown"
+
+
+@pytest.mark.parametrize("result", ["y", "(y,)", "x, (y, R.tanh(y))"])
+def test_a_kernel_in_a_branch_is_judged_by_the_outputs(result):
+    lines = ["if R.const(True):", "    y = R.sum(x)", "else:", "    y = R.max(x)"]
+    found = live.verify(text(*lines, f"return {result}"))
     assert found.status == "ok"
     assert any("only by the values after" in note for note in found.notes)
 

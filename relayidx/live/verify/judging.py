@@ -9,6 +9,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from relayidx import Key, Module, Node, RelayIdxError, Run, debug, load
 from relayidx.debug import Device
 from relayidx.debug.result import tensor_name
@@ -16,6 +18,7 @@ from relayidx.debug.verdicts.arithmetic import names_a_node
 from relayidx.debug.verdicts.faults import evidence
 from relayidx.graph import flow
 from relayidx.graph.module import hides_makers
+from relayidx.interpret.values import leaves
 from relayidx.live.run import run as live_run
 from relayidx.live.verify import build, kernels
 from relayidx.live.verify.findings import Finding, Inputs, Record, in_copy, in_model
@@ -134,7 +137,11 @@ class BuiltRelax(Built):
         self.record.add(self._kernels.record, "")
         if not culprit:
             return kernel
-        if kernel and self.dumps[culprit.last_good] not in self._built:
+        if self.dumps[culprit.last_good] not in self._built:
+            if not kernel:  # The judge knows better than a plain comparison what a kernel may do.
+                why = "no kernel is provably wrong, as where an operand is NaN"
+                self.record.leave_unjudged(f"the outputs of the build are not NumPy's, but {why}")
+                return None
             # Whether the TIR is wrong or the code that is made of it, no dump can tell.
             line = f"it is wrong as soon as {named(culprit.passes)} has made it"
             return replace(kernel, details=[*kernel.details, line])
@@ -144,6 +151,11 @@ class BuiltRelax(Built):
     @cached_property
     def _search(self) -> Search:
         return Search(self.dumps, self.inputs, self._allowed(), build=self._run)
+
+    def _wrong_pass(self, culprit: Culprit) -> Finding:
+        """Unlike NumPy, a build may give anything for inputs that make a call undefined."""
+        was_run = self.dumps[culprit.nth] in self._built
+        return replace(super()._wrong_pass(culprit), is_at_run_time=was_run)
 
     @cached_property
     def _kernels(self) -> _Kernels:
@@ -162,7 +174,9 @@ class BuiltRelax(Built):
             names = comma_list(dict.fromkeys(untied), 200)
             own.notes.append(f"judged the kernels {names} only by the values after them")
         found = self._wrong_kernel(self._lowering[0], values, None, own)
-        return _Kernels(found, own, not (found or untied or own.left_out))
+        # The judge leaves out what depends on a NaN.
+        has_nan = any(np.isnan(e).any() for e in leaves((*values.values(), *self.inputs.values())))
+        return _Kernels(found, own, not (found or untied or own.left_out or has_nan))
 
     @cached_property
     def _lowering(self) -> list[int]:
@@ -184,13 +198,14 @@ class BuiltRelax(Built):
     def _run(self, dump: Module, inputs: Inputs) -> Run:
         """TVM's values for a dump. Those for the last are the outputs of the real build."""
         self._built.append(dump)
+        with_operators = self.dumps[self._lowering[0]]
         if self.dumps.index(dump) > self._lowering[0] and self._kernels.are_all_right:
             # Its kernels are right, so only their roundings can set it apart from that dump.
-            return Evaluation(self.dumps[self._lowering[0]], inputs).run()
+            return Evaluation(with_operators, inputs).run()
         if log.is_repeat(dump, self.dumps[-1]):
-            outputs = tuple(e for key, e in self._saved.items() if key.startswith(build.OUTPUTS))
-            result = flow.result_of(dump.main, "it has no outputs")
-            return debug.load_run(dump, {result.key: outputs if outputs[1:] else outputs[0]})
+            outputs = (e for key, e in self._saved.items() if key.startswith(build.OUTPUTS))
+            by_position = {f"output_{at}": each for at, each in enumerate(outputs)}
+            return debug.load_run(with_operators, by_position)  # It shows how they are nested.
         script = script_of(dump)
         values = self.isolated(
             "building a dump", lambda: dict(live_run(script.live(), inputs, target=self.target))
