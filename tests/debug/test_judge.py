@@ -5,6 +5,8 @@ import pytest
 from devices import stretch_of
 from pytest import approx
 
+import relayidx
+from relayidx import debug
 from relayidx.debug.verdicts import judge
 from relayidx.debug.verdicts.arithmetic import FLOAT16, Arithmetic
 from relayidx.debug.verdicts.bias import offset_channels
@@ -88,3 +90,12 @@ def test_a_constant_of_six_digits_rounds_even_a_comparison():
 def test_the_calls_of_a_stretch_are_found_through_a_tuple():
     stretch = stretch_of("%0 = exp(%x); %1 = (%0, %x); concatenate(%1)", x=np.float32([1]))
     assert [entry.call.op for entry in stretch.entries] == ["exp", "concatenate"]
+
+
+@pytest.mark.parametrize("op", ["argmin", "argmax"])
+def test_any_choice_among_nans_is_left_out(op):
+    module = relayidx.parse(f"def @main(%x: Tensor[(3, 2), float32]) {{ {op}(%x, axis=[0]) }}")
+    x = np.float32([[np.nan, 1], [np.nan, 2], [np.nan, 3]])
+    chosen = np.int32([1, getattr(np, op)(x[:, 1])])
+    assert not debug.check(debug.load_run(module, {"x": x, "result": chosen})).faulty
+    assert debug.check(debug.load_run(module, {"x": x, "result": np.int32([1, 1])})).faulty

@@ -304,7 +304,9 @@ def _with_finite_operands(stand_in: float, entry: TapedCall, call: OpCall) -> An
         largest = float(float_info(array.dtype).max)
         infinity = largest * abs(stand_in or 1)
         wide = np.nan_to_num(array.astype("float64"), True, largest * stand_in, infinity, -infinity)
-        return np.asarray(wide, array.dtype)
+        # Equal stand-ins would tie, so that a choice among NaNs would seem not to depend on them.
+        unequal = wide * np.random.default_rng(0).uniform(0.5, 1, array.shape)
+        return np.asarray(np.where(np.isnan(array), unequal, wide), array.dtype)
 
     operands = tuple(call.operands)
     replaced = mapped(finite, operands)
