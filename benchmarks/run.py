@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -228,11 +228,16 @@ def evaluations(relay: Path, relax: Path) -> None:
 
     inputs = {"x": np.random.default_rng(0).standard_normal((1, 3, 224, 224), "float32")}
 
-    def outputs(path: Path) -> object:
-        return relayidx.evaluate(relayidx.load(path), inputs).outputs
+    def outputs(modules: Iterator[relayidx.Module]) -> object:
+        return relayidx.evaluate(next(modules), inputs).outputs
 
-    jobs = {"As Relay": partial(outputs, relay), "As Relax": partial(outputs, relax)}
-    ratios("`evaluate` of ResNet-50", {**jobs}, 5)
+    # Each round has a module of its own, so it decodes the weights and infers the types again.
+    for title, loaded in (("`evaluate`", list), ("`load` and `evaluate`", iter)):
+        jobs = {
+            name: partial(outputs, iter(loaded(map(relayidx.load, [path] * 9))))
+            for name, path in (("As Relay", relay), ("As Relax", relax))
+        }
+        ratios(f"{title} of ResNet-50", {**jobs}, 9)
 
 
 def exported(module: Any, inputs: dict[str, Any], source: Path, options: Any) -> None:
