@@ -38,6 +38,11 @@ def pytest_make_collect_report():
     return _without_skips((yield))
 
 
+def pytest_collection_modifyitems(items):
+    """A test for the other version of TVM is no skip, since CI runs it beside that one."""
+    items[:] = [e for e in items if all(mark.args[0] for mark in e.iter_markers("for_tvm"))]
+
+
 def _without_skips(report):
     if report.skipped and os.environ.get("RELAYIDX_NO_SKIPS"):
         report.outcome, report.longrepr = (

@@ -198,7 +198,7 @@ def test_a_change_on_purpose_is_neither_blamed_nor_cleared(recorded, make, name,
     assert debug.check_passes(dumps).status == "unknown"
 
 
-@pytest.mark.skipif(IS_OLD, reason="its batch_norm has no mode")
+@pytest.mark.for_tvm(not IS_OLD, reason="the batch_norm of TVM 0.19 has no mode")
 def test_taking_a_training_norm_for_inference_is_not_blamed(recorded):
     dumps = recorded(cnn(training=True), [transform.DecomposeOpsForInference()])
     assert debug.check_passes(dumps).status == "unknown"

@@ -23,7 +23,7 @@ Tensor = relax.TensorStructInfo if IS_OLD else relax.TensorType
 RANDOM = np.random.default_rng(0)
 W, V = RANDOM.standard_normal((2, 8, 8), "float32")
 X = RANDOM.standard_normal((2, 8), "float32")
-newest = pytest.mark.skipif(IS_OLD, reason="this TVM imports ONNX as Relay")
+newest = pytest.mark.for_tvm(not IS_OLD, reason="TVM 0.19 imports ONNX as Relay")
 WRONG_MATMUL = """
 import tvm
 from tvm import relax
@@ -175,7 +175,7 @@ def test_roundings_that_add_up_accuse_nobody():
     assert live.verify(mod).status == "ok"
 
 
-@pytest.mark.skipif(not IS_OLD, reason="later versions have the attribute `training`")
+@pytest.mark.for_tvm(IS_OLD, reason="later versions have the attribute `training`")
 def test_a_batch_norm_that_is_built_for_training_is_found():
     parts = [relax.const(each) for each in RANDOM.uniform(0.5, 2, (4, 3)).astype("float32")]
     mod = chain(
