@@ -153,7 +153,7 @@ class Draft:
         """For a function without lets that is called once. Its result takes the call's number."""
         call = flow.only_call(function)
         assert call and function.result and not function.scopes[0].lets
-        for param, argument in zip(function.params, flow.arguments_of(call) or (), strict=True):
+        for param, argument in flow.passed_by(call):
             self._replaced[self.expr(param)] = self.expr(argument)
         self._inlined.add(self.expr(function))
         self.substitute(self.expr(call), self.expr(function.result))

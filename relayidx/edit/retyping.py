@@ -53,9 +53,7 @@ class Retyping(Inference):
         if node.kind == "if" and contradict(given := self.types.get(node.operands[0]), _BOOLEAN):
             self._misfits[node] = f"its condition is {given}, not one bool"
         if node.target and node.target in flow.enclosing(node):
-            for param, argument in zip(
-                node.target.params, flow.arguments_of(node) or (), strict=False
-            ):
+            for param, argument in flow.passed_by(node):
                 wanted, given = self.types.get(param), self.types.get(argument)
                 if contradict(wanted, given) and not either(wanted, given):
                     self._misfits[node] = f"{param} is {wanted}, but it gets {given}"

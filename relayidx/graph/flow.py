@@ -185,6 +185,24 @@ def arguments_of(call: Node) -> list[Node] | None:
     return None if arguments is None else graph.nodes(arguments)
 
 
+def passed_by(call: Node) -> list[tuple[Node, Node]]:
+    """Each parameter of the function that a call runs, with its argument if the text shows that."""
+    params = call.target.params if call.target else []
+    return list(zip(params, arguments_of(call) or (), strict=False))
+
+
+def first_arguments(function: Function) -> dict[Node, Node]:
+    """The argument for each parameter at the function's first call that is not in its own body."""
+    calls = (call for call in function.callers if function not in enclosing(call))
+    return dict(next(filter(None, map(passed_by, calls)), []))
+
+
+def first_argument(param: Node) -> Node | None:
+    """A parameter's one of the ``first_arguments``; None for another node."""
+    function = param.parent if param.kind == "var" else None
+    return first_arguments(function).get(param) if function else None
+
+
 def passed_for(param: Node) -> list[Node]:
     """What each call of a function passes for one of its parameters; nothing for another node."""
     function = param.parent

@@ -183,7 +183,7 @@ class Inference:
         for call in self._recursive_calls:
             assert call.target
             found[call.target] = self._of_result(call.target)
-            for param, argument in _passed(call):
+            for param, argument in flow.passed_by(call):
                 before = found.get(param, self.types.get(param))
                 is_late = argument in self._waiting
                 found[param] = before if is_late else either(before, self.types.get(argument))
@@ -334,7 +334,7 @@ class Inference:
 
     def _passes_fitting(self, call: Node) -> bool:
         """Whether the arguments of a call fit its parameters. If not, that is a conflict."""
-        for param, argument in _passed(call):
+        for param, argument in flow.passed_by(call):
             wanted, given = self.types.get(param), self.types.get(argument)
             if contradict(wanted, given):
                 self._conflict(call, shortened(f"{param} is {wanted}, but it gets {given}", 400))
@@ -380,12 +380,6 @@ def _lacks_dtype(type_: Type | None) -> bool:
     return any(isinstance(each, TensorType) and each.dtype == "?" for each in flattened(type_))
 
 
-def _passed(call: Node) -> list[tuple[Node, Node]]:
-    """Each parameter of the function that a call runs, with its argument."""
-    params = call.target.params if call.target else []
-    return list(zip(params, flow.arguments_of(call) or (), strict=False))
-
-
 def _first_arguments(module: Module) -> dict[Node, Node]:
     """The argument from which each parameter takes its type.
 
@@ -395,10 +389,8 @@ def _first_arguments(module: Module) -> dict[Node, Node]:
     arguments: dict[Node, Node] = {}
     for function in module.walk():
         if isinstance(function, Function) and not function.type_params:
-            callers = function.callers
-            first = next((call for call in callers if function not in flow.enclosing(call)), None)
-            pairs = _passed(first) if first else []
-            arguments.update(pair for pair in pairs if len(callers) == 1 or not pair[0].type)
+            pairs, is_single = flow.first_arguments(function).items(), len(function.callers) == 1
+            arguments.update(pair for pair in pairs if is_single or not pair[0].type)
     return arguments
 
 

@@ -246,8 +246,7 @@ def sources(node: Node) -> list[Node]:
         return node.operands
     if node.scopes:
         return [*node.operands, *filter(None, (scope.result for scope in node.scopes))]
-    outside = [e for e in flow.passed_for(node) if node.parent not in [*flow.enclosing(e)]]
-    return outside[:1] or node.dependencies
+    return [argument] if (argument := flow.first_argument(node)) else node.dependencies
 
 
 def _tensors_read(call: Node) -> list[Node]:

@@ -148,7 +148,7 @@ def _first_made(ref: TensorRef) -> TensorRef:
     """Its source, also through a function with several calls, for which the first one speaks."""
     for _ in range(limits.LOOK_BACK):
         node, field = ref = ref.source
-        behind = node.target.result if node.target else next(iter(flow.passed_for(node)), None)
+        behind = node.target.result if node.target else flow.first_argument(node)
         if behind is None:
             break
         ref = TensorRef(behind, field)
