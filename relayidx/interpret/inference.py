@@ -18,7 +18,15 @@ from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.graph.node import Function, Graph, Node, unwrap
 from relayidx.graph.ports import named_shape
 from relayidx.interpret.symbols import symbol_sizes, with_symbols
-from relayidx.interpret.type_algebra import contradict, either, filled, parts, refined, with_width
+from relayidx.interpret.type_algebra import (
+    contradict,
+    either,
+    filled,
+    parts,
+    refined,
+    tuple_of,
+    with_width,
+)
 from relayidx.ir.dims import bound_shapes
 from relayidx.ir.nodes import Expr
 from relayidx.ir.types import FuncType, RefType, TensorType, TupleType, Type, flattened
@@ -263,8 +271,7 @@ class Inference:
             case "var" | "constant":
                 return known[0] if known else self._of_variable(node)
             case "tuple":
-                fields = tuple(type_ for type_ in known if type_)
-                return TupleType(fields) if len(fields) == len(known) else None
+                return tuple_of(known)
             case "getitem":
                 return self._of_field(node, known[0])
             case "ref":
@@ -394,15 +401,15 @@ def _first_arguments(module: Module) -> dict[Node, Node]:
     return arguments
 
 
-def _bound_inputs(main: Function, sizes: Mapping[str, int]) -> dict[Node, Type]:
+def _bound_inputs(main: Function, sizes: Mapping[str, int]) -> dict[Node, Type | None]:
     tensors = {param: param.type for param in main.params if isinstance(param.type, TensorType)}
     shapes = {param.name or "": named_shape(param, tensor) for param, tensor in tensors.items()}
     bound = bound_shapes(shapes, sizes)
-    types: dict[Node, Type] = {p: filled(each, bound[p.name or ""]) for p, each in tensors.items()}
+    types: dict[Node, Type | None] = {p: filled(e, bound[p.name or ""]) for p, e in tensors.items()}
     graph = unwrap(main)[0]
     if graph.listing.language == "Relax":  # A symbol has one size in all types of its function.
         symbols = symbol_sizes(shapes, bound)
         for node in graph.nodes(graph.links.nodes):
-            if node.parent is main and (type_ := types.get(node) or node.type):
-                types[node] = with_symbols(type_, symbols)
+            if node.parent is main:
+                types[node] = with_symbols(types.get(node) or node.type, symbols)
     return types

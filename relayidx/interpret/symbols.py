@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from relayidx.errors import RelayIdxError
+from relayidx.interpret.type_algebra import with_dims
 from relayidx.ir.types import Dim, NamedType, TensorType, TupleType, Type
 
 _SIGNS = {
@@ -50,13 +51,9 @@ def sizes_in(type_: Type | None, value: Any) -> Iterator[tuple[str, int]]:
         yield from ((dim, int(e)) for dim, e in zip(dims, sizes, strict=True) if type(dim) is str)
 
 
-def with_symbols(type_: Type, sizes: Mapping[str, int]) -> Type:
+def with_symbols(type_: Type | None, sizes: Mapping[str, int]) -> Type | None:
     """The type with a size for each dim that these symbols settle."""
-    if isinstance(type_, TupleType):
-        return TupleType(tuple(with_symbols(field, sizes) for field in type_.fields))
-    if isinstance(type_, TensorType):
-        return TensorType(tuple(_sized(dim, sizes) for dim in type_.shape), type_.dtype)
-    return type_
+    return with_dims(type_, lambda dim: _sized(dim, sizes))
 
 
 def with_sizes(value: Any, sizes: Mapping[str, int]) -> Any:

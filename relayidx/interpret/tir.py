@@ -80,7 +80,7 @@ def tir_value(
     call: Node, operands: list[Any], sizes: Mapping[str, int], emit: Emit, type_of: Any = type_of
 ) -> Any:
     """The value of a ``call_tir``, given the ``sizes`` of its symbols; or else an OpaqueError."""
-    result = call.type and with_symbols(call.type, sizes)
+    result = with_symbols(call.type, sizes)
     texts = {each.name[1:]: each.value for each in unwrap(call)[0].listing.program.definitions}
     shape = str(call.attrs.get("tir_vars") or "[]").removeprefix("R.shape")
     try:

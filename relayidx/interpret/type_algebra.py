@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from relayidx.ir.types import Dim, FuncType, RefType, TensorType, TupleType, Type
 from relayidx.ops.dims import SOME_INT
 
@@ -18,6 +20,23 @@ def parts(type_: Type | None) -> tuple[Type, ...]:
     return ()
 
 
+def tuple_of(fields: Sequence[Type | None]) -> TupleType | None:
+    """The type of a tuple, if those of all its fields are known."""
+    return None if None in fields else TupleType(tuple(filter(None, fields)))
+
+
+def with_tensors(type_: Type | None, change: Callable[[TensorType], TensorType]) -> Type | None:
+    """The type with a ``change`` made to each of its tensors, also inside tuples."""
+    if isinstance(type_, TupleType):
+        return tuple_of([with_tensors(field, change) for field in type_.fields])
+    return change(type_) if isinstance(type_, TensorType) else type_
+
+
+def with_dims(type_: Type | None, change: Callable[[Dim], Dim]) -> Type | None:
+    """The type with a ``change`` made to each dim of its tensors."""
+    return with_tensors(type_, lambda each: TensorType(tuple(map(change, each.shape)), each.dtype))
+
+
 def filled(tensor: TensorType, shape: tuple[Dim, ...]) -> TensorType:
     """``tensor`` with the sizes that ``shape`` has for its open dims."""
     pairs = zip(tensor.shape, shape, strict=True)
@@ -31,8 +50,7 @@ def refined(written: Type | None, computed: Type | None) -> Type | None:
         case TensorType(), TensorType() if len(written.shape) == len(computed.shape):
             return filled(written, computed.shape)
         case TupleType(), TupleType() if len(written.fields) == len(computed.fields):
-            pairs = zip(written.fields, computed.fields, strict=True)
-            return TupleType(tuple(refined(old, new) or old for old, new in pairs))
+            return tuple_of([*map(refined, written.fields, computed.fields)])
     return written or computed
 
 
@@ -43,8 +61,7 @@ def either(a: Type | None, b: Type | None) -> Type | None:
             pairs = zip(a.shape, b.shape, strict=True)
             return TensorType(tuple(x if x == y else None for x, y in pairs), a.dtype)
         case TupleType(), TupleType() if len(a.fields) == len(b.fields):
-            fields = tuple(filter(None, map(either, a.fields, b.fields)))
-            return TupleType(fields) if len(fields) == len(a.fields) else None
+            return tuple_of([*map(either, a.fields, b.fields)])
     return a if a == b else None
 
 
@@ -66,8 +83,4 @@ def contradict(a: Type | None, b: Type | None) -> bool:
 
 def with_width(type_: Type | None, dtype: str) -> Type | None:
     """The type with ``dtype`` for each integer of unknown width."""
-    if isinstance(type_, TupleType):
-        return TupleType(tuple(with_width(field, dtype) or field for field in type_.fields))
-    if isinstance(type_, TensorType) and type_.dtype == SOME_INT:
-        return TensorType(type_.shape, dtype)
-    return type_
+    return with_tensors(type_, lambda e: TensorType(e.shape, dtype) if e.dtype == SOME_INT else e)

@@ -29,7 +29,7 @@ from relayidx.edit.resizing.sizes import (
 from relayidx.graph import flow
 from relayidx.graph.module import Module
 from relayidx.graph.node import Node
-from relayidx.interpret.type_algebra import contradict, either
+from relayidx.interpret.type_algebra import contradict, either, tuple_of, with_dims
 from relayidx.ir.types import Dim, TensorType, TupleType, Type, flattened, short_text
 from relayidx.ir.walk import postorder
 from relayidx.ops import Fact, UnknownError, facts_of, record_of
@@ -265,7 +265,7 @@ def _passed_on(node: Node, known: list[Type | None]) -> Type | None:
         return known[-1] if known else None
     match node.kind:
         case "tuple":
-            return None if None in known else TupleType(tuple(filter(None, known)))
+            return tuple_of(known)
         case "getitem":
             return known[0].fields[node.field or 0] if isinstance(known[0], TupleType) else None
         case "if":  # The branch that calls its own function has no type yet.
@@ -284,19 +284,16 @@ def _require_no_chance_fit(site: Site, reading: Reading) -> None:
     def is_disguised(dim: Dim) -> TypeGuard[Size]:
         return isinstance(dim, Size) and (dim in (1, dim.old) or dim.has("batch"))
 
-    def undisguised(type_: Type | None) -> Type | None:
-        if isinstance(type_, TupleType):
-            return TupleType(tuple(undisguised(each) or each for each in type_.fields))
-        if not isinstance(type_, TensorType):
-            return type_
-        shape = (dim * _STAND_IN if is_disguised(dim) else dim for dim in type_.shape)
-        return TensorType(tuple(shape), type_.dtype)
+    def undisguised(dim: Dim) -> Dim:
+        return dim * _STAND_IN if is_disguised(dim) else dim
 
     rule, tensors = record_of(site.node.op).type_rule, [*map(flattened, site.operands)]
     if rule and sum(map(len, tensors)) > 1 and any(map(is_disguised, dims_in(site.operands))):
         attributes = reading.change if isinstance(reading.change, dict) else {}
         try:
-            rule(new_call(site.node, [*map(undisguised, site.operands)], attributes))
+            rule(
+                new_call(site.node, [with_dims(e, undisguised) for e in site.operands], attributes)
+            )
         except UnknownError:
             return
         except MISFITS:
