@@ -11,18 +11,8 @@ from lark import Token
 
 from relayidx import limits
 from relayidx.errors import LimitError
+from relayidx.ir import types as ty
 from relayidx.ir.attributes import Unknown
-from relayidx.ir.types import (
-    VOID,
-    Dim,
-    FuncType,
-    Int64,
-    NamedType,
-    RefType,
-    TensorType,
-    TupleType,
-    spell_tuple,
-)
 from relayidx.text.source import Source
 
 _WORDS = {"True": True, "False": False, "None": None, "nullptr": None, "?": None}
@@ -112,41 +102,41 @@ class ValueRules:
 
     types = entries = constructors = _listed
 
-    def dims(self, *tokens: Token) -> tuple[Dim, ...]:
+    def dims(self, *tokens: Token) -> tuple[ty.Dim, ...]:
         return tuple(map(self._dim, tokens))
 
-    def _dim(self, token: Token) -> Dim:
+    def _dim(self, token: Token) -> ty.Dim:
         number = scalar(token)
         if number is None or type(number[0]) is not int:
             return None if token == "?" else str(token)
-        return Int64(number[0]) if token.endswith("i64") else number[0]
+        return ty.Int64(number[0]) if token.endswith("i64") else number[0]
 
-    def tensor_type(self, shape: tuple[Dim, ...], dtype: Token) -> Spelled:
-        meaning = TensorType(shape, str(dtype) or VOID)
+    def tensor_type(self, shape: tuple[ty.Dim, ...], dtype: Token) -> Spelled:
+        meaning = ty.TensorType(shape, str(dtype) or ty.VOID)
         return Spelled(str(meaning), meaning)
 
     def scalar_type(self, dtype: Token) -> Spelled:
         return self.tensor_type((), dtype)
 
     def tuple_type(self, fields: tuple[Spelled, ...]) -> Spelled:
-        text = spell_tuple([field.text for field in fields])
-        return self._around(fields, text, TupleType(tuple(_meanings(fields))))
+        text = ty.spell_tuple([field.text for field in fields])
+        return self._around(fields, text, ty.TupleType(tuple(_meanings(fields))))
 
     def function_type(self, generic: str, params: tuple[Spelled, ...], result: Spelled) -> Spelled:
-        meaning = FuncType(tuple(_meanings(params)), result.meaning, generic)
+        meaning = ty.FuncType(tuple(_meanings(params)), result.meaning, generic)
         text = f"fn {generic}({_joined(params)}) -> {result.text}"
         return self._around((*params, result), text, meaning)
 
     def ref_type(self, value: Spelled) -> Spelled:
-        return self._around([value], f"ref({value.text})", RefType(value.meaning))
+        return self._around([value], f"ref({value.text})", ty.RefType(value.meaning))
 
     def applied_type(self, name: Token, args: tuple[Spelled, ...]) -> Spelled:
         text = f"{name}[{_joined(args)}]"
-        return self._around(args, text, NamedType(text))
+        return self._around(args, text, ty.NamedType(text))
 
     def named_type(self, name: Token) -> Spelled:
         self.has_elided_type |= name.type == "ELIDED_TYPE"
-        return Spelled(str(name), NamedType(str(name)))
+        return Spelled(str(name), ty.NamedType(str(name)))
 
     def type_parameters(self, names: tuple[Spelled, ...] = ()) -> str:
         return f"[{_joined(names)}]" if names else ""

@@ -13,8 +13,8 @@ from relayidx.graph.flow import shown_operands
 from relayidx.graph.module import Module
 from relayidx.graph.node import Graph
 from relayidx.text import parser
+from relayidx.text.builder import Builder
 from relayidx.text.listing import Listing
-from relayidx.text.short_cuts import ShortCuts
 from relayidx.text.source import Source
 
 
@@ -47,7 +47,7 @@ def test_short_cuts_agree_on_damaged_text():
 
 
 def test_short_cuts_are_taken(monkeypatch):
-    monkeypatch.setattr(ShortCuts, "_call", None)
+    monkeypatch.setattr(Builder, "_call", None)
     text = main("%0 = exp(%x);\nlog(%0)")
     assert reading(text, False)[1] == {0: (2, ["%x"])}
     with pytest.raises(TypeError):
