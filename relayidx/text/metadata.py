@@ -39,7 +39,7 @@ class Metadata:
     ``section`` is its JSON, with placeholders for the ``weights`` that were set aside.
     """
 
-    _name = f"{MARKER} section"
+    _name, _reference = f"{MARKER} section", REFERENCE
 
     def __init__(self, section: str, weights: Weights | None = None) -> None:
         self._section = section.strip()
@@ -233,7 +233,7 @@ class Metadata:
 
     def _place(self, reference: str) -> tuple[str, int] | None:
         """The kind of entry that a reference names, and which one of that kind."""
-        found = re.fullmatch(REFERENCE, reference)
+        found = re.fullmatch(self._reference, reference)
         return (found[1], int(found[2])) if found else None
 
     def _position(self, reference: str) -> int | None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from textwrap import dedent
 
-from relayidx.errors import Note, RelayIdxError
+from relayidx.errors import RelayIdxError
 from relayidx.ir import nodes as ir
 from relayidx.ir.numbering import Numbering, Statement
 from relayidx.text.comments import Info
@@ -34,6 +34,7 @@ _LATER_PARAMETERS = {
 _SHAPE_VARIABLE = re.compile(r"R\.Tensor\((\w+)[,)]")
 _RESULT_TYPES = ("out_sinfo", "out_ty", "sinfo_args", "ty_args")
 _LITERALS = ("const", "dist.const", "shape", "prim_value", "str", "dtype")
+_DECLARING = ("TypeVar", "T.SizeVar", "T.Var", "T.var")
 _PRINTERS_NAME = re.compile(r"[lg]v\d*(?:_\d+)?")  # What no model calls its input.
 _REMARK = re.compile(r" *(?:<-+(?= )|[-+*/%<>=!]+ *(?![lg]v\d*\b)([^\W\d]\w*)(?![\w.(\[]))")
 _SIGNS = {
@@ -62,9 +63,8 @@ def read_relax_pattern(source: Source) -> RelaxListing:
     if not (syntax.statements and isinstance(last := syntax.statements[-1], ast.Expr)):
         raise source.error(0, "a pattern must end in an expression, such as R.nn.relu(a)")
     # Either of these would be read as something that nothing matches.
-    for call in (
-        e for line in syntax.statements for e in ast.walk(line) if isinstance(e, ast.Call)
-    ):
+    parts = (each for line in syntax.statements for each in ast.walk(line))
+    for call in (each for each in parts if isinstance(each, ast.Call)):
         if not (relax_name(call.func) or dotted(call.func).startswith(("cls.", "T."))):
             raise source.error(syntax.start(call), "write a call as R.add(a, b) or cls.f(a)")
         for each in call.keywords:
@@ -79,14 +79,11 @@ class _Builder:
 
     def __init__(self, syntax: Syntax) -> None:
         self._syntax, self._spelling = syntax, Spelling(syntax)
-        self._numbering = Numbering()
-        self._bindings: dict[ir.Expr, Binding] = {}
-        self._literals: dict[str, Literal] = {}
-        self._keywords: dict[ir.Expr, list[str]] = {}
-        self._notes: list[Note] = []
+        self._listing = listing = RelaxListing(ir.Program([]), Numbering(), syntax.source)
+        listing.types, listing.placed_types = self._spelling.types, self._spelling.placed_types
+        self._bindings = listing.bindings
         self._used: set[ir.Expr] = set()
         self._scalars: set[ir.Expr] = set()  # The variables that a shape or TIR may mention.
-        self._mentions: dict[ir.Expr, dict[str, ir.Expr]] = {}
         self._listed: dict[ir.Expr, ast.expr] = {}  # The calls with a list of one result type.
         self._modules = {"cls", "Module"}  # The names through which a global is reached.
         self._unbound: dict[str, ir.Leaf] = {}
@@ -111,12 +108,9 @@ class _Builder:
         if missing := [each for each in self._unbound.values() if isinstance(each, ir.Missing)]:
             names = comma_list(each.text for each in missing)
             self._note(missing[0].pos, f"mentioned but not shown: {names}")
-        self._notes.sort(key=lambda note: note.line or 0)
-        listing = RelaxListing(program, self._numbering, self._syntax.source, notes=self._notes)
-        listing.bindings, listing.literals = self._bindings, self._literals
-        listing.types, listing.keywords = self._spelling.types, self._keywords
-        listing.placed_types, listing.mentions = self._spelling.placed_types, self._mentions
-        return listing
+        self._listing.program = program
+        self._listing.notes.sort(key=lambda note: note.line or 0)
+        return self._listing
 
     # Functions
 
@@ -126,17 +120,15 @@ class _Builder:
             at = self._syntax.start(each)
             match each:
                 case ast.FunctionDef() if _is_relax(each):
-                    name, self._names = self._syntax.name(each), {}
-                    self._path = ()
-                    definition = ir.Definition(f"@{name}", self._function(each), at)
+                    function = self._function(each)
+                    definition = ir.Definition(f"@{self._syntax.name(each)}", function, at)
                 case ast.FunctionDef():
                     start = min([at, *(self._syntax.start(e) - 1 for e in each.decorator_list)])
                     text = self._syntax.source.text[start : self._syntax.end(each)]
                     text = dedent(" " * each.col_offset + text)
                     definition = ir.Definition(f"@{self._syntax.name(each)}", text, at)
-                case ast.Assign(targets=[ast.Name() as target]):  # An ExternFunc.
-                    name = self._syntax.name(target)
-                    definition = ir.Definition(f"@{name}", ast.unparse(each), at)
+                case ast.Assign(targets=[ast.Name() as name]):  # An ExternFunc.
+                    definition = ir.Definition(f"@{self._syntax.name(name)}", ast.unparse(each), at)
                 case ast.Expr(ast.Call(func)):  # The module's attributes or devices.
                     definition = ir.Definition(dotted(func), ast.unparse(each), at)
                 case ast.Expr(value) if _is_dots(value):
@@ -161,9 +153,7 @@ class _Builder:
             self._bind(param, name, each)
         for param in params:  # A dim may be a later parameter.
             self._mention(param, param.annotation or "")
-        flags = (
-            k for each in node.decorator_list if isinstance(each, ast.Call) for k in each.keywords
-        )
+        flags = (flag for each in node.decorator_list for flag in getattr(each, "keywords", ()))
         attrs = {str(flag.arg): self._spelling.meaning(flag.value) for flag in flags}
         statements = []
         for line in node.body:
@@ -207,7 +197,7 @@ class _Builder:
         lets = [each for each in lines if isinstance(each, ir.LetBinding)]
         values = (e for e in lines if not isinstance(e, ir.LetBinding | ir.Elided))
         body = ir.Body(lets, result, [e for e in values if e is not result and e not in self._used])
-        self._numbering.statements[body] = lines
+        self._listing.numbering.statements[body] = lines
         return body
 
     def _statements(self, statements: list[ast.stmt]) -> ir.Expr | None:
@@ -232,7 +222,7 @@ class _Builder:
                     self._mark_outputs(names)
                 case ast.Expr(ast.Call() as value):
                     self._assign(each, "", value)
-                case ast.Expr(ast.Constant(value)) if value is Ellipsis:
+                case ast.Expr(value) if _is_dots(value):
                     self._note(at := self._syntax.start(each), "some lines are left out")
                     self._lines.append(ir.Elided(at, "..."))
                 case ast.FunctionDef():
@@ -283,10 +273,7 @@ class _Builder:
                 return is_module
             case ast.Assign([target], value):
                 values = value.elts if isinstance(value, ast.Tuple) else [value]
-                heads = (
-                    dotted(e.func) if isinstance(e, ast.Call) and not e.args else "" for e in values
-                )
-                is_symbol = bool(values) and all(head.startswith("T.") for head in heads)
+                is_symbol = bool(values) and all(map(_is_a_symbol, values))
                 is_symbol |= isinstance(value, ast.Call) and dotted(value.func) in _DECLARING
                 if is_symbol:
                     self._spelling.symbols.update(re.findall(r"\w+", self._syntax.text(target)))
@@ -352,7 +339,7 @@ class _Builder:
 
     def _mention(self, expr: ir.Expr, type_: str) -> None:
         if found := self._variables_in(type_):
-            self._mentions[expr] = found
+            self._listing.mentions[expr] = found
 
     def _variables_in(self, type_: str) -> dict[str, ir.Expr]:
         """Those that a type has for its whole shape, or for a dim."""
@@ -370,18 +357,14 @@ class _Builder:
     def _expression(self, node: ast.expr) -> ir.Expr:
         """The node for an expression. One that computes something is added to the lines."""
         if isinstance(node, ast.Name):
-            return self._names.get(name := self._syntax.name(node)) or self._unbound_name(
-                name, node
-            )
+            return self._names.get(self._syntax.name(node)) or self._unbound_name(node)
         at = self._syntax.start(node)
         made: ir.Expr
         match node:
-            case ast.Call(func) if (name := relax_name(func) or "") not in _LITERALS and not (
-                dotted(func).startswith("T.") or _is_a_tensor(node)
-            ):
-                made = self._call(node, name)
+            case ast.Call(func) if not (_is_literal(node) or _is_a_tensor(node)):
+                made = self._call(node, relax_name(func) or "")
             case ast.Call(func, operands) if self._mentions_a_scalar(node):
-                if name == "shape" and operands:
+                if (name := relax_name(func)) == "shape" and operands:
                     operands = _parts(operands[0])
                 made = self._operator_call(at, name or dotted(func), operands)
             case ast.Tuple(fields) | ast.List(fields) if not fields or self._reads_a_value(node):
@@ -400,20 +383,17 @@ class _Builder:
                     fields_of.comment = f" /* ty={self._spelling.type_text(listed)} */"
             case ast.Attribute(ast.Name(module)) if module in self._modules:
                 return ir.Name(at, f"@{self._syntax.name(node)}")
-            case ast.Constant(value) if value is Ellipsis:
+            case _ if _is_dots(node):
                 return ir.Elided(at, "...")
             case _ if not self._reads_a_value(node):
                 literal = self._spelling.literal(node)
-                self._literals[literal.text] = literal
+                self._listing.literals[literal.text] = literal
                 return ir.Constant(at, literal.text)
-            case ast.BinOp(a, sign, b) | ast.Compare(a, [sign], [b]) if type(sign) in _SIGNS:
-                made = self._operator_call(at, _SIGNS[type(sign)], [a, b])
-            case ast.UnaryOp(ast.USub(), a):
-                made = self._operator_call(at, "negative", [a])
-            case ast.Compare(ops=[test]) | ast.BoolOp(test) | ast.UnaryOp(test) if type(
-                test
-            ) in _TESTS and self._mentions_a_scalar(node):
-                made = self._operator_call(at, _TESTS[type(test)], _parts(node))
+            case ast.BinOp(op=op) | ast.UnaryOp(op) | ast.BoolOp(op) | ast.Compare(ops=[op]):
+                signs = _SIGNS | _TESTS if self._mentions_a_scalar(node) else _SIGNS
+                if type(op) not in signs:
+                    raise self._not_understood(node)
+                made = self._operator_call(at, signs[type(op)], _parts(node))
             case _:
                 raise self._not_understood(node)
         self._lines.append(made)
@@ -430,7 +410,7 @@ class _Builder:
                 return bool(is_known or name not in self._spelling.symbols)
             case ast.Tuple(items) | ast.List(items):
                 return any(self._reads_a_value(e) or _is_a_tensor(e) for e in items)
-            case ast.Call(func) if relax_name(func) in _LITERALS or dotted(func).startswith("T."):
+            case ast.Call() if _is_literal(node):
                 return self._mentions_a_scalar(node)
             case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.BoolOp():
                 return self._reads_a_value(ast.Tuple(_parts(node)))
@@ -443,11 +423,11 @@ class _Builder:
             isinstance(e, ast.Name) and self._names.get(e.id) in self._scalars for e in parts
         )
 
-    def _unbound_name(self, name: str, node: ast.Name) -> ir.Expr:
+    def _unbound_name(self, node: ast.Name) -> ir.Expr:
         """A symbolic dim, an input of a few lines, or else a binding that is not shown."""
-        at = self._syntax.start(node)
+        at, name = self._syntax.start(node), self._syntax.name(node)
         if not self._reads_a_value(node):
-            self._literals[name] = Literal(name, Code(name))
+            self._listing.literals[name] = Literal(name, Code(name))
             return ir.Constant(at, name)
         if name not in self._unbound:
             is_input = self._is_excerpt and not _PRINTERS_NAME.fullmatch(name)
@@ -505,7 +485,7 @@ class _Builder:
         text = self._spelling.attributes(attributes)
         call = ir.Call(at, callee, operands, f"{text}, ...".lstrip(", ") if is_cut else text)
         if keywords:
-            self._keywords[call] = keywords
+            self._listing.keywords[call] = keywords
         if isinstance(type_, ast.Tuple | ast.List) and len(type_.elts) == 1:
             self._listed[call], type_ = type_, type_.elts[0]
         if type_text := self._spelling.type_text(type_):
@@ -529,16 +509,13 @@ class _Builder:
     # Messages
 
     def _note(self, at: int, message: str) -> None:
-        self._notes.append(self._syntax.source.note(at, message))
+        self._listing.notes.append(self._syntax.source.note(at, message))
 
     def _error(self, node: Located, message: str) -> RelayIdxError:
         return self._syntax.source.error(self._syntax.start(node), message)
 
     def _not_understood(self, node: Located) -> RelayIdxError:
         return self._error(node, "this is Python that only TVM can make Relax of; print the module")
-
-
-_DECLARING = ("TypeVar", "T.SizeVar", "T.Var", "T.var")
 
 
 def _is_relax(function: ast.FunctionDef) -> bool:
@@ -550,6 +527,14 @@ def _is_relax(function: ast.FunctionDef) -> bool:
 
 def _parts(node: ast.expr) -> list[ast.expr]:
     return [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
+
+
+def _is_a_symbol(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and not node.args and dotted(node.func).startswith("T.")
+
+
+def _is_literal(call: ast.Call) -> bool:
+    return relax_name(call.func) in _LITERALS or dotted(call.func).startswith("T.")
 
 
 def _is_dots(node: ast.expr) -> bool:

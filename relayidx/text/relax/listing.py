@@ -14,7 +14,7 @@ from relayidx.errors import RelayIdxError
 from relayidx.ir import nodes as ir
 from relayidx.ir.attributes import Era
 from relayidx.ir.numbering import Key
-from relayidx.ir.types import Dim, TensorType, Type
+from relayidx.ir.types import Type
 from relayidx.text.listing import Listing
 from relayidx.text.metadata import Metadata
 from relayidx.text.printer import Printer
@@ -59,6 +59,8 @@ class RelaxListing(Listing):
 
     language: ClassVar[str] = "Relax"
     comment_mark: ClassVar[str] = "#"
+    era, has_all_digits = Era.RECENT, True
+
     bindings: dict[ir.Expr, Binding] = field(default_factory=dict)
     keywords: dict[ir.Expr, list[str]] = field(default_factory=dict)  # Of a call's last operands.
     literals: dict[str, Literal] = field(default_factory=dict)
@@ -104,7 +106,7 @@ class RelaxListing(Listing):
 
     def printed(self, *, types: bool = True, spans: bool = True) -> Printer:
         if not types:
-            raise self.only_for_relay("printing without types")
+            self.require_relay("printing without types")
         return _OwnLines(self)
 
     def quote(self, expr: ir.Expr) -> str | None:
@@ -118,7 +120,8 @@ class RelaxListing(Listing):
             written = text[expr.pos : found.start() + 1]
         else:
             written = text[text.rfind("\n", 0, expr.pos) + 1 :].partition("\n")[0].strip()
-        return re.sub(r"(?<=[(\[])\s*\n\s*|,?\s*\n\s*(?=[)\]])|(\s*\n\s*)", _joint, written)
+        written = re.sub(r"(?<=[(\[])\s*\n\s*|,?\s*\n\s*(?=[)\]])", "", written)
+        return re.sub(r"\s*\n\s*", " ", written)
 
     @cached_property
     def hides_makers(self) -> set[ir.Expr]:
@@ -146,28 +149,13 @@ class RelaxListing(Listing):
 
     def literal_type(self, constant: ir.Constant) -> str:
         literal = self.literals.get(constant.text)
-        is_scalar = literal and constant.text.startswith("R.const") and literal.value is not None
-        return (
-            literal.dtype if literal and is_scalar and not isinstance(literal.value, list) else ""
-        )
-
-    def is_int_of_unknown_width(self, expr: ir.Expr) -> bool:
-        return False
-
-    @cached_property
-    def has_all_digits(self) -> bool:
-        return True
+        if not literal or literal.value is None or isinstance(literal.value, list):
+            return ""
+        return literal.dtype if constant.text.startswith("R.const") else ""
 
     @property
     def has_digests(self) -> bool:
         return self.metadata is not None or "sha256=" in self.source.text
-
-    @cached_property
-    def era(self) -> Era:
-        return Era.RECENT
-
-    def named_shape(self, tensor: TensorType) -> tuple[Dim, ...]:
-        return tensor.shape
 
     def value_of(self, constant: ir.Constant) -> Array | None:
         if constant.is_stored:
@@ -192,15 +180,8 @@ class RelaxListing(Listing):
         bindings, keywords = rewrite.carried(self.bindings), rewrite.carried(self.keywords)
         return replace(copy, bindings=bindings, keywords=keywords)
 
-    def only_for_relay(self, job: str) -> RelayIdxError:
-        return RelayIdxError(f"{self.source.name} is Relax, and {job} is only for Relay")
-
     def require_relay(self, job: str) -> None:
-        raise self.only_for_relay(job)
-
-
-def _joint(found: re.Match[str]) -> str:
-    return " " if found[1] else ""
+        raise RelayIdxError(f"{self.source.name} is Relax, and {job} is only for Relay")
 
 
 class _OwnLines(Printer):
@@ -210,11 +191,9 @@ class _OwnLines(Printer):
 
     def __init__(self, listing: RelaxListing) -> None:
         super().__init__(listing.program, listing.numbering)
-        text = listing.source.text
-        self.lines = text.rstrip().split("\n")
-        starts = [0, *(found.end() for found in re.finditer("\n", text))]
+        self.lines = listing.source.text.rstrip().split("\n")
         for expr in [*listing.program.functions.values(), *listing.labels]:
-            self.starts[expr] = bisect_right(starts, expr.pos) - 1
+            self.starts[expr] = bisect_right(listing.source.line_starts, expr.pos) - 1
 
     def text(self, metadata: Metadata | None = None, *, omits_metadata: bool = False) -> str:
         head = [metadata.text] if metadata and not omits_metadata else []

@@ -25,7 +25,7 @@ class RelaxMetadata(Metadata):
     Every version's JSON is read as that of Relay, so a weight has one digest in all of them.
     """
 
-    _name = "metadata"
+    _name, _reference = "metadata", r"""metadata\[["']([\w.:]+)["']\]\[(\d{1,9})\]"""
 
     def digest(self, reference: str) -> str:
         if self.holds_constant(reference):
@@ -38,10 +38,6 @@ class RelaxMetadata(Metadata):
             code = bytes(data[_TYPE_CODE])
             data[_TYPE_CODE] = _CODES_OF_0_19.get(code, code)
         return data
-
-    def _place(self, reference: str) -> tuple[str, int] | None:
-        found = re.fullmatch(r"""metadata\[["']([\w.:]+)["']\]\[(\d{1,9})\]""", reference)
-        return (found[1], int(found[2])) if found else None
 
     @cached_property
     def _document(self) -> Any:

@@ -10,6 +10,7 @@ import json
 import math
 import re
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from relayidx.ir.types import Dim, NamedType, TensorType, TupleType, Type, long_dtype, spell_tuple
@@ -18,7 +19,9 @@ from relayidx.text.relax.syntax import Syntax, dotted
 _NAMESPACE = re.compile(r"(?:tvm\.)?(?:R|relax(?:\.op)?|rx)\.")
 _TIR_NUMBER = re.compile(r"T\.((?:u?int|b?float)\d+|bool)")
 _TIR_CALL = re.compile(r"\bT\.int64\((-?\d+)\)")
+_SYMBOL = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?![\w.=])")
 _MOST_AXES = 64  # NumPy's limit.
+_DEFAULT_DTYPES = {bool: "bool", int: "int32", float: "float32"}
 UNKNOWN_DTYPE = "?"
 
 
@@ -85,7 +88,8 @@ class Spelling:
         if dtype := long_dtype(name):  # The pretty form.
             dims = _items(node.slice) if isinstance(node, ast.Subscript) else []
             return TensorType(tuple(map(self._dim, dims)), dtype)
-        self.symbols.update(self._symbols_in(node) if name in ("Shape", "Prim") else ())
+        if name in ("Shape", "Prim"):
+            self.symbols.update(_SYMBOL.findall(self._syntax.text(node)))
         text = ast.unparse(node).replace("R.Object", "R.Any").replace("'", '"')
         text = text.replace(':global"', '"')
         # A signature has its symbols in quotes, where a binding's type has none.
@@ -112,9 +116,6 @@ class Spelling:
         text = _TIR_CALL.sub(r"\1", str(meaning))
         self.symbols.update(re.findall(r"(?<![\w.])[A-Za-z_]\w*", text))
         return None if text == "_" else text
-
-    def _symbols_in(self, node: ast.expr) -> list[str]:
-        return re.findall(r"(?<![\w.])[A-Za-z_]\w*(?![\w.=])", self._syntax.text(node))
 
     # Values
 
@@ -151,8 +152,8 @@ class Spelling:
         """A constant, a shape, or a plain value such as a number or a symbol."""
         name = relax_name(node.func) if isinstance(node, ast.Call) else None
         if isinstance(node, ast.Call) and name == "const":
-            value, dtype = (self.meaning(argument(node, *each)) for each in _CONST)
-            dtype = dtype or _DEFAULT_DTYPES.get(type(value), "")
+            value = self.meaning(argument(node, 0, "value"))
+            dtype = self.meaning(argument(node, 1, "dtype")) or _DEFAULT_DTYPES.get(type(value), "")
             value = _number(value, dtype)
             text = f'R.const({_shown(value)}, "{dtype}")'
             return Literal(text, None if isinstance(value, str) else value, dtype)
@@ -169,10 +170,6 @@ class Spelling:
             return Literal(f"{head}({_shown(value)})", value, head[2:])
         dtype = {bool: "bool", int: "int64", float: "float64"}.get(type(value), "")
         return Literal(python_text(value), value, dtype)
-
-
-_CONST = ((0, "value"), (1, "dtype"))
-_DEFAULT_DTYPES = {bool: "bool", int: "int32", float: "float32"}
 
 
 def _placed(tensor: TensorType, device: str) -> NamedType:
@@ -200,33 +197,27 @@ def _number(value: Any, dtype: str) -> Any:
 
 
 def attributes_text(values: dict[str, Any]) -> str:
-    keys = (re.sub(r"^(?=\d)|[^\w.]", "_", key) for key in values)
-    return ", ".join(
-        f"{key}={_relay_text(e)}" for key, e in zip(keys, values.values(), strict=True)
-    )
-
-
-def _relay_text(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_relay_text, value))}]"
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{_relay_text(k)}: {_relay_text(v)}' for k, v in value.items())}}}"
-    if not _is_finite(value):
-        return f"{value}f"
-    if isinstance(value, Code) and value == "...":
-        return value
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+    keys = {key: re.sub(r"^(?=\d)|[^\w.]", "_", key) for key in values}
+    return ", ".join(f"{keys[key]}={_written(e, in_relay=True)}" for key, e in values.items())
 
 
 def python_text(value: Any) -> str:
     """A value as the pretty form writes it, and as ``Spelling.meaning`` reads it back."""
+    return _written(value, in_relay=False)
+
+
+def _written(value: Any, *, in_relay: bool) -> str:
+    """A value's text. Relay's grammar wants Code in quotes, and spells an infinity otherwise."""
+    part = partial(_written, in_relay=in_relay)
     if isinstance(value, list):
-        return f"[{', '.join(map(python_text, value))}]"
+        return f"[{', '.join(map(part, value))}]"
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{python_text(k)}: {python_text(v)}' for k, v in value.items())}}}"
-    if isinstance(value, Code):
+        return f"{{{', '.join(f'{part(k)}: {part(v)}' for k, v in value.items())}}}"
+    if not _is_finite(value):
+        return f"{value}f" if in_relay else f'T.float64("{value}")'
+    if isinstance(value, Code) and (value == "..." or not in_relay):
         return value
-    return _relay_text(value) if _is_finite(value) else f'T.float64("{value}")'
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
 
 
 def _is_finite(value: Any) -> bool:
