@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ from relayidx.text.headings import Heading, pass_heading
 from relayidx.text.relax import layout
 from relayidx.text.relax.layout import DOTS, Line, line_at
 from relayidx.text.relax.metadata import RelaxMetadata
-from relayidx.text.repairs import Draft, RepairedDump, notes_of, unwrapping, writers_of
+from relayidx.text.repairs import Draft, RepairedDump, add_notes, unwrapping, writers_of
 from relayidx.text.repairs.dumps import Interlude
 from relayidx.text.repairs.statements import Repaired
 from relayidx.text.source import Edit, Source
@@ -109,7 +108,7 @@ class _Scanner:
     def __init__(self, source: Source) -> None:
         self._source, self._text = source, source.text
         self._is_program = bool(_PYTHON_PROGRAM.search(f"\n{source.text}"))
-        self._notes: list[tuple[int, str]] = []
+        self._noted: list[Repaired] = []
         self._diff_line: int | None = None
         self.found: list[_Found] = []
         self.has_prose = False
@@ -126,7 +125,7 @@ class _Scanner:
                 if closing and closing.lastindex:
                     weights = text[line.at + opening.start() : (end := closing.end())]
                 else:
-                    self._notes.append((at, "the metadata is cut, so the weights are unknown"))
+                    self._note(at, "the metadata is cut, so the weights are unknown")
             elif lines := self._dump_at(line):
                 start, end = lines[0].start if above is None else above, lines[-1].end
                 follows = bool(self.found) and not between.has_prose
@@ -144,6 +143,9 @@ class _Scanner:
                 between.add(own.partition("# from t")[0])
             at = text.find("\n", end) + 1 or len(text)
 
+    def _note(self, at: int, message: str) -> None:
+        self._noted.append(Repaired(self._source, [Edit(at, at)], message))
+
     def _prose(self, line: Line) -> None:
         if self._is_program:  # Its own statements are no reason for a repair.
             self.has_prose |= bool(_HIDDEN.search(line.text[:300]))
@@ -152,7 +154,7 @@ class _Scanner:
         if line.text[0] in "-+" and _EXCERPT.match(line.text[1:].lstrip()):
             self._diff_line = self._diff_line or line.at
         elif not self._is_program and _MENTION.search(line.text[:300]):
-            self._notes.append((line.at, "skipped a line that has a binding among other text"))
+            self._note(line.at, "skipped a line that has a binding among other text")
 
     def _dump_at(self, line: Line) -> list[Line]:
         if _BLOCK.match(self._text, line.at) and line.text:
@@ -196,12 +198,8 @@ class _Scanner:
                 elif line.indent <= head.indent:
                     break
             lines.append(line)
-        if (
-            len(lines) > 2
-            and lines[-2].text.startswith("return")
-            and DOTS.fullmatch(lines[-1].text)
-        ):
-            self._notes.append((lines.pop().at, "some lines are left out"))
+        if lines[2:] and lines[-2].text.startswith("return") and DOTS.fullmatch(lines[-1].text):
+            self._note(lines.pop().at, "some lines are left out")
         return lines
 
     def _excerpt(self, first: Line) -> list[Line]:
@@ -264,11 +262,6 @@ class _Scanner:
             own = source.edited(sorted([*shifts, *cuts]), each.start, each.end)
             metadata = RelaxMetadata(each.weights, given.weights) if each.weights else None
             dumps.append(RepairedDump(own, heading, metadata, None, notes))
-        ends = [source.origin(each.end) for each in found[:-1]]
-        for at, message in self._notes if dumps else ():
-            owner = bisect_left(ends, source.origin(at))
-            dumps[owner].notes.append(source.note(at, message))
-        for repaired in done if dumps else ():
-            for owner, note in notes_of(repaired, ends):
-                dumps[owner].notes.append(note)
+        if dumps:
+            add_notes(dumps, [source.origin(each.end) for each in found[:-1]], self._noted + done)
         return dumps

@@ -18,6 +18,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from relayidx.errors import Note, RelayIdxError
@@ -137,10 +138,7 @@ class Draft(NamedTuple):
         if len(found) == 1:  # In a log, a comment above a dump is its heading.
             found[0].start = _start_of_comments(source.text, found[0].start)
         dumps = [_cut_out(source, scanner.edits, each, weights) for each in found]
-        ends = [source.origin(each.end) for each in found[:-1]]
-        for repaired in done + scanner.done:
-            for owner, note in notes_of(repaired, ends):
-                dumps[owner].notes.append(note)
+        add_notes(dumps, [source.origin(each.end) for each in found[:-1]], done + scanner.done)
         return dumps
 
 
@@ -153,24 +151,21 @@ def _start_of_comments(text: str, start: int) -> int:
     return start
 
 
-def notes_of(repaired: Repaired, ends: list[int]) -> Iterator[tuple[int, Note]]:
-    """A repair's note for each dump that it touched, after that dump's position.
+def add_notes(dumps: list[RepairedDump], ends: list[int], done: list[Repaired]) -> None:
+    """Give each dump a note on each repair that touched it. ``ends`` are in the user's file."""
 
-    ``ends`` are those of the dumps in the user's file.
-    """
-    source, edits, message = repaired
-
-    def owner_of(edit: Edit) -> int:
+    def owner_of(source: Source, edit: Edit) -> int:
         return bisect_left(ends, source.origin(edit.start))
 
-    start = 0
-    while start < len(edits):
-        owner = owner_of(edits[start])
-        stop = bisect_right(edits, owner, start, key=owner_of)
-        last = edits[stop - 1]
-        top, bottom = source.line(edits[start].start), source.line(max(last.start, last.end - 1))
-        yield owner, Note(top, f"{message} (to line {bottom})" if bottom > top else message)
-        start = stop
+    for source, edits, message in done:
+        start = 0
+        while start < len(edits):
+            owner = owner_of(source, first := edits[start])
+            start = bisect_right(edits, owner, start, key=partial(owner_of, source))
+            last = edits[start - 1]
+            top, bottom = source.line(first.start), source.line(max(last.start, last.end - 1))
+            reach = f" (to line {bottom})" if bottom > top else ""
+            dumps[owner].notes.append(Note(top, message + reach))
 
 
 def _cut_out(source: Source, edits: list[Edit], dump: DumpText, weights: Weights) -> RepairedDump:

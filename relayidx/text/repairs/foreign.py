@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from relayidx.errors import Note, RelayIdxError
-from relayidx.text.repairs import prefixes
+from relayidx.text.repairs import Draft, writers_of
 from relayidx.text.repairs.anchors import GRAPH_JSON_KEY, TORCH_LINE
 from relayidx.text.repairs.unwrapping import UNWRAPPING
-from relayidx.text.source import Edit, Source
+from relayidx.text.source import Source
 
 GRAPH_JSON, TORCHSCRIPT = "graph JSON", "TorchScript"
 # What tells the format, and what marks the lines from which a prefix is learned.
@@ -34,21 +34,12 @@ def foreign_text(source: Source) -> ForeignText | None:
     with suppress(ValueError, TypeError, RecursionError):  # Whole JSON needs no repair.
         if {"nodes", "heads"} <= set(json.loads(source.text)):
             return ForeignText(GRAPH_JSON, source, [])
-    notes: list[Note] = []
-
-    def repair(edits: list[Edit], message: str) -> None:
-        nonlocal source
-        if edits:
-            notes.append(Note(source.line(edits[0].start), message))
-            source = source.edited(edits)
-
-    for find, message in UNWRAPPING:
-        repair(list(find(source.text)), message)
+    draft = Draft(source, []).repaired(UNWRAPPING)
     for name, (sign, anchor) in _SIGNS.items():
-        if re.search(sign, source.text):
-            edits, *others = prefixes.by_writer(source.text, re.compile(anchor))
+        if re.search(sign, draft.source.text):
+            (source, done), *others = writers_of(draft, re.compile(anchor))
             if others:
                 raise RelayIdxError(f"{source.name} has {name} from several writers; give one")
-            repair(edits, "removed line prefixes")
+            notes = [each.source.note(each.edits[0].start, each.message) for each in done]
             return ForeignText(name, source, notes)
     return None
