@@ -92,7 +92,7 @@ class Storer:
         if "meta[" not in text:
             return text
         document = self._from_outline(mod, text) or self._from_whole_text(mod)
-        return f"{text}\n\n{self._store.ending(json.dumps(document, indent=1))}"
+        return f"{text}\n\n{MARKER}\n{self._store.reference(json.dumps(document, indent=1))}"
 
     def _from_outline(self, mod: Any, text: str) -> Any:
         """The metadata of a tiny program that has the same objects in the same order, if any has.

@@ -6,6 +6,7 @@ import io
 import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import IO
@@ -56,14 +57,7 @@ def from_stream(stream: IO[bytes], name: str) -> Input:
     if is_on_disk and stream.name == name and not stream.tell():  # Its weights can wait there.
         status = os.fstat(stream.fileno())
         if status.st_size > _READ_WHOLE_UP_TO:
-            head = stream.read(_CHUNK)
-            stream.seek(0)
-            if archives.TAR.match(head):
-                return _from_archive(stream, name)
-            _require_text(head, name)
-            data, spans = set_aside(stream, name)
-            read = partial(_read_again, os.path.abspath(name), status)
-            return _decoded(data, name, Weights(spans, read) if spans else None)
+            return _read(stream, name, partial(_read_again, os.path.abspath(name), status))
     held = io.BytesIO()
     has_weights, previous = False, b""
     while chunk := stream.read(_CHUNK):
@@ -76,15 +70,18 @@ def from_stream(stream: IO[bytes], name: str) -> Input:
 
 
 def from_bytes(data: bytes, name: str) -> Input:
-    if archives.TAR.match(data):
-        return _from_archive(io.BytesIO(data), name)
-    _require_text(data[: magic.SNIFFED], name)
-    return _from_member(data, name)
+    return _read(io.BytesIO(data), name, partial(_slice, data))
 
 
-def _require_text(head: bytes, name: str) -> None:
+def _read(stream: IO[bytes], name: str, read_later: Callable[[Span], bytearray]) -> Input:
+    head = stream.read(magic.SNIFFED)
+    stream.seek(0)
+    if archives.TAR.match(head):
+        return _from_archive(stream, name)
     if what := magic.not_text(head):
         raise ParseError(f"{name} is {what}")
+    kept, spans = set_aside(stream, name)
+    return _decoded(kept, name, Weights(spans, read_later) if spans else None)
 
 
 def _from_archive(stream: IO[bytes], name: str) -> Input:

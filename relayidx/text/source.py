@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
@@ -24,21 +25,17 @@ class Edit(NamedTuple):
     replacement: str = ""
 
 
+@dataclass(eq=False, repr=False)
 class Source:
     """A named text. An edited one has a ``parent``, and ``runs`` that lead back to its places."""
 
-    def __init__(
-        self,
-        text: str,
-        name: str = "<text>",
-        parent: Source | None = None,
-        runs: Sequence[_Run] = (),
-    ) -> None:
-        self.text = text
-        self.name = name
-        self.original: Source = parent.original if parent else self
-        self._parent = parent
-        self._runs = runs
+    text: str
+    name: str = "<text>"
+    parent: Source | None = None
+    runs: Sequence[_Run] = ()
+
+    def __post_init__(self) -> None:
+        self.original: Source = self.parent.original if self.parent else self
 
     def edited(self, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> Source:
         """The text from ``start`` to ``end`` after ``edits``, which ascend and do not overlap."""
@@ -61,13 +58,13 @@ class Source:
         return Source("".join(pieces), self.name, self, runs)
 
     def in_parent(self, offset: int) -> int:
-        after = bisect_right(self._runs, offset, key=itemgetter(0))
-        start, first, last = self._runs[max(after - 1, 0)]
+        after = bisect_right(self.runs, offset, key=itemgetter(0))
+        start, first, last = self.runs[max(after - 1, 0)]
         return min(first + offset - start, last)
 
     def origin(self, offset: int) -> int:
         """The offset in the user's file."""
-        return offset if self._parent is None else self._parent.origin(self.in_parent(offset))
+        return offset if self.parent is None else self.parent.origin(self.in_parent(offset))
 
     def line(self, offset: int) -> int:
         return bisect_right(self.original.line_starts, self.origin(offset))

@@ -9,8 +9,8 @@ from functools import cached_property
 
 from relayidx.errors import RelayIdxError
 from relayidx.files import open_binary, write_atomically, writing_to
-from relayidx.text.metadata import MARKER, Metadata
-from relayidx.text.weights import Span, Weights, digest_of
+from relayidx.text.metadata import Metadata
+from relayidx.text.weights import Span, Weights, digest_of, read_span
 
 _FIRST_LINE = "relayidx weights, format 1\n"
 _RECORD = struct.Struct("<16sQ")  # A digest, and the size of the content that follows.
@@ -40,10 +40,6 @@ class StoreWriter:
                 store.write(_RECORD.pack(digest.encode(), len(content)))
                 store.write(content)
         return f"sha256={digest}"
-
-    def ending(self, section: str) -> str:
-        """Store a metadata section, and give the lines that end its dump instead."""
-        return f"{MARKER}\n{self.reference(section)}"
 
     def reference(self, section: str) -> str:
         """Store a metadata section, and give the JSON that stands for it."""
@@ -84,10 +80,8 @@ class Store(Weights):
         if digest not in self._records:
             raise RelayIdxError(f"{self.name} lacks a weight of its log; record the log again")
         offset, size = self._records[digest]
-        content = bytearray(min(size, most or size))
         with open_binary(self._path) as stream:
-            stream.seek(offset)
-            stream.readinto(content)  # type: ignore[attr-defined]
+            content = read_span(stream, (offset, min(size, most or size)))
         if most is None and digest not in self._sound:
             if digest_of(content) != digest:
                 raise RelayIdxError(f"{self.name} is damaged near byte {offset:,}, or has changed")

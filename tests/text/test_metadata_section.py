@@ -348,7 +348,7 @@ class TestStore:
         assert store.digest(name) == store.digest("YWJjZGVm") == "bef57ec7f53a6d40"
 
     def test_a_section_is_found_by_the_ending_of_its_dump(self, log):
-        ending = StoreWriter(log).ending(TWO.text).partition("\n")[2]
+        ending = StoreWriter(log).reference(TWO.text)
         assert Store(log).metadata(Metadata(ending).stored_as).is_same(TWO)
         assert (Store(log).metadata("0" * 16), TWO.stored_as) == (None, None)
 
