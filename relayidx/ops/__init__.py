@@ -2,6 +2,7 @@
 
 Nothing here knows of a graph. A family's file declares each operator with ``@operator`` on its
 NumPy function, and has its converter to ONNX beside that. ``Operator`` says what a record may hold.
+The name of a record that only Relax has starts with ``R.``.
 """
 
 from relayidx.ops import (  # noqa: F401

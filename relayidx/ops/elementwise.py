@@ -43,12 +43,12 @@ def sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-SMOOTH = Fact.APPROXIMATES | Fact.NEAR_ONE
+_SMOOTH = Fact.APPROXIMATES | Fact.NEAR_ONE
 
 
-def smooth(name: str, function: Function, onnx: Function | None = None, **more: Any) -> None:
+def _smooth(name: str, function: Function, onnx: Function | None = None, **more: Any) -> None:
     """Define a function that libraries approximate. Without ``onnx``, ONNX has it by its name."""
-    _define(name, function, onnx or name.title(), SMOOTH, **more)
+    _define(name, function, onnx or name.title(), _SMOOTH, **more)
 
 
 _POSITIVE, _UNIT = operand_in(0, POSITIVE), operand_in(0, UNIT)
@@ -62,23 +62,23 @@ _define(
     domains=_POSITIVE,
 )
 _define("exp", np.exp, "Exp", Fact.APPROXIMATES)
-smooth("log", np.log, domains=_POSITIVE)
-smooth("log2", np.log2, lambda g, _, x: g.Div(g.Log(x), math.log(2)), domains=_POSITIVE)
-smooth("log10", np.log10, lambda g, _, x: g.Div(g.Log(x), math.log(10)), domains=_POSITIVE)
-smooth("sin", np.sin)
-smooth("cos", np.cos)
-smooth("tan", np.tan)
-smooth("sinh", np.sinh)
-smooth("cosh", np.cosh)
-smooth("tanh", np.tanh)
-smooth("asin", np.arcsin, domains=_UNIT)
-smooth("acos", np.arccos, domains=_UNIT)
-smooth("atan", np.arctan)
-smooth("asinh", np.arcsinh)
-smooth("acosh", np.arccosh, domains=operand_in(0, ABOVE_ONE))
-smooth("atanh", np.arctanh, domains=_UNIT)
-smooth("erf", erf)
-_define("sigmoid", sigmoid, "Sigmoid", SMOOTH | Fact.KEEPS_ORDER)
+_smooth("log", np.log, domains=_POSITIVE)
+_smooth("log2", np.log2, lambda g, _, x: g.Div(g.Log(x), math.log(2)), domains=_POSITIVE)
+_smooth("log10", np.log10, lambda g, _, x: g.Div(g.Log(x), math.log(10)), domains=_POSITIVE)
+_smooth("sin", np.sin)
+_smooth("cos", np.cos)
+_smooth("tan", np.tan)
+_smooth("sinh", np.sinh)
+_smooth("cosh", np.cosh)
+_smooth("tanh", np.tanh)
+_smooth("asin", np.arcsin, domains=_UNIT)
+_smooth("acos", np.arccos, domains=_UNIT)
+_smooth("atan", np.arctan)
+_smooth("asinh", np.arcsinh)
+_smooth("acosh", np.arccosh, domains=operand_in(0, ABOVE_ONE))
+_smooth("atanh", np.arctanh, domains=_UNIT)
+_smooth("erf", erf)
+_define("sigmoid", sigmoid, "Sigmoid", _SMOOTH | Fact.KEEPS_ORDER)
 
 
 def _rounding(name: str, function: Function, onnx: str, facts: Fact = Fact.EXACT) -> None:
@@ -157,6 +157,40 @@ def _leaky_relu(call: OpCall, data: Array) -> Any:
 @converts("nn.leaky_relu", wide=True)
 def _leaky_relu_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
     return g.LeakyRelu(x, alpha=float(call["alpha"]))
+
+
+# The activations that only Relax has
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+def _gelu_tanh(x: Array) -> Any:
+    return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
+
+
+def _selu(x: Array) -> Any:
+    return _SELU_SCALE * np.where(x > 0, x, _SELU_ALPHA * np.expm1(x))
+
+
+_smooth("R.nn.gelu", lambda x: x / 2 * (1 + erf(x * math.sqrt(0.5))), lambda g, _, x: g.Gelu(x))
+_smooth("R.nn.gelu_tanh", _gelu_tanh, lambda g, _, x: g.Gelu(x, approximate="tanh"))
+_smooth("R.nn.silu", lambda x: x * sigmoid(x), lambda g, _, x: g.Mul(x, g.Sigmoid(x)))
+_smooth("R.nn.selu", _selu, lambda g, _, x: g.Selu(x))
+
+
+_define("R.square", np.square, lambda g, _, x: g.Mul(x, x), Fact.ARITHMETIC, arguments="x")
+
+
+@operator("R.nn.softplus", "data", like_first, _SMOOTH, beta=1.0, threshold=20.0)
+def _softplus(call: OpCall, x: Array) -> Any:
+    scaled = x * call["beta"]
+    return np.where(scaled > call["threshold"], x, np.logaddexp(0, scaled) / call["beta"])
+
+
+@converts("R.nn.softplus", wide=True)
+def _softplus_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
+    scaled = g.Mul(x, call["beta"])
+    return g.Where(g.Greater(scaled, call["threshold"]), x, g.Div(g.Softplus(scaled), call["beta"]))
 
 
 # Of two operands, or three

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from relayidx.ir.types import TensorType, Type
+from relayidx.ir.types import TensorType, TupleType, Type
 from relayidx.ops.arrays import Array, quotient
 from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, like_first
 from relayidx.ops.dims import agreed, axis_in, broadcast, with_dim
 from relayidx.ops.domains import Domain, below, index_domains
 from relayidx.ops.hazards import OUT_OF_RANGE, Hazard
-from relayidx.ops.registry import Fact, alike, converts, operator
+from relayidx.ops.registry import Fact, alike, converts, delegated, family_of, operator, variant
 from relayidx.ops.schema import Int, Ints, one_of
 
 
@@ -111,7 +112,7 @@ def _gather_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, indices: Tensor) -> Te
     return g.GatherElements(x, g.cast(indices, "int64"), axis=call["axis"])
 
 
-def gather_nd_type(call: OpCall) -> Type | None:
+def _gather_nd_type(call: OpCall) -> Type | None:
     indexed, *picks = call.shape(1, least=1)
     if not isinstance(indexed, int):
         return None
@@ -121,7 +122,7 @@ def gather_nd_type(call: OpCall) -> Type | None:
 @operator(
     "gather_nd",
     "data indices",
-    gather_nd_type,
+    _gather_nd_type,
     Fact.REARRANGES,
     batch_dims=0,
     index_rank=Int(None),
@@ -133,8 +134,9 @@ def _gather_nd(call: OpCall, data: Array, indices: Array) -> Any:
 
 
 def _places_last(g: OnnxBuilder, call: OpCall, indices: Tensor) -> Tensor:
-    """Indices with their coordinates along the last axis, where TVM has them along the first."""
-    return g.moved(g.cast(indices, "int64"), 0, -1, call.rank(1))
+    """Indices with their coordinates along the last axis. Relay has them along the first."""
+    indices = g.cast(indices, "int64")
+    return indices if call.op.startswith("R.") else g.moved(indices, 0, -1, call.rank(1))
 
 
 @converts("gather_nd", ignores="index_rank")
@@ -142,19 +144,19 @@ def _gather_nd_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, indices: Tensor) ->
     return g.GatherND(x, _places_last(g, call, indices), batch_dims=call["batch_dims"])
 
 
-def advanced_index_type(call: OpCall) -> Type:
+def _advanced_index_type(call: OpCall) -> Type:
     data, *indices = call.tensors()
     picks = broadcast(*(index.shape for index in indices))
     return TensorType((*picks, *data.shape[len(indices) :]), data.dtype)
 
 
-@operator("adv_index", "inputs", advanced_index_type, Fact.REARRANGES)
+@operator("adv_index", "inputs", _advanced_index_type, Fact.REARRANGES)
 def _advanced_index(_: OpCall, inputs: tuple[Array, ...]) -> Any:
     return inputs[0][inputs[1:]]
 
 
 @converts("adv_index")
-def advanced_index_onnx(g: OnnxBuilder, _: OpCall, inputs: tuple[Tensor, ...]) -> Tensor:
+def _advanced_index_onnx(g: OnnxBuilder, _: OpCall, inputs: tuple[Tensor, ...]) -> Tensor:
     x, *indices = inputs
     indices = [g.cast(each, "int64") for each in indices]
     if len(indices) == 1:
@@ -210,7 +212,7 @@ def _scatter_elements(call: OpCall, data: Array, indices: Array, updates: Array)
     return _scattered(data, _coordinates(indices, call["axis"]), updates, call["reduction"])
 
 
-def onnx_reduction(how: str) -> str:
+def _onnx_reduction(how: str) -> str:
     if how == "mean":
         raise ValueError("ONNX has no reduction `mean`")
     return "none" if how == "update" else how
@@ -220,7 +222,7 @@ def onnx_reduction(how: str) -> str:
 def _scatter_elements_onnx(
     g: OnnxBuilder, call: OpCall, x: Tensor, at: Tensor, updates: Tensor
 ) -> Tensor:
-    how = onnx_reduction(call["reduction"])
+    how = _onnx_reduction(call["reduction"])
     return g.ScatterElements(x, g.cast(at, "int64"), updates, axis=call["axis"], reduction=how)
 
 
@@ -242,7 +244,7 @@ def _scatter_nd_onnx(
     g: OnnxBuilder, call: OpCall, x: Tensor, indices: Tensor, updates: Tensor
 ) -> Tensor:
     places = _places_last(g, call, indices)
-    return g.ScatterND(x, places, updates, reduction=onnx_reduction(call["mode"]))
+    return g.ScatterND(x, places, updates, reduction=_onnx_reduction(call["mode"]))
 
 
 def _sparse_to_dense_type(call: OpCall) -> Type:
@@ -259,3 +261,50 @@ def _sparse_to_dense_type(call: OpCall) -> Type:
 def _sparse_to_dense(call: OpCall, indices: Array, values: Array, default: Array) -> Any:
     places = tuple(indices.reshape(-1, len(call.out_shape)).T)
     return _scattered(np.full(call.out_shape, default), places, values, "update")
+
+
+# Of Relax
+
+
+def _index_tensor_type(call: OpCall) -> Type:
+    """Relay has the data and the indices in one tuple."""
+    indices = replace(call, args=call.args[1:]).tensors()
+    return _advanced_index_type(replace(call, args=[TupleType((call.tensor(), *indices))]))
+
+
+@variant(
+    "R.index_tensor",
+    "adv_index",
+    arguments="data indices",
+    type_rule=_index_tensor_type,
+    hazard=lambda call, _: OUT_OF_RANGE if any((e < 0).any() for e in call.value(1)) else None,
+)
+def _index_tensor(_: OpCall, data: Array, indices: tuple[Array, ...]) -> Any:
+    return data[indices]
+
+
+@converts("R.index_tensor")
+def _index_tensor_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, at: tuple[Tensor, ...]) -> Tensor:
+    return _advanced_index_onnx(g, call, (x, *at))
+
+
+def _coordinates_first(call: OpCall) -> OpCall:
+    """The call with its indices as Relay has them. Relax has the coordinates last."""
+    *picks, count = call.shape(1, least=1)
+    return replace(call, args=[call.args[0], TensorType((count, *picks), "int64")])
+
+
+def _coordinate_domains(call: OpCall) -> dict[int, Domain]:
+    return index_domains(_coordinates_first(call))
+
+
+@variant("R.scatter_nd", "scatter_nd", domains=_coordinate_domains)
+@variant(
+    "R.gather_nd",
+    "gather_nd",
+    type_rule=lambda call: _gather_nd_type(_coordinates_first(call)),
+    domains=_coordinate_domains,
+)
+def _by_coordinates(call: OpCall, data: Array, indices: Array, *updates: Array) -> Any:
+    operands = [data, np.moveaxis(indices, -1, 0), *updates]
+    return delegated(call, family_of(call.op), operands, call.attrs)

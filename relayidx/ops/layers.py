@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from relayidx.ops.arrays import Array, along, padded
 from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, like_first, like_first_with_axis
 from relayidx.ops.dims import agreed, axis_in, divided, product, with_dim
 from relayidx.ops.fast_math import fast_exp
-from relayidx.ops.registry import Fact, alike, converts, operator, variant
+from relayidx.ops.registry import Fact, alike, converts, delegated, operator, variant
 from relayidx.ops.schema import Float, Int, Ints
 
 _NORM: dict[str, Any] = {"epsilon": 1e-5, "center": True, "scale": True}
@@ -121,7 +122,7 @@ def _instance_norm(call: OpCall, data: Array, gamma: Array, beta: Array) -> Any:
 
 
 @converts("nn.batch_norm nn.layer_norm nn.instance_norm", wide=True)
-def norm_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, *given: Tensor) -> Tensor:
+def _relay_norm_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, *given: Tensor) -> Tensor:
     """ONNX's norm of the same kind, with the channels at the place where that wants them."""
     norm, place = {
         "nn.batch_norm": (g.BatchNormalization, 1),
@@ -244,3 +245,87 @@ def _dropout(_: OpCall, data: Array) -> Any:
 @converts("nn.dropout", ignores="rate")
 def _dropout_onnx(g: OnnxBuilder, _: OpCall, x: Tensor) -> Tensor:
     return x, g.filled(1, g.dtype(x), g.Shape(x))
+
+
+# The norms of Relax
+
+
+def _axes(call: OpCall) -> list[int]:
+    return sorted(axis_in(each, call.rank()) for each in call["axes"])
+
+
+def _weight_axes(call: OpCall) -> list[int]:
+    """The axes along which a norm's gain and offset run."""
+    return _axes(call) if call.get("axis") is None else [axis_in(call["axis"], call.rank())]
+
+
+def _other_axes(call: OpCall) -> list[int]:
+    return [axis for axis in range(call.rank()) if axis not in _weight_axes(call)]
+
+
+def _norm_type(call: OpCall) -> Type:
+    axes = _weight_axes(call)
+    for axis, size in zip(axes, call.shape(1, rank=len(axes)), strict=True):
+        agreed(call.shape()[axis], size, "the sizes of the data and its weight")
+    return call.tensor()
+
+
+@alike("R.nn.instance_norm", "R.nn.layer_norm", family="nn.instance_norm", axis=Int())
+@alike(
+    "R.nn.layer_norm",
+    "R.nn.rms_norm",
+    arguments="data gamma beta",
+    facts=Fact.NORMALISES | Fact.STANDARDISES,
+    family="nn.layer_norm",
+)
+@operator(
+    "R.nn.rms_norm",
+    "data weight",
+    _norm_type,
+    Fact.NORMALISES,
+    addends=lambda call: product(call.shape()[axis] for axis in _axes(call)),
+    axes=Ints(),
+    epsilon=1e-5,
+)
+def _norm(call: OpCall, data: Array, *weights: Array) -> Any:
+    """Of these, only rms_norm has no offset, and it does not centre its data."""
+    axes = tuple(_axes(call))
+    gain, *offset = (np.expand_dims(each, _other_axes(call)) for each in weights)
+    x = data - data.mean(axes, keepdims=True) if offset else data
+    scaled = x / np.sqrt(np.square(x).mean(axes, keepdims=True) + call["epsilon"]) * gain
+    return scaled + offset[0] if offset else scaled
+
+
+@converts("R.nn.rms_norm R.nn.layer_norm R.nn.instance_norm")
+def _norm_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, *weights: Tensor) -> Tensor:
+    x, axes, others = g.single(x), _axes(call), _other_axes(call)
+    gain, *offset = (g.single(g.Unsqueeze(e, others) if others else e) for e in weights)
+    x = g.Sub(x, g.ReduceMean(x, axes)) if offset else x
+    scaled = g.Mul(g.Div(x, g.Sqrt(g.Add(g.ReduceMean(g.Mul(x, x), axes), call["epsilon"]))), gain)
+    return g.Add(scaled, offset[0]) if offset else scaled
+
+
+@variant(
+    "R.nn.batch_norm",
+    "nn.batch_norm",
+    facts=Fact.NORMALISES | Fact.VALUE_FIRST,
+    addends=lambda call: product(call.shape()[axis] for axis in _other_axes(call)),
+    momentum=0.1,
+)
+def _training_batch_norm(call: OpCall, data: Array, gamma: Array, beta: Array, *old: Array) -> Any:
+    """It goes by the statistics of the batch, and moves the ``old`` ones towards those."""
+    axes, share = tuple(_other_axes(call)), call["momentum"]
+    new = data.mean(axes), data.var(axes)
+    value = delegated(call, "nn.batch_norm", [data, gamma, beta, *new], call.attrs)[0]
+    return value, *((1 - share) * a + share * b for a, b in zip(old, new, strict=True))
+
+
+@converts("R.nn.batch_norm")
+def _training_batch_norm_onnx(g: OnnxBuilder, call: OpCall, *operands: Tensor) -> Tensor:
+    x, gamma, beta, *old = map(g.single, operands)
+    axes, share = _other_axes(call), call["momentum"]
+    centred = g.Sub(x, mean := g.ReduceMean(x, axes))
+    new = g.Reshape(mean, [-1]), g.ReduceMean(g.Mul(centred, centred), axes, keepdims=0)
+    value = _relay_norm_onnx(g, replace(call, op="nn.batch_norm"), x, gamma, beta, *new)[0]
+    pairs = zip(old, new, strict=True)
+    return value, *(g.Add(g.Mul(a, 1.0 - share), g.Mul(b, float(share))) for a, b in pairs)

@@ -1,4 +1,4 @@
-"""The qnn operators, to the bit as TVM lowers them by default."""
+"""The qnn operators, to the bit as TVM lowers them by default, and the roundings of Relax."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from relayidx.ir.types import TensorType, Type
 from relayidx.ops import convolution, matrices, pooling
-from relayidx.ops.arrays import Array, along, erf, matmul, quotient, relaid, rounded
-from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, like_first
+from relayidx.ops.arrays import Array, along, erf, is_integer, matmul, quotient, relaid, rounded
+from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, UnknownError, like_first
 from relayidx.ops.elementwise import binary_type, divide, sigmoid
 from relayidx.ops.encoding import (
     Encoding,
@@ -22,9 +22,18 @@ from relayidx.ops.encoding import (
     wrapped,
 )
 from relayidx.ops.fixed_point import fixed_point, multiplied
-from relayidx.ops.registry import Fact, alike, converts, operator, record_of, run_op, variant
+from relayidx.ops.registry import (
+    Fact,
+    alike,
+    converts,
+    delegated,
+    operator,
+    record_of,
+    run_op,
+    variant,
+)
 from relayidx.ops.reshaping import concatenate_type
-from relayidx.ops.schema import DType, Int, one_of
+from relayidx.ops.schema import HALVES, DType, Int, one_of
 
 _REQUANTIZED = "data input_scale input_zero_point output_scale output_zero_point"
 _RESCALED = "data scale|input_scale zero_point|input_zero_point output_scale output_zero_point"
@@ -55,7 +64,7 @@ def _quantize(call: OpCall, data: Array, scale: Array, zero_point: Array) -> Any
 @converts("qnn.quantize")
 def _quantize_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, *given: Tensor) -> Tensor:
     encoding = Encoding(given[0], given[1], call["axis"], call.rank())
-    return encoding.encoded_onnx(g, x, call.result.dtype)
+    return encoding.encoded_onnx(g, x, call.result.dtype, call.get("halves", ""))
 
 
 @operator(
@@ -344,3 +353,70 @@ def _simulated_dequantize(call: OpCall, data: Array, code: Array, *given: Array)
 def _annotated_quantize(call: OpCall, data: Array, scale: Array, low: Array, high: Array) -> Any:
     """That of ``relay.quantize``. Kind 0 is the identity."""
     return rounded(np.asarray(np.clip(data / scale, low, high))) * scale if call["kind"] else data
+
+
+# The roundings of Relax
+
+_WHICH_WAY = "way to round a half"
+
+
+def _steps(call: OpCall, data: Array, scale: Array | None = None, *_: Array) -> Any:
+    return data if scale is None else data / along(scale, call["axis"], data.ndim)
+
+
+def _whole(call: OpCall, x: Array) -> Any:
+    return rounded(x) if call.get("halves") == "away" else np.rint(x)
+
+
+def _rounded_type(call: OpCall) -> Type:
+    """There is no value if it depends on a version of TVM that the text does not show."""
+    if call.is_running and not call.get("halves"):
+        with np.errstate(all="ignore"):
+            steps = _steps(call, *call.operands)
+            if (np.abs(np.rint(steps) - rounded(steps)) == 1).any():
+                raise UnknownError(_WHICH_WAY)
+    return TensorType(call.shape(), call.out_dtype())
+
+
+@variant("R.round", "round", type_rule=_rounded_type, halves=HALVES)
+def _round(call: OpCall, data: Array) -> Any:
+    return data if is_integer(data) else _whole(call, data)
+
+
+@converts("R.round", wide=True)
+def _round_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
+    if not g.is_float(x):
+        return x
+    if not (halves := call.get("halves")):
+        raise UnknownError(_WHICH_WAY)
+    return g.rounded(x) if halves == "away" else g.Round(x)
+
+
+@variant("R.quantize", "qnn.quantize", type_rule=_rounded_type, halves=HALVES)
+def _relax_quantize(call: OpCall, data: Array, scale: Array, zero_point: Array) -> Any:
+    steps, zero = _steps(call, data, scale), along(zero_point, call["axis"], data.ndim)
+    return saturated(
+        call, (_whole(call, steps) if call.rounds else steps) + zero, call["out_dtype"]
+    )
+
+
+_HALF_MAX = 65504.0  # TVM saturates a dequantized float16 here.
+
+
+def _dequantized_type(call: OpCall) -> Type:
+    if any("int" not in call.tensor(at).dtype for at in (0, 2)):  # Relax also has floats of 8 bits.
+        raise UnknownError("meaning for floats")
+    return TensorType(call.shape(), call["out_dtype"])
+
+
+@variant("R.dequantize", "qnn.dequantize", type_rule=_dequantized_type)
+def _relax_dequantize(call: OpCall, *operands: Array) -> Any:
+    value = delegated(call, "qnn.dequantize", operands, call.attrs)
+    return value.clip(-_HALF_MAX, _HALF_MAX) if call["out_dtype"] == "float16" else value
+
+
+@converts("R.dequantize")
+def _relax_dequantize_onnx(g: OnnxBuilder, call: OpCall, q: Tensor, *given: Tensor) -> Tensor:
+    _dequantized_type(call)  # It refuses floats.
+    value = _dequantize_onnx(g, call, q, *given)
+    return g.Clip(value, -_HALF_MAX, _HALF_MAX) if call["out_dtype"] == "float16" else value

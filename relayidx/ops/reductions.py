@@ -9,9 +9,9 @@ import numpy as np
 from relayidx.ir.attributes import Attributes, Era
 from relayidx.ir.types import Dim, TensorType, TupleType, Type
 from relayidx.ops.arrays import Array, quotient
-from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, like_first_with_axis
+from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, UnknownError, like_first_with_axis
 from relayidx.ops.dims import applied, axis_in, product, shapes_of, with_dim
-from relayidx.ops.registry import Fact, alike, converts, operator
+from relayidx.ops.registry import Fact, alike, converts, delegated, operator, variant
 from relayidx.ops.schema import DType, Int, Ints, one_of
 from relayidx.tensors import numpy_dtype
 
@@ -102,11 +102,34 @@ def _variance(call: OpCall, data: Array, mean: Array) -> Any:
 
 
 @converts("variance", wide=True, ignores="exclude")
-def variance_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, mean: Tensor) -> Tensor:
+def _variance_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, mean: Tensor) -> Tensor:
     x, mean = g.single(g.floats(x)), g.single(mean)
     centred = g.Sub(x, mean)
     squares = _reduced_onnx(g, call, g.Mul(centred, centred), "Sum")
     return g.Div(squares, g.Sub(_count_onnx(g, call, x), int(call["unbiased"])))
+
+
+def _require_floats(call: OpCall) -> None:
+    """TVM's kernels for a spread of integers do not give the type that the call has."""
+    if "float" not in call.tensor().dtype:
+        raise UnknownError("meaning for integers")
+
+
+@alike("R.std", "R.variance", family="", facts=Fact.NORMALISES | Fact.CHANGES_AXES)
+@variant("R.variance", "variance", arguments="x")
+def _spread(call: OpCall, data: Array) -> Any:
+    _require_floats(call)
+    mean = delegated(call, "mean", [data], call.attrs.changed({"keepdims": True}))
+    variance = delegated(call, "variance", [data, mean], call.attrs)
+    return np.sqrt(variance) if call.op == "R.std" else variance
+
+
+@converts("R.variance R.std")
+def _spread_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
+    _require_floats(call)
+    mean = g.ReduceMean(g.single(x), [*reduced_axes(call)])
+    variance = _variance_onnx(g, call, x, mean)
+    return g.Sqrt(variance) if call.op == "R.std" else variance
 
 
 def _index_type(call: OpCall) -> Type:

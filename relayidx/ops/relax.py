@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from relayidx.ir.attributes import Attributes, Unknown
-from relayidx.ops import relax_layers, relax_only  # noqa: F401
 from relayidx.ops.dims import SPATIAL, Shape, axis_in, by_letter, fixed, with_dim
 from relayidx.ops.registry import MISFITS, OPERATORS
 from relayidx.ops.schema import NO_DEFAULT, Bool, Float, Int, NumberList, Str

@@ -14,8 +14,8 @@ from relayidx.ops.arrays import Array, along, rounded
 from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, UnknownError
 from relayidx.ops.dims import SPATIAL, by_letter, fixed, in_layout
 from relayidx.ops.pooling import channels_first, channels_first_onnx, images_of, resized_type
-from relayidx.ops.registry import Fact, converts, delegated, op_call, operator
-from relayidx.ops.schema import DType, Float, Floats, Ints, Layout, Str, one_of
+from relayidx.ops.registry import Fact, converts, delegated, op_call, operator, variant
+from relayidx.ops.schema import HALVES, DType, Float, Floats, Ints, Layout, Str, one_of
 from relayidx.ops.windows import spatial_axes
 
 Taps = list[tuple[Array, Array]]  # Pixels that are read for each place, with their weights.
@@ -141,7 +141,7 @@ def _outgrows_float32(dtype: str) -> bool:
 
 
 @channels_first
-def resize(call: OpCall, x: Array) -> Any:
+def _resize(call: OpCall, x: Array) -> Any:
     mode, rank = call["coordinate_transformation_mode"], x.ndim - 2
     region = call["roi"] if mode == "tf_crop_and_resize" else [0] * rank + [1] * rank
     x = x.astype("float32") if call.rounds and _outgrows_float32(x.dtype.name) else x
@@ -210,7 +210,7 @@ def _by_quotients(g: OnnxBuilder, x: Tensor, sizes: Tensor, count: int) -> Tenso
 
 
 def _define_resize(name: str, schema: dict[str, Any]) -> None:
-    operator(name, "data", _resize_type, **INTERPOLATES, **schema)(resize)
+    operator(name, "data", _resize_type, **INTERPOLATES, **schema)(_resize)
     # Each of these matters to one method or mode only, whose code reads it.
     special = "size roi rounding_method halves cubic_alpha cubic_exclude extrapolation_value"
     converts(name, ignores=special)(_resize_onnx)
@@ -223,6 +223,7 @@ _define_resize(
     "image.resize",
     _resize_schema(2) | {"roi": Floats(None), "method": "bilinear", "rounding_method": ""},
 )
+variant("R.image.resize2d", "image.resize2d", halves=HALVES)(_resize)
 
 
 def upsampling_scales(call: OpCall) -> dict[str, str]:

@@ -28,7 +28,7 @@ from relayidx.ops.dims import (
     shapes_of,
     with_dim,
 )
-from relayidx.ops.registry import Fact, converts, operator, same_as
+from relayidx.ops.registry import Fact, converts, operator, same_as, variant
 from relayidx.ops.schema import DType, Int, IntOrInts, Ints, Layout, one_of
 
 MOST_AXES = 64
@@ -97,6 +97,14 @@ def _expand_dims_type(call: OpCall) -> Type:
     return call.reshaped(inserted(call.shape(), call["axis"], *[1] * count))
 
 
+def _expanded_type(call: OpCall) -> Type:
+    """Relax lists the places of the new axes in the result."""
+    shape, rank = [*call.shape()], call.rank() + len(call["axis"])
+    for axis in sorted(axis_in(each, rank) for each in call["axis"]):
+        shape.insert(axis, 1)
+    return call.reshaped(shape)
+
+
 def _batch_flatten_type(call: OpCall) -> Type:
     batch, *rest = call.shape(least=1)
     return call.reshaped([batch, product(rest)])
@@ -105,6 +113,7 @@ def _batch_flatten_type(call: OpCall) -> Type:
 _RESHAPES = Fact.REARRANGES | Fact.RESHAPES
 
 
+@variant("R.expand_dims", "expand_dims", type_rule=_expanded_type, attributes={"axis": Ints()})
 @operator("reshape", "data", _reshape_type, _RESHAPES, allowzero=False, newshape=Ints())
 @operator(
     "reshape_like",
@@ -149,6 +158,11 @@ def _squeeze_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
 def _expand_dims_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
     first, count = axis_in(call["axis"], call.rank() + 1), call["num_newaxis"]
     return g.Unsqueeze(x, [*range(first, first + count)]) if count else x
+
+
+@converts("R.expand_dims")
+def _expand_dims_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
+    return g.Unsqueeze(x, [*call["axis"]]) if call["axis"] else x
 
 
 converts("nn.batch_flatten")(same_as("Flatten"))

@@ -122,3 +122,7 @@ def kind_of(declared: Any) -> AttributeKind:
 def one_of(default: str, *others: str) -> Str:
     """A string with a few choices, of which the first is its default."""
     return Str(default, choices=(default, *others))
+
+
+# Where Relax rounds a half to: TVM 0.19 away from zero, and the newest to an even number.
+HALVES = one_of("", "even", "away")

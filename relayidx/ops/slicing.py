@@ -10,7 +10,7 @@ from relayidx.ir.types import Type
 from relayidx.ops.arrays import Array, along
 from relayidx.ops.calls import OnnxBuilder, OpCall, Tensor, like_first, like_first_with_axis
 from relayidx.ops.dims import END, applied, axis_in
-from relayidx.ops.registry import Fact, converts, operator
+from relayidx.ops.registry import Fact, converts, delegated, operator, variant
 from relayidx.ops.schema import Int, Ints, one_of
 
 _AXES = Ints(None, written=True)
@@ -179,3 +179,20 @@ def _matrix_set_diag(call: OpCall, data: Array, diagonals: Array) -> Any:
         start = row.shape[-1] - len(down) if is_right and len(offsets) > 1 else 0
         result[..., down, across] = row[..., start : start + len(down)]
     return result
+
+
+def _open_slice_type(call: OpCall) -> Type:
+    axes = [axis_in(each, call.rank()) for each in call["axes"]]
+    return call.reshaped(None if at in axes else dim for at, dim in enumerate(call.shape()))
+
+
+@variant("R.strided_slice", "strided_slice", arguments="x begin end", type_rule=_open_slice_type)
+def _open_slice(call: OpCall, data: Array, begin: Array, end: Array) -> Any:
+    """A slice whose bounds have symbols."""
+    bounds = {"begin": begin.tolist(), "end": end.tolist()}
+    return delegated(call, "strided_slice", [data], call.attrs.changed(bounds))
+
+
+@converts("R.strided_slice")
+def _open_slice_onnx(g: OnnxBuilder, call: OpCall, x: Tensor, begin: Tensor, end: Tensor) -> Tensor:
+    return g.Slice(x, begin, end, [*call["axes"]], [*call.get("strides", [])] or None)
