@@ -8,14 +8,14 @@ function fullAddressOf(node) {
   return addressOf(node) + others.map((call) => `&in=${addressOf(call).slice(1)}`).join("");
 }
 
-function go(node, options, write = "replaceState") {
+function go(node, write = "replaceState") {
   if (!node) return;
-  choose(node, options);
+  choose(node);
   if (location.hash !== fullAddressOf(node)) history[write](null, "", fullAddressOf(node));
   if (!byId("search").value) byId("hits").textContent = "";
 }
 
-const visit = (node, options) => go(node, options, "pushState");
+const visit = (node) => go(node, "pushState");
 
 function nodeAt(typed) {
   try {

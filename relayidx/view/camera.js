@@ -24,145 +24,136 @@ function pinElement(pin) {
   return made;
 }
 
-// A pane that shows one drawing, with pan and zoom.
+const rectangle = (left, top, right, bottom) => new DOMRect(left, top, right - left, bottom - top);
+const middleOf = (area) => ({ x: area.x + area.width / 2, y: area.y + area.height / 2 });
+const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+
+// What a pane shows of a node: its own rectangle, widened by each neighbour's that `room` still holds.
+// The nearest user goes first, then the arguments, and then the other users.
+function areaAround(own, users, args, room) {
+  const union = (a, b) => rectangle(Math.min(a.left, b.left), Math.min(a.top, b.top), Math.max(a.right, b.right), Math.max(a.bottom, b.bottom));
+  const share = (area) => Math.max(area.width / room.width, area.height / room.height);
+  const [nearest, ...others] = users.toSorted((a, b) => share(union(own, a)) - share(union(own, b)));
+  let area = own;
+  for (const other of [nearest, ...args, ...others].filter(Boolean)) {
+    if (share(union(area, other)) <= MARGIN) area = union(area, other);
+  }
+  return area;
+}
+
+// A pane that shows one drawing. Its view follows from its subject, its size and the user's scale.
+// A pan or a fit is a look around, which lasts until the next `frame`.
 // `pinsOf(ids)` gives the labels that stand for those boxes from afar, the most important first.
 class Camera {
   static active = null; // The one that the keys and buttons zoom.
+  subject = { id: null, users: [], args: [] }; // A box and its neighbours.
+  userScale = null;
+  isPanned = false;
+  pins = element("div");
+  signposts = element("div");
 
   constructor(pane, pinsOf, onClick) {
-    Object.assign(this, { pane, pinsOf, x: 0, y: 0, scale: 1, neighbours: [], pins: element("div"), signposts: element("div") });
+    Object.assign(this, { pane, pinsOf });
     let dragged = 0;
-    pane.addEventListener("pointerdown", () => (dragged = 0));
+    pane.addEventListener("pointerdown", () => {
+      Camera.active = this;
+      dragged = 0;
+    });
     pane.addEventListener("pointermove", (event) => {
       if (!event.buttons) return;
-      Camera.active = this;
       dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
       this.pan(event.movementX, event.movementY);
     });
     pane.addEventListener("click", (event) => {
       const box = event.target.closest(".node, .pin");
-      if (box && dragged < 5) onClick(box.dataset.box ?? box.id.split("_")[0], event, this);
+      if (box && dragged < 5) onClick(box.dataset.box ?? box.id.split("_")[0], this);
     });
     pane.addEventListener("wheel", (event) => {
       event.preventDefault();
       Camera.active = this;
-      const frame = pane.getBoundingClientRect();
-      if (!event.ctrlKey && !event.metaKey) this.pan(-event.deltaX, -event.deltaY);
-      else this.zoom(Math.exp(-event.deltaY / 300), event.clientX - frame.x, event.clientY - frame.y);
+      if (!event.ctrlKey && !event.metaKey) return this.pan(-event.deltaX, -event.deltaY);
+      const corner = pane.getBoundingClientRect();
+      this.isPanned = true;
+      this.zoom(Math.exp(-event.deltaY / 300), event.clientX - corner.x, event.clientY - corner.y);
     }, { passive: false });
   }
 
+  // The boxes are measured without their borders, whose width changes with what is chosen.
   show(drawing) {
     if (drawing === this.drawing) return;
     this.drawing = drawing;
     drawing.style.transform = "";
     this.pane.replaceChildren(drawing, this.pins, this.signposts);
-    const whole = (this.size = drawing.getBoundingClientRect());
+    this.size = drawing.getBoundingClientRect();
     this.boxes = new Map([...drawing.querySelectorAll(".node")].map((node) => {
-      const { x, y, width, height } = node.getBoundingClientRect();
-      return [node.id, { x: x - whole.x + width / 2, y: y - whole.y + height / 2, width, height }];
+      const [{ x, y, width, height }, { a: unit, e: left, f: top }] = [node.getBBox(), node.getCTM()];
+      return [node.id, new DOMRect(left + x * unit, top + y * unit, width * unit, height * unit)];
     }));
-    this.fit();
   }
 
-  pan(dx, dy) {
-    this.x += dx;
-    this.y += dy;
-    this.isFitted = false;
-    this.drawing.style.transform = `translate(${this.x}px, ${this.y}px) scale(${this.scale})`;
-    this.pins.style.transform = `translate(${this.x}px, ${this.y}px)`;
-    this.drawSignposts();
-  }
-
-  // A scale that the user has set stays until the next fit.
-  zoom(factor, x = this.pane.clientWidth / 2, y = this.pane.clientHeight / 2) {
-    const scale = Math.min(Math.max(this.scale * factor, 0.005), 4);
-    const growth = scale / this.scale - 1;
-    this.view = { scale, x: this.x + (this.x - x) * growth, y: this.y + (this.y - y) * growth, isScaleSet: true };
-  }
-
-  fit() {
+  // The subject goes to the middle, unless that leaves one side empty while the other is cut off.
+  // Without a scale of the user's, the drawing is whole if it is readable so, or if there is no subject.
+  frame({ id, users, args } = this.subject) {
     const { clientWidth: width, clientHeight: height } = this.pane;
-    const scale = Math.min(width / this.size.width, height / this.size.height, 1) * MARGIN;
-    this.view = { scale, x: (width - this.size.width * scale) / 2, y: (height - this.size.height * scale) / 2, isFitted: true };
-  }
-
-  get view() {
-    const { x, y, scale, isFitted, isScaleSet } = this;
-    return { x, y, scale, isFitted, isScaleSet };
-  }
-
-  set view({ x, y, scale, isFitted = false, isScaleSet = false }) {
-    this.scale = scale;
-    this.pan(x - this.x, y - this.y);
-    Object.assign(this, { isFitted, isScaleSet });
+    const fitting = (area) => Math.min(width / area.width, height / area.height, 1) * MARGIN;
+    const own = this.boxes.get(id) ?? new DOMRect(0, 0, this.size.width, this.size.height);
+    const scale = this.userScale ?? clamp(READABLE, fitting(this.size), fitting(own));
+    const boxesOf = (ids) => ids.map((each) => this.boxes.get(each)).filter(Boolean);
+    const middle = middleOf(areaAround(own, boxesOf(users), boxesOf(args), { width: width / scale, height: height / scale }));
+    const start = (room, at, size) => {
+      const spare = room - size * scale;
+      return spare > 0 ? spare / 2 : clamp(room / 2 - at * scale, spare - PIN_HEIGHT, PIN_HEIGHT);
+    };
+    this.isPanned = false;
+    this.moveTo(start(width, middle.x, this.size.width), start(height, middle.y, this.size.height), scale);
     this.drawPins();
   }
 
-  // Make a change to the page's layout, after which the drawing is still where it was on the screen.
-  holdStill(change) {
-    const before = this.pane.getBoundingClientRect().top;
-    change();
-    this.pan(0, before - this.pane.getBoundingClientRect().top);
+  moveTo(x, y, scale) {
+    Object.assign(this, { x, y, scale });
+    this.drawing.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+    this.pins.style.transform = `translate(${x}px, ${y}px)`;
+    this.drawSignposts();
   }
 
-  // Bring a box into sight, with those of its neighbours that fit at a readable scale. It moves
-  // only if one of them is out of sight, or if `closely` and they are too small to read.
-  reveal(id, closely) {
-    if (!this.boxes.has(id)) return;
-    const isFree = closely && !this.isScaleSet;
-    const least = isFree ? READABLE : this.scale;
-    let area = this.areaOf([id]);
-    for (const other of this.neighbours.filter((each) => this.boxes.has(each))) {
-      const wider = this.areaOf([...area.ids, other]);
-      if (wider.scale >= least) area = wider;
-    }
-    const scale = Math.max(Math.min(this.scale, area.scale), least);
-    if (scale === this.scale && this.isInSight(area)) return;
-    // The area goes to the middle, unless that leaves one side empty while the other is cut off.
-    const start = (room, middle, size) => {
-      const spare = room - size * scale;
-      return spare > 0 ? spare / 2 : Math.min(Math.max(room / 2 - middle * scale, spare - PIN_HEIGHT), PIN_HEIGHT);
-    };
-    const [x, y] = [start(this.pane.clientWidth, area.x, this.size.width), start(this.pane.clientHeight, area.y, this.size.height)];
-    this.view = { scale, x, y, isScaleSet: this.isScaleSet };
+  pan(dx, dy) {
+    this.isPanned = true;
+    this.moveTo(this.x + dx, this.y + dy, this.scale);
   }
 
-  // Where the first of these boxes that is in sight lies in the pane; nothing if none is.
-  placeOf(ids) {
-    const box = ids.map((id) => this.boxes.get(id)).find((each) => each && this.isInSight(each));
-    return box ? [this.x + box.x * this.scale, this.y + box.y * this.scale] : [];
+  // A scale that the user has set stays until the next fit. After a pan, the point `x, y` stays too.
+  zoom(factor, x = this.pane.clientWidth / 2, y = this.pane.clientHeight / 2) {
+    this.userScale = clamp(this.scale * factor, 0.005, 4);
+    if (!this.isPanned) return this.frame();
+    const growth = this.userScale / this.scale - 1;
+    this.moveTo(this.x + (this.x - x) * growth, this.y + (this.y - y) * growth, this.userScale);
+    this.drawPins();
   }
 
-  isInSight({ x, y, width, height }) {
-    const fits = (centre, size, room) => Math.abs(2 * centre - room) + size * this.scale <= room;
-    return fits(this.x + x * this.scale, width, this.pane.clientWidth) && fits(this.y + y * this.scale, height, this.pane.clientHeight);
+  fit() {
+    this.userScale = null;
+    if (this.pane.clientHeight) this.frame({ id: null, users: [], args: [] });
   }
 
   // A neighbour that is out of sight gets a pin at the edge of the pane, on its side.
   drawSignposts() {
     const { clientWidth: width, clientHeight: height } = this.pane;
-    const isBeyond = (id) => this.boxes?.has(id) && !this.isInSight({ ...this.boxes.get(id), width: 0, height: 0 });
+    const placeOf = (id) => {
+      const { x, y } = middleOf(this.boxes.get(id));
+      return [this.x + x * this.scale, this.y + y * this.scale];
+    };
+    const isBeyond = ([x, y]) => x < 0 || x > width || y < 0 || y > height;
+    const neighbours = new Set([...this.subject.args, ...this.subject.users]);
     const placed = [];
-    for (const pin of this.pinsOf(this.neighbours.filter(isBeyond))) {
-      const box = this.boxes.get(pin.id);
-      const [x, y] = [this.x + box.x * this.scale, this.y + box.y * this.scale];
+    for (const pin of this.pinsOf([...neighbours].filter((id) => this.boxes.has(id) && isBeyond(placeOf(id))))) {
+      const [x, y] = placeOf(pin.id);
       const label = `${y < 0 ? "↑" : y > height ? "↓" : x < 0 ? "←" : "→"} ${pin.short}`;
-      const within = (at, margin, room) => Math.min(Math.max(at, margin), room - margin);
+      const within = (at, margin, room) => clamp(at, margin, room - margin);
       const place = { ...pin, label, width: widthOf(label), x: within(x, widthOf(label), width), y: within(y, PIN_HEIGHT, height) };
       while (placed.some((other) => overlap(place, other))) place.y += y < height / 2 ? PIN_HEIGHT + 2 : -PIN_HEIGHT - 2;
       placed.push(place);
     }
     this.signposts.replaceChildren(...placed.map((pin) => pinElement({ ...pin, classes: `${pin.classes} signpost` })));
-  }
-
-  // The rectangle around some boxes, and the largest scale at which the pane holds it.
-  areaOf(ids) {
-    const [[x, width], [y, height]] = [["x", "width"], ["y", "height"]].map(([at, size]) => {
-      const ends = ids.map((id) => this.boxes.get(id)).flatMap((box) => [box[at] - box[size] / 2, box[at] + box[size] / 2]);
-      return [(Math.min(...ends) + Math.max(...ends)) / 2, Math.max(...ends) - Math.min(...ends)];
-    });
-    return { ids, x, y, width, height, scale: Math.min(this.pane.clientWidth / width, this.pane.clientHeight / height) * MARGIN };
   }
 
   // Each pin takes the longest of its labels that covers no pin before it.
@@ -176,8 +167,8 @@ class Camera {
     const isFree = (pin, label) => near(pin.y).every((other) => other === pin || !other.label || !overlap({ ...pin, width: widthOf(label) }, other));
     const setLabel = (pin, label) => Object.assign(pin, { label, width: widthOf(label) });
     for (const pin of pins) {
-      const box = this.boxes.get(pin.id);
-      Object.assign(pin, { x: box.x * this.scale, y: box.y * this.scale });
+      const { x, y } = middleOf(this.boxes.get(pin.id));
+      Object.assign(pin, { x: x * this.scale, y: y * this.scale });
       setLabel(pin, isFree(pin, pin.short) ? pin.short : pin.least);
       const row = Math.round(pin.y / PIN_HEIGHT);
       rows.set(row, [...(rows.get(row) ?? []), pin]);

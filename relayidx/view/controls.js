@@ -21,26 +21,30 @@ function toggleTheme() {
 
 function step(among, by) {
   const at = among.indexOf(chosen);
-  walkTo(among.at(at < 0 ? Math.min(by, 0) : (at + by) % among.length));
+  go(among.at(at < 0 ? Math.min(by, 0) : (at + by) % among.length));
 }
-
-// Along the main graph, an open body gives way to that of the next call.
-const walkTo = (node) => go(node, { opens: node?.frame === "main" && !byId("inside").hidden && chosen?.frame === "main" });
 
 function follow(side) {
   // The main function has no box, and in a text without a result it comes first.
-  const reached = chosen?.boxes.length ? linked(chosen[side]) : nodes.filter((node) => node.boxes.length).slice(0, 1);
-  if (!reached.length) return;
-  siblings = reached;
-  const opener = openers.get(chosen?.frame); // Out of a function, the way leads through that call.
-  const passed = chosen?.op ? [] : linked(opener?.args ?? []);
-  const through = reached.find((node) => (side === "args" ? passed.includes(node) : node === opener));
-  walkTo(through ?? reached.find((node) => node.boxes[0] === node.id) ?? reached[0]);
+  if (!chosen?.boxes.length) return go(nodes.find((node) => node.boxes.length));
+  const reached = linked(chosen[side]);
+  if (reached.length) siblings = reached;
+  const owner = nodeWithId.get(chosen.frame);
+  const isExit = linked(owner?.[side === "args" ? "params" : "result"] ?? []).includes(chosen);
+  if (!isExit) return go(reached.find((node) => node.boxes[0] === node.id) ?? reached[0]);
+  // Out of a function, the way leads through the call that opened it, and never round a recursion.
+  const opener = boxesAround(chosen)[1];
+  const through = side === "args" ? linked(opener?.args ?? []) : [opener];
+  const ways = [...reached.filter((node) => through.includes(node)), ...reached, opener];
+  go(ways.find((node) => node && !liesIn(node, chosen.frame)));
 }
 
+const resultInside = () => linked(chosen?.result ?? [])[0];
+
+// While a search has hits to step through, Enter belongs to it, wherever the user has gone since.
 function enter(event) {
-  if (hits.length > 1 && hits.includes(chosen)) stepHits(event.shiftKey ? -1 : 1);
-  else go(linked(chosen?.result ?? [])[0] ?? chosen);
+  if (hits.length > 1 || (hits.length && !resultInside())) stepHits(event.shiftKey ? -1 : 1);
+  else go(resultInside() ?? chosen);
 }
 
 function leave() {
@@ -61,7 +65,7 @@ function switchText() {
   byId("form").ariaPressed = byId("form").ariaPressed !== "true";
   parts = findParts();
   markHits();
-  choose(chosen, { closely: false, opens: byId("body").contains(drawings.get(chosen?.opens) ?? null) && !byId("inside").hidden });
+  choose(chosen);
 }
 
 const closeAll = () => go(boxesAround(chosen).at(-1));
@@ -72,8 +76,8 @@ function stepFindings(by) {
   byId("findings").querySelector("li.current")?.scrollIntoView({ block: "nearest" });
 }
 
-const fit = () => cameras().forEach((camera) => camera.fit());
-const zoom = (factor) => Camera.active.zoom(factor, ...Camera.active.placeOf(boxesAround(chosen).map((box) => box.id)));
+const fit = () => [graph, body].forEach((camera) => camera.fit());
+const zoom = (factor) => Camera.active.zoom(factor);
 const keys = {
   "/": () => byId("search").select(),
   ArrowUp: () => follow("args"),
@@ -105,12 +109,22 @@ for (const [id, action] of Object.entries(buttons)) byId(id).addEventListener("c
 // A control that the mouse has used must not keep Enter to itself. A key's click has no `detail`.
 addEventListener("click", (event) => event.detail && event.target.closest("a, button")?.blur(), { capture: true });
 
-function reframe() {
-  cameras().forEach((camera) => frame(camera, false));
-  showText(chosen, boxesAround(chosen).map((box) => box.id));
+// A click may move what was under the pointer, so a second one must not reach what lies there now.
+// It enters the box that the first one chose.
+function guardDoubleClick(event) {
+  if (event.detail < 2) {
+    clickedCamera = null;
+    return;
+  }
+  event.preventDefault();
+  event.stopPropagation();
+  if (!clickedCamera || event.detail > 2) return;
+  go(resultInside());
+  Camera.active = clickedCamera;
 }
 
-addEventListener("resize", reframe);
+document.querySelector("main").addEventListener("click", guardDoubleClick, { capture: true });
+addEventListener("resize", frameAll);
 
 // `share` gives the part of the main area that lies left of the pointer, or below it.
 function makeDraggable(id, property, share) {
@@ -118,8 +132,8 @@ function makeDraggable(id, property, share) {
   byId(id).addEventListener("pointermove", (event) => {
     if (!byId(id).hasPointerCapture(event.pointerId)) return;
     const area = document.querySelector("main");
-    area.style.setProperty(property, `${Math.min(Math.max(share(event, area.getBoundingClientRect()), 0.1), 0.9) * 100}%`);
-    reframe();
+    area.style.setProperty(property, `${clamp(share(event, area.getBoundingClientRect()), 0.1, 0.9) * 100}%`);
+    frameAll();
   });
 }
 
@@ -130,4 +144,4 @@ const isDark = matchMedia("(prefers-color-scheme: dark)").matches;
 setTheme(remembered((storage) => storage.getItem("relayidx-theme")) ?? (isDark ? "dark" : "light"));
 graph.show(drawings.get("main"));
 if (location.hash || !findings.length) followAddress();
-else go(findings[0], { closely: false });
+else go(findings[0]);

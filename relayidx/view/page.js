@@ -1,5 +1,5 @@
 
-// Choosing a node
+// Choosing a node. What is in view follows from that node and the user's zoom, and never from the way there.
 
 let chosen = null;
 let hits = [];
@@ -21,6 +21,8 @@ function boxesAround(node) {
   for (; box && !boxes.includes(box); box = opener(box.frame)) boxes.push(box);
   return boxes;
 }
+
+const liesIn = (node, frame) => boxesAround(node).some((box) => box.frame === frame);
 
 function setClass(name, ids) {
   classed[name]?.forEach((each) => each.classList.remove(name));
@@ -51,26 +53,19 @@ function pinsOf(ids) {
   return pins.sort((a, b) => b.rank - a.rank);
 }
 
-// One click opens a body beside the main graph. Inside a body, where the next would replace it, it takes two.
-function clicked(id, event, camera) {
-  const isSecond = event.detail > 1;
-  if (isSecond && camera === graph) return;
-  const isSignpost = event.target.matches(".signpost");
-  if (byId("inside").hidden) {
-    const pane = graph.pane.getBoundingClientRect();
-    byId("pictures").classList.toggle("body-above", event.clientY > pane.top + pane.height / 2);
-  }
-  visit(nodeWithId.get(id), { opens: camera === graph || isSecond, closely: false, held: !isSignpost && !isSecond && camera });
+let clickedCamera = null; // The one in which the last single click chose a box.
+
+function clicked(id, camera) {
+  visit(nodeWithId.get(id));
+  Camera.active = clickedCamera = camera;
 }
 
 const graph = new Camera(byId("graph"), pinsOf, clicked);
 const body = new Camera(byId("body"), pinsOf, clicked);
-const cameras = () => (byId("inside").hidden ? [graph] : [graph, body]);
 
-// The second pane has the body that holds the node, or else the one that its box opens.
-function showBody(node, opens) {
-  const isOpened = node?.opens && (opens || node.boxes[0] !== node.id);
-  const owner = nodeWithId.get(isOpened ? node.opens : node?.frame);
+// The second pane has the body that holds the node, or its own if it is a function without a box.
+function showBody(node) {
+  const owner = nodeWithId.get(node?.opens && node.boxes[0] !== node.id ? node.opens : node?.frame);
   byId("inside").hidden = !owner;
   Camera.active = owner ? body : graph;
   if (!owner) return;
@@ -79,53 +74,55 @@ function showBody(node, opens) {
   body.show(drawings.get(owner.id));
 }
 
-// `held` is the camera under the pointer, whose drawing must not move.
-function choose(node, { opens = false, closely = true, held = null } = {}) {
+function choose(node) {
   chosen = node ?? null;
-  const isOuterCall = node?.opens && node.boxes[0] === node.id && !boxesAround(node).some((box) => box.frame === node.opens);
+  const isOuterCall = node?.opens && node.boxes[0] === node.id && !liesIn(node, node.opens);
   if (isOuterCall) openers.set(node.opens, node);
-  const boxes = boxesAround(node).map((box) => box.id);
   const near = node ? linked([...node.args, ...node.users]) : [];
   setClass("chosen", node ? partsOf(node) : []);
-  setClass("holder", boxes.filter((id) => id !== node.id));
+  setClass("holder", boxesAround(node).map((box) => box.id).filter((id) => id !== node.id));
   setClass("near", [...near.flatMap(partsOf), ...(node?.arrows ?? [])]);
-  showDetails(node);
-  if (held) held.holdStill(() => showBody(node, opens));
-  else showBody(node, opens);
-  for (const camera of cameras()) {
-    camera.neighbours = near.map((each) => each.id);
-    if (camera !== held) frame(camera, closely);
-    camera.drawPins();
-    camera.drawSignposts();
-  }
   for (const each of document.querySelectorAll("[data-node]")) {
     each.classList.toggle("current", each.dataset.node === node?.id);
   }
-  showText(node, boxes);
+  showDetails(node);
+  showBody(node);
+  frameAll();
 }
 
-function frame(camera, closely) {
-  if (camera.isFitted) camera.fit(); // Its pane may have grown or shrunk.
-  boxesAround(chosen).forEach((box) => camera.reveal(box.id, closely));
+// Each drawing shows the chosen node, or else the box that holds it.
+function frameAll() {
+  for (const camera of byId("inside").hidden ? [graph] : [graph, body]) {
+    const box = boxesAround(chosen).find((each) => camera.boxes.has(each.id));
+    const idsOf = (side) => (box ? linked([...chosen[side], ...box[side]]).map((each) => each.id) : []);
+    camera.subject = { id: box?.id, users: idsOf("users"), args: idsOf("args") };
+    camera.frame();
+  }
+  frameText();
 }
 
-// A variable has no line, and is shown where it is declared.
-function showText(node, boxes) {
-  byId("text").querySelector("span.chosen")?.classList.remove("chosen");
-  if (!node) return;
+// A node's line. A variable has none, and is shown by its word where it is declared.
+function placeInText(node) {
   const lineOf = (id) => parts.get(`line-${id}`);
   const words = lineOf(node.id) ? [] : lineOf(node.declared_in)?.querySelectorAll(".variable") ?? [];
   const word = [...words].find((each) => each.textContent === node.name);
-  word?.classList.add("chosen");
-  const line = word ?? [node.id, ...boxes, node.frame].map(lineOf).find(Boolean);
-  if (line) showLines(line, linked(node.args).map((arg) => lineOf(arg.id)).filter(Boolean));
+  return word ?? [node.id, ...boxesAround(node).map((box) => box.id), node.frame].map(lineOf).find(Boolean);
 }
 
-// The lines of the arguments come into view too, if the pane can hold them with it.
-function showLines(line, others) {
+// The node's line goes to the middle, with those of its neighbours that the pane can hold.
+function frameText() {
   const text = byId("text");
-  const topOf = (each) => each.getBoundingClientRect().top - text.getBoundingClientRect().top;
-  const bottom = topOf(line) + Math.min(line.offsetHeight, text.clientHeight);
-  const top = Math.min(topOf(line), ...others.map(topOf).filter((each) => bottom - each <= text.clientHeight));
-  if (top < 0 || bottom > text.clientHeight) text.scrollTo(0, text.scrollTop + (top + bottom - text.clientHeight) / 2);
+  text.querySelector("span.chosen")?.classList.remove("chosen");
+  text.scrollTo(0, 0);
+  const place = chosen && placeInText(chosen);
+  if (!place) return;
+  const corner = text.getBoundingClientRect();
+  const rowsOf = (part) => rectangle(0, part.getBoundingClientRect().top - corner.top, 0, part.getBoundingClientRect().bottom - corner.top);
+  const linesOf = (side) => linked(chosen[side]).map((each) => parts.get(`line-${each.id}`)).filter(Boolean).map(rowsOf);
+  const area = areaAround(rowsOf(place), linesOf("users"), linesOf("args"), { width: 1, height: text.clientHeight });
+  const isWord = place.matches("span");
+  if (isWord) place.classList.add("chosen");
+  const right = isWord ? place.getBoundingClientRect().right - corner.left : 0;
+  const left = right > text.clientWidth ? right - text.clientWidth / 2 : 0;
+  text.scrollTo(left, Math.min(area.top, middleOf(area).y - text.clientHeight / 2));
 }

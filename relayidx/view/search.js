@@ -1,46 +1,66 @@
 
 // Search. What is typed is only previewed, and Enter finishes it.
 
-let viewBeforeSearch = null; // Null unless a search is being typed.
+let hitAt = 0; // It stays when another node is chosen, so that the search can go on.
+let isTyping = false;
 
 const markHits = () => setClass("hit", hits.flatMap((node) => [...node.boxes, `line-${node.id}`]));
 
-function hitsFor(wanted) {
-  const mentions = (node) => [node.name, node.op, node.span].some((text) => text?.toLowerCase().includes(wanted));
-  const names = data.anchors.filter(([anchor]) => anchor.toLowerCase() === wanted.replace("%", ""));
-  const exact = linked(names.map(([, id]) => ({ id })));
-  const isIndex = /^%\d+$/.test(wanted) || (/^\d+$/.test(wanted) && exact.length);
-  const rank = (node) => (exact.includes(node) ? 0 : node.op ? 1 : 2); // Weights come last.
-  const found = wanted && !isIndex ? nodes.filter((node) => mentions(node) || exact.includes(node)) : exact;
-  return found.sort((a, b) => rank(a) - rank(b));
+// The name in an address, such as `#13`, or at the start of a line, such as `%13 =` or `lv3: R.Tensor`.
+const nameIn = (typed) => typed.match(/^(?:#|let )?(.*?)(?:&in=|:\s|:$|\s*=|[,;]$|$)/)[1];
+
+// The nodes whose line has this text, in either form and however it is wrapped.
+function linesWith(typed) {
+  const squeezed = (text) => text.replace(/\s/g, "");
+  const lines = [byId("text"), byId("other-text").content].flatMap((form) => [...form.querySelectorAll("div[id]")]);
+  const found = lines.filter((line) => squeezed(line.textContent).includes(squeezed(typed)));
+  return linked(found.map((line) => ({ id: line.id.replace("line-", "") })));
+}
+
+// The nodes with this name in any function, where Relax writes `f:lv` or `q:7`, and Relay `x~2`.
+function namesakesOf(name) {
+  const bare = (anchor) => anchor.replace(/[:~]\d+$/, "").split(":").at(-1);
+  const found = data.anchors.filter(([anchor]) => [anchor, bare(anchor)].some((each) => each.toLowerCase() === name));
+  return linked(found.map(([, id]) => ({ id })));
+}
+
+// A pasted line goes first, then the exact name, its namesakes, the operators, and last the weights.
+function hitsFor(typed) {
+  const name = nameIn(typed);
+  if (!name) return [];
+  const pasted = typed.includes("(") ? linesWith(typed) : [];
+  const exact = [nodeAt(name)].filter(Boolean);
+  const isIndex = /^%\d+$/.test(name) || (/^\d+$/.test(name) && exact.length);
+  if (isIndex) return [...new Set([...pasted, ...exact])];
+  const mentions = nodes.filter((node) => [node.name, node.op, node.span].some((text) => text?.toLowerCase().includes(typed.toLowerCase())));
+  const namesakes = namesakesOf(name.replace("%", "").toLowerCase());
+  return [...new Set([...pasted, ...exact, ...namesakes, ...mentions.filter((node) => node.op), ...mentions])];
 }
 
 function countHit(at) {
+  hitAt = at;
   byId("hits").textContent = hits.length ? `${at + 1} of ${hits.length}` : "no match";
 }
 
-// Each key starts from the same view, so that the keys before it leave no trace.
 function search() {
-  const wanted = byId("search").value.trim().toLowerCase();
-  hits = hitsFor(wanted);
+  const typed = byId("search").value.trim();
+  hits = hitsFor(typed);
   markHits();
-  graph.view = viewBeforeSearch ??= graph.view;
-  if (wanted) {
-    countHit(0);
-    choose(hits[0], { closely: hits.length === 1 });
-  } else {
-    viewBeforeSearch = null;
-    followAddress();
-  }
+  isTyping = Boolean(typed);
+  if (!typed) return followAddress();
+  countHit(0);
+  openers.clear(); // The `%2` on the way to `%29` must not say under which call that is shown.
+  choose(hits[0]);
 }
 
 // All the hits of one search share an entry in the history.
 function stepHits(by) {
-  const isFirst = viewBeforeSearch !== null;
-  const at = (hits.indexOf(chosen) + (isFirst && by > 0 ? 0 : by) + hits.length) % hits.length;
-  viewBeforeSearch = null;
-  countHit(at);
-  (isFirst ? visit : go)(hits[at]);
+  const after = (at) => (at + by + hits.length) % hits.length;
+  if (!isTyping || by < 0) hitAt = after(hitAt);
+  if (!isTyping && hits[hitAt] === chosen) hitAt = after(hitAt); // The user has walked there.
+  countHit(hitAt);
+  (isTyping ? visit : go)(hits[hitAt]);
+  isTyping = false;
 }
 
 byId("search").addEventListener("input", search);

@@ -1,7 +1,5 @@
 """The page, in a real browser."""
 
-import shutil
-
 import numpy as np
 import pytest
 from support import DATA, HOSTILE, MARKUP, ROOT, YOLO, main
@@ -10,34 +8,6 @@ import relayidx
 
 pytestmark = pytest.mark.slow
 CNN = DATA / "runs/branched_cnn"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("no chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser, cli, tmp_path):
-    tab, trouble = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    tab.on("pageerror", lambda error: trouble.append(error))
-    tab.on(
-        "request", lambda request: request.url.startswith("file:") or trouble.append(request.url)
-    )
-
-    def show(*options, at="", **given):
-        cli("view", *options, "-o", tmp_path / "model.html", **given)
-        tab.goto((tmp_path / "model.html").as_uri() + at)
-        return tab
-
-    yield show
-    tab.close()
-    assert trouble == []
 
 
 def chosen(tab):
@@ -481,21 +451,6 @@ def test_hits_keep_the_scale_share_one_entry_and_leave_the_keys_free(page):
     tab.keyboard.type("+" + "\n" * 9)
     assert tab.evaluate("graph.scale") == pytest.approx(0.7 * 1.25)
     assert (tab.input_value("#search"), in_sight(tab, ".chosen")) == ("conv2d", True)
-
-
-@pytest.mark.parametrize("height", [0.1, 0.5, 0.9])
-def test_a_click_leaves_its_box_under_the_pointer(height, page):
-    tab = page(FUSED)
-    pane, pins = tab.locator("#graph").bounding_box(), tab.locator("#graph .pin:has-text('conv2d')")
-    boxes = {pin.inner_text().split()[0]: pin.bounding_box() for pin in pins.all()}
-    name = min(boxes, key=lambda each: abs(boxes[each]["y"] - pane["y"] - height * pane["height"]))
-    x, y = boxes[name]["x"] + boxes[name]["width"] / 2, boxes[name]["y"] + 7
-    tab.mouse.dblclick(x, y, delay=50)
-    under = tab.evaluate(f"document.elementFromPoint({x}, {y}).textContent").split()[0]
-    assert (under, tab.evaluate("chosen.name"), tab.is_visible("#inside")) == (name, name, True)
-    scales = tab.evaluate("[graph.scale, body.scale * 1.25]")
-    tab.click("#zoom-in")
-    assert tab.evaluate("[graph.scale, body.scale]") == pytest.approx(scales)
 
 
 def test_an_address_remembers_the_call(page):
