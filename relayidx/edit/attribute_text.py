@@ -172,6 +172,10 @@ def spelled(value: Any) -> str:
     raise RelayIdxError(f"an attribute cannot be a {type(value).__name__}")
 
 
+def spelled_attributes(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={spelled(value)}" for key, value in values.items())
+
+
 def spelled_scalar(value: float, dtype: str) -> str:
     """The Relay for a number of this data type. One that has no literal is cast."""
     if dtype == "bool":

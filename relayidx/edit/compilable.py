@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from relayidx.edit import tvm_parser
+from relayidx.edit.attribute_text import spelled_attributes
 from relayidx.edit.draft import Draft
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
@@ -83,11 +84,6 @@ def whole_program(module: Module, main: FunctionExpr, *, weightless: bool) -> Ed
         if graph.listing.metadata or not weightless:
             raise
     return _Assembly(graph, main, {}, others, keeps_references=True).edited(True)
-
-
-def dependencies_of(node: Node) -> list[Node]:
-    """All that the text of a node mentions, and that a piece with it must therefore have."""
-    return node.dependencies
 
 
 def fresh_names(module: Module) -> UniqueNames:
@@ -272,7 +268,7 @@ class _Assembly:
         for call in (self._typed.node(each) for each in calls):
             attrs = attributes_of(call, [operand.type for operand in call.operands])
             if attrs != call.attrs and all(map(attrs.is_known, attrs)):
-                implied[unwrap(call)[1]] = tvm_parser.spelled(attrs)
+                implied[unwrap(call)[1]] = spelled_attributes(attrs)
             elif attrs != call.attrs:
                 raise flow.error_at(
                     call,

@@ -6,14 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from relayidx.edit.compilable import (
-    Edited,
-    as_input,
-    compilable,
-    dependencies_of,
-    fresh_names,
-    main_function,
-)
+from relayidx.edit.compilable import Edited, as_input, compilable, fresh_names, main_function
 from relayidx.edit.draft import Draft
 from relayidx.edit.inner_outputs import by_name, can_inline
 from relayidx.edit.pruning import without_unused
@@ -50,7 +43,7 @@ def _part(module: Module, outputs: list[Node], inputs: Collection[Node]) -> Edit
         raise RelayIdxError("nothing is left")
     main, names, outputs = module.main, fresh_names(module), [*map(by_name, outputs)]
     effects = [var for var, value in main.scopes[0].lets if value.kind == "ref_write"]
-    inside, reached = flow.between([*outputs, *effects], inputs.__contains__, dependencies_of)
+    inside, reached = flow.between([*outputs, *effects], inputs.__contains__, flow.dependencies)
     cuts = {unwrap(node)[1]: as_input(node, names) for node in reached}
     fields, kept = tuple(unwrap(node)[1] for node in outputs), {*inside, *reached}
     if main.result and outputs == _outputs(module):
@@ -77,7 +70,9 @@ def _without(module: Module, dropped: Collection[Node]) -> Edited:
     kept = [node for node in computations if node not in dropped]
     outputs = [each for each in _outputs(module) if _maker(each) not in dropped]
     operands = [each for user in kept for each in user.dependencies]
-    _, stops = flow.between([*operands, *outputs], set(computations).__contains__, dependencies_of)
+    _, stops = flow.between(
+        [*operands, *outputs], set(computations).__contains__, flow.dependencies
+    )
     read = set(stops)
     outputs += (each for node in kept if node not in read for each in _as_used(node))
     gone = (each for node in dropped for each in _as_used(node))

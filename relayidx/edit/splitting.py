@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from relayidx.edit.compilable import dependencies_of
 from relayidx.edit.tap import Tapped, piece
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
@@ -70,9 +69,7 @@ def split(module: Module, *at: Reference) -> list[Tapped]:
     ]
     crossing = flow.in_index_order({node for nodes in taken for node in nodes})
     given = [[node for node in crossing if home[node] == k] for k in range(len(ends))]
-    return [
-        piece(module, with_types, *p) for p in zip([*given, [graph.result]], taken, strict=True)
-    ]
+    return [piece(module, *each) for each in zip([*given, [graph.result]], taken, strict=True)]
 
 
 def cuts(module: Module) -> list[Cut]:
@@ -131,7 +128,7 @@ class _Values:
         return node in self.inputs or (node.owner is self._main and is_computed)
 
     def _read_by(self, node: Node) -> list[Node]:
-        return flow.between(node.dependencies, self._is_value, dependencies_of)[1]
+        return flow.between(node.dependencies, self._is_value, flow.dependencies)[1]
 
     def end(self, node: Node) -> Node:
         if node not in self.positions or node in self.inputs or node.kind == "tuple":

@@ -10,7 +10,6 @@ from relayidx.edit.compilable import (
     Edited,
     as_input,
     compilable,
-    dependencies_of,
     fresh_names,
     main_function,
     whole_program,
@@ -100,9 +99,8 @@ def tap(
         else flow.in_index_order({with_types[e] for e in several(references)})
     )
     around = dict.fromkeys(f for node in chosen for f in functions_around(node, with_types.main))
-    flat = _Flat(
-        module, with_types, chosen, [f for f in around if can_inline(f) and not f.compiler], tvm
-    )
+    inlined = [each for each in around if can_inline(each) and not each.compiler]
+    flat = _Flat(module, chosen, inlined, tvm=tvm)
     main, nodes = flat.module.main, {node.key: flat[node] for node in chosen}
     result = main.result
     assert result
@@ -145,14 +143,14 @@ def extract(
     wanted = list(dict.fromkeys(with_types[each] for each in several(reference)))
     starts = [mentioned(with_types, each) for each in several(start)]
     if len(wanted) == 1 and isinstance(wanted[0], Function):
-        return _extract_function(module, with_types, wanted[0], starts, tvm)
+        return _extract_function(module, wanted[0], starts, tvm)
     if not wanted or any(isinstance(node, Function) for node in wanted):
         raise RelayIdxError("extract takes one function, or one or more values")
     shown = (node for node in starts if node.kind != "missing" and node.owner)
     around = dict.fromkeys(
         f for node in (*wanted, *shown) for f in functions_around(node, with_types.main)
     )
-    flat = _Flat(module, with_types, wanted, _with_composites(filter(can_inline, around)), tvm)
+    flat = _Flat(module, wanted, _with_composites(filter(can_inline, around)), tvm=tvm)
     return _extracted(flat, flat.module.main, wanted, starts)
 
 
@@ -180,31 +178,24 @@ def for_tvm(module: Module, *, weightless: bool = False) -> Tapped:
     definitions = graph_of(module).listing.program.definitions
     tir = [e.name for e in definitions if not (e.is_data_type or e.name in module.functions)]
     notes = [f"left out {comma_list(tir, 100)}: TVM's parser reads only Relay"] if tir else []
-    return _Flat(module, typed(module), [], []).described(edited, {}, notes)
+    return _Flat(module, [], []).described(edited, {}, notes)
 
 
-def piece(module: Module, with_types: Module, wanted: list[Node], starts: list[Node]) -> Tapped:
-    """As ``extract``, for nodes at the top level. A lone output keeps its number."""
-    return _extracted(
-        _Flat(module, with_types, [], []), with_types.main, wanted, starts, number_result=True
-    )
+def piece(module: Module, wanted: list[Node], starts: list[Node]) -> Tapped:
+    """As ``extract``, for typed nodes at the top level. A lone output keeps its number."""
+    flat = _Flat(module, [], [], number_result=True)
+    return _extracted(flat, flat.module.main, wanted, starts)
 
 
-def _extract_function(
-    module: Module, with_types: Module, function: Function, starts: list[Node], tvm: bool
-) -> Tapped:
+def _extract_function(module: Module, function: Function, starts: list[Node], tvm: bool) -> Tapped:
     result = flow.result_of(function, f"{function} cannot be compiled")
     inline: list[Node] = [function] if function.parent else []
-    for node in postorder(inline, dependencies_of):
-        if (
-            node.name is not None
-            and node.function == function.function
-            and function not in flow.enclosing(node)
-        ):
-            raise flow.error_at(
-                function, f"{function} is no model of its own, since it uses {node}"
-            )
-    flat = _Flat(module, with_types, [], _with_composites([function])[1:], tvm)
+    for node in postorder(inline, flow.dependencies):
+        is_variable = node.name is not None and node.function == function.function
+        if is_variable and function not in flow.enclosing(node):
+            message = f"{function} is no model of its own, since it uses {node}"
+            raise flow.error_at(function, message)
+    flat = _Flat(module, [], _with_composites([function])[1:], tvm=tvm)
     own = flat[function]
     assert isinstance(own, Function)
     return _extracted(flat, own, [result], starts)
@@ -220,16 +211,9 @@ def _with_composites(functions: Iterable[Function]) -> list[Function]:
     return list(postorder(functions, called))[::-1]
 
 
-def _extracted(
-    flat: _Flat,
-    function: Function,
-    wanted: list[Node],
-    starts: list[Node],
-    *,
-    number_result: bool = False,
-) -> Tapped:
+def _extracted(flat: _Flat, function: Function, wanted: list[Node], starts: list[Node]) -> Tapped:
     targets, cuts = {node.key: flat[node] for node in wanted}, {flat[n]: n for n in starts}
-    inside, reached = flow.between(targets.values(), cuts.__contains__, dependencies_of)
+    inside, reached = flow.between(targets.values(), cuts.__contains__, flow.dependencies)
     needed = {*inside, *reached}
     names = fresh_names(flat.module)
     inputs: dict[ir.Expr, ir.Var] = {}
@@ -248,22 +232,21 @@ def _extracted(
     outputs = tuple(map(_expr, targets.values()))
     result = ir.Tuple(outputs[-1].pos, outputs) if outputs[1:] else outputs[0]
     main = main_function(function, params, needed, result)
-    return flat.tapped(main, inputs, *_slots([], targets), number_result=number_result)
+    return flat.tapped(main, inputs, *_slots([], targets))
 
 
 class _Flat:
-    """The typed module in which the wanted nodes are at the top level; mostly the original."""
+    """The typed module in which the wanted nodes are at the top level; mostly the original.
+
+    The ``options`` are for ``compilable``.
+    """
 
     def __init__(
-        self,
-        module: Module,
-        with_types: Module,
-        wanted: list[Node],
-        inlined: list[Function],
-        tvm: bool = True,
+        self, module: Module, wanted: list[Node], inlined: list[Function], **options: bool
     ) -> None:
         self._original = self._untyped = module
-        self.module, self._tvm = with_types, tvm
+        self.module = with_types = typed(module)
+        self._options = options
         self._moved: dict[Node, Node] | None = None
         if inlined or any(node.owner is not with_types.main for node in wanted):
             self._untyped, self._moved = surfaced(with_types, wanted, inlined)
@@ -283,17 +266,12 @@ class _Flat:
         cuts: dict[ir.Expr, ir.Var],
         slots: dict[Key, int],
         notes: list[str],
-        *,
-        number_result: bool = False,
     ) -> Tapped:
-        edited = compilable(self._untyped, main, cuts, number_result=number_result, tvm=self._tvm)
+        edited = compilable(self._untyped, main, cuts, **self._options)
         if self._moved is not None:
-            kept = {
-                old: edited.nodes[new] for old, new in self._moved.items() if new in edited.nodes
-            }
-            edited = replace(
-                edited, nodes={mentioned(self._original, old): new for old, new in kept.items()}
-            )
+            kept = (pair for pair in self._moved.items() if pair[1] in edited.nodes)
+            nodes = {mentioned(self._original, old): edited.nodes[new] for old, new in kept}
+            edited = replace(edited, nodes=nodes)
         return self.described(edited, slots, notes)
 
     def described(self, edited: Edited, slots: dict[Key, int], notes: list[str]) -> Tapped:

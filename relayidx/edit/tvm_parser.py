@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 
 from relayidx.ir.nodes import Alias, Call, Constant, Elided, Expr, FunctionExpr, Name, Var
 from relayidx.ir.types import VOID, TensorType, flattened
@@ -98,10 +97,6 @@ def _annotation(text: str) -> str:
     parts = flattened(parse_type(text))
     is_void = any(isinstance(part, TensorType) and part.dtype == VOID for part in parts)
     return "" if "ref(" in text or is_void or None in parts else text
-
-
-def spelled(attrs: Mapping[str, object]) -> str:
-    return ", ".join(f'{k}="{v}"' if isinstance(v, str) else f"{k}={v}" for k, v in attrs.items())
 
 
 def references_in(text: str) -> list[str]:

@@ -255,6 +255,11 @@ def consumers(node: Node) -> list[Node]:
     return graph.nodes(graph.links.consumers(expr))
 
 
+def dependencies(node: Node) -> list[Node]:
+    """All that the text of a node mentions, and that a piece with it must therefore have."""
+    return node.dependencies
+
+
 def upstream(node: Node) -> list[Node]:
     """Its dependencies or, for a parameter of a function that is called once, its argument."""
     return node.dependencies or ([] if source_of(node) is node else [source_of(node)])

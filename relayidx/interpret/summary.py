@@ -159,7 +159,7 @@ class _Counter:
                 if not (call.target or flow.is_constructor(call)):
                     self._count(call, runs)
         # Some weights are in no row, such as one that is only returned.
-        nodes = postorder(self._main.dependencies, lambda node: node.dependencies)
+        nodes = postorder(self._main.dependencies, flow.dependencies)
         self._other_bytes = self._new_weight_bytes([*nodes, *self._main.params])
         # The first input is the data. Where others are weights, any of the rest may be one too.
         params = [param for param, port in self._declared.items() if port.is_weight is None]

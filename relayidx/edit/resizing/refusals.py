@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from relayidx.edit.attribute_text import spelled
+from relayidx.edit.attribute_text import spelled_attributes
 from relayidx.edit.resizing.readings import kind_of
 from relayidx.edit.resizing.search import Doubts, MisfitError, sources
 from relayidx.edit.resizing.sites import STAYS, Reading
@@ -58,7 +58,7 @@ def _changes(node: Node, readings: list[Reading]) -> dict[tuple[str, str], Any]:
     for reading in sorted(readings, key=lambda each: each.meaning != STAYS):
         if isinstance(change := reading.change, dict):
             change = {key: value for key, value in change.items() if key in differing} or change
-            words = ["--set", ", ".join(f"{key}={spelled(e)}" for key, e in change.items())]
+            words = ["--set", spelled_attributes(change)]
         elif isinstance(change, np.ndarray):
             corner = np.minimum(fixed(node.shape or ()), change.shape).tolist()
             cut = f"strided_slice({node}, begin={[0] * change.ndim}, end={corner})"
