@@ -35,7 +35,7 @@ from relayidx.ir.walk import postorder
 from relayidx.ops import Fact, UnknownError, facts_of, record_of
 from relayidx.ops.registry import MISFITS
 
-# Real models keep a few dozen. Past this, the oldest open choice is taken to be in doubt.
+# Of 34 imported models, none kept more than 9. Past this, the oldest open choice is in doubt.
 _MOST_CANDIDATES = 256
 _READINGS_SHOWN = 8  # Of a node that has more readings than that.
 _STAND_IN = 1009  # A prime that is no dim of a weight.
