@@ -15,7 +15,7 @@ from relayidx.ir import nodes as ir
 from relayidx.ir.attributes import Era
 from relayidx.ir.numbering import Statement
 from relayidx.ir.types import TupleType, Type, from_short_text, short_text
-from relayidx.ir.walk import Steps, run
+from relayidx.ir.walk import Steps, postorder, run
 from relayidx.ops import record_of
 from relayidx.pretty.layout import Entry
 from relayidx.text.comments import split_comment
@@ -28,6 +28,8 @@ from relayidx.words import counted
 _FIELDS_SHOWN = 4  # A tuple's other fields have their types on the lines that take them.
 _FOLDED = ("Primitive=", "Compiler=", "Composite=")
 _BLANK = "\n"  # A remark that stands for an empty line.
+_NAME = re.compile(r"@[^\s(\[,;)]+|\w+")
+_PRELUDE = "tensor_float32_t"  # One of its data types, which nobody else would call so.
 
 
 class PrettyWriter(RelaySyntax[Entry]):
@@ -56,20 +58,39 @@ class PrettyWriter(RelaySyntax[Entry]):
         self._span: str | None = None  # That of the line before.
 
     def module(self) -> list[Entry]:
-        """The entries of the whole program."""
-        program, omitted = self._listing.program, 0
+        """The entries of the whole program, and one that counts the definitions left out."""
+        program, shown = self._listing.program, self._shown_definitions()
         self._start(self._listing.header_pos)
-        for definition in program.definitions:
-            if self._kept is not None and definition.value not in self._kept:
-                omitted += 1
-                continue
+        for definition in shown:
             start = len(self.lines)
             self._definition(definition)
             self.lines[start].is_set_apart = start > bool(program.header)
-        if omitted:
+        if omitted := len(program.definitions) - len(shown):
             note = f"// ... and {counted(omitted, 'other definition')}"
+            if self._kept is None:
+                note = f"// Not shown: {counted(omitted, 'unused definition')}."
             self.lines.append(Entry(0, note, is_set_apart=True))
         return self.lines
+
+    def _shown_definitions(self) -> list[ir.Definition]:
+        """The kept ones; or all but unused data types and, beside the Prelude, unused functions."""
+        definitions = self._listing.program.definitions
+        if self._kept is not None:
+            return [each for each in definitions if each.value in self._kept]
+        named = {name: each for each in definitions for name in (each.name, *each.constructors)}
+        if "@main" not in named or not any(each.is_data_type for each in definitions):
+            return [*definitions]
+
+        def mentioned(definition: ir.Definition) -> list[ir.Definition]:
+            writer = PrettyWriter(self._graph)
+            writer._definition(definition)
+            # An attribute's `None` is not the constructor of that name.
+            code = " ".join(part for e in writer.lines for part in (e.head, *e.operands, e.tail))
+            return [named[name] for name in set(_NAME.findall(code)) if name in named]
+
+        functions = [each for each in definitions if not each.is_data_type]
+        used = set(postorder([named["@main"]] if _PRELUDE in named else functions, mentioned))
+        return [each for each in definitions if each in used]
 
     def alone(self, expr: ir.Expr) -> Entry:
         """The first entry of a node, with dots for a function's parameters and for any block."""

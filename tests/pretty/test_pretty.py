@@ -1,5 +1,6 @@
 """The pretty form: the same program, within its width, and excerpts that can be read back."""
 
+import re
 import sys
 
 import pytest
@@ -117,3 +118,36 @@ def test_a_terminal_gets_the_pretty_form_in_colour_and_its_width(cli, monkeypatc
 def test_a_match_without_cases_is_quoted_on_one_line():
     module = relayidx.parse("def @main(%t) { match (%t) { } }")
     assert "match (%t) { ... }" in relayidx.show(module["result"], width=80)
+
+
+PRELUDE = """type Option[A] {
+  Some(A),
+  None,
+}
+type tensor_float32_t {
+  tensor_nil_float32,
+}
+def @first[A](%o: Option[A]) { match (%o) { Some(%a) => %a } }
+def @same(%v) { %v }
+"""
+
+
+@pytest.mark.parametrize(
+    ("prelude", "body", "shown"),
+    [
+        (PRELUDE, "nn.dense(%x, %x, units=None)", ["@main"]),
+        (PRELUDE, "@same(%x)", ["@same", "@main"]),
+        (PRELUDE, "@first(%x)", ["Option", "@first", "@main"]),
+        (PRELUDE, "(%x, None)", ["Option", "@main"]),
+        (PRELUDE.replace("tensor_", "my_"), "abs(%x)", ["Option", "@first", "@same", "@main"]),
+    ],
+)
+def test_what_is_unused_is_counted_and_not_shown(prelude, body, shown):
+    text = relayidx.parse(prelude + main(body)).pretty()
+    assert re.findall(r"(?m)^(?:type|def) (@?\w+)", text) == shown
+    assert text.splitlines()[-1].startswith(f"// Not shown: {5 - len(shown)} unused definition")
+    assert relayidx.parse(text, strict=True).pretty() == text
+
+
+def test_an_unused_function_can_be_asked_for():
+    assert "def @same" in relayidx.parse(PRELUDE + main("abs(%x)")).pretty(function="same")
