@@ -90,8 +90,8 @@ def node_record(node: Node) -> dict[str, Any]:
         "line": node.line,
         "field": node.field,
         "offload": node.offload,
-        "target": _key(node.target),
-        "parent": _key(node.parent),
+        "target": plain(node.target),
+        "parent": plain(node.parent),
     }
 
 
@@ -102,11 +102,11 @@ def _function_record(function: Function, align: int, storage: Storage) -> dict[s
         "compiler": function.compiler,
         "composite": function.composite,
         "attrs": function.attrs,
-        "parent": _key(function.parent),
-        "params": [param.key for param in function.params],
-        "result": _key(function.result),
-        "calls": [call.key for call in function.calls],
-        "callers": [call.key for call in function.callers],
+        "parent": function.parent,
+        "params": function.params,
+        "result": function.result,
+        "calls": function.calls,
+        "callers": function.callers,
         "plan": plan_of(function, align, storage),
     }
 
@@ -115,7 +115,7 @@ def _variable_record(variable: Node) -> dict[str, Any]:
     return {
         "node": variable.key,
         **_type_keys(variable),
-        "parent": _key(variable.parent),
+        "parent": variable.parent,
         "source": variable.source.key,
     }
 
@@ -158,7 +158,3 @@ def _stored_keys(node: Node, storage: Storage) -> dict[str, Any]:
     if node.dtype and (held := storage(TensorRef(node))) and held != node.type:
         keys |= {"stored_dtype": held.dtype, "stored_shape": held.shape}
     return keys
-
-
-def _key(node: Node | None) -> int | str | None:
-    return node.key if node else None

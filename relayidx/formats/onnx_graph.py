@@ -29,6 +29,7 @@ from relayidx.interpret import tir
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import type_conflicts
 from relayidx.interpret.interpreter import interpret
+from relayidx.interpret.type_algebra import contradict
 from relayidx.interpret.values import Stopped, first_stopped, leaves
 from relayidx.ir.attributes import Attributes
 from relayidx.ir.names import UniqueNames
@@ -329,10 +330,9 @@ class _Export:
         assert isinstance(type_, TensorType)
         value = self.builder.cast(self.builder.value(value), type_.dtype)
         ours, theirs = named_shape(node, type_), value.shape
-        pairs = list(zip(ours, ours if theirs is None else theirs, strict=False))
-        sizes = [(a, b) for a, b in pairs if isinstance(a, int) and isinstance(b, int)]
-        if (theirs is not None and len(theirs) != len(ours)) or any(a != b for a, b in sizes):
+        if theirs is not None and contradict(_type_of(value), TensorType(ours, "?")):
             raise ValueError(f"ONNX would give it the shape {theirs}, but it is {type_}")
+        pairs = zip(ours, ours if theirs is None else theirs, strict=True)
         value.shape = ir.Shape([b if isinstance(b, int) or a is None else a for a, b in pairs])
         return value
 

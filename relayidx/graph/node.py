@@ -7,9 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from relayidx.graph.links import Links
+from relayidx.graph.links import Links, Owners
 from relayidx.graph.names import Names
-from relayidx.graph.owners import Owners
 from relayidx.ir import nodes as ir
 from relayidx.ir.attributes import Attributes
 from relayidx.ir.numbering import Key

@@ -18,15 +18,7 @@ from relayidx.graph.module import Module, graph_of, main_of
 from relayidx.graph.node import Function, Graph, Node, unwrap
 from relayidx.graph.ports import named_shape
 from relayidx.interpret.symbols import symbol_sizes, with_symbols
-from relayidx.interpret.type_algebra import (
-    contradict,
-    either,
-    filled,
-    parts,
-    refined,
-    tuple_of,
-    with_width,
-)
+from relayidx.interpret.type_algebra import contradict, either, parts, refined, tuple_of, with_width
 from relayidx.ir.dims import bound_shapes
 from relayidx.ir.nodes import Expr
 from relayidx.ir.types import FuncType, RefType, TensorType, TupleType, Type, flattened
@@ -405,7 +397,7 @@ def _bound_inputs(main: Function, sizes: Mapping[str, int]) -> dict[Node, Type |
     tensors = {param: param.type for param in main.params if isinstance(param.type, TensorType)}
     shapes = {param.name or "": named_shape(param, tensor) for param, tensor in tensors.items()}
     bound = bound_shapes(shapes, sizes)
-    types: dict[Node, Type | None] = {p: filled(e, bound[p.name or ""]) for p, e in tensors.items()}
+    types = {p: refined(e, TensorType(bound[p.name or ""], e.dtype)) for p, e in tensors.items()}
     graph = unwrap(main)[0]
     if graph.listing.language == "Relax":  # A symbol has one size in all types of its function.
         symbols = symbol_sizes(shapes, bound)

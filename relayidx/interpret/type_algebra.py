@@ -37,21 +37,18 @@ def with_dims(type_: Type | None, change: Callable[[Dim], Dim]) -> Type | None:
     return with_tensors(type_, lambda each: TensorType(tuple(map(change, each.shape)), each.dtype))
 
 
-def filled(tensor: TensorType, shape: tuple[Dim, ...]) -> TensorType:
-    """``tensor`` with the sizes that ``shape`` has for its open dims."""
-    pairs = zip(tensor.shape, shape, strict=True)
-    dims = (new if isinstance(new, int) and not isinstance(old, int) else old for old, new in pairs)
-    return TensorType(tuple(dims), tensor.dtype)
-
-
 def refined(written: Type | None, computed: Type | None) -> Type | None:
     """The written type, with the computed sizes for its open dims."""
     match written, computed:
         case TensorType(), TensorType() if len(written.shape) == len(computed.shape):
-            return filled(written, computed.shape)
+            return TensorType(tuple(map(_filled, written.shape, computed.shape)), written.dtype)
         case TupleType(), TupleType() if len(written.fields) == len(computed.fields):
             return tuple_of([*map(refined, written.fields, computed.fields)])
     return written or computed
+
+
+def _filled(old: Dim, new: Dim) -> Dim:
+    return new if isinstance(new, int) and not isinstance(old, int) else old
 
 
 def either(a: Type | None, b: Type | None) -> Type | None:
