@@ -108,15 +108,13 @@ def load_runs(
     options: Namespace, module: Module, paths: list[str], fused: Module | None = None
 ) -> list[relayidx.Run]:
     """The runs at these paths, by the options in ``RUNS``, and ``--other`` if there are two."""
-    return relayidx.debug.load_runs(
-        module,
-        [*map(as_path, paths)],
-        fused or load_optional(options, options.fused),
-        options.names_from,
-        other=load_optional(options, options.other) if paths[1:] else None,
-        params=arrays(options.params),
-        **device_flags(options),
-    )
+    sources, fused = [*map(as_path, paths)], fused or load_optional(options, options.fused)
+    flags = {"names_from": options.names_from, "params": arrays(options.params)}
+    flags |= device_flags(options)
+    if len(paths) == 1 and not getattr(options, "profile", None):  # --fused is for nothing else.
+        return [relayidx.debug.load_run(module, sources[0], fused, **flags)]
+    other = load_optional(options, options.other) if paths[1:] else None
+    return relayidx.debug.load_runs(module, sources, fused, other=other, **flags)
 
 
 def device_flags(options: Namespace) -> dict[str, Any]:

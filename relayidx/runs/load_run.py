@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -19,6 +19,7 @@ from relayidx.graph.reading import module_or_file
 from relayidx.interpret.inference import type_conflicts, typed
 from relayidx.interpret.values import copied
 from relayidx.matching.values.ties import Ties
+from relayidx.metrics import differs
 from relayidx.runs.device import UNDESCRIBED, Device, as_device
 from relayidx.runs.narrow_floats import HALVES, type_of_halves
 from relayidx.runs.run import Run
@@ -26,7 +27,7 @@ from relayidx.runs.storage.convention import Convention
 from relayidx.runs.storage.files import is_tensor_file, read_arrays
 from relayidx.runs.storage.folder import is_half, read_input
 from relayidx.runs.storage.reader import Reading, Source, Stored
-from relayidx.runs.storage.recorded import loaders
+from relayidx.runs.storage.recorded import Recorded, loaders
 from relayidx.runs.transfer import given_as_params, moved
 from relayidx.words import comma_list, counted
 
@@ -90,8 +91,8 @@ def load_runs(
 ) -> list[Run]:
     """Read one run, or two that are to be compared, and work out which text each belongs to.
 
-    A dump is of the ``fused`` text, and arrays are of the text that they fit. The run whose keys
-    are the names in ``names_from`` is of ``module``. The flags of folders apply only to folders.
+    Each run is read with the text that it fits, ``module`` or ``fused``. It is an error if one
+    fits both and they read it differently. The flags of folders apply only to folders.
 
     Args:
         paths: The runs, each as ``load_run`` takes it.
@@ -100,7 +101,7 @@ def load_runs(
         device: The same. Of two runs, the second is the device's.
 
     Returns:
-        A Run for each path. Its notes tell of a choice that was not forced.
+        A Run for each path.
 
     >>> m = relayidx.load("samples/cnn/model.relay")
     >>> good, bad = debug.load_runs(m, ["samples/cnn/good.npz", "samples/cnn/bad.npz"])
@@ -117,15 +118,11 @@ def load_runs(
     for position, each in enumerate(stored):
         is_meant = each.form == "folder" or (not has_folder and position == len(stored) - 1)
         convention = flags if is_meant else Convention()
-        own, text, notes = module, built, list[str]()
-        if position and other:
-            own, text = other, None
-        elif each.onnx:
-            text = None
-        elif built and not any(each.onnx for each in stored):
-            text, notes = _text_of(each, stored, module, built, convention)
         maker = npu if each is stored[-1] else UNDESCRIBED
-        runs.append(_run(own, text, each, convention, params or {}, maker, notes))
+        if position and other:
+            runs.append(_run(other, None, each, convention, params or {}, maker))
+        else:
+            runs.append(_run_of_either(module, built, each, convention, params or {}, maker))
     return runs
 
 
@@ -181,7 +178,6 @@ def _run(
     convention: Convention,
     params: Mapping[str, Any],
     device: Device,
-    notes: Sequence[str] = (),
 ) -> Run:
     """The run of ``module``. If the tensors are of the ``built`` text, they are tied to it."""
     params = {name: copied(value) for name, value in params.items()}
@@ -205,7 +201,8 @@ def _run(
     return Run(
         own,
         reading.tensors,
-        notes=[*notes, *map(str, type_conflicts(own)), *reading.notes],
+        name="" if isinstance(stored.source, Mapping) else stored.name,
+        notes=[*map(str, type_conflicts(own)), *reading.notes],
         untied=reading.untied,
         params=params,
         device=device,
@@ -257,30 +254,48 @@ def _transferred(reading: Reading, ties: Ties) -> Reading:
     return Reading(tensors, [*reading.untied, *lost], [*notes, *ties.notes])
 
 
-def _text_of(
-    run: Stored, both: list[Stored], module: Module, fused: Module, convention: Convention
-) -> tuple[Module | None, list[str]]:
-    """The fused text if the run is of that, or else None; and a note if it fits both.
+def _run_of_either(
+    module: Module,
+    built: Module | None,
+    stored: Stored,
+    convention: Convention,
+    params: Mapping[str, Any],
+    device: Device,
+) -> Run:
+    """The run, read with whichever of two texts it fits. If it fits both, they must agree."""
+    read = partial(_run, module, stored=stored, convention=convention, params=params, device=device)
+    if not built or stored.onnx:
+        return read(None)
+    if stored.form == "dump":
+        return read(built)
+    own, theirs = (_fitting_keys(text, stored, convention) for text in (module, built))
+    if own > theirs:
+        return read(None)
+    if theirs > own or not own:
+        return read(built)
+    run = read(None)
+    if not all(map(_are_alike, run.tensors, read(built).tensors)):
+        raise RelayIdxError(
+            f"{stored.name} fits both {module.name} and {built.name}, which read it differently; "
+            "leave out --fused, and give the first run's text as FILE and a second's as --other"
+        )
+    return run
 
-    Then it is of the fused text, unless it stands beside a dump or has keys of its own.
-    """
-    if run.form == "dump":
-        return fused, []
-    misfits = {text: _misfits(text, run, convention) for text in (module, fused)}
-    fitting = [text for text in misfits if misfits[text] == min(misfits.values()) < math.inf]
-    is_reference = any(each.form == "dump" for each in both) or run.keys != both[-1].keys
-    chosen = fitting[0] if len(fitting) == 1 or (fitting and is_reference) else fused
-    note = f"{run.name} fits both texts, and was read as a run of {chosen.name}"
-    return fused if chosen is fused else None, [note] if len(fitting) == len(both) == 2 else []
 
-
-def _misfits(module: Module, stored: Stored, convention: Convention) -> float:
-    """How many tensors were saved in another type than the text's; infinite if it is not theirs."""
+def _fitting_keys(module: Module, stored: Stored, convention: Convention) -> set[str]:
+    """The keys of a run that name a tensor of this text; none if the text refuses the run."""
     try:
         tensors = _read(module, stored, convention, {})[1].tensors
     except RelayIdxError:
-        return math.inf
-    return sum(each.saved.stored_as is not None for each in tensors)
+        return set()
+    return {each.saved.key for each in tensors if each.node}
+
+
+def _are_alike(a: Recorded, b: Recorded) -> bool:
+    """Whether two readings of one array give the same values to the same node."""
+    # Each reading has its own typed copy of the text, so the nodes are told by their places.
+    ours, theirs = (e.node and (e.node.key, e.node.line, e.field) for e in (a, b))
+    return ours == theirs and not differs(a.saved.load(), b.saved.load()).any()
 
 
 def _with_onnx_names(stored: list[Stored], model: Layers) -> list[Stored]:

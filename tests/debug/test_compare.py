@@ -245,11 +245,18 @@ def test_fused_belongs_only_to_the_run_that_is_of_it(cli, tmp_path):
     for name, text in {"model": body, "fused": fused}.items():
         (tmp_path / name).write_text(main(text, PARAMS))
         cli("run", tmp_path / name, "--random", 0, "-o", tmp_path / f"{name}.npz")
-    for reference in ("model", "fused"):
-        runs = tmp_path / f"{reference}.npz", tmp_path / "fused.npz"
-        said = cli("compare", tmp_path / "model", *runs, "--fused", tmp_path / "fused").err
-        note = f"{runs[0]} fits both texts, and was read as a run of {tmp_path / 'model'}"
-        assert (note in said) == (reference == "model")
+    model, fused, ours, theirs = (
+        tmp_path / name for name in ("model", "fused", "model.npz", "fused.npz")
+    )
+    cli("compare", model, theirs, theirs, "--fused", fused)
+    said = cli("compare", model, ours, theirs, "--fused", fused, status=2).err
+    assert f"{ours} fits both" in said
+    cli("compare", model, ours, theirs, "--other", fused)
+    # With one run, the flag can be for nothing else, unless there is a profile.
+    cli("run", fused, "--random", 0, "--keep", "%x", 1, "-o", sparse := tmp_path / "sparse.npz")
+    assert json.loads(cli("check", model, sparse, "--fused", fused, "--json").out)["checked"] == [0]
+    words = "annotate", model, "--run", sparse, "--fused", fused, "--profile", tmp_path / "times"
+    assert "fits both" in cli(*words, status=2).err
 
 
 def test_layers_are_ranked_over_a_folder_of_samples(cli, tmp_path):

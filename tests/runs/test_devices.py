@@ -246,21 +246,29 @@ FUSED = main(
 )
 
 
+def of_either_text(*runs):
+    arrays = [dict.fromkeys(keys, VALUES) for keys in runs]
+    return debug.load_runs(relayidx.parse(CHAIN), arrays, relayidx.parse(FUSED))
+
+
 @pytest.mark.parametrize(
-    ("first", "second", "nodes", "are_noted"),
-    [
-        ("2", "2", [[1], [1]], [True, True]),
-        ("2", "3", [[2], [2]], [True, False]),
-        ("4", "2", [[], [1]], [False, True]),
-    ],
+    ("keys", "nodes"), [(["3"], [2]), (["2", "3"], [1, 2]), (["x", "output_0"], ["%x", "result"])]
 )
-def test_arrays_are_of_the_text_that_they_fit(first, second, nodes, are_noted):
-    """Where both fit, only a first run with keys of its own is of the original."""
-    runs = debug.load_runs(
-        relayidx.parse(CHAIN), [{first: VALUES}, {second: VALUES}], relayidx.parse(FUSED)
-    )
-    assert [list(run) for run in runs] == nodes
-    assert [any("fits both" in note for note in run.notes) for run in runs] == are_noted
+def test_arrays_are_of_the_text_that_they_fit(keys, nodes):
+    assert [list(run) for run in of_either_text(keys, keys)] == [nodes, nodes]
+
+
+@pytest.mark.parametrize("runs", [(["2"], ["2"]), (["2"], ["3"]), (["3"], ["x", "2"])])
+def test_arrays_that_two_texts_read_differently_are_refused(runs):
+    with pytest.raises(RelayIdxError, match=r"fits both .* read it differently; leave out --fused"):
+        of_either_text(*runs)
+
+
+def test_a_name_that_only_one_text_has_tells_whose_the_indices_are():
+    body = "%0 = abs(%x) /* span=a:0:0 */; %1 = sqrt(%0) /* span=b:0:0 */; %2 = sin(%1); exp(%2)"
+    module = relayidx.parse(main(body, X))
+    (run,) = debug.load_runs(module, [{"a": VALUES, "2": VALUES}], relayidx.parse(FUSED))
+    assert list(run) == [0, 2]
 
 
 def test_values_that_the_original_lacks_are_counted():
