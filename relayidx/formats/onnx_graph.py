@@ -29,6 +29,7 @@ from relayidx.interpret import tir
 from relayidx.interpret.feed import Feed
 from relayidx.interpret.inference import type_conflicts
 from relayidx.interpret.interpreter import interpret
+from relayidx.interpret.tir_expressions import SIGNS, OpaqueError
 from relayidx.interpret.type_algebra import contradict
 from relayidx.interpret.values import Stopped, first_stopped, leaves
 from relayidx.ir.attributes import Attributes
@@ -260,7 +261,7 @@ class _Export:
                 return g.vector(*(self._sizes(node, each) for each in items))
             case ast.BinOp(a, sign, b):
                 sides = [self._sizes(node, a), self._sizes(node, b)]
-                return self._step(node, tir.SIGNS[type(sign)], sides, {})
+                return self._step(node, SIGNS[type(sign)], sides, {})
             case ast.Name(name):
                 return g.dim(*self._dims[node.parent, name])
         return g.value(np.asarray(ast.literal_eval(part)))
@@ -306,7 +307,7 @@ class _Export:
                 call.type = None if _is_shape(node) else node.type
                 value = self._converted(node, call, operands)
                 self._fold(call, operands, value)
-        except tir.OpaqueError as error:
+        except OpaqueError as error:
             return self._refused(node, str(error))
         except UnknownError as error:
             return self._refused(

@@ -17,6 +17,7 @@ from relayidx.graph.node import Function, Node, unwrap
 from relayidx.interpret import tir
 from relayidx.interpret.effects import overwritten
 from relayidx.interpret.symbols import sizes_in, with_sizes
+from relayidx.interpret.tir_expressions import OpaqueError
 from relayidx.interpret.type_algebra import contradict
 from relayidx.interpret.values import Stopped, first_stopped
 from relayidx.ir.nodes import MatchExpr, Var
@@ -318,7 +319,7 @@ def _named_call(call: Node, operands: list[Any], apply: Apply, sizes: dict[str, 
         if not flow.is_relax(call):  # Newer versions of TVM divide by a constant exactly.
             ready.is_constant = lambda at: flow.is_constant(call.operands[at])
         return apply(call, ready)
-    except tir.OpaqueError as error:
+    except OpaqueError as error:
         return Stopped(call, str(error))
     except UnknownError as error:
         return Stopped(call, f"the text does not give the {str(error) or 'attributes'} of {op}")
