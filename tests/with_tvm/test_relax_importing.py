@@ -1,0 +1,29 @@
+"""The page on importing. Each language's section runs beside the TVM that it names."""
+
+import sys
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from examples import blocks, run_commands
+from support import ROOT, read
+
+pytest.importorskip("tvm")
+HAS_RELAY = find_spec("tvm.relay") is not None
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # Inside torch.export.
+def test_a_model_becomes_a_text(tmp_path, monkeypatch, capsys):
+    _, of_relay, of_relax = read(ROOT / "docs/importing.md").split("\n## ")
+    section = tmp_path / "section.md"
+    section.write_text(of_relay if HAS_RELAY else of_relax)
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    monkeypatch.chdir(tmp_path)
+    # Relay's importer needs this table, which onnx has since removed.
+    mapping = SimpleNamespace(TENSOR_TYPE_TO_NP_TYPE={1: np.dtype("float32")})
+    monkeypatch.setitem(sys.modules, "onnx.mapping", mapping)
+    exec("\n".join(blocks(section, "python")), {})
+    capsys.readouterr()
+    run_commands(blocks(section, "transcript"), capsys)
