@@ -161,7 +161,7 @@ def _expand_dims_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
 
 
 @converts("R.expand_dims")
-def _expand_dims_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
+def _expanded_onnx(g: OnnxBuilder, call: OpCall, x: Tensor) -> Tensor:
     return g.Unsqueeze(x, [*call["axis"]]) if call["axis"] else x
 
 
