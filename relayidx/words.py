@@ -56,6 +56,12 @@ def shortened(text: str, width: int = 60) -> str:
     return "".join(char if char.isprintable() else " " for char in shown)
 
 
+def with_both_ends(name: str, width: int = 60) -> str:
+    """A name that is shortened in its middle, since kernels and functions differ at their ends."""
+    half = (width - 3) // 2
+    return shortened(name if len(name) <= width else f"{name[:half]}...{name[-half:]}", width)
+
+
 def table(rows: Sequence[Sequence[str]], indent: str = "", *, right: int = 0) -> Iterator[str]:
     """One line for each row. The first ``right`` columns are aligned to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

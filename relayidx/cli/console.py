@@ -72,21 +72,21 @@ def print_report(text: str) -> None:
     print_relay(f"{text}\n", _PROSE_COLOURS)
 
 
-def print_relay(text: str, colours: dict[str, str] = _COLOURS) -> None:
+def print_relay(text: str, colours: dict[str, str] = _COLOURS, is_python: bool = False) -> None:
     """Exactly ``text`` into a pipe or a file; coloured and with a last newline on a terminal."""
     if sys.stdout.isatty():
         text = text if text.endswith("\n") else text + "\n"
         if not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb":
-            text = _coloured(text, colours)
+            text = _coloured(text, colours, is_python)
     sys.stdout.write(text)
 
 
-def _coloured(text: str, colours: dict[str, str]) -> str:
+def _coloured(text: str, colours: dict[str, str], is_python: bool) -> str:
     from pygments.console import ansiformat
 
     from relayidx.text.highlight import tokens
 
-    words = ((colours.get(kind), word) for _, kind, word in tokens(text))
+    words = ((colours.get(kind), word) for _, kind, word in tokens(text, is_python=is_python))
     return "".join(ansiformat(colour, word) if colour else word for colour, word in words)
 
 
@@ -96,7 +96,7 @@ def deliver(options: Namespace, text: str, *, form: str = "Relay") -> None:
         require_ending(options.output, form)
         write_atomically(options.output, text)
     elif form in ("Relay", "Relax"):
-        print_relay(text)
+        print_relay(text, is_python=form == "Relax")
     else:
         sys.stdout.write(text)
 

@@ -21,7 +21,7 @@ from relayidx.pretty import pretty
 from relayidx.runs.run import Run
 from relayidx.runs.statistics import TensorSummary, first_nan, summaries
 from relayidx.text.comments import line_comment
-from relayidx.words import Progress, label
+from relayidx.words import Progress, comma_list, label
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,8 +108,8 @@ def annotate(
             remarks[ref.node].append(
                 each.text(with_shape=not (width and ref.type), with_time=not times) + was
             )
-    for node, text in time_remarks(times):
-        remarks[node].append(text)
+    for node, text, named in time_remarks(times):
+        remarks[node].append(text + comma_list(named))
     if culprit:
         remarks[culprit].append("<-- the first NaN")
         notes = [*notes, f"the first NaN is in {culprit}, on line {culprit.line}"]

@@ -98,9 +98,11 @@ def _within(centre: Node, depth: int, step: Callable[[Node], Iterable[Node]]) ->
     return found
 
 
-def blocks(module: Module, width: int) -> Iterator[tuple[Node | None, list[str]]]:
+def blocks(
+    module: Module, width: int, writer: PrettyWriter | RelaxWriter | None = None
+) -> Iterator[tuple[Node | None, list[str]]]:
     """The whole program in pieces: each statement with its node, and what stands between them."""
-    entries = _writer(graph_of(typed(module))).module()
+    entries = (writer or _writer(graph_of(typed(module)))).module()
     for entry, lines in zip(entries, laid_out(entries, width), strict=True):
         above = [*takewhile(lambda line: line.lstrip()[:2] in ("", "//", "# "), lines)]
         if above:

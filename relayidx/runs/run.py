@@ -42,6 +42,7 @@ class Run(Mapping[Key, Any]):
         module: Module,
         tensors: list[Recorded],
         *,
+        name: str = "",
         skipped: Mapping[Key, str] | None = None,
         notes: Iterable[str] = (),
         untied: Iterable[str] = (),
@@ -54,6 +55,7 @@ class Run(Mapping[Key, Any]):
     ) -> None:
         self.module: Final = module
         self.tensors: Final = tensors
+        self.name: Final = name  # The path that it was read from, if any.
         self.skipped: Final = dict(skipped or {})
         self.notes: Final = list(notes)
         self.untied: Final = list(untied)  # The keys of computed tensors that belong to no node.

@@ -36,16 +36,9 @@ function followAddress() {
 
 addEventListener("hashchange", followAddress);
 addEventListener("click", (event) => {
-  const link = event.target.closest("a[href]");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault(); // The browser would do nothing for the address that it already has.
-  visit(nodeAt(link.hash.slice(1)));
-});
-byId("text").addEventListener("click", (event) => {
-  const owner = nodeWithId.get(event.target.closest("div")?.id.replace("line-", ""));
-  const word = event.target.matches(".index, .variable, .number") ? event.target.textContent : "";
-  const links = owner ? [...owner.args, ...owner.runs, ...owner.params] : [];
-  const [mentioned] = linked(links.filter((link) => link.written === word));
-  const numbered = event.target.matches(".index") && nodeAtAnchor.get(word.replace("%", ""));
-  visit(mentioned || numbered || owner);
+  const mention = event.target.closest("[data-id]");
+  if (mention?.href && (event.ctrlKey || event.metaKey || event.shiftKey)) return;
+  if (mention) event.preventDefault(); // The browser would do nothing for the address that it already has.
+  const line = event.target.closest("#text div");
+  visit(nodeWithId.get(mention?.dataset.id ?? line?.id.replace("line-", "")));
 });

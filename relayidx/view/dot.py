@@ -18,10 +18,11 @@ from relayidx.ir.walk import postorder
 from relayidx.view.labels import operator_of, operators_in, shape_of
 from relayidx.view.overlays import Mark
 from relayidx.view.picture import Diagram, Frame, Picture
-from relayidx.words import shortened
+from relayidx.words import shortened, with_both_ends
 
 _THOROUGH = "nslimit=8 mclimit=0.5"
 _WIDTH, _MOST_WIDTH = 48, 56  # A box's list of operators is wrapped, and any other line is cut.
+_LONGEST_WORD = 29  # What a box has left for a kernel's name, after its time and its share.
 _INPUT_FILL = "#e3eefc"
 _PREAMBLE = """\
 digraph relay {
@@ -44,7 +45,7 @@ def as_dot(picture: Picture, drawings: dict[Frame, Diagram], effort: str = _THOR
     lines = [_PREAMBLE, f"  graph [{effort}]"]
     for frame, drawing in drawings.items():
         if frame and len(drawings) > 1:
-            title = _cell(f"{picture.name_of(frame)}  {operator_of(frame)}")
+            title = _cell(f"{picture.name_of(frame)}  {operator_of(frame, picture.name_of)}")
             lines.append(f"  subgraph cluster_{picture.ids[frame]} {{ label=<{title}>")
             lines.append('  style="rounded,filled" color="#c9d1da" fillcolor="#f3f5f8"')
             lines += [*_lines(picture, frame, drawing), "  }"]
@@ -83,15 +84,16 @@ def _box(picture: Picture, node: Node) -> str:
     names = (picture.name_of(link.node) for link in links)
     folded = re.sub(r'meta\[relay.Constant]|metadata\["[\w.]+"]', "const", ", ".join(names))
     passed = ", ".join(picture.name_of(link.node) for link in picture.arguments[node])
+    operators = ", ".join(operators_in(node, picture.name_of))
     details = [
-        *textwrap.wrap(", ".join(operators_in(node)), _WIDTH, max_lines=3, placeholder=" ..."),
+        *textwrap.wrap(operators, _WIDTH, max_lines=3, placeholder=" ..."),
         f"from {passed}" if passed and node.name is not None else "",
         shape_of(node),
         folded,
-        *map(_brief, picture.overlay.remarks.get(node, [])[:3]),
+        *(_brief(picture.text_of(each)) for each in picture.overlay.remarks.get(node, [])[:3]),
     ]
     small = "".join(f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text)
-    title = f"<b>{_cell(picture.name_of(node))}</b>  {_cell(picture.operator_of(node))}"
+    title = f"<b>{_cell(picture.name_of(node))}</b>  {_cell(operator_of(node, picture.name_of))}"
     style = ' style="rounded,filled,dashed"' if mark is Mark.UNRECORDED else ""
     style += " peripheries=2" if picture.body_of(node) else ""
     label = f"{mark.sign + ' ' if mark else ''}{title}{small}"
@@ -116,11 +118,13 @@ def _trunk(drawing: Diagram) -> dict[Node, Node | None]:
 
 def _brief(remark: str) -> str:
     """A remark that fits a box. It is cut between words, as half a number reads as another."""
+    remark = " ".join(with_both_ends(word, _LONGEST_WORD) for word in remark.split())
     return textwrap.shorten(remark, _MOST_WIDTH, placeholder=" ...", break_long_words=False)
 
 
 def _cell(text: str) -> str:
-    return html.escape(shortened(text, _MOST_WIDTH)).replace("\\", "\\\\").replace("]", "&#93;")
+    shown = html.escape(with_both_ends(text, _MOST_WIDTH))
+    return shown.replace("\\", "\\\\").replace("]", "&#93;")
 
 
 def effort_for(drawings: Iterable[Diagram]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 
 from relayidx.graph import flow
 from relayidx.graph.node import Node
@@ -11,7 +12,7 @@ from relayidx.ir.types import TensorType, TupleType, shape_text
 from relayidx.ir.walk import postorder
 
 
-def operator_of(node: Node) -> str:
+def operator_of(node: Node, name_of: Callable[[Node], str] = str) -> str:
     """What a node does, in a word. A function and its calls go by its composite or symbol."""
     if function := flow.function_of(node):
         plain = "fused" if "Primitive" in function.attrs else "fn"
@@ -19,7 +20,8 @@ def operator_of(node: Node) -> str:
     if flow.calls_tir(node):
         return f"{node.op} {node.symbol}"
     if node.kind == "call":
-        return node.op or f"call {flow.callee_of(node)}"
+        callee = flow.callee_of(node)
+        return node.op or (f"call {name_of(callee)}" if callee else "call")
     if node.kind == "getitem":
         return f"field {node.field}"
     if node.kind == "missing":
@@ -31,7 +33,7 @@ def operator_of(node: Node) -> str:
     return node.kind if flow.has_line(node) else ""
 
 
-def operators_in(node: Node) -> list[str]:
+def operators_in(node: Node, name_of: Callable[[Node], str]) -> list[str]:
     """The operators that a function or its call runs, in order of first use, with counts."""
 
     def calls(each: Node) -> list[Node]:
@@ -40,7 +42,7 @@ def operators_in(node: Node) -> list[str]:
         return function.calls if function and is_entered else []
 
     leaves = (each for each in postorder([node], calls) if each is not node and not calls(each))
-    counts = Counter(map(operator_of, leaves))
+    counts = Counter(operator_of(each, name_of) for each in leaves)
     return [op if count == 1 else f"{op} x{count}" for op, count in counts.items()]
 
 

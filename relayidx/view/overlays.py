@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from relayidx.files import PathLike
 from relayidx.graph import flow
-from relayidx.graph.module import Module, main_of, mentioned
+from relayidx.graph.module import Module, main_of, mentioned, share_nodes
 from relayidx.graph.node import Function, Node
-from relayidx.graph.ports import TensorRef
+from relayidx.graph.ports import TensorRef, tensors_in
 from relayidx.ir.numbering import Key
 from relayidx.matching.diff.changes import changes_between, move_text, place_of
 from relayidx.view.labels import shape_of
 from relayidx.view.wiring import value_of
-from relayidx.words import Progress, counted, label, shortened
+from relayidx.words import Progress, counted, label, with_both_ends
 
 if TYPE_CHECKING:  # A plain picture needs no numpy.
+    from relayidx.debug.comparison import Comparison
     from relayidx.debug.result import Result
     from relayidx.debug.verdicts.faults import Fault
     from relayidx.matching.structure.vertices import Vertex
@@ -31,8 +31,8 @@ _MOST_MAPPED = 100  # A tensor's maps take up to 25 kB, and a page should stay a
 _SLOW_SHARE = 0.05  # At most twenty kernels stand out.
 _ERROR = "relative error"
 NEW = "new:"  # It starts a name of the other file in a diff.
-_NUMBERED = re.compile(r"%\d+\b|meta\[relay\.Constant\]\[\d+\]")  # Names that shift in an edit.
-_IN_A_REASON = re.compile(rf"{NEW}({_NUMBERED.pattern})(?: \(was [^)]*\))?")
+_MOST_NAMED = 6  # More names would not fit on a headline's line.
+Words = Sequence[str | Node]  # A remark in pieces. The picture names its nodes, of either file.
 # These lists have the gravest first, and the others go in the order of execution.
 RANKED = ("Faults", "Suspects", "Time", "NaN or infinity")
 
@@ -90,7 +90,7 @@ class ListItem(NamedTuple):
     """A line of a list. It has no node if it is about something that is not drawn."""
 
     node: Node | None
-    text: str
+    words: Words
 
 
 class Plot(NamedTuple):
@@ -112,15 +112,17 @@ class Overlay:
     """The marks and remarks that are laid over a picture.
 
     In a diff, ``paired`` leads from the nodes of ``other`` to ours, and ``added`` have none.
+    Where two runs are of different programs, ``twins`` says what each node was compared with.
     """
 
     def __init__(self, module: Module) -> None:
         self.module = module
         self.marks: dict[Node, Mark] = {}
-        self.remarks: dict[Node, list[str]] = defaultdict(list)
+        self.remarks: dict[Node, list[Words]] = defaultdict(list)
+        self.twins: dict[Node, list[str]] = defaultdict(list)
         self.evidence: dict[Node, list[Evidence]] = defaultdict(list)
         self._maps: dict[tuple[Key, int | None], list[dict[str, Any]]] = {}
-        self.headlines: list[str] = []
+        self.headlines: list[Words] = []
         self.notes: list[str] = []  # These are not drawn.
         self.lists: dict[str, list[ListItem]] = {}
         self.plots: list[Plot] = []
@@ -129,16 +131,17 @@ class Overlay:
         self.added: set[Node] = set()
         self.changed: set[Node] = set()
 
-    def in_our_names(self, text: str) -> str:
-        """A text of the other file, in which no number can pass for one of this file."""
-        return _NUMBERED.sub(lambda found: str(self._ours(found[0]) or NEW + found[0]), text)
+    def _say(self, *headlines: str) -> None:
+        self.headlines += [[each] for each in headlines]
 
-    def _ours(self, name: str) -> Node | None:
-        """Our node for a name of the other file, if that is in a pair."""
-        assert self.other
-        return self.paired.get(self.other[name]) if name in self.other else None
+    def _list(self, title: str, items: Iterable[ListItem]) -> None:
+        """Keep a list with one line for each node, as the headlines count nodes and not tensors."""
+        by_node: dict[Node | None, list[Words]] = defaultdict(list)
+        for node, words in items:
+            by_node[node].append(words)
+        self.lists[title] = [ListItem(node, _joined(each)) for node, each in by_node.items()]
 
-    def _mark(self, node: Node, mark: Mark, *remarks: str) -> Node:
+    def _mark(self, node: Node, mark: Mark, *remarks: Words) -> Node:
         node = value_of(node)
         self.marks[node] = mark.or_graver(self.marks.get(node))
         self.remarks[node] += remarks
@@ -155,6 +158,25 @@ class Overlay:
             if node.kind == "call" and node.source not in seen:
                 self._mark(node, Mark.UNRECORDED)
 
+    def _mark_makers(self, wrong: Iterable[TensorRef], weaker: Mark) -> None:
+        """Hand a call's mark in to the nodes that give its value, such as the last composite.
+
+        Where calls before such a node were not recorded, it gets a mark that does not blame it.
+        """
+        agreeing = [node for node, mark in self.marks.items() if mark is Mark.AGREES]
+        for ref in (*(each for node in agreeing for each in tensors_in(node)), *wrong):
+            mark = self.marks[ref.node]
+            for inner in _makers(ref):
+                if self.marks.get(inner, Mark.UNRECORDED) is not Mark.UNRECORDED:
+                    continue
+                beside = {*inner.parent.calls} - {inner} if inner.parent else ()
+                if not mark.is_quiet and Mark.UNRECORDED in map(self.marks.get, beside):
+                    mark = weaker
+                self._mark(inner, mark, ["it gives the value of ", ref.node])
+
+    def _refs(self, faults: Iterable[Fault]) -> list[TensorRef]:
+        return [TensorRef(self._at(each.node), each.field) for each in faults]
+
     def _keep_maps(self, node: Node, field: int | None, expected: Array, actual: Array) -> None:
         """Keep the maps of a wrong tensor, while a check or a comparison has its values."""
         from relayidx.view.maps import maps_of
@@ -168,29 +190,31 @@ class Overlay:
             maps = self._maps.get((fault.node, fault.field), []) if position < _MOST_MAPPED else []
             self.evidence[self._at(fault.node)].append(Evidence(fault, covers, maps))
         if len(faults) > _MOST_MAPPED:
-            self.headlines.append(f"only {_MOST_MAPPED} of {len(faults):,} wrong tensors have maps")
+            self._say(f"only {_MOST_MAPPED} of {len(faults):,} wrong tensors have maps")
 
     def show_values(self, run: Run, progress: Progress) -> None:
         """Remark on each tensor of a run, and mark those with a NaN or an infinity."""
         from relayidx.runs import statistics
 
         found = list(statistics.summaries(run, progress))
-        first_nan, recorded, bad = statistics.first_nan(found), [], []
+        first_nan, recorded, bad, wrong = statistics.first_nan(found), [], [], []
         start = first_nan and value_of(first_nan)
         self.notes += run.notes
         for each in found:
             if node := each.tensor.node:
                 text = each.text(with_shape=False, with_time=False)
                 recorded.append(node := value_of(node))
-                self.remarks[node].append(text)
+                self.remarks[node].append([text])
                 if each.nan or each.inf:
                     mark = Mark.FIRST if node is start else Mark.NOT_FINITE
-                    bad.append(ListItem(self._mark(node, mark), text))
+                    bad.append(ListItem(self._mark(node, mark), [text]))
+                    wrong.append(TensorRef(node, each.tensor.field))
         self._mark_unrecorded(recorded)
-        self.lists["NaN or infinity"] = sorted(bad, key=lambda each: each.node is not start)
+        self._mark_makers(wrong, Mark.NOT_FINITE)
+        self._list("NaN or infinity", sorted(bad, key=lambda each: each.node is not start))
         count = counted(len({*filter(flow.has_line, recorded)}), "recorded node")
         self.headlines.append(
-            f"the first NaN is in {first_nan}" if first_nan else f"no NaN in {count}"
+            ["the first NaN is in ", first_nan] if first_nan else [f"no NaN in {count}"]
         )
 
     def show_check(self, run: Run, inputs: Mapping[str, Any] | None, **settings: Any) -> None:
@@ -203,25 +227,25 @@ class Overlay:
         for key in found.checked:
             self._mark(self._at(key), Mark.AGREES)
         faults = sorted(found.errors, key=size_of, reverse=True)
-        self.lists["Faults"] = [
-            ListItem(self._mark(self._at(each.node), Mark.FAULTY, str(each)), _gist(each))
-            for each in faults
-        ]
+        for each in faults:
+            self._mark(self._at(each.node), Mark.FAULTY, [str(each)])
+        self._list("Faults", (ListItem(self._at(each.node), [_gist(each)]) for each in faults))
         self.lists["Skipped"] = [
-            ListItem(self._mark(self._at(key), Mark.SKIPPED, why), why)
+            ListItem(self._mark(self._at(key), Mark.SKIPPED, [why]), [why])
             for key, why in found.skipped.items()
         ]
         self._mark_unrecorded(map(self._at, (*found.checked, *found.skipped)))
+        self._mark_makers(self._refs(faults), Mark.DIFFERS)
         errors = {self._at(key): 0.0 for key in found.checked}
         errors.update((self._at(each.node), size_of(each)) for each in found.errors)
         self.plots.append(Plot(_ERROR, errors))
-        self.headlines += [*_no_verdict(found), tally_line(found)]
+        self._say(*_no_verdict(found), tally_line(found))
         self._show_evidence(faults)
 
     def show_comparison(self, a: Run, b: Run, **settings: Any) -> None:
         """Mark where two runs differ, and the nodes that add the most error."""
         from relayidx.debug.compare import compare
-        from relayidx.debug.comparison import SUSPECTS_SHOWN, coverage, differing_inputs, gap
+        from relayidx.debug.comparison import SUSPECTS_SHOWN, coverage
         from relayidx.debug.verdicts.metrics import percent, size_of
 
         found = compare(a, b, watch=self._keep_maps, **settings)
@@ -237,29 +261,62 @@ class Overlay:
             errors[node] = max(errors.get(node, 0), size_of(pair))
             if pair.differing:
                 mark = starts.get(pair.node, Mark.DIFFERS)
-                differing.append(ListItem(self._mark(node, mark, str(pair)), str(pair)))
+                differing.append(ListItem(self._mark(node, mark, [str(pair)]), [str(pair)]))
             elif flow.has_line(node):
                 self._mark(node, Mark.AGREES)
         added = {pair.node: percent(pair.added_error) for pair in found.pairs}
-        self.lists["Suspects"] = [ListItem(self._at(k), f"adds {added[k]}") for k in found.suspects]
+        self.lists["Suspects"] = [
+            ListItem(self._at(key), [f"adds {added[key]}"]) for key in found.suspects
+        ]
         for rank, key in enumerate(found.suspects[:SUSPECTS_SHOWN], 1):
             is_worst = key == worst != first
             node = self._mark(self._at(key), Mark.WORST if is_worst else Mark.SUSPECT)
-            self.remarks[node].insert(0, f"suspect {rank}: adds {added[key]}")
-        self.lists["Differ"] = differing
+            self.remarks[node].insert(0, [f"suspect {rank}: adds {added[key]}"])
+        self._list("Differ", differing)
         for key, why in found.skipped.items():
-            self._mark(self._at(key), Mark.UNRECORDED, why)
+            self._mark(self._at(key), Mark.UNRECORDED, [why])
         self._mark_unrecorded(errors)
+        self._mark_makers(self._refs(found.errors), Mark.DIFFERS)
         computed = {node: error for node, error in errors.items() if flow.has_line(node)}
         self.plots.append(Plot(_ERROR, computed))
-        self.headlines += differing_inputs(found)
-        if worst is not None and worst != first:
-            self.headlines.append(f"{label(worst)} adds the most error: {added[worst]}")
-        start = [] if first is None else [f"first to differ: {label(first)}"]
-        self.headlines += [*_no_verdict(found), *start, *gap(found), *coverage(found)]
+        self._say_where(found, added)
+        self._say(*coverage(found))
+        self._name_runs(a, b, found)
         ranks = {key: rank for rank, key in enumerate(found.suspects)}
         wrong = (each for each in found.errors if each.node in found.diverging)
         self._show_evidence(sorted(wrong, key=lambda each: ranks.get(each.node, len(ranks))))
+
+    def _say_where(self, found: Comparison, added: dict[Key, str]) -> None:
+        """The headlines on where two runs part."""
+        from relayidx.debug.comparison import differing_inputs, gap
+
+        if inputs := _listed([*map(self._at, found.inputs)]):
+            ending = "), and so does all that follows from them"
+            self.headlines.append(["the inputs differ (", *inputs, ending])
+        else:
+            self._say(*differing_inputs(found))
+        if found.suspects and (worst := found.suspects[0]) != found.first:
+            self.headlines.append([self._at(worst), f" adds the most error: {added[worst]}"])
+        self._say(*_no_verdict(found))
+        if found.first is None or found.first not in found.suspects:
+            return
+        self.headlines.append(["first to differ: ", first := self._at(found.first)])
+        if gap(found):
+            after = _listed([*map(self._at, found.last_agreeing)]) or ["the inputs"]
+            unseen = f", with {counted(len(found.unseen), 'call')} not compared"
+            self.headlines.append(["the fault lies between ", *after, " and ", first, unseen])
+
+    def _name_runs(self, a: Run, b: Run, found: Comparison) -> None:
+        """Say which run is expected and, if the other is of another program, its file and nodes."""
+        expected, actual = _file_names(a.name, b.name)
+        expected, actual = expected or "the first run", actual or "the second run"
+        if not share_nodes(a.module, b.module):
+            _, program = _file_names(a.module.name, b.module.name)
+            actual += f", of {program}"
+            for pair in found.pairs:
+                twin = f"{label(pair.other)} in {program}, tied by {', '.join(pair.evidence)}"
+                self.twins[self._at(pair.node)].append(twin)
+        self._say(f"expected: {expected}; actual: {actual}")
 
     def show_times(self, profile: PathLike, fused: Module | None, run: Run | None) -> None:
         """Remark on the time of each kernel, and mark the slow ones."""
@@ -269,8 +326,9 @@ class Overlay:
         totals: dict[Node, float] = defaultdict(float)
         self.lists["Time"] = []
         for timed in sorted(times, key=lambda each: -each.time.microseconds):
+            said, others = timed.remark
             leader = value_of(timed.nodes[0]) if timed.nodes else None
-            self.lists["Time"].append(ListItem(leader, str(timed)))
+            self.lists["Time"].append(ListItem(leader, [said, *_listed(others)]))
             if leader:
                 totals[leader] += timed.time.microseconds
             # A composite must not look slow for a call that another one's kernel has taken in.
@@ -278,11 +336,11 @@ class Overlay:
                 is_own = node.parent in (timed.nodes[0].parent, self.module.main)
                 if is_own and timed.time.share >= _SLOW_SHARE:
                     self._mark(node, Mark.SLOW)
-        for node, text in time_remarks(times):
-            self.remarks[value_of(node)].append(text)
+        for node, said, others in time_remarks(times):
+            self.remarks[value_of(node)].append([said, *_listed(others)])
         self.plots.append(Plot("microseconds", totals))
         total = sum(each.time.microseconds for each in times)
-        self.headlines += [f"{counted(len(times), 'kernel')} take {total:,.1f} us", *notes]
+        self._say(f"{counted(len(times), 'kernel')} take {total:,.1f} us", *notes)
 
     def show_changes(self, other: Module) -> None:
         """Mark what another module changes, and keep the nodes that it adds."""
@@ -294,15 +352,12 @@ class Overlay:
             self.paired[theirs] = ours
         self.added = {node for node in other.walk() if node not in self.paired}
 
-        def entry(vertex: Vertex, mark: Mark, *remarks: str) -> ListItem:
+        def entry(vertex: Vertex, mark: Mark, *remarks: Words) -> ListItem:
             node = vertex.node and self.paired.get(value_of(vertex.node), value_of(vertex.node))
             if node and (flow.has_line(node) or node.name is not None):
                 self.changed.add(self._mark(node, mark, *remarks))
-                return ListItem(node, "; ".join(remarks))
-            return ListItem(None, " ".join([label(vertex.key), *remarks]))
-
-        def our_name(found: re.Match[str]) -> str:
-            return str(self._ours(found[1]) or found[0])
+                return ListItem(node, _joined(remarks))
+            return ListItem(None, _joined([[node or label(vertex.key)], *remarks], " "))
 
         def move(x: Vertex) -> str:
             old, new = x.node, paired[x].node
@@ -310,23 +365,51 @@ class Overlay:
             return move_text(place_of(old), place_of(new))
 
         self.lists["Changed"] = [
-            entry(x, Mark.CHANGED, *(_IN_A_REASON.sub(our_name, each.text) for each in reasons))
+            entry(x, Mark.CHANGED, *(each.words or [each.text] for each in reasons))
             for x, reasons in changes.reasons.items()
         ]
         self.lists["Retyped"] = [
-            entry(x, Mark.RETYPED, f"now {shape_of(new)}")
+            entry(x, Mark.RETYPED, [f"now {shape_of(new)}"])
             for x in changes.matched
             if (old := x.node) and (new := paired[x].node) and not isinstance(old, Function)
             if old.type and new.type and shape_of(old) != shape_of(new)
             if not any(each.gist == "type" for each in changes.reasons.get(x, ()))
         ]
         self.lists["Removed"] = [entry(x, Mark.REMOVED) for x in changes.removed]
-        self.lists["Moved"] = [entry(x, Mark.MOVED, move(x)) for x in changes.moved]
+        self.lists["Moved"] = [entry(x, Mark.MOVED, [move(x)]) for x in changes.moved]
         self.lists["Added"] = [entry(y, Mark.ADDED) for y in changes.added]
-        name = shortened(os.path.basename(other.name), 100)
+        _, name = _file_names(self.module.name, other.name)
         own = "%N" if other.language == "Relay" else "NAME"
-        self.headlines += [f"in {name}: {changes.tally()}", f"its own nodes are called {NEW}{own}"]
-        self.headlines += [f"could not compare {each}" for each in changes.uncompared()]
+        self._say(f"in {name}: {changes.tally()}", f"its own nodes are called {NEW}{own}")
+        self._say(*(f"could not compare {each}" for each in changes.uncompared()))
+
+
+def _makers(ref: TensorRef) -> list[Node]:
+    """The nodes inside a call that hold its tensor, from the outside in."""
+    source = ref.source
+    found, node = list[Node](), source.node
+    while node.parent and node.parent is not ref.node.parent and node not in found:
+        if flow.has_line(node) and TensorRef(node, source.field).source == source:
+            found.insert(0, node)
+        if not (call := flow.only_call(node.parent)):
+            break
+        node = call
+    return found
+
+
+def _joined(remarks: Iterable[Words], separator: str = "; ") -> Words:
+    return [each for words in remarks for each in (separator, *words)][1:]
+
+
+def _listed(nodes: list[Node]) -> Words:
+    more = [[f"and {len(nodes) - _MOST_NAMED:,} more"]] if nodes[_MOST_NAMED:] else []
+    return _joined([*([node] for node in nodes[:_MOST_NAMED]), *more], ", ")
+
+
+def _file_names(*paths: str) -> list[str]:
+    """The last part of each path, or all of it if those are alike."""
+    names = [os.path.basename(each.rstrip("/")) for each in paths]
+    return [with_both_ends(each, 100) for each in (names if len({*names}) > 1 else paths)]
 
 
 def _no_verdict(found: Result) -> list[str]:

@@ -104,8 +104,7 @@ function frameAll() {
 // A node's line. A variable has none, and is shown by its word where it is declared.
 function placeInText(node) {
   const lineOf = (id) => parts.get(`line-${id}`);
-  const words = lineOf(node.id) ? [] : lineOf(node.declared_in)?.querySelectorAll(".variable") ?? [];
-  const word = [...words].find((each) => each.textContent === node.name);
+  const word = lineOf(node.id) ? null : byId("text").querySelector(`[data-id="${node.id}"]`);
   return word ?? [node.id, ...boxesAround(node).map((box) => box.id), node.frame].map(lineOf).find(Boolean);
 }
 

@@ -7,26 +7,25 @@ import json
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.resources import files
 from string import Template
 from typing import Any
 
 from relayidx.graph import flow
-from relayidx.graph.module import Module, graph_of
 from relayidx.graph.node import Function, Node
 from relayidx.graph.records import plain
-from relayidx.pretty import blocks
 from relayidx.text.highlight import tokens
 from relayidx.view.dot import as_svgs
-from relayidx.view.labels import operators_in
-from relayidx.view.overlays import NEW, RANKED, Evidence, ListItem, Mark
+from relayidx.view.labels import operator_of, operators_in
+from relayidx.view.mentions import Block, Line, Lines, Mention, written_name
+from relayidx.view.overlays import NEW, RANKED, Evidence, ListItem, Mark, Words
 from relayidx.view.picture import Picture
 from relayidx.view.wiring import Link, returned_by, value_of
 
 _SCRIPTS = ("camera", "evidence", "panels", "page", "address", "search", "controls")
 _COLUMNS = 88  # What the text pane holds in a window of 1280 pixels.
-Blocks = Iterable[tuple[Node | None, list[str]]]
+_DETAIL_COLUMNS = 40  # The same for the details.
 
 
 def as_page(picture: Picture) -> str:
@@ -38,8 +37,8 @@ def as_page(picture: Picture) -> str:
         style=_asset("page.css"),
         script="".join(_asset(f"{name}.js") for name in _SCRIPTS),
         drawings="".join(page.drawings()),
-        text="".join(page.listing(lambda module: blocks(module, _COLUMNS))),
-        tvm_text="".join(page.listing(_tvm_blocks)),
+        text="".join(page.listing(lambda lines: lines.pretty(_COLUMNS))),
+        tvm_text="".join(page.listing(Lines.printed)),
         # Nothing in the data can end its script tag.
         data=json.dumps(plain(page.data())).replace("<", "\\u003c"),
     )
@@ -61,6 +60,26 @@ class _Page:
             for node in {arrow.source, arrow.user}:
                 self._arrows[node].append(picture.arrow_id(arrow))
         self._now = {ours: theirs for theirs, ours in self._overlay.paired.items()}
+        self._ours = Lines(picture.module, self._our_mention)
+        self._theirs = self._overlay.other and Lines(self._overlay.other, self._their_mention)
+
+    def _id_of(self, node: Node) -> str | None:
+        """The id for a node of either file, or for a let's name; None if it is not on the page."""
+        paired = self._overlay.paired
+        value = value_of(paired.get(node, node))
+        return self._ids.get(paired.get(value, value))
+
+    def _our_mention(self, node: Node, text: str) -> Mention | str:
+        return Mention(node, text) if self._id_of(node) else text
+
+    def _their_mention(self, node: Node, text: str) -> Mention | str:
+        """A name in a line of a diff's other file, as this page has it."""
+        ours = self._overlay.paired.get(node)
+        if flow.is_relax(node):
+            name = written_name(ours) if ours else NEW + text
+        else:
+            name = self._picture.name_of(node)
+        return self._our_mention(node, name)
 
     def drawings(self) -> Iterator[str]:
         svgs = as_svgs(self._picture, [{frame: each} for frame, each in self._drawings.items()])
@@ -68,10 +87,19 @@ class _Page:
             yield f'<div class="drawing" id="frame-{self._picture.frame_id(frame)}">{svg}</div>'
 
     def legend(self) -> Iterator[str]:
-        yield from (f"<span>{html.escape(line)}.</span>" for line in self._overlay.headlines)
+        headlines = self._overlay.headlines
+        if centre := self._picture.centre:
+            counts = "; the counts that follow are of the whole model" if headlines else ""
+            headlines = [["this page is partial: it has what is near ", centre, counts], *headlines]
+        yield from (f"<span>{''.join(map(self._html, words))}.</span>" for words in headlines)
         used = set(self._overlay.marks.values())
         for mark in (each for each in Mark if each in used):
             yield f'<span class="key {mark.css}">{mark.sign} {mark.meaning}</span>'
+
+    def _html(self, word: str | Node) -> str:
+        text = html.escape(self._picture.text_of([word]))
+        at = not isinstance(word, str) and self._id_of(word)
+        return f'<a data-id="{at}">{text}</a>' if at else text
 
     def data(self) -> dict[str, Any]:
         lists = {
@@ -83,7 +111,11 @@ class _Page:
             "nodes": [*map(self._record, self._ids)],
             "anchors": self._anchors(),
             "lists": [
-                {"title": title, "entries": [self._entry(*each) for each in entries]}
+                {
+                    "title": title,
+                    "total": len(self._overlay.lists[title]),
+                    "entries": [self._entry(*each) for each in entries],
+                }
                 for title, entries in lists.items()
             ],
             "plots": [
@@ -102,9 +134,8 @@ class _Page:
     def _place(self, item: ListItem) -> float:
         return self._picture.order.get(item.node, math.inf) if item.node else math.inf
 
-    def _entry(self, node: Node | None, text: str) -> dict[str, Any]:
-        name = self._picture.name_of(node) if node else ""
-        return {"id": node and self._ids.get(node), "name": name, "text": text}
+    def _entry(self, node: Node | None, words: Words) -> dict[str, Any]:
+        return {**(self._link(node) if node else {}), "words": self._words(words)}
 
     def _anchors(self) -> list[tuple[str, str]]:
         """The name of each node in an address, such as ``13``, with the node's id.
@@ -128,12 +159,12 @@ class _Page:
         host, body = picture.hosts[node], picture.body_of(node)
         function = body if isinstance(body, Function) else None
         now = self._now.get(node) if node in self._overlay.changed else None
-        declarer = None if node.name is None else node.owner
+        statement = now and self._theirs and self._theirs.statement(now, _DETAIL_COLUMNS)
         return {
             "id": self._ids[node],
             "name": picture.name_of(node),
-            "op": picture.operator_of(node),
-            "operators": operators_in(node),
+            "op": operator_of(node, picture.name_of),
+            "operators": operators_in(node, picture.name_of),
             "type": str(node.type or ""),
             "span": node.span,
             "line": node.line,
@@ -148,11 +179,11 @@ class _Page:
             "result": self._plain_links([function and returned_by(function)]),
             "arrows": self._arrows.get(node, []),
             "attrs": flow.written_attributes(node),
-            "remarks": self._overlay.remarks.get(node, []),
+            "remarks": [*map(self._words, self._overlay.remarks.get(node, ()))],
+            "twins": [*dict.fromkeys(self._overlay.twins.get(node, ()))],
             "inside": self._plain_links(picture.findings_inside.get(node, ())),
             "evidence": [*map(self._evidence, self._overlay.evidence.get(node, ()))],
-            "now": now and self._overlay.in_our_names(now.text),
-            "declared_in": declarer and self._ids.get(declarer),
+            "now": self._words(statement or ()),
             "mark": mark
             and {"css": mark.css, "sign": mark.sign, "is_quiet": mark.is_quiet, "rank": mark.rank},
         }
@@ -169,60 +200,63 @@ class _Page:
             "maps": evidence.maps,
         }
 
+    def _link(self, node: Node, name: str | None = None) -> dict[str, Any]:
+        return {"id": self._id_of(node), "name": name or self._picture.name_of(node)}
+
     def _plain_links(self, nodes: Iterable[Node | None]) -> list[dict[str, Any]]:
-        paired = self._overlay.paired
-        return self._links(Link(paired.get(node, node), str(node)) for node in nodes if node)
+        return self._links(Link(node) for node in nodes if node)
 
     def _links(self, links: Iterable[Link]) -> list[dict[str, Any]]:
-        return [
-            {
-                "id": self._ids.get(link.node),
-                "name": self._picture.name_of(link.node),
-                "written": link.written,
-                "change": link.change,
-            }
-            for link in links
-        ]
+        return [{**self._link(link.node), "change": link.change} for link in links]
 
-    def listing(self, blocks_of: Callable[[Module], Blocks]) -> Iterator[str]:
+    def _words(self, words: Words | Line) -> list[str | dict[str, Any]]:
+        named = (Mention(each, "") if isinstance(each, Node) else each for each in words)
+        return [each if isinstance(each, str) else self._link(*each) for each in named]
+
+    def listing(self, blocks_of: Callable[[Lines], Iterable[Block]]) -> Iterator[str]:
         """The module's text as HTML, and then the lines that a diff adds."""
-        yield from self._lines(blocks_of(self._picture.module), self._picture.centre is None)
-        if not (other := self._overlay.other):
+        yield from self._lines(blocks_of(self._ours), self._picture.centre is None)
+        if not (self._theirs and (other := self._overlay.other)):
             return
-        added = [
-            (node, [*map(self._overlay.in_our_names, lines)])
-            for node, lines in blocks_of(other)
-            if node in self._ids
-        ]
-        if added:
+        if added := [(node, lines) for node, lines in blocks_of(self._theirs) if node in self._ids]:
             yield f"<h2>The added lines of {html.escape(os.path.basename(other.name))}</h2>"
             yield from self._lines(added, is_whole=False)
 
-    def _lines(self, pieces: Blocks, is_whole: bool) -> Iterator[str]:
-        for node, lines in pieces:
-            names = {link.written for link in self._picture.arguments.get(node, ())} if node else ()
-            text = "\n".join(_coloured(line, names) or " " for line in lines)
+    def _lines(self, blocks: Iterable[Block], is_whole: bool) -> Iterator[str]:
+        is_relax = self._picture.module.language == "Relax"
+        for node, lines in blocks:
+            if node not in self._ids and not is_whole:
+                continue
+            text = "\n".join(self._coloured(e, is_relax or _is_tir(node, e)) or " " for e in lines)
             if node in self._ids:
                 mark = self._picture.marks.get(node)
                 marked = f' class="{mark.css}" data-sign="{mark.sign}"' if mark else ""
                 yield f'<div id="line-{self._ids[node]}"{marked}>{text}</div>'
-            elif is_whole:
+            else:
                 yield f"<div>{text}</div>"
 
+    def _coloured(self, line: Line, is_python: bool) -> str:
+        """A line as HTML, in which each name has the id of its node."""
+        spans = []
+        for piece in line:
+            if isinstance(piece, Mention):
+                where = f'class="{_style_of(piece.node)}" data-id="{self._id_of(piece.node)}"'
+                spans.append(f"<span {where}>{html.escape(piece.text)}</span>")
+                continue
+            for _, style, word in tokens(piece, is_python=is_python):
+                text = html.escape(word)
+                spans.append(text if style == "plain" else f'<span class="{style}">{text}</span>')
+        return "".join(spans)
 
-def _tvm_blocks(module: Module) -> Blocks:
-    """Each line as TVM prints it, with the node that starts there."""
-    graph = graph_of(module)
-    printer = graph.listing.printed()
-    owners = {line: graph.node(expr) for expr, line in printer.starts.items()}
-    return ((owners.get(number), [line]) for number, line in enumerate(printer.lines))
+
+def _is_tir(owner: Node | None, line: Line) -> bool:
+    """Whether a line of Relay may be TIR. Beside no node, a comment has a line to itself."""
+    return owner is None and not str(line[0]).lstrip().startswith("//")
 
 
-def _coloured(line: str, names: Collection[str]) -> str:
-    """A line as HTML. Relax has no sign for a variable, so ``names`` are those that it reads."""
-    words = (
-        ("variable" if style == "plain" and word in names else style, html.escape(word))
-        for _, style, word in tokens(line)
-    )
-    spans = (w if style == "plain" else f'<span class="{style}">{w}</span>' for style, w in words)
-    return "".join(spans).replace(f'{NEW}<span class="index">', f'<span class="index">{NEW}')
+def _style_of(node: Node) -> str:
+    if node.index is not None:
+        return "index"
+    if isinstance(node, Function) and not node.parent:
+        return "global"
+    return "number" if flow.is_stored(node) else "variable"

@@ -10,12 +10,20 @@ const addressOf = (node) => `#${encodeURIComponent(anchors.get(node.id))}`;
 const linked = (links) => [...new Set(links.map((link) => nodeWithId.get(link.id)).filter(Boolean))];
 const findings = linked(data.lists.flatMap((list) => list.entries));
 
+// A click on an element with `data-id` chooses that node. The address is for a new tab.
+function leadingTo(node, link) {
+  link.href = addressOf(node);
+  link.dataset.id = node.id;
+  return link;
+}
+
 function linkTo(link) {
   const node = nodeWithId.get(link.id);
   const text = link.change ? `${link.name} (${link.change} arrow)` : link.name;
-  return node ? element("a", { href: addressOf(node) }, text) : element("span", {}, text);
+  return node ? leadingTo(node, element("a", {}, text)) : element("span", { title: "It is not drawn on this page" }, text);
 }
 
+const piecesOf = (words) => words.map((word) => (typeof word === "string" ? word : linkTo(word)));
 const signOf = (link) => nodeWithId.get(link.id)?.mark?.sign ?? "";
 const signedLinkTo = (link) => element("span", {}, `${signOf(link)} `, linkTo(link));
 
@@ -23,10 +31,12 @@ function showDetails(node) {
   byId("details").scrollTop = 0;
   if (!node) return byId("details").replaceChildren(element("p", {}, "Choose a node in the graph or the text. ", element("kbd", {}, "?"), " lists the keys."));
   const rows = [
-    ...node.remarks.map((remark) => ["note", [remark]]),
+    ...node.remarks.map((remark) => ["note", [element("span", {}, ...piecesOf(remark))]]),
+    ["compared with", [node.twins.join("; ")]],
     ["look inside at", node.inside.map(signedLinkTo)],
     ...node.evidence.flatMap(evidenceRows),
-    ["now", [node.now]],
+    ["now", [node.now.length && element("pre", {}, ...piecesOf(node.now))]],
+    ["box", node.boxes[0] === node.id ? [] : node.boxes.length ? [element("span", {}, "none of its own; it is shown in ", linkTo(nodeWithId.get(node.boxes[0])))] : ["none"]],
     ["type", [node.type]],
     ["arguments", node.args.map(linkTo)],
     ["users", node.users.map(linkTo)],
@@ -47,7 +57,7 @@ function plotOf({ title, values }) {
   const most = Math.max(0, ...bars.map(([, value]) => value).filter(Number.isFinite));
   const spelt = (value) => (Number.isFinite(value) ? Number(value.toPrecision(3)) : "not finite");
   const links = bars.map(([node, value], at) => {
-    const bar = element("a", { href: addressOf(node), title: `${node.name}: ${spelt(value)}` });
+    const bar = leadingTo(node, element("a", { title: `${node.name}: ${spelt(value)}` }));
     const height = Number.isFinite(value) ? value && Math.max(value / most, 0.03) : 1;
     // Where bars are too many to stand side by side, the higher one is in front.
     bar.style.cssText = `--height: ${height * 100}%; --at: ${at}; --count: ${bars.length}; z-index: ${Math.ceil(height * 1000)}`;
@@ -58,19 +68,21 @@ function plotOf({ title, values }) {
   return element("figure", {}, caption, element("div", { className: "plot" }, ...links));
 }
 
-function listOf({ title, entries }) {
+function listOf({ title, total, entries }) {
   const items = entries.map((entry) => {
-    const op = nodeWithId.get(entry.id)?.op;
-    const words = [op !== entry.name && op, entry.text].filter(Boolean);
-    const item = element("li", {}, signedLinkTo(entry), ` ${words.join(": ")}`);
+    const node = nodeWithId.get(entry.id);
+    const op = node?.op === entry.name ? "" : node?.op ?? "";
+    const lead = entry.name ? [signedLinkTo(entry), ` ${op}${op && entry.words.length ? ": " : ""}`] : [];
+    const item = element("li", {}, ...lead, ...piecesOf(entry.words), node?.boxes.length ? "" : " (it has no box)");
     item.dataset.node = entry.id;
     return item;
   });
-  const heading = element("h2", {}, `${title} (${entries.length})`);
+  const heading = element("h2", {}, `${title} (${entries.length}${entries.length < total ? ` of ${total}` : ""})`);
   byId("lists").append(element("button", { onclick: () => heading.scrollIntoView() }, heading.textContent));
   return [heading, element("ol", {}, ...items)];
 }
 
+byId("legend").querySelectorAll("a").forEach((link) => leadingTo(nodeWithId.get(link.dataset.id), link));
 byId("findings").append(...data.plots.filter((plot) => Object.values(plot.values).some(Boolean)).map(plotOf), ...data.lists.flatMap(listOf));
 document.body.classList.toggle("with-maps", nodes.some((node) => node.evidence.length));
 byId("findings").hidden = !byId("findings").hasChildNodes();

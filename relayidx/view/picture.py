@@ -13,8 +13,7 @@ from relayidx.graph import flow
 from relayidx.graph.node import Function, Node
 from relayidx.ir.types import TensorType
 from relayidx.ir.walk import postorder
-from relayidx.view.labels import operator_of
-from relayidx.view.overlays import NEW, Mark, Overlay
+from relayidx.view.overlays import NEW, Mark, Overlay, Words
 from relayidx.view.wiring import Link, Wiring, returned_by, value_of
 
 Frame = Node | None  # A function, or None for the main one.
@@ -101,13 +100,20 @@ class Picture:
         return "-".join(self.ids[node] for node in ends)
 
     def name_of(self, node: Node) -> str:
-        """A node's name, which for one that a diff adds is such as ``new:%5``."""
-        return f"{NEW}{node}" if node in self.overlay.added else str(node)
+        """A node's name, in which no part of a diff's other file can pass for one of this file.
 
-    def operator_of(self, node: Node) -> str:
-        """What a box does. An added call of a numbered function names it as this file does."""
-        text = operator_of(node)
-        return self.overlay.in_our_names(text) if node in self.overlay.added else text
+        A node that the diff adds is such as ``new:%5``, or ``new:result of new:%5``.
+        """
+        node = self.overlay.paired.get(node, node)
+        if node not in self.overlay.added:
+            return str(node)
+        place, _, rest = str(node).partition(" of ")
+        users = (use.user for use in node.uses if rest and str(use.user) == rest)
+        holder = next(users, None)
+        return f"{NEW}{place} of {self.name_of(holder)}" if holder else f"{NEW}{node}"
+
+    def text_of(self, words: Words) -> str:
+        return "".join(each if isinstance(each, str) else self.name_of(each) for each in words)
 
     def body_of(self, node: Node) -> Node | None:
         """The frame that a node's box opens, if it is a function or calls one."""

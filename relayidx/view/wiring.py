@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from relayidx.graph import flow
 from relayidx.graph.module import Module, main_of
-from relayidx.graph.node import Function, Node, unwrap
+from relayidx.graph.node import Function, Node
 from relayidx.ir.walk import postorder
 
 
 class Link(NamedTuple):
-    """An edge from a node to its user.
-
-    ``written`` is how the user's line names ``node``. ``change`` is "old" or "new" in a diff.
-    """
+    """An edge from a node to its user. ``change`` is "old" or "new" in a diff."""
 
     node: Node
-    written: str
     change: str | None = None
 
 
@@ -39,15 +34,14 @@ class Wiring:
         self.frames: dict[Node, Node | None] = {}
         self._passed: dict[Node, list[Node]] = defaultdict(list)
         for call in module.walk():
-            params = call.target.params if call.target else ()
-            for param, argument in zip(params, flow.arguments_of(call) or (), strict=False):
+            for param, argument in flow.passed_by(call):
                 self._passed[param].append(argument)
         for match in (node for node in module.walk() if node.kind == "match"):
             for variable in (each for scope in match.scopes for each in scope.params):
                 self._passed[variable] += flow.shown_operands(match)
         starts = [*filter(None, [self.main]), *map(value_of, module.walk())]
         for node in filter(is_shown, postorder(starts, self._runs_after)):
-            self.arguments[node] = [Link(value_of(e), _written(e)) for e in self._read_by(node)]
+            self.arguments[node] = [Link(value_of(each)) for each in self._read_by(node)]
             self.frames[node] = None if node.parent is self.main else node.parent
 
     def users(self) -> dict[Node, list[Link]]:
@@ -58,7 +52,7 @@ class Wiring:
             if node.target:
                 used += [(each, None) for each in (node.target, returned_by(node.target)) if each]
             for source, change in used:
-                users[source].setdefault(node, Link(node, str(node), change))
+                users[source].setdefault(node, Link(node, change))
         return {node: list(links.values()) for node, links in users.items()}
 
     def _read_by(self, node: Node) -> Iterator[Node]:
@@ -101,13 +95,6 @@ class Wiring:
         kept = {paired(node) for node in other.arguments} | other.arguments.keys()
         for node in self.arguments.keys() - kept:
             self.arguments[node] = _changed(self.arguments[node], (), "old")
-
-
-def _written(node: Node) -> str:
-    """How a line names a node. In Relax, that is its key without its function or its line."""
-    if unwrap(node)[0].listing.language == "Relay":
-        return str(node)
-    return re.sub(r":\d+$", "", str(node)).rpartition(":")[2]
 
 
 def _spread(nodes: Iterable[Node]) -> Iterator[Node]:

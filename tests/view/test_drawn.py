@@ -4,7 +4,6 @@ import base64
 import html
 import json
 import re
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from support import main
 
 import relayidx
 from relayidx import LimitError, RelayIdxError, debug
+from relayidx.debug.profiles.times import KernelTime, Timed
 from relayidx.graph.ports import TensorRef
 from relayidx.view.dot import effort_for
 from relayidx.view.maps import maps_of
@@ -44,6 +44,10 @@ def untagged(label):
     return html.unescape(re.sub(r"<.*?>", "", label.rpartition(">")[0].replace("<br/>", "\n")))
 
 
+def said(words):
+    return "".join(each if isinstance(each, str) else each["name"] for each in words)
+
+
 class Page:
     """The data of a page, with names in the place of ids."""
 
@@ -55,7 +59,7 @@ class Page:
         self.names = {node["id"]: node["name"] for node in self.data["nodes"]}
         self.marks = {name: n["mark"]["css"] for name, n in self.nodes.items() if n["mark"]}
         self.lists = {
-            each["title"]: [(entry["name"], entry["text"]) for entry in each["entries"]]
+            each["title"]: [(e.get("name"), said(e["words"])) for e in each["entries"]]
             for each in self.data["lists"]
         }
 
@@ -183,7 +187,6 @@ def test_a_page_links_calls_functions_and_parameters():
     inner, call = page.nodes["%1"], page.nodes["%3"]
     assert (call["frame"], page.names[call["opens"]]) == ("main", "%2")
     assert [page.names[each] for each in (inner["frame"], *inner["boxes"])] == ["%2", "%1", "%3"]
-    assert (page.names[page.nodes["%a"]["declared_in"]], inner["declared_in"]) == ("%2", None)
     assert (page.nodes["@main"]["opens"], page.nodes["@main"]["boxes"]) == (None, [])
     assert f'id="frame-{call["opens"]}"' in page.html
     assert "cluster" not in page.html.partition('id="frame-main"')[2].partition("<script")[0]
@@ -216,7 +219,7 @@ def test_an_added_node_is_wired_and_quoted_in_the_old_numbers():
     assert f"new:{WEIGHT}" not in page.nodes
     assert f"new:%6 = add(%0, new:{WEIGHT})" in re.sub("<.*?>", "", page.html)
     assert f'id="line-{page.nodes["new:%6"]["id"]}" class="added" data-sign="+"' in page.html
-    assert '<span class="index">new:%6</span> = ' in page.html
+    assert f'data-id="{page.nodes["new:%6"]["id"]}">new:%6</span> = ' in page.html
 
 
 def test_a_removed_node_keeps_its_old_arrows():
@@ -235,8 +238,8 @@ def test_a_changed_attribute_retypes_what_follows():
     page = changed(body.format([2, 2]), body.format([4, 1]))
     assert page.marks == {"%1": "changed", "result": "retyped"}
     assert ("result", "now (4, 1) float32") in page.lists["Retyped"]
-    assert page.nodes["%1"]["now"].startswith("%1 = reshape(%0, newshape=[4, 1])")
-    assert page.nodes["%0"]["now"] is None
+    assert said(page.nodes["%1"]["now"]) == "%1 = reshape(%0, newshape=[4, 1]);"
+    assert page.nodes["%0"]["now"] == []
 
 
 def test_a_changed_weight_gets_a_box_of_its_own():
@@ -320,7 +323,7 @@ def test_one_run_shows_where_nan_starts_and_what_was_not_recorded(chain):
     page = Page(chain, runs=[run])
     assert page.marks == {"%1": "first", "%2": "unrecorded", "result": "not_finite"}
     assert [name for name, _ in page.lists["NaN or infinity"]] == ["%1", "result"]
-    assert "the first NaN is in %1" in page.html
+    assert "the first NaN is in %1" in untagged(page.html)
     assert relayidx.draw(chain, "dot", runs=[run]).text.count("dashed") == 1
 
 
@@ -361,7 +364,7 @@ def test_a_check_that_judged_nothing_says_so():
 def test_two_runs_show_where_they_part(fault, marks, headline, chain):
     page = Page(chain, runs=[run_of(chain), run_of(chain, **fault)])
     assert {name: page.marks[name] for name in marks} == marks
-    assert headline in page.html
+    assert headline in untagged(page.html)
     assert ("first to differ: " in page.html) == ("x" not in fault)
     assert ("adds the most error:" in page.html) == ("worst" in marks.values())
     differing = [name for name in page.nodes if page.marks.get(name, "agrees") != "agrees"]
@@ -385,7 +388,7 @@ def test_a_profile_ranks_the_kernels_and_marks_those_with_a_twentieth_of_the_tim
 ):
     shares = {0: 0.049, 1: 0.05, 2: 0.901}
     times = [
-        SimpleNamespace(nodes=[chain[key]], time=SimpleNamespace(microseconds=share, share=share))
+        Timed(KernelTime(key, "k", share, share, [key]), [chain[key]])
         for key, share in shares.items()
     ]
     monkeypatch.setattr("relayidx.debug.profiles.times.kernel_times", lambda *_: (times, []))

@@ -23,7 +23,7 @@ from relayidx.matching.values.ties import Ties
 from relayidx.ops import Fact, facts_of
 from relayidx.runs.run import Run
 from relayidx.runs.storage.recorded import loaders
-from relayidx.words import comma_list, counted, share_text, shortened
+from relayidx.words import counted, share_text, with_both_ends
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +47,12 @@ class Timed(NamedTuple):
     time: KernelTime
     nodes: list[Node]
 
-    def __str__(self) -> str:
-        name = shortened(re.sub(r"^\w+?_(?=fused_)", "", self.time.kernel))
-        others = comma_list(self.nodes[1:])
+    @property
+    def remark(self) -> tuple[str, list[Node]]:
+        """What to say of it at its first node, and the other nodes, which end that sentence."""
+        name = with_both_ends(re.sub(r"^\w+?_(?=fused_)", "", self.time.kernel))
         said = f"{self.time.microseconds:.1f} us ({share_text(self.time.share)}) in {name}"
-        return f"{said}, with {others}" if others else said
+        return f"{said}, with " if self.nodes[1:] else said, self.nodes[1:]
 
 
 def kernel_times(
@@ -81,13 +82,16 @@ def kernel_times(
     return found, [*own_notes, *notes, *_untied([each.time for each in found])]
 
 
-def time_remarks(times: list[Timed]) -> Iterator[tuple[Node, str]]:
-    """What to say beside the nodes. The call of a function has the sum of the kernels in it."""
+def time_remarks(times: list[Timed]) -> Iterator[tuple[Node, str, list[Node]]]:
+    """What to say beside a node, and the nodes whose names follow that.
+
+    The call of a function has the sum of the kernels in it.
+    """
     inside: dict[Node, list[KernelTime]] = defaultdict(list)
     for timed in (each for each in times if each.nodes):
         leader, *others = timed.nodes
-        yield leader, str(timed)
-        yield from ((node, f"in the kernel of {leader}") for node in others)
+        yield leader, *timed.remark
+        yield from ((node, "in the kernel of ", [leader]) for node in others)
         around_leader = set(postorder([leader], _call_around))
         for call in postorder(timed.nodes, _call_around):
             if call not in timed.nodes:
@@ -95,7 +99,7 @@ def time_remarks(times: list[Timed]) -> Iterator[tuple[Node, str]]:
     for call, held in inside.items():
         total, share = sum(e.microseconds for e in held), sum(e.share for e in held)
         said = f"{total:.1f} us ({share_text(share)}) in {counted(len(held), 'kernel')} inside"
-        yield call, said if held else "no kernel of its own"
+        yield call, said if held else "no kernel of its own", []
 
 
 def _call_around(node: Node) -> list[Node]:

@@ -33,12 +33,14 @@ class Reason(NamedTuple):
     """One thing that changed in a node.
 
     ``gist`` leaves out what is particular to one node, so that repeats can be counted. The reason
-    ``follows`` if it is only that an operand was added, removed or replaced.
+    ``follows`` if it is only that an operand was added, removed or replaced. If the text names
+    nodes, ``words`` has it in pieces, with those nodes of either program.
     """
 
     text: str
     gist: str
     follows: bool = False
+    words: tuple[str | Node, ...] = ()
 
 
 def _plain(text: str) -> Reason:
@@ -257,12 +259,14 @@ class Changes:
             if isinstance(q, Vertex) and q not in self.paired:
                 q, new = self.b.source_of(q), flow.source_of(new)
             if all(isinstance(each, Literal) and each.is_weight for each in (p, q)):
-                yield Reason(f"{role} {old} has other values", f"{role} has other values")
+                said = (f"{role} ", old, " has other values")
+                yield Reason("".join(map(str, said)), f"{role} has other values", words=said)
             else:
                 was = self.paired.get(q) if isinstance(q, Vertex) else None
                 text = f"{role} {operand_change(p, old, q, new, was)}"
                 gist = f"{role} {self._gist(p)} -> {self._gist(was or q)}"
-                yield Reason(text, gist, self._is_unpaired(p, q))
+                words = (f"{role} ", _word_for(p, old), " -> ", _word_for(q, new))
+                yield Reason(text, gist, self._is_unpaired(p, q), words)
         for position, old, new in self._weight_pairs(x):
             before, after = self.a.type_text(old), self.b.type_text(new)
             role = role_of(x, position)
@@ -364,6 +368,13 @@ def operand_change(p: Slot, old: Node, q: Slot, new: Node, was: Vertex | None) -
         return f"{before} -> {in_the_later(new) if q.is_weight else q}"
     change = f"{before} -> {in_the_later(q.node or new)}"
     return f"{change} (was {was})" if was and was.key != q.key else change
+
+
+def _word_for(slot: Slot, node: Node) -> str | Node:
+    """The node of an operand, or the text of a scalar or of an operator's name."""
+    if isinstance(slot, Vertex):
+        return slot.node or str(slot)
+    return node if slot.is_weight or node.kind == "missing" else slot.text
 
 
 def _in_text_order(vertices: Iterable[Vertex]) -> list[Vertex]:

@@ -8,6 +8,7 @@ something else, they suggest ties, which must then pass the test in splices.py.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from relayidx.graph.ports import (
     used_tensors,
 )
 from relayidx.graph.quantization import Quantization
+from relayidx.interpret.values import Stopped
 from relayidx.ir.walk import postorder
 from relayidx.matching.diff.changes import changes_between
 from relayidx.matching.structure.dataflow import are_one_family, is_carrier
@@ -110,6 +112,17 @@ def _of_one_program(a: Module, b: Module) -> ByTensor:
     }
 
 
+def _note_on(module: Module, stopped: Stopped) -> str:
+    """Why values could not tie all of a program. A fused text has no weights, but its dump does."""
+    if not flow.is_held(stopped.node):
+        return (
+            f"{os.path.basename(module.name)} lacks its weights, so only structure and spans tie "
+            "it; give a debug executor's dump as the run, or print it with its metadata"
+        )
+    why = f"{module.name} cannot be evaluated at {stopped.node} ({stopped.reason})"
+    return f"{why}, so what follows it is tied only by structure and spans"
+
+
 class _Matcher:
     """The search for the ``ties`` of two programs that differ, surest evidence first."""
 
@@ -118,11 +131,7 @@ class _Matcher:
         self._probe = Probe(a, b, self._hints.inputs, held)
         self._outputs = [[ref.source for ref, _ in output_tensors(m.main) or ()] for m in (a, b)]
         self.ties: ByTensor = {}
-        self.notes = [
-            f"{module.name} cannot be evaluated at {stopped.node} ({stopped.reason}), "
-            "so what follows it is tied only by structure and spans"
-            for module, stopped in self._probe.stopped.items()
-        ]
+        self.notes = [_note_on(*each) for each in self._probe.stopped.items()]
         for y, x in self._hints.inputs.items():
             self._tie_as_stated(TensorRef(y), [TensorRef(x)], ("name",))
         for ref in self._probe.near:

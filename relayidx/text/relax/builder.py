@@ -328,6 +328,7 @@ class _Builder:
             expr = self._names.get(self._syntax.name(each)) if isinstance(each, ast.Name) else None
             if expr in self._bindings:
                 self._bindings[expr].leaves_its_block = True
+                self._listing.reads[self._syntax.start(each)] = expr
 
     def _bind(self, expr: ir.Expr, name: str, written: Located) -> None:
         type_ = (expr.annotation or "") if isinstance(expr, ir.Var) else expr.comment
@@ -356,9 +357,11 @@ class _Builder:
 
     def _expression(self, node: ast.expr) -> ir.Expr:
         """The node for an expression. One that computes something is added to the lines."""
-        if isinstance(node, ast.Name):
-            return self._names.get(self._syntax.name(node)) or self._unbound_name(node)
         at = self._syntax.start(node)
+        if isinstance(node, ast.Name):
+            named = self._names.get(self._syntax.name(node)) or self._unbound_name(node)
+            self._listing.reads[at] = named
+            return named
         made: ir.Expr
         match node:
             case ast.Call(func) if not (_is_literal(node) or _is_a_tensor(node)):

@@ -66,6 +66,7 @@ class RelaxListing(Listing):
     literals: dict[str, Literal] = field(default_factory=dict)
     types: dict[str, Type] = field(default_factory=dict)
     placed_types: dict[str, Type] = field(default_factory=dict)  # With their devices.
+    reads: dict[int, ir.Expr] = field(default_factory=dict)  # What the name at each offset means.
     # The variables that each node's type names, as the s of R.Tensor(s).
     mentions: dict[ir.Expr, dict[str, ir.Expr]] = field(default_factory=dict)
 
@@ -178,7 +179,8 @@ class RelaxListing(Listing):
         copy = super().rewritten(rewrite)
         assert isinstance(copy, RelaxListing)
         bindings, keywords = rewrite.carried(self.bindings), rewrite.carried(self.keywords)
-        return replace(copy, bindings=bindings, keywords=keywords)
+        reads = {at: rewrite.nodes.get(expr, expr) for at, expr in self.reads.items()}
+        return replace(copy, bindings=bindings, keywords=keywords, reads=reads)
 
     def require_relay(self, job: str) -> None:
         raise RelayIdxError(f"{self.source.name} is Relax, and {job} is only for Relay")
