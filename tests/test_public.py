@@ -97,7 +97,7 @@ def test_no_module_is_imported_by_a_string_but_in_the_lazy_tables():
         for path in (ROOT / "relayidx").rglob("*.py")
         if re.search(r"import_module\(f?.(relayidx|\{__name__)", path.read_text(encoding="utf-8"))
     }
-    assert lazy == {"__init__.py", "cli/parser.py", "formats/detection.py"}
+    assert lazy == {"__init__.py", "cli/parser.py", "formats/signature.py"}
 
 
 def test_every_public_name_has_a_docstring():

@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 
+from relayidx import archives, magic
 from relayidx.errors import RelayIdxError
 from relayidx.files import File, PathLike, open_binary, opened, seekable
-from relayidx.formats import detection
 from relayidx.formats.model_file import ModelFile, Signature, with_names, with_weights
 from relayidx.graph.ports import Port
 from relayidx.tensors import TensorStream
@@ -19,6 +20,15 @@ from relayidx.words import shortened
 __all__ = ["Signature", "signature"]
 
 Names = PathLike | Sequence[str]
+# The module that reads each format. It is imported only when it is needed. The rest is text.
+_READERS = {
+    "onnx_model": magic.ONNX,
+    "torch_archive": archives.ZIP.pattern,
+    "tvm_archive": archives.TAR.pattern,
+    "library": magic.LIBRARY,
+    # The size of the description, and where its root table starts, just past a short vtable.
+    "sentis": rb"(?s).{3}[\0-\x0f][\x08\x0c\x10\x14\x18\x1c\x20]\0\0\0(?:\0\0){0,8}[\x06\x08]\0",
+}
 
 
 def signature(
@@ -48,7 +58,7 @@ def signature(
     (1, 3, 8, 8)
     """
     with opened(path) as (stream, name):
-        found = detection.read(ModelFile(seekable(stream), name, dims or {}, strict, nth, function))
+        found = _read(ModelFile(seekable(stream), name, dims or {}, strict, nth, function))
     if function is not None and found.format not in ("relay", "relax"):
         raise RelayIdxError(f"{name} is no text of Relay or Relax, so it has no function to choose")
     if params is not None:
@@ -58,6 +68,19 @@ def signature(
         found = _named(found, names_from)
     if strict and found.notes:
         raise RelayIdxError(f"{name}: refused in strict mode: {found.notes[0]}")
+    return found
+
+
+def _read(file: ModelFile) -> Signature:
+    """The signature of a model in any format, which its first bytes tell."""
+    head = file.stream.read(magic.SNIFFED)
+    file.stream.seek(0)
+    if what := magic.never_read(head):
+        raise RelayIdxError(f"{file.name} is {what}")
+    reader = next((name for name, start in _READERS.items() if re.match(start, head)), None)
+    # Its first bytes can vary, since real files have no identifier.
+    reader = reader or ("sentis" if file.name.lower().endswith(".sentis") else "texts")
+    found: Signature = import_module(f"relayidx.formats.{reader}").read(file)
     return found
 
 
@@ -71,11 +94,11 @@ def _named(found: Signature, source: Names) -> Signature:
         return with_names(found, ports, f"the list `{shortened(','.join(source))}`")
     with open_binary(source) as stream:
         file = ModelFile(seekable(stream), os.fspath(source))
-        theirs = detection.read(file)
+        theirs = _read(file)
         if found.format == "sentis" and any(port.dtype is None for port in found.outputs or ()):
             from relayidx.formats import sentis
 
             file.stream.seek(0)
             sized = replace(file, dims=sentis.sizes_for(theirs, found, file.name))
-            return sentis.completed(found, detection.read(sized), file.name)
+            return sentis.completed(found, _read(sized), file.name)
     return with_names(found, theirs.outputs, file.name)
