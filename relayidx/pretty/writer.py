@@ -59,7 +59,7 @@ class PrettyWriter(RelaySyntax[Entry]):
 
     def module(self) -> list[Entry]:
         """The entries of the whole program, and one that counts the definitions left out."""
-        program, shown = self._listing.program, self._shown_definitions()
+        program, shown = self._listing.program, self.shown_definitions()
         self._start(self._listing.header_pos)
         for definition in shown:
             start = len(self.lines)
@@ -72,7 +72,7 @@ class PrettyWriter(RelaySyntax[Entry]):
             self.lines.append(Entry(0, note, is_set_apart=True))
         return self.lines
 
-    def _shown_definitions(self) -> list[ir.Definition]:
+    def shown_definitions(self) -> list[ir.Definition]:
         """The kept ones; or all but unused data types and, beside the Prelude, unused functions."""
         definitions = self._listing.program.definitions
         if self._kept is not None:
