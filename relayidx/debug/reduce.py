@@ -42,10 +42,8 @@ def reduce(
     """
     require_relay(module, "reducing")
 
-    def holds(candidate: Candidate) -> bool:
-        if inputs is None:
-            return bool(still_fails(candidate.module))
-        return bool(still_fails(candidate.module, candidate.inputs))
+    def holds(each: Candidate) -> object:
+        return still_fails(each.module) if inputs is None else still_fails(each.module, each.inputs)
 
     *_, smallest = Reduction(module, inputs, holds)
     return smallest.module
@@ -94,7 +92,7 @@ class Reduction:
         self,
         module: Module,
         inputs: Inputs | None,
-        holds: Callable[[Candidate], bool],
+        holds: Callable[[Candidate], object],
         suspects: Collection[Node] = (),
     ) -> None:
         original = Candidate(module, inputs)
@@ -146,7 +144,7 @@ class Reduction:
         digest = hashlib.sha256(candidate.module.astext(metadata=False).encode()).digest()
         is_new = digest not in self._tried
         self._tried.add(digest)
-        return is_new and self._holds(candidate)
+        return is_new and bool(self._holds(candidate))
 
 
 def _size(module: Module) -> tuple[int, int, int]:

@@ -184,16 +184,11 @@ class TiedRuns:
             if not (ref := tensor.ref):
                 continue
             tie = ties.by_tensor.get(ref.source)
-            ways = tie.originals.items() if tie else ()
-            originals = [
-                original
-                for original, how in ways
-                if how.shape_from_b(tensor.saved.shape) is not None
-            ]
+            ways = tie.originals if tie else {}
+            originals = [e for e in ways if ways[e].shape_from_b(tensor.saved.shape) is not None]
             if tie and originals:
                 original = next(filter(self._ours.get, originals), originals[0])
-                how = tie.originals[original]
-                self.theirs[original].append(_other(ref, tensor, how, tie.evidence))
+                self.theirs[original].append(_other(ref, tensor, ways[original], tie.evidence))
                 self.skipped.setdefault(ties.named(original).node, ONLY_SECOND)
             elif flow.has_line(ref.node):
                 self.untied.append(ref.node.key)

@@ -13,7 +13,7 @@ import numpy as np
 from relayidx.debug.result import Result
 from relayidx.debug.verdicts.tolerance import half_of_the_digits
 from relayidx.errors import RelayIdxError
-from relayidx.graph.module import Module, graph_of
+from relayidx.graph.module import Module, hides_makers
 from relayidx.graph.reading import position
 from relayidx.interpret.draws import Draws, unexercised
 from relayidx.interpret.inference import typed
@@ -135,7 +135,7 @@ class Search:
         way = log.without_detours(dumps, revisions, self._agree)
         self.revisions = log.distinct(dumps, way, log.is_sure_repeat)
         self._last = next((each for each in reversed(way) if each.title != OUTSIDE), way[-1])
-        if log.is_relax(dumps[start]):
+        if dumps[start].language == "Relax":
             self.left_out += log.unseen_in_relax(dumps, start, way[-1].nth)
         if (title := log.pass_at_the_cut(dumps)) and not _is_ever_lowered(dumps, start):
             why = "the log ends inside it"
@@ -195,7 +195,7 @@ class Search:
         if last > first and revisions[last].nth in self._built:
             yield revisions[last]
         if rest := revisions[last + 1 :]:
-            if last > first and log.is_relax(self._dumps[rest[0].nth]):  # Most logs end so.
+            if last > first and self._dumps[rest[0].nth].language == "Relax":  # Most logs end so.
                 self.left_out.append(f"found no fault before {named([rest[0].title])}")
             self._leave_out(rest, rest[0])
 
@@ -299,7 +299,7 @@ def _meant_change(before: Module, after: Module, titles: set[str | None]) -> str
 def _is_ever_lowered(dumps: Sequence[Module], start: int) -> bool:
     """Whether the log goes on past the last dump that may show the values of its program."""
     own = (dumps[each.nth] for each in reversed(log.all_revisions(dumps, start)))
-    return any(_is_lowered(dump) or graph_of(dump).listing.hides_makers for dump in own)
+    return any(_is_lowered(dump) or hides_makers(dump) for dump in own)
 
 
 def _is_lowered(dump: Module) -> bool:

@@ -21,7 +21,7 @@ from relayidx.debug.verdicts.tolerance import SURELY_ROUNDING, Tolerance, half_o
 from relayidx.errors import LimitError, RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.digits import may_lack_digits
-from relayidx.graph.module import Module, graph_of
+from relayidx.graph.module import Module, hides_makers
 from relayidx.graph.node import Node
 from relayidx.graph.ports import first_operands, output_tensors
 from relayidx.ir.walk import postorder
@@ -132,7 +132,7 @@ def _built_start(after: Module, a: Run, b: Run, limit: float) -> Parting | str:
         operands = map(flow.through_tuples, flow.shown_operands(node))  # Only main has values.
         return [each for each in operands if flow.has_line(each) and error_at(each) > limit]
 
-    result = None if graph_of(after).listing.hides_makers else after.main.result
+    result = None if hides_makers(after) else after.main.result
     calls = (e for e in postorder([result] if result else [], unsettled) if e.kind == "call")
     starts = [e for e in flow.earliest({*filterfalse(flow.is_constant, calls)}) if e.key in b]
     error = output_error(a.outputs, b.outputs)
@@ -164,9 +164,7 @@ def examined(
     if limit is not None:  # Those are nodes of the later dump.
         starts = [old for each in starts for old in _old_nodes(fate_of, fate_of(each))]
     fates = _nearest_changes(fate_of, starts, unseen)
-    old = flow.in_text_order(
-        {node for fate in fates for node in _old_nodes(fate_of, fate)} or starts
-    )
+    old = flow.in_text_order({e for fate in fates for e in _old_nodes(fate_of, fate)} or starts)
 
     def origins_of(nodes: list[Node]) -> list[Node]:
         computed = [node for node in nodes if flow.has_line(node)]
@@ -292,7 +290,7 @@ def outcome_of(dump: Module, inputs: Mapping[str, Any]) -> Outcome | str:
     """The outcome of a dump, or the reason why it has none."""
     if not all(flow.is_held(node) for node in dump.walk() if node.kind == "constant"):
         return lack_of_weights(dump) or "it lacks some of its weights"
-    if graph_of(dump).listing.hides_makers:
+    if hides_makers(dump):
         return "its statements write into buffers"
     try:
         result = dump.main.result or dump["result"]  # A binding of Relax may have that name.

@@ -87,7 +87,7 @@ def list_passes(
 
 def _beside_the_graph(before: Module, after: Module) -> dict[str, dict[str, int]]:
     """The lines that differ in Relax, whose names and order are the work of passes too."""
-    if not log.is_relax(before):
+    if before.language != "Relax":
         return {}
     ours, theirs = (graph_of(each).listing.source.text.split("\n") for each in (before, after))
     count = sum(a != b for a, b in zip_longest(ours, theirs))
@@ -95,8 +95,8 @@ def _beside_the_graph(before: Module, after: Module) -> dict[str, dict[str, int]
 
 
 def _unchanged(nth: int, dump: Module) -> Dump:
-    heading, line = log.heading_of(dump), log.line_of(dump)
-    bindings = len(graph_of(dump).listing.labels if log.is_relax(dump) else dump.indices)
+    listing = graph_of(dump).listing
+    heading, line, bindings = listing.heading, listing.source.line(0), len(listing.labels)
     return Dump(nth, dump.title, heading.is_before, heading.within, line, bindings, None, {})
 
 

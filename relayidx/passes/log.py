@@ -118,15 +118,11 @@ def _maker(dumps: Sequence[Module], at: int, own: list[int]) -> str | None:
 
 def _is_alike(one: Module, other: Module) -> bool:
     """Whether two dumps share an input. Passes may bind or drop inputs, but some remain."""
-    if is_relax(other):  # Its passes compile nothing but TIR, and it may have no main.
+    if other.language == "Relax":  # Its passes compile nothing but TIR, and it may have no main.
         share_a_name = not one.functions.keys().isdisjoint(other.functions)
         return share_a_name or bool(main_of(one) and main_of(other))
     ours, theirs = ({p.name for p in m.main.params} if main_of(m) else None for m in (one, other))
     return ours is not None and theirs is not None and (ours == theirs or bool(ours & theirs))
-
-
-def is_relax(dump: Module) -> bool:
-    return graph_of(dump).listing.language == "Relax"
 
 
 def heading_of(dump: Module) -> Heading:
@@ -186,7 +182,7 @@ def lack_of_weights(dump: Module) -> str | None:
     listing = graph_of(dump).listing
     if listing.stored_as and listing.metadata is None:
         return missing_from(dump.name)
-    mention = 'metadata["' if is_relax(dump) else "meta[relay."
+    mention = 'metadata["' if dump.language == "Relax" else "meta[relay."
     if listing.metadata is None and mention in _text(dump):
         return "it has no weights; record the log with relayidx.live.record"
     return None
@@ -230,10 +226,6 @@ def named(titles: list[str | None]) -> str:
     words = {None: "a pass without a name", OUTSIDE: "code outside the passes"}
     names = comma_list(dict.fromkeys(words.get(title, str(title)) for title in titles), 600)
     return f"one of {names}" if titles[1:] else names
-
-
-def line_of(dump: Module) -> int:
-    return graph_of(dump).listing.source.line(0)
 
 
 def is_repeat(one: Module, other: Module) -> bool:

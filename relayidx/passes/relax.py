@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from relayidx.graph import flow
-from relayidx.graph.module import Module, graph_of
+from relayidx.graph.module import Module, graph_of, hides_makers
 from relayidx.graph.node import Node, unwrap
 from relayidx.matching.diff.changes import move_text
 from relayidx.matching.structure.rewrites import Replacement, operand_pairs, operators
@@ -36,7 +36,7 @@ class RelaxSuccession(Succession):
 
     def __init__(self, before: Module, after: Module) -> None:
         self._modules = before, after
-        self._has_ended = any(graph_of(each).listing.hides_makers for each in self._modules)
+        self._has_ended = any(map(hides_makers, self._modules))
         if self._has_ended:
             return
         called = {name for e in self._modules for name, f in e.functions.items() if f.callers}

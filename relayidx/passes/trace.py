@@ -10,7 +10,7 @@ from typing import Any
 
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
-from relayidx.graph.module import Module, Reference, graph_of
+from relayidx.graph.module import Module, Reference, hides_makers
 from relayidx.graph.node import Node
 from relayidx.graph.reading import position
 from relayidx.graph.records import plain
@@ -104,9 +104,9 @@ def trace(
     at = position(dumps, (-1 if back else 0) if start is None else start)
     if start is None and log.is_helper(dumps[at]):
         at = main_revisions(dumps, 0)[-1].nth
-    elif start is None and back and log.is_relax(dumps[at]):
+    elif start is None and back and dumps[at].language == "Relax":
         own = (each.nth for each in reversed(main_revisions(dumps, 0)))
-        at = next((nth for nth in own if not graph_of(dumps[nth]).listing.hides_makers), at)
+        at = next((nth for nth in own if not hides_makers(dumps[nth])), at)
     nodes = dumps[at].find(span=span) if reference is None else [dumps[at][reference]]
     if not nodes:
         raise RelayIdxError(f"no node of dump {at} has the span {span}")
@@ -131,7 +131,7 @@ def follow(
     steps = list(pairwise(revisions))
     steps = [step for step in steps if (step[1].nth <= start if back else step[0].nth >= start)]
     changes, at = Trace(start, nodes), start
-    nodes = sites(dumps[start], nodes) if log.is_relax(dumps[start]) else _computing(nodes)
+    nodes = sites(dumps[start], nodes) if dumps[start].language == "Relax" else _computing(nodes)
     for earlier, later in progress(steps[::-1] if back else steps):
         before, after, at = dumps[earlier.nth], dumps[later.nth], (earlier if back else later).nth
         if is_repeat(before, after) or hide_a_change(before, after):

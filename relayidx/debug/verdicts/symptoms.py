@@ -94,8 +94,8 @@ def symptoms_of(case: Case) -> list[Symptom]:
         found = [*_not_finite(case)]
         if case.wrong.sum() < _FEWEST:
             return found
-        if constant := [*_constant(case)]:
-            return [*found, *constant]
+        if (value := _only_value(case.actual)) is not None:
+            return [*found, Symptom("constant", f"every element is {value:g}", value=value)]
         if found:
             return [*found, *_places(case)]
         glance = case.glance()
@@ -118,11 +118,6 @@ def _not_finite(case: Case) -> Iterator[Symptom]:
         what = "NaN" if is_nan.all() else "NaN or infinite" if is_nan.any() else "infinite"
         verb = "is" if values.size == 1 else "are"
         yield Symptom("nan", f"{counted(values.size, 'element')} {verb} {what}")
-
-
-def _constant(case: Case) -> Iterator[Symptom]:
-    if (value := _only_value(case.actual)) is not None:
-        yield Symptom("constant", f"every element is {value:g}", value=value)
 
 
 def _only_value(array: Array) -> float | None:

@@ -75,15 +75,12 @@ def _comparable(x: Vertex, y: Vertex) -> tuple[dict[str, Any], dict[str, Any]]:
             sides = spelled
         elif not all(_WHOLE in side for side in sides):
             return {}, {}
-    old, new = (
-        {
-            key: value
-            for key, value in side.items()
-            if not record_of(each.operator).is_default(key, value)
-        }
-        for side, each in zip(sides, (x, y), strict=True)
-    )
-    return old, new
+    return _without_defaults(sides[0], x), _without_defaults(sides[1], y)
+
+
+def _without_defaults(attrs: dict[str, Any], vertex: Vertex) -> dict[str, Any]:
+    is_default = record_of(vertex.operator).is_default
+    return {key: value for key, value in attrs.items() if not is_default(key, value)}
 
 
 def _given(attrs: dict[str, Any]) -> dict[str, Any]:

@@ -89,9 +89,8 @@ class SnapshotWriter(RelaxWriter):
         return self._names.get(expr) or super()._name(expr)
 
     def _type(self, expr: ir.Expr) -> str:
-        is_told = isinstance(expr, ir.Call) and re.match(
-            r"(dist\.)?call_|match_cast", expr.op or ""
-        )
+        op = expr.op if isinstance(expr, ir.Call) else None
+        is_told = re.match(r"(dist\.)?call_|match_cast", op or "")
         if not (self._keeps_types or is_told or expr in self._inputs or expr.kind == "constant"):
             return ""
         names = {k: self._name(e) for k, e in self._listing.mentions.get(expr, {}).items()}

@@ -218,9 +218,7 @@ class _Summary:
             replaced = {each for each in (*x.inputs, *paired[x].inputs) if each not in paired}
             if all(each.follows for each in reasons) and replaced <= self.told:
                 self.told.add(x)
-            elif x not in self.told and (
-                x.node or not self._changes.a.relax
-            ):  # TIR shows its lines.
+            elif x not in self.told and (x.node or not self._changes.a.relax):  # TIR is quoted.
                 alike[x.op, "; ".join(each.gist for each in reasons)].append(x)
         for (op, gist), group in alike.items():
             if 2 * len(group) > _MOST_SPELT_OUT:

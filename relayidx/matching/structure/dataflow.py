@@ -31,9 +31,8 @@ def lossy_steps(node: Node) -> list[str | None]:
     """The conversions to integers on the way to a carrier. They may do the work of a relu."""
     steps = []
     while is_carrier(node):
-        if Fact.ROUNDS in facts_of(node.operator) or "float" not in str(
-            node.attrs.get("dtype", "float")
-        ):
+        is_real = "float" in str(node.attrs.get("dtype", "float"))
+        if Fact.ROUNDS in facts_of(node.operator) or not is_real:
             steps.append(node.op)
         node = flow.source_of(flow.shown_operands(node)[0])
     return steps
@@ -74,10 +73,8 @@ class Computation(Inlined):
         for node in postorder(module.walk(), flow.upstream):
             source = flow.source_of(node)
             operands = [*map(flow.source_of, flow.shown_operands(source))]
-            is_named_by_field = source.field == 0 and Fact.VALUE_FIRST in facts_of(
-                operands[0].operator
-            )
-            if is_carrier(source) or is_named_by_field:
+            is_value = source.field == 0 and Fact.VALUE_FIRST in facts_of(operands[0].operator)
+            if is_carrier(source) or is_value:
                 source = self.behind(operands[0])
             self._behind[node] = source
             is_folded = operands and not source.scopes and self._weights.issuperset(operands)

@@ -152,8 +152,7 @@ class Vertices:
         """What is passed for each parameter. A constant has no vertex, so its call stands in."""
         arguments = defaultdict(list)
         for node, vertex in self.of.items():
-            params = node.target.params if node.target else []
-            for param, passed in zip(params, flow.arguments_of(node) or (), strict=False):
+            for param, passed in flow.passed_by(node):
                 arguments[self.of[param]].append(self.of.get(passed) or vertex)
         return arguments
 
