@@ -32,16 +32,19 @@ def fed(
     main: Function, variables: Sequence[Any], inputs: Mapping[str, Any], params: Mapping[str, Any]
 ) -> dict[Any, Any]:
     """The value of each parameter by its key, from arrays by printed name or by ``name_hint``."""
-    given = by_printed_name({**params, **inputs}, main, variables)
-    detached = params.get(str(main).lstrip("@"))  # As detach_params gives the last ones.
-    weights = detached if isinstance(detached, list | tuple) else []
-    if (count := len(variables) - len(weights)) < 0:
-        raise RelayIdxError(f"{main} has fewer parameters than the {len(weights)} in `params`")
-    names = [str(each.name) for each in main.params[:count]]
-    if missing := [name for name in names if name not in given]:
+    given = by_printed_name({**params, **inputs}, main, variables) | detached(params, main)
+    if missing := [each.name for each in main.params if each.name not in given]:
         raise RelayIdxError(f"no value was given for the inputs {comma_list(missing, 200)}")
-    pairs = zip(main.params, [*map(given.get, names), *weights], strict=True)
-    return {param.key: conformed(value, param.type, param) for param, value in pairs}
+    return {each.key: conformed(given[str(each.name)], each.type, each) for each in main.params}
+
+
+def detached(params: Mapping[str, Any], main: Function) -> dict[str, Any]:
+    """The last parameters by their printed names, if ``params`` is what detach_params gives."""
+    if not isinstance(weights := params.get(str(main).lstrip("@")), list | tuple):
+        return {}
+    if (count := len(main.params) - len(weights)) < 0:
+        raise RelayIdxError(f"{main} has fewer parameters than the {len(weights)} in `params`")
+    return {str(each.name): e for each, e in zip(main.params[count:], weights, strict=True)}
 
 
 def by_printed_name(

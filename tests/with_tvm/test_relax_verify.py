@@ -458,3 +458,10 @@ def test_an_importer_that_raises_has_its_node(tmp_path, monkeypatch):
     with_sigmoid(monkeypatch, lambda _: 1 / 0)
     found = live.verify(onnx_model(tmp_path))
     assert "failed at the node Sigmoid_0" in found.report()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("result", ["x", "(x, x)", 'R.const(2.0, "float32")'])
+def test_a_model_that_computes_nothing_needs_no_kernel(result):
+    found = live.verify(text(f"return {result}"))
+    assert (found.status, found.covered[-1]) == ("ok", "the kernels: the model needs none")

@@ -171,6 +171,13 @@ def test_the_passes_are_judged_even_if_the_build_does_not_load():
     assert [line.partition(":")[0] for line in record.covered] == ["the passes"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("result", ["%x", "2f", "add(1f, 2f)"])
+def test_a_model_that_computes_nothing_when_it_runs_needs_no_kernel(result):
+    found = verify.verify(relayidx.parse(main(result, X)))
+    assert (found.status, found.covered[-1]) == ("ok", "the kernels: the model needs none")
+
+
 def test_a_crash_after_the_build_is_one_at_run_time():
     found, _ = tried(lambda _: SimpleNamespace(get_graph_json=lambda: {}["gone"]))
     assert found.headline == "TVM crashed while the model ran: KeyError: 'gone'"
@@ -305,15 +312,15 @@ def test_a_script_that_hangs_shows_a_hang():
 def test_a_fault_of_another_pass_is_not_the_same_one():
     fault = reproduced(Finding("pass", "", "FuseOps"))
     fault.finding = Finding("pass", "", "FoldConstant")
-    assert not fault._shows_it(reproduction.Candidate(MODEL, {"%x": ONES}))
+    assert not fault._found_in(reproduction.Candidate(MODEL, {"%x": ONES}))
     assert verify.concluded(Record(), fault.finding).title == "FoldConstant"
 
 
 def test_a_fault_at_another_node_is_not_the_same_one():
     fault = reproduced(Finding("kernel", "", nodes=[MODEL[1]]))
     candidate = reproduction.Candidate(MODEL, {"%x": ONES})
-    assert fault._shows_it(candidate)
-    assert not reproduced(fault.finding, lambda model: model.find(op="exp"))._shows_it(candidate)
+    assert fault._found_in(candidate)
+    assert not reproduced(fault.finding, lambda model: model.find(op="exp"))._found_in(candidate)
 
 
 @pytest.mark.parametrize("disguise", [False, True])

@@ -12,22 +12,16 @@ import tvm
 
 from relayidx import RelayIdxError, load_all
 from relayidx.files import write_atomically
+from relayidx.graph.module import hides_makers
 from relayidx.interpret.values import leaves
-from relayidx.live.objects import (
-    TvmError,
-    device_of,
-    is_relax,
-    needs_the_vm,
-    relax,
-    relay,
-)
+from relayidx.live.objects import TvmError, device_of, is_relax, needs_the_vm, relax, relay
 from relayidx.live.record import record
 from relayidx.live.relax_vm import arguments_for, to_arrays
 from relayidx.live.run import arrays_of
 from relayidx.live.text import fused_text
 from relayidx.live.verify.findings import Inputs
 from relayidx.live.verify.isolation import cause_of
-from relayidx.live.verify.kernels import Watcher, last_with_kernels
+from relayidx.live.verify.kernels import Watcher
 from relayidx.live.verify.script import Script
 from relayidx.ops.arrays import mapped
 from relayidx.runs.storage.files import as_npz
@@ -125,16 +119,18 @@ def _run_relax(
     built: Any, main: Any, draws: list[Inputs], recipe: Recipe, folder: Path
 ) -> str | None:
     """Save the outputs for each draw, and what the kernels wrote on the way."""
-    dump = last_with_kernels(dumps := load_all(folder / LOG))
+    dumps = load_all(folder / LOG)
+    # In this one, a binding is still the result of its kernel.
+    dump = next(each for each in reversed(dumps) if not hides_makers(each))
     if lacking := [each for each in dumps[0].main.params if each.name not in draws[0]]:
         return f"no value can be made up for {lacking[0]}; give it among the inputs"
+    if new := [each.name for each in dump.main.params if each.name not in draws[0]]:
+        return f"the build takes an input that the model lacks: {new[0]}"
     try:
         machine = relax.VirtualMachine(built, device := _device_for(recipe.target))
     except (ValueError, RuntimeError) as error:
         return f"the build does not load on this machine: {cause_of(error)}"
     for position, inputs in enumerate(draws):
-        if new := [each.name for each in dump.main.params if each.name not in inputs]:
-            return f"the build takes an input that the model lacks: {new[0]}"
         machine.set_instrument(watcher := Watcher(dump))
         given = dict(zip(inputs, arguments_for(main, [*inputs.values()], device), strict=True))
         result = machine["main"](*(given[str(each.name)] for each in dump.main.params))

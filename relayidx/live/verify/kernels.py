@@ -9,15 +9,9 @@ from typing import Any
 
 from relayidx import Module, Node
 from relayidx.graph import flow
-from relayidx.graph.module import hides_makers
 from relayidx.graph.ports import tensors_in
 from relayidx.passes.relax import succession
 from relayidx.passes.sites import Site, Unrolled, kernel_of
-
-
-def last_with_kernels(dumps: Sequence[Module]) -> Module:
-    """The last dump in which a binding is still the result of its kernel."""
-    return next(each for each in reversed(dumps) if not hides_makers(each))
 
 
 def kernel_calls(dump: Module) -> list[Node]:

@@ -68,10 +68,8 @@ class RelayReproduction:
         if self.notes:
             return []
         lines = (node for node in small.module.walk() if node.parent is small.module.main)
-        working = [
-            n for n in lines if flow.has_line(n) and n.kind not in ("tuple", "getitem", "let")
-        ]
-        return _own_nodes(self.model, working)
+        working = (node for node in lines if node.kind not in ("tuple", "getitem", "let"))
+        return _own_nodes(self.model, [*filter(flow.has_line, working)])
 
     def real(self) -> Exhibit:
         return self._exhibit(self._reduced)
@@ -105,16 +103,13 @@ class RelayReproduction:
                 return original.after(only(original.typed, self.finding.stretch))
             if not self.finding.is_hang:
                 nodes = self.finding.nodes
-                *_, smallest = Reduction(self.model, original.inputs, self._shows_it, nodes)
+                *_, smallest = Reduction(self.model, original.inputs, self._found_in, nodes)
                 return smallest
             why = "each try would take as long as the timeout"
         except RelayIdxError as error:
             why = str(error)
         self.notes.append(f"the model was not reduced: {why}")
         return original.after(whole(original.typed))
-
-    def _shows_it(self, candidate: Candidate) -> bool:
-        return self._found_in(candidate) is not None
 
     def _found_in(self, candidate: Candidate) -> Finding | None:
         """The candidate's fault, if it is the same one."""

@@ -27,7 +27,7 @@ from relayidx.live.objects import (
     tensor_of,
     with_functions,
 )
-from relayidx.live.relax_vm import by_printed_name, main_name, type_of
+from relayidx.live.relax_vm import by_printed_name, detached, main_name, type_of
 from relayidx.live.text import exact_text
 from relayidx.live.verify.findings import Inputs, Record
 from relayidx.live.verify.isolation import Crash, Isolation
@@ -140,8 +140,7 @@ def _relax_subject(
     shown = typed(model if is_text else parse(exact_text(model, show_meta_data=False)))
     require_makers(shown)
     made, ports = script_of(model).live if is_text else partial(as_module, model), shown.main.params
-    if isinstance(detached := params.get("main"), list | tuple):  # As detach_params gives them.
-        params = {str(p.name): e for p, e in zip(ports[::-1], detached[::-1], strict=False)}
+    params = detached(params, shown.main) or params
     if not is_text:
         variables = made()[main_name(made())].params
         inputs, params = (by_printed_name(e, shown.main, variables) for e in (inputs, params))
