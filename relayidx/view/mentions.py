@@ -121,7 +121,7 @@ class Lines:
     def _own_text(self, listing: RelaxListing) -> str:
         """The text of Relax as it was read, with stand-ins where its reader met names."""
         text, pieces, end = listing.source.text, [], 0
-        names = {expr: expr.text for expr in listing.exprs if isinstance(expr, ir.Leaf)}
+        names: dict[ir.Expr, str] = {e: e.text for e in listing.exprs if isinstance(e, ir.Leaf)}
         names.update((expr, each.name) for expr, each in listing.bindings.items() if each.name)
         places = {expr.pos: expr for expr in names if not expr.scopes} | listing.reads
         for at, expr in sorted(places.items()):
