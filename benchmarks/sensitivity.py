@@ -9,6 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -162,7 +163,7 @@ class Case:
 if __name__ == "__main__":
     print("| Device | Recorded | Gain | Lost bias | One element | `leeway` |")
     print("| --- | --- | --- | --- | --- | --- |")
-    devices = ("float32", None), ("float16", None), ("float16", "float32"), ("bfloat16", None)
-    for dtype, accumulator in (*devices, ("int8", None)):
+    narrow = product(("float16", "bfloat16"), (None, "float32"))
+    for dtype, accumulator in (("float32", None), *narrow, ("int8", None)):
         for is_sparse in (False, True):
             print(Case(dtype, is_sparse, accumulator).row(), flush=True)
