@@ -28,8 +28,14 @@ from relayidx.words import counted
 _FIELDS_SHOWN = 4  # A tuple's other fields have their types on the lines that take them.
 _FOLDED = ("Primitive=", "Compiler=", "Composite=")
 _BLANK = "\n"  # A remark that stands for an empty line.
-_NAME = re.compile(r"@[^\s(\[,;)]+|\w+")
-_PRELUDE = "tensor_float32_t"  # One of its data types, which nobody else would call so.
+_NAME = re.compile(r"(?<![%@\w])\w+")
+_PRELUDE = {
+    "type List[A] { Cons(A, List[A]), Nil, }",
+    "type Option[A] { Some(A), None, }",
+    "type Tree[A] { Rose(A, List[Tree[A]]), }",
+    "type Storage { }",
+}
+_PRELUDE_RANKS = range(1, 7)  # Beside a scalar, its type for each dtype holds tensors of these.
 
 
 class PrettyWriter(RelaySyntax[Entry]):
@@ -59,7 +65,7 @@ class PrettyWriter(RelaySyntax[Entry]):
 
     def module(self) -> list[Entry]:
         """The entries of the whole program, and one that counts the definitions left out."""
-        program, shown = self._listing.program, self.shown_definitions()
+        program, shown = self._listing.program, self._shown_definitions()
         self._start(self._listing.header_pos)
         for definition in shown:
             start = len(self.lines)
@@ -68,28 +74,32 @@ class PrettyWriter(RelaySyntax[Entry]):
         if omitted := len(program.definitions) - len(shown):
             note = f"// ... and {counted(omitted, 'other definition')}"
             if self._kept is None:
-                note = f"// Not shown: {counted(omitted, 'unused definition')}."
+                note = f"// Not shown: {counted(omitted, 'unused type')} of TVM's Prelude."
             self.lines.append(Entry(0, note, is_set_apart=True))
         return self.lines
 
-    def shown_definitions(self) -> list[ir.Definition]:
-        """The kept ones; or all but unused data types and, beside the Prelude, unused functions."""
-        definitions = self._listing.program.definitions
+    def _shown_definitions(self) -> list[ir.Definition]:
+        """The kept ones; or all but the Prelude's data types that nothing uses or comments on."""
+        program = self._listing.program
+        definitions = program.definitions
         if self._kept is not None:
             return [each for each in definitions if each.value in self._kept]
-        named = {name: each for each in definitions for name in (each.name, *each.constructors)}
-        if "@main" not in named or not any(each.is_data_type for each in definitions):
-            return [*definitions]
+        types = [each for each in definitions if _is_of_the_prelude(each)]
+        if not (types and program.functions):
+            return definitions
+        named = {name: each for each in types for name in (each.name, *each.constructors)}
 
         def mentioned(definition: ir.Definition) -> list[ir.Definition]:
             writer = PrettyWriter(self._graph)
             writer._definition(definition)
             # An attribute's `None` is not the constructor of that name.
-            code = " ".join(part for e in writer.lines for part in (e.head, *e.operands, e.tail))
-            return [named[name] for name in set(_NAME.findall(code)) if name in named]
+            parts = (part for e in writer.lines for part in (e.head, *e.operands, e.tail))
+            return [named[name] for name in set(_NAME.findall(" ".join(parts))) if name in named]
 
-        functions = [each for each in definitions if not each.is_data_type]
-        used = set(postorder([named["@main"]] if _PRELUDE in named else functions, mentioned))
+        starts = [self._listing.header_pos, *(each.pos for each in definitions)]
+        commented = placed(program.remarks, {at: at for at in starts}, -1)
+        own = [each for each in definitions if each not in types or each.pos in commented]
+        used = set(postorder(own, mentioned))
         return [each for each in definitions if each in used]
 
     def alone(self, expr: ir.Expr) -> Entry:
@@ -239,6 +249,17 @@ class PrettyWriter(RelaySyntax[Entry]):
         type_ = self._listing.type_of(expr)
         text = short_text(type_) if type_ else ""
         return f" /* {text} */{remark}" if from_short_text(text) else remark
+
+
+def _is_of_the_prelude(definition: ir.Definition) -> bool:
+    """Whether it is a data type exactly as TVM's Prelude defines it."""
+    if not definition.is_data_type:
+        return False
+    text = " ".join(str(definition.value).split())
+    dtype = definition.name.removeprefix("tensor_").removesuffix("_t")
+    held = [dtype, *(f"Tensor[({', '.join('?' * rank)}), {dtype}]" for rank in _PRELUDE_RANKS)]
+    cases = " ".join(f"tensor{rank}_{dtype}({type_})," for rank, type_ in enumerate(held))
+    return text in _PRELUDE or text == f"type tensor_{dtype}_t {{ tensor_nil_{dtype}, {cases} }}"
 
 
 def _unlike_defaults(op: str | None, attrs: str) -> tuple[str, ...]:

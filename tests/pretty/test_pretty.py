@@ -120,34 +120,37 @@ def test_a_match_without_cases_is_quoted_on_one_line():
     assert "match (%t) { ... }" in relayidx.show(module["result"], width=80)
 
 
-PRELUDE = """type Option[A] {
-  Some(A),
-  None,
-}
-type tensor_float32_t {
-  tensor_nil_float32,
-}
-def @first[A](%o: Option[A]) { match (%o) { Some(%a) => %a } }
-def @same(%v) { %v }
-"""
+IMPORTED = (DATA / "profiles/int8/model.relay").read_text()
+PRELUDE = IMPORTED[: IMPORTED.index("def @")]  # The 12 types that PyTorch's importer leaves.
+PLAIN = main("abs(%x)")
 
 
 @pytest.mark.parametrize(
-    ("prelude", "body", "shown"),
+    ("text", "shown", "hidden"),
     [
-        (PRELUDE, "nn.dense(%x, %x, units=None)", ["@main"]),
-        (PRELUDE, "@same(%x)", ["@same", "@main"]),
-        (PRELUDE, "@first(%x)", ["Option", "@first", "@main"]),
-        (PRELUDE, "(%x, None)", ["Option", "@main"]),
-        (PRELUDE.replace("tensor_", "my_"), "abs(%x)", ["Option", "@first", "@same", "@main"]),
+        (PRELUDE + main("nn.dense(%x, %x, units=None)"), "@main", 12),
+        (PRELUDE + "type Storage {\n  \n}\n" + PLAIN, "@main", 13),
+        (PRELUDE + main("(%x, None)"), "Option @main", 11),
+        (PRELUDE + main("abs(%List)", "%List"), "@main", 12),
+        (PRELUDE + main("match (%x) { Rose(%a, _) => %a }"), "List Tree @main", 10),
+        (PRELUDE + main("%t", "%t: tensor_int8_t[]"), "tensor_int8_t @main", 11),
+        (PRELUDE + "def @sum(%v) { Some(%v) }\n" + PLAIN, "Option @sum @main", 11),
+        (PRELUDE + "def @decode(%v) { %v }\n", "@decode", 12),
+        (PRELUDE + "type Mine { Many(List[int8]) }\n" + PLAIN, "List Mine @main", 11),
+        (PRELUDE.replace("  None,", "  None, Both(A, A),") + PLAIN, "Option @main", 11),
+        (PRELUDE.replace("0_int8(int8)", "0_int8(bool)") + PLAIN, "tensor_int8_t @main", 11),
+        (PRELUDE.replace("type Option", "// Mine\ntype Option") + PLAIN, "Option @main", 11),
+        ("// Ours\n" + PRELUDE + "// Mine\n" + PLAIN, "@main", 12),
     ],
+    ids=range(13),
 )
-def test_what_is_unused_is_counted_and_not_shown(prelude, body, shown):
-    text = relayidx.parse(prelude + main(body)).pretty()
-    assert re.findall(r"(?m)^(?:type|def) (@?\w+)", text) == shown
-    assert text.splitlines()[-1].startswith(f"// Not shown: {5 - len(shown)} unused definition")
-    assert relayidx.parse(text, strict=True).pretty() == text
+def test_only_unused_types_of_the_prelude_are_left_out(text, shown, hidden):
+    pretty = relayidx.parse(text).pretty()
+    assert re.findall(r"(?m)^(?:type|def) (@?\w+)", pretty) == shown.split()
+    assert pretty.endswith(f"\n// Not shown: {hidden} unused types of TVM's Prelude.\n")
+    assert pretty.count("Mine") == text.count("Mine")
+    assert relayidx.parse(pretty, strict=True).pretty() == pretty
 
 
-def test_an_unused_function_can_be_asked_for():
-    assert "def @same" in relayidx.parse(PRELUDE + main("abs(%x)")).pretty(function="same")
+def test_a_text_that_ends_before_its_functions_keeps_its_types():
+    assert relayidx.parse(PRELUDE).pretty().count("\ntype ") == 12
