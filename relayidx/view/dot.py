@@ -45,7 +45,7 @@ def as_dot(picture: Picture, drawings: dict[Frame, Diagram], effort: str = _THOR
     lines = [_PREAMBLE, f"  graph [{effort}]"]
     for frame, drawing in drawings.items():
         if frame and len(drawings) > 1:
-            title = _cell(f"{picture.name_of(frame)}  {operator_of(frame, picture.name_of)}")
+            title = _cell(f"{picture.name_of(frame)}  {_operator(picture, frame)}")
             lines.append(f"  subgraph cluster_{picture.ids[frame]} {{ label=<{title}>")
             lines.append('  style="rounded,filled" color="#c9d1da" fillcolor="#f3f5f8"')
             lines += [*_lines(picture, frame, drawing), "  }"]
@@ -83,21 +83,28 @@ def _box(picture: Picture, node: Node) -> str:
     links = picture.folded_into(node) if node.name is None else []
     names = (picture.name_of(link.node) for link in links)
     folded = re.sub(r'meta\[relay.Constant]|metadata\["[\w.]+"]', "const", ", ".join(names))
-    passed = ", ".join(picture.name_of(link.node) for link in picture.arguments[node])
+    passed = ", ".join(dict.fromkeys(picture.name_of(e.node) for e in picture.arguments[node]))
+    remarks = map(picture.text_of, picture.overlay.remarks.get(node, [])[:3])
     operators = ", ".join(operators_in(node, picture.name_of))
     details = [
         *textwrap.wrap(operators, _WIDTH, max_lines=3, placeholder=" ..."),
         f"from {passed}" if passed and node.name is not None else "",
         shape_of(node),
         folded,
-        *(_brief(picture.text_of(each)) for each in picture.overlay.remarks.get(node, [])[:3]),
+        *(line for remark in remarks for line in _brief(remark)),
     ]
     small = "".join(f'<br/><font point-size="10">{_cell(text)}</font>' for text in details if text)
-    title = f"<b>{_cell(picture.name_of(node))}</b>  {_cell(operator_of(node, picture.name_of))}"
+    title = f"<b>{_cell(picture.name_of(node))}</b>  {_cell(_operator(picture, node))}"
     style = ' style="rounded,filled,dashed"' if mark is Mark.UNRECORDED else ""
     style += " peripheries=2" if picture.body_of(node) else ""
     label = f"{mark.sign + ' ' if mark else ''}{title}{small}"
     return f'id="{picture.ids[node]}" class="{css}" fillcolor="{fill}"{style} label=<{label}>'
+
+
+def _operator(picture: Picture, node: Node) -> str:
+    """What a box says after its name, unless the name says it already."""
+    operator = operator_of(node, picture.name_of)
+    return "" if operator == str(node) else operator
 
 
 def _trunk(drawing: Diagram) -> dict[Node, Node | None]:
@@ -116,10 +123,17 @@ def _trunk(drawing: Diagram) -> dict[Node, Node | None]:
     return trunk
 
 
-def _brief(remark: str) -> str:
-    """A remark that fits a box. It is cut between words, as half a number reads as another."""
+def _brief(remark: str) -> list[str]:
+    """A remark in lines that fit a box. A long change has what it leads to on a second line.
+
+    A line is cut between words, as half a number reads as another.
+    """
     remark = " ".join(with_both_ends(word, _LONGEST_WORD) for word in remark.split())
-    return textwrap.shorten(remark, _MOST_WIDTH, placeholder=" ...", break_long_words=False)
+    lines = re.split(" (?=-> )", remark, maxsplit=1) if len(remark) > _MOST_WIDTH else [remark]
+    return [
+        textwrap.shorten(line, _MOST_WIDTH, placeholder=" ...", break_long_words=False)
+        for line in lines
+    ]
 
 
 def _cell(text: str) -> str:

@@ -204,6 +204,39 @@ def test_a_diff_marks_each_number_of_the_other_file(drawn):
     assert page.said(page.named["%2"]["now"]) == "[%2] = tanh([new:%2], axis=1);"
 
 
+def test_a_diff_shows_the_new_name_of_a_function_or_an_input(drawn):
+    page = drawn(RELAX, diff=relayidx.parse(RELAX.replace(" f(", " g(").replace(".f(", ".g(")))
+    assert page.said(page.named["lv10"]["now"]) == "[lv10]: f32[4] = [new:cls.g]([lv1])"
+    assert page.named["@f"]["id"] in [each["id"] for each in links_in(page.named["lv10"]["now"])]
+    page = drawn(OLD, diff=relayidx.parse(OLD.replace("%x", "%image")))
+    assert page.said(page.named["%x"]["now"]) == "[new:%image]: Tensor[(4), float32]"
+
+
+def test_a_line_of_the_other_file_has_this_files_name_for_what_both_have(drawn):
+    page = drawn(RELAX, diff=relayidx.parse(re.sub(r"\blv1\b", "other", LATER)))
+    assert untagged(page.forms[0]).endswith("new:lv2: f32[4] = R.abs(lv1)")
+    page = drawn(RELAX, diff=relayidx.parse(RELAX.replace("cls.f(lv1)", "cls.f(of)")))
+    assert page.said(page.named["lv10"]["now"]) == "[lv10]: f32[4] = [cls.f]([of])"
+
+
+def test_every_function_beside_the_prelude_has_its_lines(drawn):
+    imported = (DATA / "profiles/int8/model.relay").read_text()
+    page = drawn(imported[: imported.index("def @")] + "def @decode(%v) { exp(%v) }\n" + OLD)
+    assert "def @decode" in untagged(page.forms[0])
+    assert "type List" not in untagged(page.forms[0])
+
+
+def test_a_box_says_nothing_twice_and_keeps_the_end_of_a_change():
+    text = main("%0 = fn (%p) { exp(%p) }; %1 = %0(%x); %2 = %0(%x); add(%1, %2)", X)
+    overlay = Overlay(module := relayidx.parse("def @f(%y) { exp(%y) }\n" + text))
+    overlay.remarks[module[1]].append([f"operator @{'a' * 25} -> @{'b' * 25}"])
+    overlay.remarks[module[2]].append(["axis 0 -> 1"])
+    picture = Picture(overlay)
+    dot = as_dot(picture, picture.drawings())
+    for line in (">from %x<", "<b>@f</b>  <", f">-&gt; @{'b' * 25}<", ">axis 0 -&gt; 1<"):
+        assert line in dot
+
+
 def saved(module, keys, wrong):
     """A run of some nodes, in which those that are ``wrong`` are doubled."""
     values = relayidx.evaluate(module, {"x": np.arange(1, 5, dtype="float32")})
