@@ -232,7 +232,11 @@ class _Counter:
             macs = None if call.shape is None else product([macs, *call.shape])
         if isinstance(macs, int):
             return macs
-        why = "without a type" if call.shape is None else "with open dims"
+        why = "with open dims"
+        if call.shape is None:
+            why = "without a type"
+        elif None in types:
+            why = "without the type of an operand"
         self._doubts[f"{why}, cannot count the multiply-accumulates of"].append(call)
         return None
 

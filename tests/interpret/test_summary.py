@@ -24,6 +24,7 @@ def test_a_function_counts_for_each_call_and_its_weight_once():
     [
         (main("acme.conv(%x, %w)", TENSORS), "do not know the work of acme.conv"),
         (main("nn.dense(%x, %w)", TENSORS.replace("(2,", "(?,")), "with open dims"),
+        (main("nn.dense(%x, meta[relay.Constant][0]) /* ty=Tensor[(2, 8), int8] */"), "an operand"),
         (main("@elsewhere(%x)"), "could not see what runs in result"),
         (main("abs(meta[relay.Constant][0])"), "do not know the size of"),
         (printed("language/while_loop"), "one turn of the loop"),
