@@ -16,7 +16,7 @@ HAS_RELAY = find_spec("tvm.relay") is not None
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # Inside torch.export.
 def test_a_model_becomes_a_text(tmp_path, monkeypatch, capsys):
-    _, of_relay, of_relax = read(ROOT / "docs/importing.md").split("\n## ")
+    _, of_relay, of_relax, _ = read(ROOT / "docs/importing.md").split("\n## ")
     section = tmp_path / "section.md"
     section.write_text(of_relay if HAS_RELAY else of_relax)
     (tmp_path / "samples").symlink_to(ROOT / "samples")
