@@ -248,6 +248,9 @@ class _Export:
         name = self._tensor_names.fresh(self._names.get(node) or node.name or str(node))
         if isinstance(array, np.ndarray):
             return self.builder.initializer(array, name)
+        if node.kind == "constant" and not isinstance(node.type, TensorType):
+            why = "the text has no array or type for this weight; save it with live.exact_text"
+            return self._refused(node, why)
         if not isinstance(node.type, TensorType) or not _is_plain(node.type):
             return self._refused(node, "an input must have the type of a tensor")
         self.inputs.append(value := _placeholder(node, node.type, name))

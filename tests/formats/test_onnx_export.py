@@ -149,6 +149,7 @@ def test_one_error_lists_every_obstacle():
         (main("nn.softmax(%x, ...)", X), "result: the text is cut short"),
         ("abs(%x)", "%x: an input must have the type of a tensor"),
         (main("abs(%x)", tensor("x", (2,), "int3")), "%x: an input must have the type of a tensor"),
+        (main("add(%x, meta[relay.Constant][0])", X), r"\[0\]: the text has no array or type"),
         (main("(%x, fn (%y: int8) { %y })", X), "an output must be a tensor"),
         (main("%0 = fn (%f) { %f(%x) }; %1 = %0(%x); %0(%1)", X), "no converter for this call"),
         (main("%0 = abs(%x); nn.softmax(%0, axis=1, ...)", X), "attributes of nn.softmax"),
