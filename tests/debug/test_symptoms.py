@@ -191,3 +191,7 @@ def test_the_lines_under_a_fault():
 def test_the_call_that_does_most_of_the_work_is_suspected_first(calls, first):
     module = relayidx.parse("%0 = {}; %1 = {}; %2 = {}; (%2,)".format(*calls))
     assert workers_first(module[key] for key in (0, 1, 2, "result"))[0] == first
+
+
+def test_a_wrong_element_never_reads_as_the_right_one():
+    assert str(Element((0,), 0.1408661, 0.1408662)) == "[0] is 0.1408662, not 0.1408661"
