@@ -190,6 +190,36 @@ def test_a_name_of_relax_is_no_keyword_no_comment_and_not_its_namesake(drawn):
         )
 
 
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (
+            main(
+                "let %s = 2f; %0 = add(%s, meta[relay.Constant][0] /* ty=float32 */); (%0, 1f)", ""
+            ),
+            "%0 meta[relay.Constant][0] %0",
+        ),
+        ('lv = R.add(x, metadata["c"][0])\ngv = R.exp(lv)', 'lv x metadata["c"][0] gv lv'),
+    ],
+)
+def test_a_weight_is_a_name_but_a_scalar_and_a_comment_are_not(drawn, text, names):
+    page = drawn(text)
+    for form in page.forms:
+        assert " ".join(word for _, word in page.mentions(form)) == names
+
+
+def test_a_long_declaration_breaks_where_it_does_without_stand_ins(drawn):
+    wide = ", ".join(["Tensor[(1, 3, 224, 224), float32]"] * 4)
+    hold_to_the_law(drawn(main("let %u = %t; %u.0", f"%t: ({wide})")))
+
+
+def test_a_call_of_relax_without_a_name_goes_by_its_place_in_a_diff(drawn):
+    old = f"@R.function\ndef main(x: {T}):\n  return R.sin(R.cos(x))"
+    new = f"@R.function\ndef main(x: {T}):\n  lv = R.cos(x)\n  return R.tanh(lv)"
+    page = drawn(old, diff=relayidx.parse(new))
+    assert "[operand 0 of result]" in page.said(page.named["result"]["now"])
+
+
 def test_a_letter_of_the_users_is_not_taken_for_a_stand_in(drawn):
     for letter in ("\U00020000", r"\U00020000"):
         page = drawn(RELAX.replace("axis=0", f'axis=0, note="{letter}"'))
