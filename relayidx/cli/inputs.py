@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -108,13 +109,20 @@ def load_runs(
     options: Namespace, module: Module, paths: list[str], fused: Module | None = None
 ) -> list[relayidx.Run]:
     """The runs at these paths, by the options in ``RUNS``, and ``--other`` if there are two."""
-    sources, fused = [*map(as_path, paths)], fused or load_optional(options, options.fused)
-    flags = {"names_from": options.names_from, "params": arrays(options.params)}
-    flags |= device_flags(options)
-    if len(paths) == 1 and not getattr(options, "profile", None):  # --fused is for nothing else.
-        return [relayidx.debug.load_run(module, sources[0], fused, **flags)]
-    other = load_optional(options, options.other) if paths[1:] else None
-    return relayidx.debug.load_runs(module, sources, fused, other=other, **flags)
+    fused, other = fused or load_optional(options, options.fused), None
+    if paths[1:] and options.other:
+        is_fused = fused and os.path.realpath(options.other) == os.path.realpath(options.fused)
+        other = fused if is_fused else load_other(options, options.other)
+    return relayidx.debug.load_runs(
+        module,
+        [*map(as_path, paths)],
+        fused,
+        options.names_from,
+        other=other,
+        has_profile=bool(getattr(options, "profile", None)),
+        params=arrays(options.params),
+        **device_flags(options),
+    )
 
 
 def device_flags(options: Namespace) -> dict[str, Any]:

@@ -72,7 +72,7 @@ def load_run(
     _require_a_folder([stored], Convention(layout, align, keys, model_layout))
     convention = npu.convention(layout, align, keys, model_layout)
     built = module_or_file(fused) if fused else None
-    return _run(module, built, stored, convention, params or {}, npu)
+    return _run_of_named(module, built, stored, convention, params or {}, npu)
 
 
 def load_runs(
@@ -82,6 +82,7 @@ def load_runs(
     names_from: PathLike | None = None,
     *,
     other: Module | None = None,
+    has_profile: bool = False,
     params: Mapping[str, Any] | None = None,
     layout: str | None = None,
     align: int | None = None,
@@ -91,12 +92,14 @@ def load_runs(
 ) -> list[Run]:
     """Read one run, or two that are to be compared, and work out which text each belongs to.
 
-    Each run is read with the text that it fits, ``module`` or ``fused``. It is an error if one
-    fits both and they read it differently. The flags of folders apply only to folders.
+    ``fused`` is the text of the first run, unless it could be meant for the second or for a
+    profile. Then each run is read with the text that it fits, and it is an error if one fits both
+    and they read it differently. The flags of folders apply only to folders.
 
     Args:
         paths: The runs, each as ``load_run`` takes it.
-        other: The text of the second run, if that is another program.
+        other: The text of the second run. It may be ``module``, or the Module in ``fused``.
+        has_profile: Whether ``fused`` is also for a profile, and so may be the text of no run.
         module, fused, names_from, params, layout, align, keys, model_layout: As for ``load_run``.
         device: The same. Of two runs, the second is the device's.
 
@@ -115,14 +118,23 @@ def load_runs(
     npu, built = as_device(device), module_or_file(fused) if fused else None
     flags = npu.convention(layout, align, keys, model_layout)
     has_folder, runs = any(each.form == "folder" for each in stored), []
+    is_first_named = not has_profile and (other is not None or len(stored) == 1)
     for position, each in enumerate(stored):
         is_meant = each.form == "folder" or (not has_folder and position == len(stored) - 1)
-        convention = flags if is_meant else Convention()
         maker = npu if each is stored[-1] else UNDESCRIBED
+        how = each, flags if is_meant else Convention(), params or {}, maker
         if position and other:
-            runs.append(_run(other, None, each, convention, params or {}, maker))
+            runs.append(_run(module, built, *how) if other is built else _run(other, None, *how))
+        elif not built or each.onnx:
+            runs.append(_run(module, None, *how))
+        elif is_first_named or each.form == "dump":
+            runs.append(_run_of_named(module, built, *how))
+        elif (run := _run_of_either(module, built, *how)) is not None:
+            runs.append(run)
         else:
-            runs.append(_run_of_either(module, built, each, convention, params or {}, maker))
+            both = f"{each.name} fits both {module.name} and {built.name}"
+            remedy = _how_to_name_texts(len(stored), has_profile)
+            raise RelayIdxError(f"{both}, which read it differently; {remedy}")
     return runs
 
 
@@ -254,7 +266,7 @@ def _transferred(reading: Reading, ties: Ties) -> Reading:
     return Reading(tensors, [*reading.untied, *lost], [*notes, *ties.notes])
 
 
-def _run_of_either(
+def _run_of_named(
     module: Module,
     built: Module | None,
     stored: Stored,
@@ -262,24 +274,47 @@ def _run_of_either(
     params: Mapping[str, Any],
     device: Device,
 ) -> Run:
-    """The run, read with whichever of two texts it fits. If it fits both, they must agree."""
+    """The run, read with the text that the user named. A refusal says if ``module`` would fit."""
+    try:
+        return _run(module, built, stored, convention, params, device)
+    except RelayIdxError as error:
+        if built and stored.form != "dump" and _fitting_keys(module, stored, convention):
+            remedy = f"It does fit {module.name}; if it is a run of that, leave out --fused"
+            raise RelayIdxError(f"{error}. {remedy}") from error
+        raise
+
+
+def _run_of_either(
+    module: Module,
+    built: Module,
+    stored: Stored,
+    convention: Convention,
+    params: Mapping[str, Any],
+    device: Device,
+) -> Run | None:
+    """The run, read with whichever of two texts it fits; None if it fits both and they disagree.
+
+    A name that only one text has does not tell whose the indices are. For example, a run of the
+    built text may be saved together with weights that only the original has as parameters.
+    """
     read = partial(_run, module, stored=stored, convention=convention, params=params, device=device)
-    if not built or stored.onnx:
-        return read(None)
-    if stored.form == "dump":
-        return read(built)
     own, theirs = (_fitting_keys(text, stored, convention) for text in (module, built))
-    if own > theirs:
-        return read(None)
-    if theirs > own or not own:
-        return read(built)
-    run = read(None)
-    if not all(map(_are_alike, run.tensors, read(built).tensors)):
-        raise RelayIdxError(
-            f"{stored.name} fits both {module.name} and {built.name}, which read it differently; "
-            "leave out --fused, and give the first run's text as FILE and a second's as --other"
-        )
-    return run
+    if not own or not theirs:
+        return read(None if own else built)
+    runs, shared = (read(None), read(built)), own & theirs
+    a, b = ({t.saved.key: t for t in run.tensors} for run in runs)
+    if not all(_are_alike(a[key], b[key]) for key in shared):
+        return None
+    return runs[1] if len(theirs) > len(own) else runs[0]
+
+
+def _how_to_name_texts(runs: int, has_profile: bool) -> str:
+    """The remedy for a run that could be of either text."""
+    first = "the first run's text as --fused, or no --fused if that is FILE"
+    if runs == 1:
+        return "leave out --profile, and give --fused only if the run is of that text"
+    without = "leave out --profile, and " if has_profile else ""
+    return f"{without}give the second run's text as --other, and {first}"
 
 
 def _fitting_keys(module: Module, stored: Stored, convention: Convention) -> set[str]:

@@ -256,7 +256,11 @@ def test_fused_belongs_only_to_the_run_that_is_of_it(cli, tmp_path):
     cli("run", fused, "--random", 0, "--keep", "%x", 1, "-o", sparse := tmp_path / "sparse.npz")
     assert json.loads(cli("check", model, sparse, "--fused", fused, "--json").out)["checked"] == [0]
     words = "annotate", model, "--run", sparse, "--fused", fused, "--profile", tmp_path / "times"
-    assert "fits both" in cli(*words, status=2).err
+    assert "differently; leave out --profile" in cli(*words, status=2).err
+    # The same text for both runs gives the answer at the model's indices.
+    words = "compare", model, sparse, sparse, "--fused", fused, "--other", fused, "--json"
+    pairs = json.loads(cli(*words).out)["pairs"]
+    assert (0, 0) in [(pair["node"], pair["other"]) for pair in pairs]
 
 
 def test_layers_are_ranked_over_a_folder_of_samples(cli, tmp_path):

@@ -260,15 +260,21 @@ def test_arrays_are_of_the_text_that_they_fit(keys, nodes):
 
 @pytest.mark.parametrize("runs", [(["2"], ["2"]), (["2"], ["3"]), (["3"], ["x", "2"])])
 def test_arrays_that_two_texts_read_differently_are_refused(runs):
-    with pytest.raises(RelayIdxError, match=r"fits both .* read it differently; leave out --fused"):
+    with pytest.raises(RelayIdxError, match=r"fits both .* read it differently; give the second"):
         of_either_text(*runs)
 
 
-def test_a_name_that_only_one_text_has_tells_whose_the_indices_are():
+def test_a_name_that_only_one_text_has_does_not_tell_whose_the_indices_are():
     body = "%0 = abs(%x) /* span=a:0:0 */; %1 = sqrt(%0) /* span=b:0:0 */; %2 = sin(%1); exp(%2)"
-    module = relayidx.parse(main(body, X))
-    (run,) = debug.load_runs(module, [{"a": VALUES, "2": VALUES}], relayidx.parse(FUSED))
-    assert list(run) == [0, 2]
+    module, fused = (
+        relayidx.parse(main(body, f"{X}, {X.replace('%x', '%w')}")),
+        relayidx.parse(FUSED),
+    )
+    for name in "aw":
+        with pytest.raises(RelayIdxError, match="fits both"):
+            debug.load_runs(module, [{name: VALUES, "2": VALUES}] * 2, fused)
+    runs = debug.load_runs(module, [{"x": VALUES, "a": VALUES}] * 2, fused)
+    assert [list(run) for run in runs] == [["%x", 0]] * 2
 
 
 def test_values_that_the_original_lacks_are_counted():
