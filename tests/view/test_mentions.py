@@ -210,7 +210,7 @@ def test_a_weight_is_a_name_but_a_scalar_and_a_comment_are_not(drawn, text, name
 
 def test_a_long_declaration_breaks_where_it_does_without_stand_ins(drawn):
     wide = ", ".join(["Tensor[(1, 3, 224, 224), float32]"] * 4)
-    hold_to_the_law(drawn(main("let %u = %t; %u.0", f"%t: ({wide})")))
+    hold_to_the_law(drawn(main(f"let %u: ({wide}) = %t; %u.0", f"%t: ({wide})")))
 
 
 def test_a_call_of_relax_without_a_name_goes_by_its_place_in_a_diff(drawn):
