@@ -6,6 +6,7 @@ import pytest
 import relayidx
 from relayidx.debug.verdicts.bounds import Bounds
 from relayidx.debug.verdicts.faults import Element, Fault, details, workers_first
+from relayidx.debug.verdicts.metrics import percent
 from relayidx.debug.verdicts.symptoms import Case, Symptom, _named, symptoms_of
 
 RNG = np.random.default_rng(0)
@@ -195,3 +196,7 @@ def test_the_call_that_does_most_of_the_work_is_suspected_first(calls, first):
 
 def test_a_wrong_element_never_reads_as_the_right_one():
     assert str(Element((0,), 0.1408661, 0.1408662)) == "[0] is 0.1408662, not 0.1408661"
+
+
+def test_a_large_error_is_a_plain_percentage():
+    assert [*map(percent, (0.01234, 10.345, 1e9))] == ["1.23%", "1,030%", "1e+11%"]

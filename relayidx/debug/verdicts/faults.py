@@ -37,7 +37,7 @@ class Element(NamedTuple):
     def __str__(self) -> str:
         expected, actual = (f"{n:.6g}" if isinstance(n, float) else n for n in self[1:])
         if expected == actual:  # A tight tolerance may be missed by less than six digits show.
-            expected, actual = self[1:]
+            expected, actual = map(str, self[1:])
         return f"{list(self.position)} is {actual}, not {expected}"
 
 

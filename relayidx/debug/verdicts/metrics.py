@@ -44,7 +44,9 @@ class Divergence:
 
 def percent(error: float | None) -> str:
     """A relative error, for people."""
-    return "NaN or infinity" if error is None or math.isinf(error) else f"{error * 100:.3g}%"
+    if error is None or math.isinf(error):
+        return "NaN or infinity"
+    return f"{float(f'{error * 100:.3g}'):,g}%"  # Three digits, and no exponent up to a million.
 
 
 def size_of(error: Divergence) -> float:
