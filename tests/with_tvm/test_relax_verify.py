@@ -291,6 +291,7 @@ def test_a_text_is_answered_by_its_own_names():
     [
         "R.Tensor((2, 8), dtype=str.lower(PATH))",
         "R.Tensor((2, 8), dtype=R.__name__)",
+        "R.Tensor((2, __builtins__))",
         "R.Tensor([n for n in (2, 8)])",
         "R.Tensor((lambda: (2, 8))())",
         "R.Tensor((2, T.meta_var(8)))",
@@ -310,6 +311,11 @@ def test_a_class_cannot_pass_for_a_namespace():
     main = "@R.function\n    def main(x: R.Tensor((2,), 'float32')):\n        return x"
     with pytest.raises(RelayIdxError, match="is not plain TVMScript"):
         script_of(relayidx.parse(f"@I.ir_module\nclass Module:\n    {kernel}\n    {main}"))
+
+
+def test_a_string_may_have_brackets_if_it_calls_only_tvmscript():
+    mine = text("return x", head='x: R.Tensor(("n", "T.max(n, 2)"), "float32")')
+    assert "T.max(n, 2)" in script_of(mine).text
 
 
 def test_a_printed_index_map_is_accepted():
@@ -336,6 +342,12 @@ def test_a_file_of_python_is_verified_and_not_run(tmp_path, capsys):
 def test_a_text_needs_its_weights():
     with pytest.raises(RelayIdxError, match="show_meta=True"):
         live.verify(relayidx.parse(model().script()))
+
+
+def test_a_weight_that_the_metadata_lacks_is_named():
+    written = model().script(show_meta=True).replace('"][1]', '"][9]')
+    with pytest.raises(RelayIdxError, match=r"has no array for .*\[9\]"):
+        script_of(relayidx.parse(written))
 
 
 def test_a_text_of_the_other_version_gets_no_verdict():
