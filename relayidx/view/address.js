@@ -17,19 +17,26 @@ function go(node, write = "replaceState") {
 
 const visit = (node) => go(node, "pushState");
 
-function nodeAt(typed) {
-  try {
-    return nodeAtAnchor.get(typed.replace(/^%/, "")) ?? nodeAtAnchor.get(decodeURIComponent(typed).replace("%", ""));
-  } catch {
-    return undefined; // It is not an address that we wrote.
-  }
+// Each node under the ways in which its name reaches an address: as we write it, or as a browser passes on what was typed.
+// An address is never decoded, because the `%37` in `new:%37` would become a 7.
+const asTyped = (text) => new URL(`about:blank#${text}`).hash.slice(1);
+const spellings = [
+  ...data.anchors.map(([anchor, id]) => [anchor, nodeWithId.get(id)]),
+  ...data.anchors.map(([, id]) => [nodeWithId.get(id).name, nodeWithId.get(id)]),
+];
+const nodeAtAddress = new Map([encodeURIComponent, asTyped].flatMap((spell) => spellings.map(([text, node]) => [spell(text), node])).reverse());
+const nodeAt = (typed) => nodeAtAnchor.get(typed.replace(/^%/, "")) ?? nodeAtAddress.get(asTyped(typed));
+
+// Each function is shown under the call that the address names, or else under its first.
+function openAsIn(address) {
+  openers.clear();
+  for (const call of address.split("&in=").slice(1).map(nodeAt).filter((each) => each?.opens)) openers.set(call.opens, call);
 }
 
 function followAddress() {
-  const [typed, ...calls] = location.hash.slice(1).split("&in=");
+  const [typed] = location.hash.slice(1).split("&in=");
   const node = nodeAt(typed);
-  openers.clear();
-  for (const call of calls.map(nodeAt).filter((each) => each?.opens)) openers.set(call.opens, call);
+  openAsIn(location.hash);
   choose(node);
   byId("hits").textContent = typed && !node ? `no match for #${typed}` : "";
 }

@@ -39,6 +39,8 @@ function follow(side) {
   go(ways.find((node) => node && !liesIn(node, chosen.frame)));
 }
 
+// The siblings are those of the last step, and so of no use once the user has gone elsewhere.
+const stepAside = (event, by) => step(event.shiftKey ? (siblings.includes(chosen) ? siblings : []) : nodes, by);
 const resultInside = () => linked(chosen?.result ?? [])[0];
 
 // While a search has hits to step through, Enter belongs to it, wherever the user has gone since.
@@ -82,8 +84,8 @@ const keys = {
   "/": () => byId("search").select(),
   ArrowUp: () => follow("args"),
   ArrowDown: () => follow("users"),
-  ArrowLeft: (event) => step(event.shiftKey ? siblings : nodes, -1),
-  ArrowRight: (event) => step(event.shiftKey ? siblings : nodes, 1),
+  ArrowLeft: (event) => stepAside(event, -1),
+  ArrowRight: (event) => stepAside(event, 1),
   Enter: enter,
   Escape: leave,
   n: () => stepFindings(1),

@@ -26,13 +26,15 @@ function namesakesOf(name) {
 
 // A pasted line goes first, then the exact name, its namesakes, the operators, and last the weights.
 function hitsFor(typed) {
-  const name = nameIn(typed);
+  const name = nameIn(typed).replace(/^cls\./, "@");
   if (!name) return [];
   const pasted = typed.includes("(") ? linesWith(typed) : [];
-  const exact = [nodeAt(name)].filter(Boolean);
-  const isIndex = /^%\d+$/.test(name) || (/^\d+$/.test(name) && exact.length);
-  if (isIndex) return [...new Set([...pasted, ...exact])];
-  const mentions = nodes.filter((node) => [node.name, node.op, node.span].some((text) => text?.toLowerCase().includes(typed.toLowerCase())));
+  const exact = [typed.startsWith("#") ? nodeAt(name) : nodeAtAnchor.get(name.replaceAll("%", ""))].filter(Boolean);
+  const isNumber = /^\d+$/.test(name);
+  if (/^(new:)?%\d+$/.test(name) || (isNumber && exact.length)) return [...new Set([...pasted, ...exact])];
+  const wanted = typed.replace(/^(R|cls)\.(?=.)/, "").toLowerCase(); // Only Relax's text has these, not its nodes.
+  const isOtherIndex = (text) => isNumber && /%\d/.test(text);
+  const mentions = nodes.filter((node) => [node.name, node.op, node.span].some((text) => text?.toLowerCase().includes(wanted) && !isOtherIndex(text)));
   const namesakes = namesakesOf(name.replace("%", "").toLowerCase());
   return [...new Set([...pasted, ...exact, ...namesakes, ...mentions.filter((node) => node.op), ...mentions])];
 }
@@ -49,7 +51,7 @@ function search() {
   isTyping = Boolean(typed);
   if (!typed) return followAddress();
   countHit(0);
-  openers.clear(); // The `%2` on the way to `%29` must not say under which call that is shown.
+  openAsIn(typed); // The `%2` on the way to `%29` must not say under which call that is shown.
   choose(hits[0]);
 }
 

@@ -210,6 +210,40 @@ def test_an_address_or_a_line_of_relay_is_found(page):
     assert first_hits(tab, wanted) == wanted
 
 
+def test_an_index_is_never_read_as_an_escape(page, tmp_path):
+    chain = "".join(f"%{n} = fn (%p) {{ abs(%p) }}; %{n + 1} = %{n}(%x);" for n in (7, 37, 20))
+    tab = page("-", stdin=main(chain + "(%8, %38, %21)"))
+    wanted = {"result of %37": "result of %37", "%78": None, "#%78": None}  # 0x78 is an x.
+    assert first_hits(tab, wanted) == wanted
+    for each in ("result of %37", "result of %20"):
+        tab.goto(f"{tab.url.partition('#')[0]}#{each}")
+        tab.wait_for_selector(f"#details h2:has-text('{each} ')")
+    (tmp_path / "new").write_text(main("%1 = abs(%x); %31 = sin(%1); exp(%31)"))
+    tab.goto("about:blank")
+    tab = page("-", "--diff", tmp_path / "new", stdin=main("exp(%x)"), at="#new:%31")
+    assert name(tab) == "new:%31"
+    wanted = {"new:%31": "new:%31", "new:%1 =": "new:%1", "new:%3": None}
+    assert first_hits(tab, wanted) == wanted
+
+
+def test_a_number_that_is_not_on_the_page_finds_no_other_index(page):
+    tab = page("-", "--around", "37", "--depth", "0", stdin=main("%37 = abs(%x); exp(%37)"))
+    assert first_hits(tab, ["3", "37"]) == {"3": None, "37": "%37"}
+
+
+def test_a_searched_address_keeps_its_call(page):
+    tab = page("-", stdin=main("%1 = fn (%p) { %0 = abs(%p); sin(%0) }; %2 = %1(%x); %1(%2)"))
+    tab.keyboard.type("/#0&in=result\n")
+    assert tab.inner_text("#trail").split()[1] == "result"
+
+
+def test_shift_does_not_go_back_to_the_siblings_of_an_earlier_step(page):
+    tab = page(YOLO, at="#13")
+    assert press(tab, "ArrowUp", "Shift+ArrowRight") == ["%12", "%4"]
+    tab.keyboard.type("/%20\n")
+    assert press(tab, "Shift+ArrowRight") == ["%20"]
+
+
 TWINS = """@I.ir_module
 class Module:
     @R.function
@@ -237,6 +271,8 @@ def test_an_address_or_a_line_of_relax_is_found(page):
         **dict.fromkeys(["f:lv", "#f:lv", "#f%3Alv", lines[4]], "f:lv"),
         **dict.fromkeys(["q:14", "#q:14", lines[13]], "q:14"),
         **dict.fromkeys(["q", "q:", "q ="], "q:13"),
+        "R.sqrt": "lv30",
+        "cls.f": "@f",
         "lv": "lv",
         "Lv": "Lv",
     }
