@@ -24,6 +24,7 @@ function linkTo(link) {
 }
 
 const piecesOf = (words) => words.map((word) => (typeof word === "string" ? word : linkTo(word)));
+const opOf = (node) => (node.op === node.name ? "" : node.op); // A global function's is its name.
 const signOf = (link) => nodeWithId.get(link.id)?.mark?.sign ?? "";
 const signedLinkTo = (link) => element("span", {}, `${signOf(link)} `, linkTo(link));
 
@@ -49,7 +50,7 @@ function showDetails(node) {
     ["line", [node.is_added ? `${node.line} of the other file` : node.line]],
   ].filter(([, cells]) => cells[0]);
   const list = rows.flatMap(([term, cells]) => [element("dt", {}, term), element("dd", {}, ...cells)]);
-  byId("details").replaceChildren(element("h2", {}, `${node.name}  ${node.op}`), element("dl", {}, ...list));
+  byId("details").replaceChildren(element("h2", {}, `${node.name}  ${opOf(node)}`), element("dl", {}, ...list));
 }
 
 function plotOf({ title, values }) {
@@ -71,10 +72,10 @@ function plotOf({ title, values }) {
 function listOf({ title, total, entries }) {
   const items = entries.map((entry) => {
     const node = nodeWithId.get(entry.id);
-    const op = node?.op === entry.name ? "" : node?.op ?? "";
+    const op = node ? opOf(node) : "";
     const lead = entry.name ? [signedLinkTo(entry), ` ${op}${op && entry.words.length ? ": " : ""}`] : [];
     const item = element("li", {}, ...lead, ...piecesOf(entry.words), node?.boxes.length ? "" : " (it has no box)");
-    item.dataset.node = entry.id;
+    if (node) item.dataset.node = node.id;
     return item;
   });
   const heading = element("h2", {}, `${title} (${entries.length}${entries.length < total ? ` of ${total}` : ""})`);
