@@ -32,7 +32,7 @@ def test_links_clicks_and_keys(page):
     )
     tab.click("#graph .node:has(text:text-is('%12'))")
     assert chosen(tab) == "%12"
-    tab.click("#text div:has-text('%5 = ') .global")
+    tab.click("#text div:has-text('%5 = ') .comment >> nth=0")
     assert chosen(tab) == "%5"
     for key, name in (
         ("ArrowUp", "%4"),
