@@ -18,7 +18,6 @@ from relayidx.text.comments import EVERY_DIGIT, split_comment
 from relayidx.text.headings import NO_HEADING, Heading
 from relayidx.text.metadata import Metadata
 from relayidx.text.parser import parse_attributes, parse_type, split_attributes
-from relayidx.text.printer import Printer
 from relayidx.text.source import Source
 from relayidx.text.values import CUT, CutValue, MetaRef, scalar
 from relayidx.words import comma_list, counted
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from relayidx.ir.renumber import Order
     from relayidx.ir.rewrite import Rewrite
     from relayidx.tensors import Array
+    from relayidx.text.printer import Printer
 
 _NO_LAYERS = ("", "from_string", "GeneratedSource")  # What TVM's parser and AnnotateSpans write.
 
@@ -91,11 +91,15 @@ class Listing:
 
     def printed(self, *, types: bool = True, spans: bool = True) -> Printer:
         """The whole program as TVM prints it, with the line on which each node starts."""
+        from relayidx.text.printer import Printer
+
         printer = Printer(self.program, self.numbering, types=types, spans=spans)
         return printer.write(self.header_pos)
 
     def quote(self, expr: Expr) -> str | None:
         """The first line of a node as TVM prints it; None for one that is only named."""
+        from relayidx.text.printer import Printer
+
         if expr in self.labels and not expr.scopes:  # That needs no other line to be printed.
             return Printer(self.program, self.numbering).binding(expr)
         return None if isinstance(expr, Leaf) else self._first_lines.get(expr)
