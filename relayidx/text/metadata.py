@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from relayidx.errors import RelayIdxError
+from relayidx.text.object_graph import CONSTANT, REFERRING_FIELDS, ObjectGraph
 from relayidx.text.weights import Weights, digest_of
 from relayidx.words import shortened
 
@@ -23,31 +24,6 @@ EMPTY = (
     '{"root": 1, "nodes": [{"type_key": ""}, {"type_key": "Map"}], "b64ndarrays": [], '
     '"attrs": {"tvm_version": "0.19.0"}}'
 )
-CONSTANT = "relay.Constant"
-# The attributes that TVM prints as a reference, with those of their fields that are objects.
-REFERRING_FIELDS = {
-    f"relay.attrs.{name}Attrs": fields.split()
-    for name, fields in {
-        "AllClassNonMaximumSuppression": "",
-        "BatchMatmul": "",
-        "Compiler": "",
-        "DensePack": "units weight_layout",
-        "Dilate": "strides",
-        "DynExpandDims": "",
-        "GetValidCounts": "score_threshold",
-        "NonMaximumSuppression": "max_output_size iou_threshold",
-        "ROIAlign": "pooled_size",
-        "ROIPool": "pooled_size",
-        "RegularNonMaximumSuppression": "",
-        "Scanop": "axis exclusive",
-        "Scatter": "axis",
-        "ScatterAdd": "axis",
-        "ScatterElements": "axis reduction",
-        "ScatterND": "mode",
-        "Trilu": "",
-        "Unique": "",
-    }.items()
-}
 _PLAIN_NUMBERS = ("value", "device_type_int", "virtual_device_id", "default_device_type", "index")
 # The JSON has 0 or 1 for these attributes, and does not say that they are bools.
 _FLAGS = (
@@ -185,8 +161,6 @@ class Metadata:
 
     def keeping(self, references: Iterable[str]) -> Metadata:
         """A new section with only what these entries need. Each keeps its reference."""
-        from relayidx.text.object_graph import ObjectGraph
-
         wanted = set(filter(None, map(self._place, filter(self.holds, references))))
         with self._checked():
             document = ObjectGraph(self._document, self._table).document_for(wanted)

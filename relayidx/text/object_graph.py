@@ -12,8 +12,32 @@ from itertools import chain, count
 from typing import Any
 
 from relayidx.ir.walk import postorder
-from relayidx.text.metadata import CONSTANT, REFERRING_FIELDS
 
+CONSTANT = "relay.Constant"
+# The attributes that TVM prints as a reference, with those of their fields that are objects.
+REFERRING_FIELDS = {
+    f"relay.attrs.{name}Attrs": fields.split()
+    for name, fields in {
+        "AllClassNonMaximumSuppression": "",
+        "BatchMatmul": "",
+        "Compiler": "",
+        "DensePack": "units weight_layout",
+        "Dilate": "strides",
+        "DynExpandDims": "",
+        "GetValidCounts": "score_threshold",
+        "NonMaximumSuppression": "max_output_size iou_threshold",
+        "ROIAlign": "pooled_size",
+        "ROIPool": "pooled_size",
+        "RegularNonMaximumSuppression": "",
+        "Scanop": "axis exclusive",
+        "Scatter": "axis",
+        "ScatterAdd": "axis",
+        "ScatterElements": "axis reduction",
+        "ScatterND": "mode",
+        "Trilu": "",
+        "Unique": "",
+    }.items()
+}
 # In the objects of the IR itself, every number is a reference but these.
 _IR = re.compile(r"(relay|tir)\.\w+|\w+Type|DictAttrs|Target|Executor|Runtime")
 _PLAIN_FIELDS = {

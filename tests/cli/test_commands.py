@@ -139,7 +139,7 @@ def test_ctrl_c_is_quiet(cli, monkeypatch):
 def test_a_query_loads_nothing_heavy():
     code = (
         f"import sys, relayidx.cli; relayidx.cli.main(['args', {str(YOLO)!r}, '13']);"
-        "ours = {f'relayidx.text.{each}' for each in ('repairs', 'printer', 'object_graph')};"
+        "ours = {f'relayidx.text.{each}' for each in ('repairs', 'printer')};"
         "print(*{'numpy', 'pytest', 'tvm', *ours} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "12 4\n\n"

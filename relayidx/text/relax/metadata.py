@@ -6,7 +6,8 @@ import re
 from functools import cached_property
 from typing import Any
 
-from relayidx.text.metadata import CONSTANT, Metadata
+from relayidx.text.metadata import Metadata
+from relayidx.text.object_graph import CONSTANT
 from relayidx.text.weights import digest_of
 
 _TENSORS = ("ffi.Tensor", "ffi.NDArray", "runtime.NDArray")
