@@ -46,7 +46,8 @@ def percent(error: float | None) -> str:
     """A relative error, for people."""
     if error is None or math.isinf(error):
         return "NaN or infinity"
-    return f"{float(f'{error * 100:.3g}'):,g}%"  # Three digits, and no exponent up to a million.
+    rounded = float(f"{error * 100:.3g}")
+    return f"{rounded:,g}%"  # This has no exponent below a million.
 
 
 def size_of(error: Divergence) -> float:
