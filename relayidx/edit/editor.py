@@ -25,7 +25,7 @@ from relayidx.edit.retyping import Retyping, require_sound, untyped
 from relayidx.errors import RelayIdxError
 from relayidx.graph import flow
 from relayidx.graph.module import Module, Reference
-from relayidx.graph.node import Function, Node
+from relayidx.graph.node import Node
 from relayidx.interpret.inference import typed, with_types_of
 from relayidx.ir import nodes as ir
 from relayidx.ir.edges import all_exprs, children, inputs_of, params_of
@@ -95,7 +95,7 @@ class Editor:
         )
 
     def _substitute(self, node: Node, root: ir.Expr) -> None:
-        if isinstance(node, Function) and not node.parent:
+        if flow.is_global(node):
             raise flow.error_at(node, f"{node} is a global function; replace a node in it")
         if self.draft.is_new(root) and node.span and not isinstance(root, ir.Leaf):
             old = split_comment(self.draft.written(node).comment)

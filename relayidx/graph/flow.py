@@ -37,6 +37,11 @@ def is_named(node: Node) -> bool:
     return isinstance(graph.label_of(expr), str)
 
 
+def is_global(node: Node) -> bool:
+    """Whether it is a function of the module, and not one inside another."""
+    return isinstance(node, Function) and node.parent is None
+
+
 def is_relax(node: Node) -> bool:
     """Whether it is written in Relax."""
     return unwrap(node)[0].listing.language == "Relax"

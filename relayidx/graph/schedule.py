@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from relayidx.graph.flow import error_at, is_dots, result_of, through_tuples
+from relayidx.graph.flow import error_at, is_dots, is_global, result_of, through_tuples
 from relayidx.graph.node import Function, Node, unwrap
 from relayidx.graph.ports import TensorRef, tensors_in
 from relayidx.ir.nodes import Elided
@@ -158,7 +158,7 @@ def _held_by(node: Node) -> list[Node]:
 
 def _needed_by(node: Node) -> list[Node]:
     """A node's dependencies. A global function needs nothing from its caller."""
-    return [] if isinstance(node, Function) and node.parent is None else node.dependencies
+    return [] if is_global(node) else node.dependencies
 
 
 def _require_fixed_order(function: Function, node: Node) -> None:

@@ -75,7 +75,7 @@ class _Page:
     def _their_mention(self, node: Node, text: str) -> Mention | str:
         """A name in a line of a diff's other file, as this page has it unless it was renamed."""
         ours, main = self._overlay.paired.get(node), self._picture.wiring.main
-        if ours and (_is_global(node) or (main and ours in main.params)):
+        if ours and (flow.is_global(node) or (main and ours in main.params)):
             name = text if str(ours) == str(node) else NEW + text
         elif flow.is_relax(node):
             name = written_name(ours) if ours else NEW + text
@@ -256,13 +256,9 @@ def _is_tir(owner: Node | None, line: Line) -> bool:
     return owner is None and not str(line[0]).lstrip().startswith("//")
 
 
-def _is_global(node: Node) -> bool:
-    return isinstance(node, Function) and not node.parent
-
-
 def _style_of(node: Node) -> str:
     if node.index is not None:
         return "index"
-    if _is_global(node):
+    if flow.is_global(node):
         return "global"
     return "number" if flow.is_stored(node) else "variable"
