@@ -104,6 +104,27 @@ def test_nothing_is_tied_to_the_value_before_an_added_call(seed, kind):
         assert all(pair.node == pair.other for pair in found.pairs if pair.differing)
 
 
+ORDERS = [[0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]]
+
+
+def row_of(steps):
+    """A chain of calls on a cube. A step is an operator, or the axes of a transpose."""
+    calls = [f"{e}(%{{}})" if isinstance(e, str) else f"transpose(%{{}}, axes={e})" for e in steps]
+    lines = [f"%{at} = {call.format(at - 1 if at else 'x')};" for at, call in enumerate(calls)]
+    body = f"{' '.join(lines)} exp(%{len(steps) - 1})"
+    return relayidx.parse(main(body, "%x: Tensor[(4, 4, 4), float32]"))
+
+
+def test_a_wrong_transpose_is_named_though_it_gives_what_another_should(seed):
+    random = np.random.default_rng(seed)
+    inputs = {"x": random.standard_normal((4, 4, 4), "float32")}
+    steps = [ORDERS[at] for at in random.integers(len(ORDERS), size=3)]
+    steps.insert(1 + seed % 3, "sin")
+    for order in (each for each in ORDERS if each != steps[0]):
+        found = debug.compare_models(row_of(steps), row_of([order, *steps[1:]]), [inputs])
+        assert (found.first, found.unseen, found.suspects) == (0, [], [0])
+
+
 def test_a_right_sparse_run_that_reaches_the_output_is_ok(seed):
     module, inputs, values, _ = network(seed)
     kept = [*list(values)[seed % 3 :: 3], "result"]

@@ -138,10 +138,12 @@ class _Matcher:
             self._tie_by_value(ref, _EQUAL, self._hints(ref))
         self._proved = {tie.likeliest for tie in self.ties.values()}
         made = tensors_made_in(b.main)
-        stale = {ref: self.ties.pop(ref) for ref in [*filter(self._skips_a_change, self.ties)]}
+        astray = [r for r in self.ties if self._skips_a_change(r) or self._is_out_of_step(r)]
+        stale = {ref: self.ties.pop(ref) for ref in astray}
         unsettled = self._unsettled(self._outputs[1] or made)
         # If the programs agree again later, the change was a correct rewrite.
         self.ties.update((ref, tie) for ref, tie in stale.items() if ref.node not in unsettled)
+        self._proved = {tie.likeliest for tie in self.ties.values()}
         self._rescaled: ByTensor = {}  # The floats on the way from a tied value to its integers.
         inexact = [ref for ref in made if ref not in self.ties]
         for ref in inexact:
@@ -171,6 +173,17 @@ class _Matcher:
         if own in tie.originals or own in self._proved or not self._probe.knows(own):
             return False
         return tie.likeliest.node in postorder(flow.upstream(own.node), flow.upstream)
+
+    def _is_out_of_step(self, ref: TensorRef) -> bool:
+        """Whether a tensor equals not its twin, but another step of the same row of transposes.
+
+        Equal dims have few orders, so a wrong transpose often gives what another should give.
+        """
+        hint, tie = self._hints(ref), self.ties[ref]
+        if not (hint and hint.is_sure) or (twin := hint.refs[0]) in tie.originals:
+            return False
+        is_in_the_row = _before_transposes(twin) == _before_transposes(tie.likeliest)
+        return is_in_the_row and _is_the_same_call(twin, ref)
 
     def _splices(self, doubtful: set[TensorRef]) -> Iterator[Splice]:
         """Each tie, with what its test needs to know. Only the ``doubtful`` can fail it."""
@@ -323,6 +336,12 @@ def choose(
 
 def _is_the_same_call(original: TensorRef, ref: TensorRef) -> bool:
     return are_one_family(original.node, ref.node) and original.type == ref.type
+
+
+def _before_transposes(ref: TensorRef) -> TensorRef:
+    while ref.node.operator == "transpose" and (operands := flow.shown_operands(ref.node)):
+        ref = TensorRef(operands[0]).source
+    return ref
 
 
 def _is_cast(neighbour: Neighbour, ref: TensorRef) -> bool:
