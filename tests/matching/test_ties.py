@@ -272,6 +272,21 @@ def test_inside_a_correct_rewrite_only_rounding_may_part_two_tensors(bits, error
     assert bool(found and "value" in found[1].evidence) == is_tied
 
 
+TURN = "transpose({}, axes=[1, 0])"
+
+
+def test_a_transpose_that_has_moved_is_tied_by_value_if_the_programs_agree_again():
+    a = f"%0 = {TURN.format('%x')}; %1 = transpose(%0, axes=[0, 1]); %2 = sin(%1); exp(%2)"
+    b = f"%0 = transpose(%x, axes=[0, 1]); %1 = {TURN.format('%0')}; %2 = sin(%1); exp(%2)"
+    assert (hint(a, b, 0)[0], original(a, b, 0)) == (0, "%x")
+
+
+def test_a_value_outweighs_the_structure_outside_a_row_of_transposes():
+    a = "%0 = add(%x, 1f); %1 = add(%0, 2f); abs(%1)"
+    b = "%0 = add(%x, 3f); %1 = add(%0, 5f); abs(%1)"
+    assert (hint(a, b, 1), original(a, b, 0)) == ((1, "structure", True), 1)
+
+
 def test_a_value_is_named_by_the_call_that_gives_it():
     a = "%1 = fn (%p) { %0 = exp(%p); abs(%0) }; %2 = %1(%x); %3 = (%2,); f(%3)"
     assert original(a, "%0 = exp(%x); %1 = abs(%0); g(%1)", 1) == 2

@@ -138,12 +138,10 @@ class _Matcher:
             self._tie_by_value(ref, _EQUAL, self._hints(ref))
         self._proved = {tie.likeliest for tie in self.ties.values()}
         made = tensors_made_in(b.main)
-        astray = [r for r in self.ties if self._skips_a_change(r) or self._is_out_of_step(r)]
-        stale = {ref: self.ties.pop(ref) for ref in astray}
+        stale = {ref: self.ties.pop(ref) for ref in [*filter(self._is_out_of_step, self.ties)]}
         unsettled = self._unsettled(self._outputs[1] or made)
         # If the programs agree again later, the change was a correct rewrite.
         self.ties.update((ref, tie) for ref, tie in stale.items() if ref.node not in unsettled)
-        self._proved = {tie.likeliest for tie in self.ties.values()}
         self._rescaled: ByTensor = {}  # The floats on the way from a tied value to its integers.
         inexact = [ref for ref in made if ref not in self.ties]
         for ref in inexact:
@@ -161,29 +159,22 @@ class _Matcher:
         is_agreed = hint and hint.is_sure and hint.refs[0] == twin
         return hint if is_agreed else Hint([twin], ("structure",), True)
 
-    def _skips_a_change(self, ref: TensorRef) -> bool:
-        """Whether a tensor equals one of a's only since a changes that on the way to the same call.
+    def _is_out_of_step(self, ref: TensorRef) -> bool:
+        """Whether a tensor equals not the same call of a, but a step before or after that call.
 
         A reshape equals its operand, and so it also equals what the other program has before a
-        call that only that one makes.
+        call that only that one makes. And equal dims have so few orders that a wrong transpose
+        often gives what its neighbour should give.
         """
         hint, tie = self._hint(ref), self.ties[ref]
         if not hint or not _is_the_same_call(own := hint.refs[0], ref):
             return False
-        if own in tie.originals or own in self._proved or not self._probe.knows(own):
+        if own in tie.originals or not self._probe.knows(own):
             return False
-        return tie.likeliest.node in postorder(flow.upstream(own.node), flow.upstream)
-
-    def _is_out_of_step(self, ref: TensorRef) -> bool:
-        """Whether a tensor equals not its twin, but another step of the same row of transposes.
-
-        Equal dims have few orders, so a wrong transpose often gives what another should give.
-        """
-        hint, tie = self._hints(ref), self.ties[ref]
-        if not (hint and hint.is_sure) or (twin := hint.refs[0]) in tie.originals:
-            return False
-        is_in_the_row = _before_transposes(twin) == _before_transposes(tie.likeliest)
-        return is_in_the_row and _is_the_same_call(twin, ref)
+        if _before_transposes(own) == _before_transposes(tie.likeliest):
+            return True
+        earlier = postorder(flow.upstream(own.node), flow.upstream)
+        return own not in self._proved and tie.likeliest.node in earlier
 
     def _splices(self, doubtful: set[TensorRef]) -> Iterator[Splice]:
         """Each tie, with what its test needs to know. Only the ``doubtful`` can fail it."""
