@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 
@@ -138,7 +138,7 @@ class Comparer:
         computed = list(filter(flow.has_line, differing))
         earliest = flow.earliest(set(computed))
         explained = {*earliest[:1], *suspects[:SUSPECTS_SHOWN]}
-        unseen, last_agreeing = self._before(earliest[0]) if earliest else ([], [])
+        unseen, last_agreeing = _before(earliest[0], self._compared) if earliest else ([], [])
         doubts = [self._explanation.undecided.get(node) for node in earliest]
         is_undecided = bool(doubts) and all(doubts) and computed == differing
         return Comparison(
@@ -162,6 +162,7 @@ class Comparer:
             untied=runs.untied,
             outputs_compared=bool(runs.outputs) and None not in runs.outputs,
             unseen=_keys(unseen),
+            other_unseen=_keys(self._before_the_other(earliest[0])) if earliest else [],
             last_agreeing=_keys(last_agreeing),
             notes=[*notes, *self._judge.arithmetics.notes()],
             rounding=_keys(flow.in_index_order(self._explanation.forgiven)),
@@ -317,25 +318,19 @@ class Comparer:
 
     @cached_property
     def _compared(self) -> set[Node]:
-        """The nodes that were compared. A tuple is one if each field in use is."""
-        values = {ref.source for ref in self._worst}
-        nodes = {ref.node for ref in (*self._worst, *values)}
-        return {node for node in nodes if all(ref.source in values for ref in used_tensors(node))}
+        return _wholly_among(self._worst)
 
-    def _before(self, last: Node) -> tuple[list[Node], list[Node]]:
-        """The calls that lead to ``last`` and were not compared, and the compared nodes before."""
-        own = last.source
-        inside, ends = flow.between([last], lambda n: n in self._compared and n.source is not own)
-        calls = (node for node in inside if node.kind == "call")
-        is_inner = bool(last.parent and last.parent.callers)  # The cause may then lie outside.
-        near = (e for e in calls if e.parent is last.parent or (is_inner and e.source is e))
-        unseen = [node for node in near if node.source is not own]
-        agreeing = (node for node in ends if node.kind != "constant")
-        return flow.in_index_order(unseen), flow.in_index_order(agreeing)
+    def _before_the_other(self, last: Node) -> list[Node]:
+        """The second program's calls that lead to its twin of ``last`` and were not compared."""
+        if not self._ties:
+            return []
+        twin = next(tied.other.ref.node for ref, tied in self._worst.items() if ref.node is last)
+        return _before(twin, _wholly_among([each.other.ref for each in self._runs.tied]))[0]
 
     def _fault(self, ref: TensorRef, is_explained: bool, watch: Watch | None) -> Fault:
         """A tensor that differs. Symptoms are slow, so only one that ``is_explained`` has them."""
-        error, covers = self._errors[ref], workers_first([*self._before(ref.node)[0], ref.node])
+        unseen, _ = _before(ref.node, self._compared)
+        error, covers = self._errors[ref], workers_first([*unseen, ref.node])
         if watch and flow.has_line(ref.node):
             watch(*ref, *self._worst[ref].arrays())
         if is_explained:
@@ -359,6 +354,25 @@ class Comparer:
             return not self._judge.are_close(*tied.arrays())
 
         return [at for at, tied in enumerate(self._runs.outputs) if tied and differs(tied)]
+
+
+def _wholly_among(refs: Collection[TensorRef]) -> set[Node]:
+    """The nodes of these tensors. A tuple is one only if each field in use is among them."""
+    values = {ref.source for ref in refs}
+    nodes = {ref.node for ref in (*refs, *values)}
+    return {node for node in nodes if all(ref.source in values for ref in used_tensors(node))}
+
+
+def _before(last: Node, compared: set[Node]) -> tuple[list[Node], list[Node]]:
+    """The calls that lead to ``last`` and were not compared, and the compared nodes before."""
+    own = last.source
+    inside, ends = flow.between([last], lambda node: node in compared and node.source is not own)
+    calls = (node for node in inside if node.kind == "call")
+    is_inner = bool(last.parent and last.parent.callers)  # The cause may then lie outside.
+    near = (e for e in calls if e.parent is last.parent or (is_inner and e.source is e))
+    unseen = [node for node in near if node.source is not own]
+    agreeing = (node for node in ends if node.kind != "constant")
+    return flow.in_index_order(unseen), flow.in_index_order(agreeing)
 
 
 def _values_in(run: Run) -> list[TensorRef]:

@@ -33,7 +33,8 @@ class Comparison(NodeResult):
     """Where two runs part, by the nodes of the first run's module.
 
     ``first`` differs though no computed value before it does. If ``unseen`` nodes lead to it that
-    were not compared, the fault may lie in those: after the ones in ``last_agreeing``.
+    were not compared, the fault may lie in those: after the ones in ``last_agreeing``. It may
+    also lie in the ``other_unseen``, which are such calls of the second run's own program.
     ``suspects`` are the nodes that add error, the worst first; to read an input that differs adds
     none, and an input is one if the second program converts it with a loss. ``weights``
     (constants) and ``inputs`` (parameters) that differ are listed apart.
@@ -47,6 +48,7 @@ class Comparison(NodeResult):
 
     first: Key | None = None
     unseen: list[Key] = field(default_factory=list)
+    other_unseen: list[Key] = field(default_factory=list)
     last_agreeing: list[Key] = field(default_factory=list)
     suspects: list[Key] = field(default_factory=list)
     diverging: list[Key] = field(default_factory=list)
@@ -77,7 +79,7 @@ class Comparison(NodeResult):
         if error := next((each for each in self.errors if each.node == first), None):
             lines += [f"first to differ: {label(error.node)}, where {error}"]
             lines += [*details(error), *self._quoted(leader(error), width)]
-        lines += [*gap(self), *self._suspects()]
+        lines += [*gap(self), *gap_in_the_other(self), *self._suspects()]
         if full:
             lines += self._table("weights that differ", self.weights)
             lines += self._table("inputs that differ", self.inputs)
@@ -141,6 +143,14 @@ def gap(found: Comparison) -> list[str]:
     after = comma_list(found.last_agreeing) or "the inputs"
     unseen = counted(len(found.unseen), "call")
     return [f"the fault lies between {after} and {label(found.first)}, with {unseen} not compared"]
+
+
+def gap_in_the_other(found: Comparison) -> list[str]:
+    """The line that keeps one node from all the blame, if the second program does more there."""
+    if found.first not in found.suspects or found.unseen or not found.other_unseen:
+        return []
+    calls = comma_list(found.other_unseen)
+    return [f"the fault may lie in what the second program does before it, at its {calls}"]
 
 
 def coverage(found: Comparison) -> list[str]:

@@ -288,7 +288,7 @@ class Overlay:
 
     def _say_where(self, found: Comparison, added: dict[Key, str]) -> None:
         """The headlines on where two runs part."""
-        from relayidx.debug.comparison import differing_inputs, gap
+        from relayidx.debug.comparison import differing_inputs, gap, gap_in_the_other
 
         if inputs := _listed([*map(self._at, found.inputs)]):
             ending = "), and so does all that follows from them"
@@ -305,6 +305,7 @@ class Overlay:
             after = _listed([*map(self._at, found.last_agreeing)]) or ["the inputs"]
             unseen = f", with {counted(len(found.unseen), 'call')} not compared"
             self.headlines.append(["the fault lies between ", *after, " and ", first, unseen])
+        self._say(*gap_in_the_other(found))
 
     def _name_runs(self, a: Run, b: Run, found: Comparison) -> None:
         """Say which run is expected and, if the other is of another program, its file and nodes."""

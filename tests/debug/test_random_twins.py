@@ -99,9 +99,13 @@ def test_nothing_is_tied_to_the_value_before_an_added_call(seed, kind):
     bodies = steps.replace("IN", "%0"), f"%9 = {change}; {steps.replace('IN', '%9')}"
     a, b = (relayidx.parse(main(head + e + tail, "%x: Tensor[(4, 8), float32]")) for e in bodies)
     inputs = {"x": np.random.default_rng(seed).uniform(-3, 3, (4, 8)).astype("float32")}
-    for found in debug.compare_models(a, b, [inputs]), debug.compare_models(b, a, [inputs]):
+    forth, back = debug.compare_models(a, b, [inputs]), debug.compare_models(b, a, [inputs])
+    for found in forth, back:
         assert (found.status, found.first, found.suspects) == ("fault", first, [first])
         assert all(pair.node == pair.other for pair in found.pairs if pair.differing)
+    assert (forth.unseen, forth.other_unseen) == (back.other_unseen, back.unseen) == ([], [9])
+    assert "what the second program does before it, at its %9\n" in forth.report()
+    assert "the second program does" not in back.report()
 
 
 ORDERS = [[0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]]

@@ -204,6 +204,14 @@ def test_a_comparison_says_nothing_of_what_it_does_not_have():
     assert [each for each in ("between", "weights", "inputs") if each in report] == []
 
 
+@pytest.mark.parametrize(
+    ("changes", "is_named"),
+    [({"unseen": []}, True), ({}, False), ({"unseen": [], "suspects": []}, False)],
+)
+def test_the_other_programs_calls_are_named_where_one_node_would_have_the_blame(changes, is_named):
+    assert ("at its %8" in replace(SPARSE, other_unseen=[8], **changes).report()) == is_named
+
+
 def test_a_node_in_a_branch_has_the_mean_of_the_samples_that_ran_it():
     text = """def @main(%x: Tensor[(1), float32], %c: bool) {{
         if (%c) {{ %0 = exp(%x); %1 = add(%0, {}f); abs(%1) }} else {{ negative(%x) }} }}"""

@@ -307,6 +307,14 @@ def test_the_run_of_another_program_is_named_with_its_file_and_its_nodes(drawn, 
     hold_to_the_law(page)
 
 
+def test_a_call_that_only_the_other_program_makes_leads_to_no_node_of_this_one(drawn):
+    x = np.arange(4, dtype="float32")
+    runs = [relayidx.evaluate(relayidx.parse(text), {"x": x}) for text in (OLD, NEW)]
+    page = drawn(runs[0].module, runs=runs)
+    assert "what the second program does before it, at its %2" in page.legend
+    assert [word for _, word in page.mentions(page.legend)] == ["%2"]  # The first to differ.
+
+
 def test_a_page_of_one_part_says_so_first(drawn):
     page = drawn(OLD, around=0, depth=0, diff=relayidx.parse(NEW))
     assert untagged(page.legend).startswith("this page is partial: it has what is near %0;")
