@@ -13,7 +13,7 @@ from relayidx.debug.coverage import output_sources
 from relayidx.graph import flow
 from relayidx.graph.module import Module, mentioned, share_nodes
 from relayidx.graph.node import Node
-from relayidx.graph.ports import TensorRef
+from relayidx.graph.ports import TensorRef, traced_back
 from relayidx.ir.numbering import Key
 from relayidx.matching.values.conversions import Conversion, stated_conversion
 from relayidx.matching.values.ties import Ties
@@ -255,6 +255,4 @@ def _remoteness(ref: TensorRef) -> tuple[bool, bool, int]:
 
 
 def _before_reshapes(ref: TensorRef) -> TensorRef:
-    while Fact.RESHAPES in facts_of(ref.node.operator) and flow.shown_operands(ref.node):
-        ref = TensorRef(flow.shown_operands(ref.node)[0]).source
-    return ref
+    return traced_back(ref, lambda node: Fact.RESHAPES in facts_of(node.operator))

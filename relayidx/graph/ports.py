@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -157,6 +157,13 @@ def used_tensors(node: Node) -> list[TensorRef]:
     if None in fields or node.is_output or not fields or not _is_flat(node):
         return refs
     return [ref for ref in refs if ref.field in fields or ref.field is None]
+
+
+def traced_back(ref: TensorRef, hands_on: Callable[[Node], bool]) -> TensorRef:
+    """The tensor before the calls that only hand their first operand on to ``ref``."""
+    while hands_on(ref.node) and (operands := flow.shown_operands(ref.node)):
+        ref = TensorRef(operands[0]).source
+    return ref
 
 
 def first_operands(ref: TensorRef) -> Iterator[Node]:

@@ -21,6 +21,7 @@ from relayidx.graph.ports import (
     output_tensors,
     tensors_in,
     tensors_made_in,
+    traced_back,
     used_tensors,
 )
 from relayidx.graph.quantization import Quantization
@@ -330,9 +331,7 @@ def _is_the_same_call(original: TensorRef, ref: TensorRef) -> bool:
 
 
 def _before_transposes(ref: TensorRef) -> TensorRef:
-    while ref.node.operator == "transpose" and (operands := flow.shown_operands(ref.node)):
-        ref = TensorRef(operands[0]).source
-    return ref
+    return traced_back(ref, lambda node: node.operator == "transpose")
 
 
 def _is_cast(neighbour: Neighbour, ref: TensorRef) -> bool:
